@@ -21,7 +21,7 @@ lint: .venv/installed
 intel: .venv/installed
 	$(BIN)/pip install --quiet --prefix .venv/intel 'intel-opencl-rt>=2026' 'intel-cmplr-lib-rt>=2026'
 
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml hatch_build.py src/clwhy/runtime/pocl_target.c
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[cpu,dev]'
 	touch $@

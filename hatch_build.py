@@ -1,30 +1,49 @@
-"""Puts the examples and the trace layer into the wheel.
+"""Puts the examples, the trace layer and the helper of the `cpu` extra's PoCL into the wheel.
 
-Where the layer cannot be built, the rest installs without it.
+Where a library cannot be built, the rest installs without it.
 """
 
+import importlib.util
+import os
 import runpy
+import shlex
+import shutil
+import subprocess
+import sys
 import sysconfig
 import tempfile
 from pathlib import Path
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
+COMPILER = shlex.split(os.environ.get("CC") or "gcc")
+HAS_POCL_WHEEL = sysconfig.get_platform() == "linux-x86_64"
+POCL_TARGET = "libclwhy-pocl-target.so"
+# nodelete: a loader unloads a library that offers no platform, and PoCL jumps into this one.
+POCL_TARGET_FLAGS = "-std=gnu11 -O2 -fPIC -shared -Wl,-z,nodelete -Wl,-rpath,$ORIGIN"
+
 
 class PackageHook(BuildHookInterface):
+    def dependencies(self):
+        """The `cpu` extra must work without a compiler too."""
+        return ["ziglang>=0.17"] if HAS_POCL_WHEEL and not shutil.which(COMPILER[0]) else []
+
     def initialize(self, version, build_data):
         self.scratch = tempfile.TemporaryDirectory()
         package = Path(self.root, "src", "clwhy", "trace")
+        compiled = self.pocl_target(Path(self.scratch.name)) if HAS_POCL_WHEEL else {}
         if version == "editable":
+            build_data["force_include_editable"] |= compiled
             library = self.built_layer(package, package)
             for older in set(package.glob("*.so")) - {library}:
                 older.unlink()
             return
-        build_data["force_include"] |= self.examples()
         if library := self.built_layer(package, Path(self.scratch.name)):
-            # Not manylinux: the layer needs the C library of the machine that built it.
+            compiled[str(library)] = f"clwhy/trace/{library.name}"
+        build_data["force_include"] |= self.examples() | compiled
+        if compiled:
+            # Not manylinux: they need the C library of the machine that built them.
             platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-            build_data["force_include"][str(library)] = f"clwhy/trace/{library.name}"
             build_data.update(pure_python=False, tag=f"py3-none-{platform}")
 
     def finalize(self, version, build_data, artifact_path):
@@ -39,6 +58,22 @@ class PackageHook(BuildHookInterface):
             self.app.display_warning(f"`clwhy run` is left out: {error}")
             return None
         return library
+
+    def pocl_target(self, folder):
+        """It goes where that PoCL does: pyopencl's loader reads the ICD files in its own folder."""
+        compiler = COMPILER
+        if not shutil.which(COMPILER[0]) and importlib.util.find_spec("ziglang"):
+            compiler = [sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-linux-gnu.2.17"]
+        source = Path(self.root, "src", "clwhy", "runtime", "pocl_target.c")
+        library, icd = folder / POCL_TARGET, folder / "clwhy-pocl-target.icd"
+        command = [*compiler, *POCL_TARGET_FLAGS.split(), source, "-o", library, "-ldl"]
+        try:
+            subprocess.run(command, check=True, env=os.environ | {"ZIG_GLOBAL_CACHE_DIR": folder})
+        except (OSError, subprocess.CalledProcessError) as error:
+            self.app.display_warning(f"The `cpu` extra will fail on new processors: {error}")
+            return {}
+        icd.write_text(POCL_TARGET)
+        return {str(path): f"pyopencl/.libs/{path.name}" for path in (library, icd)}
 
     def examples(self):
         """Without what git ignores, which a forced folder would bring along."""

@@ -23,6 +23,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 JUNK = re.compile(r"__pycache__|\.(py[co]|so|whl|log|orig|rej)$|/\.(?!gitignore$)")
+POCL_TARGET = {"pyopencl/.libs/libclwhy-pocl-target.so", "pyopencl/.libs/clwhy-pocl-target.icd"}
 NO_COMPILER = {"CC": "/nonexistent/cc"}
 KERNEL = "kernel void twice(global float *x) { x[get_global_id(0)] *= 2; }"
 PROGRAM = f"""
@@ -72,9 +73,10 @@ def check_wheel(wheel, tree):
     with zipfile.ZipFile(wheel) as archive:
         names = set(archive.namelist())
     layers = {name for name in names if re.fullmatch(r"clwhy/trace/[\w-]+\.so", name)}
-    junk = list(filter(JUNK.search, names - layers))
+    junk = list(filter(JUNK.search, names - layers - POCL_TARGET))
     check(layers and not junk, f"the wheel holds the layers {layers} and the junk {junk[:10]}")
     platform = re.sub(r"[-.]", "_", sysconfig.get_platform())
+    check(names >= POCL_TARGET or platform != "linux_x86_64", f"the wheel lacks {POCL_TARGET}")
     check(wheel.name.endswith(f"-py3-none-{platform}.whl"), f"the tag of {wheel.name}")
     files = [path for path in (tree / "src").glob("clwhy/**/*") if path.is_file()]
     wanted = {path.relative_to(tree / "src").as_posix() for path in files}
@@ -92,6 +94,8 @@ def use(folder, cache, *, has_compiler=True, quick=False):
     """No compiler is at hand now: the layer must have come with the installation."""
     python, clwhy = folder / "env/bin/python", folder / "env/bin/clwhy"
     here = {"cwd": folder, "env": {"CLWHY_CACHE_DIR": str(cache), **NO_COMPILER}}
+    if not quick:  # the extra must do without the system's drivers
+        here["env"]["OCL_ICD_VENDORS"] = tempfile.mkdtemp(dir=folder)
     run(clwhy, "examples", **here)
     run(python, "-c", LIBRARY_USE, **here)
     how = ["--target", "h100-sxm"] if quick else ["--budget", 0]

@@ -3,8 +3,31 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.util import find_spec
 
+import pytest
 from support import ROOT, clwhy
+
+WIDE_BUILT_INS = """
+import numpy as np, pyopencl as cl
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+source = "kernel void k(global T *x) { x += get_global_id(0); *x = fma(sin(*x), *x, *x); }"
+x = np.linspace(1, 2, 1024, dtype=np.float32)
+for width in (4, 8, 16):
+    buffer, y = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=x), np.empty_like(x)
+    cl.Program(context, source).build(f"-DT=float{width}").k(queue, (1024 // width,), None, buffer)
+    cl.enqueue_copy(queue, y, buffer)
+    np.testing.assert_allclose(y, np.sin(x) * x + x, rtol=1e-5)
+"""
+
+
+@pytest.mark.skipif(not find_spec("pocl_binary_distribution"), reason="needs the `cpu` extra")
+def test_the_cpu_extra_alone_serves_a_plain_program_on_this_processor(tmp_path):
+    environment = os.environ | {"OCL_ICD_VENDORS": str(tmp_path), "PYOPENCL_NO_CACHE": "1"}
+    command = [sys.executable, "-c", WIDE_BUILT_INS]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_wheel_made_from_the_sdist_works_outside_the_checkout():
