@@ -17,8 +17,7 @@ from support import clwhy
 from clwhy.probes import store
 from clwhy.records.ceilings import Ceilings
 from clwhy.records.device import DeviceInfo
-from clwhy.records.errors import InputError
-from clwhy.records.files import append_line, read_limited, write_together, write_whole
+from clwhy.records.files import append_line, read_limited, write_whole
 from clwhy.runtime.cache import recall
 
 TUNE = "[tune]\nlocal = ['X']\nvariables = {X = [4, 8, 16]}"
@@ -42,13 +41,6 @@ def test_a_full_disk_leaves_the_earlier_file_and_no_draft(tmp_path):
     assert "Cannot write out.sarif: File too large." in done.stderr
     assert (tmp_path / "out.sarif").read_text() == "earlier"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["k.cl", "out.sarif"]
-
-
-def test_of_several_files_none_changes_unless_all_can_be_written(tmp_path):
-    (tmp_path / "a").write_text("old")
-    with pytest.raises(InputError, match=r"Cannot write .*gone/b"):
-        write_together({tmp_path / "a": "new", tmp_path / "gone" / "b": "new"})
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
 def test_links_and_permissions_survive_a_write(tmp_path):

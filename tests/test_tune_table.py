@@ -18,7 +18,6 @@ from clwhy.records.tuning import Candidate
 from clwhy.tuning.expression import Expression, parse
 from clwhy.tuning.importance import parameters
 from clwhy.tuning.optimiser import Optimiser
-from clwhy.tuning.patching import case_edit
 from clwhy.tuning.space import Space
 from clwhy.tuning.table import read_table
 
@@ -150,7 +149,8 @@ def test_the_edit_replaces_tuned_options_and_keeps_the_rest(tmp_path):
         'defines = { A = [1, 4], B = "A * 2" }\noptions.math = ["", "-cl-mad-enable"]\n'
     )
     head = "\ufeff# mine\r\n" + HEAD.replace("\n", "\r\n")
-    apply(*case_edit(space_of(tmp_path, table, head), {"A": 4, "math": ""}))
+    space = space_of(tmp_path, table, head)
+    apply(space.original, space.case({"A": 4, "math": ""}))
     text = (tmp_path / "k.toml").read_bytes().decode()
     assert text.startswith("\ufeff# mine\r\n")
     assert text.endswith(table)

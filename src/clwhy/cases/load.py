@@ -11,7 +11,6 @@ from typing import Annotated, Any
 
 import msgspec
 
-from clwhy.cases.case_text import launch_tables
 from clwhy.cases.entries import FILE_KEYS
 from clwhy.cases.fills import FILL
 from clwhy.cases.intercept import intercept_case
@@ -22,7 +21,7 @@ from clwhy.records.errors import InputError
 from clwhy.records.launch import Launch, shape
 from clwhy.records.source import Source
 from clwhy.source.expand import check_limits
-from clwhy.source.files import as_code, read_source, read_text
+from clwhy.source.files import read_source, read_text
 from clwhy.source.options import parse_options
 
 MAX_WORK_ITEMS = 1 << 34  # the roll call keeps a bit for each
@@ -69,10 +68,11 @@ class Flags:
 
 def load_case(path: Path, flags: Flags) -> Case:
     is_case_file = path.suffix.lower() == ".toml"
+    text = read_text(path) if is_case_file and not path.is_dir() else ""
     if path.is_dir():
         given, folder, is_case_file = msgspec.convert(intercept_case(path), _CaseFile), path, False
     else:
-        given = _read_case_file(path) if is_case_file else _CaseFile(source=path.name)
+        given = _parse_case_file(text, path) if is_case_file else _CaseFile(source=path.name)
         folder = path.parent
     options = given.options if isinstance(given.options, str) else " ".join(given.options)
     source = _source(
@@ -80,16 +80,26 @@ def load_case(path: Path, flags: Flags) -> Case:
     )
     args = _all_placed(given.args, folder)
     overrides = _all_placed(dict(map(_parse_argument, flags.args)) | flags.values, Path())
+    overridden = _overrides(flags, given) or args | overrides != args
     args |= overrides
     if stages := _stages(given, flags, path):
         _check_reach(overrides.keys() - given.args.keys(), stages, path)
-        first = stages[0]
-        return Case(source, first.kernel, first.launch, args, str(path), stages, given.outputs)
-    remedy = f"global = [N] to {path}" if is_case_file else "--global N (or N,M or N,M,K)"
-    launch, kernel = _launch(given, flags, remedy), flags.kernel or given.kernel
-    return Case(
-        source, kernel, launch, args, str(path) if is_case_file else None, (), given.outputs
+        launch, kernel = stages[0].launch, stages[0].kernel
+    else:
+        remedy = f"global = [N] to {path}" if is_case_file else "--global N (or N,M or N,M,K)"
+        launch, kernel = _launch(given, flags, remedy), flags.kernel or given.kernel
+    file = str(path) if is_case_file else None
+    return Case(source, kernel, launch, args, file, stages, given.outputs, text, overridden)
+
+
+def _overrides(flags: Flags, given: _CaseFile) -> bool:
+    pairs = (
+        (flags.kernel, given.kernel),
+        (flags.global_size, _sizes(given.global_size)),
+        (flags.local_size, _sizes(given.local)),
+        (flags.offset, _sizes(given.offset)),
     )
+    return bool(flags.options) or any(flag and flag != written for flag, written in pairs)
 
 
 @contextmanager
@@ -152,15 +162,11 @@ def _source(path: Path, options: tuple[str, ...], text: str | None) -> Source:
     return Source(str(path), {str(path): ""}, options, binary=True)
 
 
-def _read_case_file(path: Path) -> _CaseFile:
-    text = as_code(read_text(path))
+def _parse_case_file(text: str, path: Path) -> _CaseFile:
     try:
-        given = msgspec.convert(parse_toml(text), _CaseFile)
+        return msgspec.convert(parse_toml(text), _CaseFile)
     except ValueError as error:
         raise InputError(f"{path} is not a valid case file: {error}".replace("$.", "")) from None
-    if len(launch_tables(text)) != len(given.launches):  # a patch must find each
-        raise InputError(f"{path}: write each launch under a line [[launches]] of its own.")
-    return given
 
 
 def _sizes(value: _Sizes) -> tuple[int, ...] | None:

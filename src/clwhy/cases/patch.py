@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from clwhy.cases.case_text import with_changes
 from clwhy.records.case import Case
-from clwhy.records.errors import InputError
-from clwhy.records.files import write_together
-from clwhy.source.files import as_bytes, read_text
+from clwhy.records.edits import edit_together
+from clwhy.records.files import read_limited
+from clwhy.source.files import as_bytes, lines_of
+from clwhy.source.limits import MAX_FILE_BYTES
 
-_HEADER = re.compile(r"(?m)^--- a/(.*?)\t?\n\+\+\+ b/.*\n")
+_HEADER = re.compile(r"(?m)^--- a/(.*?)(?:\t(?:\((.*)\))?)?\n\+\+\+ b/.*\n")
 _HUNK = re.compile(r"(?m)^@@ -(\d+)(?:,(\d+))? .*\n")
 _UNENDED = "\n\\ No newline at end of file\n"
 
@@ -29,49 +30,52 @@ class Patch(NamedTuple):
 
 def changed_files(before: Case, after: Case) -> dict[str, tuple[str, str]]:
     """For each file that differs, its old text and its new one."""
-    pairs = {path: (text, after.source.files[path]) for path, text in before.source.files.items()}
-    if before.path:
-        old = read_text(Path(before.path))
-        pairs[before.path] = old, with_changes(old, before, after)
-    return {path: pair for path, pair in pairs.items() if pair[0] != pair[1]}
+    return {path: pair for path, pair in _files(before, after).items() if pair[0] != pair[1]}
 
 
 def apply(before: Case, after: Case) -> list[str]:
-    """Writes the changed files, each whole or not at all. Returns their paths."""
-    files = changed_files(before, after)
-    for path, (old, _) in files.items():
-        if read_text(Path(path)) != old:
-            raise InputError(f"{path} has changed since it was read, so nothing was applied.")
-    write_together({Path(path): as_bytes(new) for path, (_, new) in files.items()})
-    return list(files)
+    """Writes all the changed files or none, and returns their paths.
+
+    The fix was proved with every file as it was read, so none may have changed since.
+    """
+    files = _files(before, after)
+    contents = {}
+    for path, (old, new) in files.items():
+        end = _unread_end(Path(path))
+        contents[Path(path)] = as_bytes(old) + end, as_bytes(new) + end
+    edit_together(contents)
+    return [path for path, (old, new) in files.items() if old != new]
 
 
 def patch(before: Case, after: Case) -> Patch | None:
     """A unified diff for `git apply`. None if only flags or the host's code would change."""
-    files = {os.path.abspath(p): pair for p, pair in changed_files(before, after).items()}  # noqa: PTH100
+    files = changed_files(before, after)
     if not files:
         return None
+    real = {path: Path(os.path.realpath(path)) for path in files}  # git follows no link
     folder = Path.cwd()
-    if not all(Path(path).is_relative_to(folder) for path in files):
-        folder = Path(os.path.commonpath([Path(path).parent for path in files]))
+    if not all(file.is_relative_to(folder) for file in real.values()):
+        folder = Path(os.path.commonpath([file.parent for file in real.values()]))
     lines: list[str] = []
     for path, (old, new) in files.items():
-        name = Path(path).relative_to(folder).as_posix()
-        name += "\t" if " " in name else ""  # marks where the name ends
-        lines += difflib.unified_diff(_lines(old), _lines(new), f"a/{name}", f"b/{name}")
+        name = real[path].relative_to(folder).as_posix()
+        link = "" if real[path].name == PurePath(path).name else f"({PurePath(path).name})"
+        name += f"\t{link}" if link or " " in name else ""  # a tab marks where the name ends
+        lines += difflib.unified_diff(lines_of(old), lines_of(new), f"a/{name}", f"b/{name}")
     text = "".join(line if line.endswith("\n") else line + _UNENDED for line in lines)
     return Patch(text, "." if folder == Path.cwd() else str(folder))
 
 
 def changes_by_name(patch: str) -> dict[str, str]:
-    """Each file's hunks, by the last part of its path."""
+    """Each file's hunks, by the last part of the path under which it was read."""
     _, *parts = _HEADER.split(patch)
-    return {PurePath(path).name: hunks for path, hunks in zip(parts[::2], parts[1::2], strict=True)}
+    files = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
+    return {link or PurePath(path).name: hunks for path, link, hunks in files}
 
 
 def patched(text: str, hunks: str) -> str:
     """For clwhy's own patches: the context is not checked."""
-    lines = _lines(text)
+    lines = lines_of(text)
     _, *parts = _HUNK.split(hunks)
     in_order = list(zip(parts[::3], parts[1::3], parts[2::3], strict=True))
     for first, count, body in reversed(in_order):
@@ -83,5 +87,17 @@ def patched(text: str, hunks: str) -> str:
     return "".join(lines)
 
 
-def _lines(text: str) -> list[str]:
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
+def _files(before: Case, after: Case) -> dict[str, tuple[str, str]]:
+    """The case file comes last: until it is written, it runs the original kernel."""
+    sources = {} if before.source.binary else before.source.files
+    pairs = {path: (text, after.source.files[path]) for path, text in sources.items()}
+    if before.path:
+        new = with_changes(before, after) if before.is_as_written else before.text
+        pairs[before.path] = before.text, new
+    return pairs
+
+
+def _unread_end(path: Path) -> bytes:
+    """The null that ends a dumped C string, which `read_text` drops."""
+    is_ended = path.is_file() and read_limited(path, MAX_FILE_BYTES).endswith(b"\0")
+    return b"\0" * is_ended

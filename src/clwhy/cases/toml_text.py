@@ -44,22 +44,6 @@ def parse_toml(text: str) -> dict[str, Any]:
         raise ValueError(f"{error}{_culprit(text, str(error))}") from None
 
 
-def outline(text: str) -> str:
-    """The text at the same offsets, with the inside of each list and inline table struck out."""
-    bare = _TEXT_OR_COMMENT.sub(lambda found: "_" * len(found[0]), text)
-    parts, at, depth = [], 0, 0
-    for bracket in re.finditer(r"=[ \t]*+[\[{]|[][{}]", bare):
-        if depth == 0 and bracket[0].startswith("="):
-            parts.append(text[at : bracket.end()])
-            at, depth = bracket.end(), 1
-        elif depth:
-            depth += 1 if bracket[0][-1] in "[{" else -1
-            if depth == 0:
-                parts.append("_" * (bracket.start() - at))
-                at = bracket.start()
-    return "".join([*parts, text[at:]])
-
-
 def _culprit(text: str, message: str) -> str:
     """The line that the parser names, and how to mend it."""
     found = re.search(r"at line (\d+), column \d+\)$", message)

@@ -1,8 +1,6 @@
 """Writes a captured launch as a case file."""
 
-import json
 import math
-import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +14,7 @@ from clwhy.cases.arguments import (
     ValueArgument,
 )
 from clwhy.cases.entries import FILE_KEYS
+from clwhy.cases.toml_edit import toml_pair
 from clwhy.cases.values import dtype_of
 from clwhy.records.files import write_whole
 from clwhy.records.launch import Launch
@@ -40,8 +39,8 @@ def write_case(
         "local": launch.local_size,
         "offset": launch.offset,
     }
-    lines = [_pair(key, value) for key, value in head.items() if value]
-    lines += ["", "[args]", *(_pair(name, value) for name, value in args.items())]
+    lines = [toml_pair(key, value) for key, value in head.items() if value]
+    lines += ["", "[args]", *(toml_pair(name, value) for name, value in args.items())]
     write_whole(path, as_bytes("\n".join(lines) + "\n"), private=True)
 
 
@@ -70,13 +69,3 @@ def _plain(entry: Any, parameter: Variable, argument: Argument) -> Any:
     if is_pointer and not argument.store and argument.dtype == dtype_of(memory_type(parameter)):
         return name
     return {key: name if key in FILE_KEYS else value for key, value in entry.items()}
-
-
-def _pair(key: str, value: Any) -> str:
-    return f"{key if re.fullmatch('[A-Za-z0-9_]+', key) else _toml(key)} = {_toml(value)}"
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(_pair(key, item) for key, item in value.items()) + "}"
-    return json.dumps(value, ensure_ascii=False)

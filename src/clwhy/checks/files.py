@@ -9,7 +9,7 @@ from clwhy.checks.kernel import Kernel
 from clwhy.checks.notes import reading_notes
 from clwhy.checks.reading import Reading, read
 from clwhy.checks.suppression import misspelled, suppressions
-from clwhy.records.case import Case
+from clwhy.records.case import Case, default_kernel
 from clwhy.records.check import CheckReport, FileCheck
 from clwhy.records.errors import InputError
 from clwhy.records.finding import Finding
@@ -93,7 +93,7 @@ def _kernels(reading: Reading, case: Case | None, target: Target) -> list[Kernel
     if case.launches:
         stages = [case.alone(stage) for stage in case.launches if stage.repeat]
         return [kernel for stage in stages for kernel in _kernels(reading, stage, target)]
-    chosen = [kernel for kernel in kernels if case.kernel in (None, kernel.name)]
+    chosen = [kernel for kernel in kernels if kernel.name == (case.kernel or default_kernel(names))]
     if len(chosen) != 1:
         raise InputError(f"`kernel` must name one of: {', '.join(names) or 'none'}.")
     return [with_case(chosen[0], case)]

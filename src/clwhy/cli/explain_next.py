@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from clwhy.cases.case_text import added_options
+from clwhy.cases.case_text import added_options, changed_args
 from clwhy.cases.load import Flags
+from clwhy.cases.toml_edit import toml_value
 from clwhy.cli.launch_flags import launch_words
+from clwhy.diagnose.wording import host_change
 from clwhy.records.case import Case
 from clwhy.records.explanation import Explanation
 from clwhy.report.next_step import flag, next_step
@@ -61,15 +63,34 @@ def after_report(asked: Asked, result: Explanation) -> str:
 
 def after_applying(asked: Asked, case: Case, fixed: Case) -> str:
     """What a fix changes in the launch goes into the flags, unless the case file holds it."""
-    flags, launch, by_flags = asked.flags, fixed.launch, case.path is None
-    added = added_options(case, fixed)
-    changed = [f"{name}={new}" for name, new in fixed.args.items() if case.args.get(name) != new]
-    flags = replace(
+    why = "See what limits the kernel now."
+    if case.is_as_written:  # any flags only repeated what the file said
+        return next_step(*asked.again(Flags()), why=why)
+    if flags := _carrying(asked, case, fixed):
+        return next_step(*asked.again(flags), why=why)
+    why = f"No flag gives the new launch. {host_change(case, fixed, 'In the case') or ''}"
+    return next_step(*asked.again(asked.flags), why=why.strip())
+
+
+def _carrying(asked: Asked, case: Case, fixed: Case) -> Flags | None:
+    """None where flags cannot say it: they reach no launch of a sequence, and remove nothing."""
+    flags, changed = asked.flags, changed_args(case.args, fixed.args)
+    if case.launches != fixed.launches or None in changed.values():
+        return None
+    others = [text for text in flags.args if text.partition("=")[0].strip() not in changed]
+    args = [f"{n}={v if isinstance(v, str) else toml_value(v)}" for n, v in changed.items()]
+    options = (*flags.options, *added_options(case, fixed))
+    flags = replace(flags, options=options, args=[*others, *args])
+    if case.launches:
+        return flags
+    was, now = case.launch, fixed.launch
+    if was.local_size and not now.local_size and (case.path or asked.path.is_dir()):
+        return None
+    no_offset = (0,) * len(now.global_size) if was.offset else None
+    return replace(
         flags,
-        global_size=launch.global_size if by_flags or flags.global_size else None,
-        local_size=launch.local_size if by_flags or flags.local_size else None,
-        offset=launch.offset if by_flags or flags.offset else None,
-        options=(*flags.options, *added) if by_flags else flags.options,
-        args=[*flags.args, *changed] if by_flags or flags.args else [],
+        kernel=fixed.kernel,
+        global_size=now.global_size,
+        local_size=now.local_size,
+        offset=now.offset or no_offset,
     )
-    return next_step(*asked.again(flags), why="See what limits the kernel now.")

@@ -82,7 +82,7 @@ def tune(
     table = read_table(case)
     try:
         with failure_as_json(as_json), open_worker(device, timeout) as worker:
-            result, edit = tune_case(worker, case, table, Effort(budget, jobs, seed, fresh), tell)
+            result, best = tune_case(worker, case, table, Effort(budget, jobs, seed, fresh), tell)
     except KeyboardInterrupt:
         tell("What was measured is kept. Run it again, without --fresh, to go on from here.")
         raise
@@ -93,7 +93,7 @@ def tune(
             console().print(tuning_text(result), soft_wrap=True)
     finally:  # even if the reader of a pipe has left
         if apply or patch_file:
-            deliver(edit.before if edit else case, edit.after if edit else None, patch_file, apply)
+            deliver(case, best, patch_file, apply)
         if html:
             save_page(result, html)
     if not as_json:

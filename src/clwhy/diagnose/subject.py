@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from clwhy.cases.arguments import Argument, Runnable
 from clwhy.cases.bind import bind, is_queue, marked_outputs
 from clwhy.diagnose import nesting
-from clwhy.records.case import Case
+from clwhy.records.case import Case, default_kernel
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import BuildError, CrashError, InputError
 from clwhy.records.source import Location
@@ -180,8 +180,8 @@ def _choose_kernel(case: Case, names: list[str]) -> str:
     path = case.source.path
     if not names:
         raise InputError(f"{path} has no kernel.")
-    if case.kernel in names or (case.kernel is None and len(names) == 1):
-        return case.kernel or names[0]
+    if (kernel := case.kernel or default_kernel(names)) and kernel in names:
+        return kernel
     if case.kernel is None:
         how = f'kernel = "NAME" in {case.path}' if case.path else "--kernel NAME"
         raise InputError(f"{path} has several kernels: {', '.join(names)}. Pick one with {how}.")

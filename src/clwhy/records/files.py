@@ -5,7 +5,7 @@ import errno
 import os
 import shutil
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,7 +14,7 @@ from clwhy.records.errors import InputError
 
 def read_limited(path: Path, limit_bytes: int) -> bytes:
     """A file or a pipe. One that is too long, endless or never written to is an InputError."""
-    with _told("read", path), open(path, "rb", opener=_without_waiting) as file:
+    with told("read", path), open(path, "rb", opener=_without_waiting) as file:
         data = read_stream(file, str(path), limit_bytes)
         if not data and stat.S_ISFIFO(os.fstat(file.fileno()).st_mode):
             raise InputError(f"{path} is a pipe, and nothing was written to it.")
@@ -30,54 +30,73 @@ def read_stream(stream: BinaryIO, name: str, limit_bytes: int) -> bytes:
 
 
 def write_whole(path: Path, content: str | bytes, *, private: bool = False) -> None:
-    """The file holds what it held before or all of `content`, whatever happens meanwhile."""
-    write_together({path: content}, private=private)
+    """The file holds what it held before or all of `content`, whatever happens meanwhile.
 
-
-def write_together(contents: Mapping[Path, str | bytes], *, private: bool = False) -> None:
-    """No file is replaced until all are written. Text is stored as UTF-8.
-
-    A file keeps its permissions; a new `private` one is for its owner alone.
+    Text is stored as UTF-8. A file keeps its owner and permissions, as far as we may give them; a
+    new `private` one is for its owner alone.
     """
-    drafts: dict[Path, Path] = {}
-    try:
-        for path, content in contents.items():
-            data = content.encode(errors="replace") if isinstance(content, str) else content
-            with _told("write", path):
-                if path.exists() and not path.is_file():  # a pipe, or /dev/stdout
-                    path.write_bytes(data)
-                    continue
-                drafts[path] = _behind_links(path).with_name(f".clwhy-{os.urandom(8).hex()}")
-                _write_draft(drafts[path], data, path, 0o600 if private else 0o666)
-        for path, draft in drafts.items():
-            with _told("write", path):
-                draft.replace(_behind_links(path))
-    finally:
-        for draft in drafts.values():
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    with told("write", path):
+        if path.exists() and not path.is_file():  # a pipe, or /dev/stdout
+            path.write_bytes(data)
+            return
+        real = Path(os.path.realpath(path))
+        draft, is_new = real.with_name(draft_name()), not real.exists()
+        try:
+            write_draft(draft, data, 0o666 if is_new and not private else 0o600)
+            if not is_new:
+                check_writable(real)
+                pass_for(draft, real)
+            draft.replace(real)
+        finally:
             with contextlib.suppress(OSError):
                 draft.unlink()
 
 
 def append_line(path: Path, line: bytes) -> None:
     """One write, so that processes do not mix. The newline leads: it ends a line cut short."""
-    with _told("write", path), open(path, "ab", opener=_without_waiting) as file:
+    with told("write", path), open(path, "ab", opener=_without_waiting) as file:
         file.write(b"\n" + line)
 
 
-def _write_draft(draft: Path, data: bytes, path: Path, mode: int) -> None:
-    if path.exists() and not os.access(path, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+def check_writable(path: Path) -> None:
+    """Renaming over a read-only file would succeed, and so would any write of root's."""
+    if not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+        raise PermissionError(errno.EACCES, "it is read-only")
+
+
+def draft_name() -> str:
+    return f".clwhy-{os.urandom(8).hex()}"
+
+
+def write_draft(draft: Path, data: bytes, mode: int) -> None:
     draft.touch(mode, exist_ok=False)
-    if path.exists():
-        shutil.copymode(path, draft)
     with draft.open("wb") as file:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())  # some file systems report a full disk only now
 
 
-def _behind_links(path: Path) -> Path:
-    return Path(os.path.realpath(path))
+def pass_for(draft: Path, path: Path) -> bool:
+    """Gives the draft the file's owner, mode and extended attributes. False if any was refused."""
+    status = path.stat()
+    with contextlib.suppress(OSError):
+        os.chown(draft, -1, status.st_gid)  # apart, since a member of the group may do this much
+        os.chown(draft, status.st_uid, -1)
+    with contextlib.suppress(OSError):
+        shutil.copystat(path, draft)
+    try:
+        os.utime(draft)
+        return _identity(draft) == _identity(path)
+    except OSError:
+        return False
+
+
+def _identity(path: Path) -> tuple[object, ...]:
+    status, names = path.stat(), []
+    with contextlib.suppress(OSError, AttributeError):  # the file system, or the system, has none
+        names = os.listxattr(path)
+    return status.st_uid, status.st_gid, status.st_mode, {n: os.getxattr(path, n) for n in names}
 
 
 def _without_waiting(path: str, flags: int) -> int:
@@ -88,7 +107,7 @@ def _without_waiting(path: str, flags: int) -> int:
 
 
 @contextlib.contextmanager
-def _told(verb: str, path: Path) -> Iterator[None]:
+def told(verb: str, path: Path) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:

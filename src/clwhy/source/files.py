@@ -96,6 +96,11 @@ def as_code(text: str) -> str:
     return _UNSEEN.sub(" ", text).encode("utf-8", "replace").decode()
 
 
+def lines_of(text: str) -> list[str]:
+    """With their ends, and split only where a diff splits them."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
 def line_text(source: Source, at: Location) -> str:
     return _lines(source.files[at.file])[at.line - 1].strip()
 

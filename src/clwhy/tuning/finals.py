@@ -16,7 +16,6 @@ from clwhy.runtime.timing import time_kernel
 from clwhy.runtime.worker import Worker
 from clwhy.tuning import bounds, jobs
 from clwhy.tuning.baseline import Baseline, lost_children, planned
-from clwhy.tuning.patching import case_edit
 from clwhy.tuning.space import Space
 
 _FINALISTS, _WITHIN = 4, 1.15
@@ -91,7 +90,7 @@ class Finals:
         except DeviceError as error:
             raise _DisqualifiedError(finalist, "crash", str(error).splitlines()[0]) from None
         self._check_bounds(finalist)
-        diff = patch(*case_edit(self._space, candidate.settings)) if case.path else None
+        diff = patch(self._space.original, self._space.case(candidate.settings))
         return Winner(
             settings=candidate.settings,
             launch=bounds.running(variant)[0].launch,

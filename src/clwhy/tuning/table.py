@@ -4,7 +4,6 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -15,7 +14,6 @@ from clwhy.records.case import Case, Stage
 from clwhy.records.errors import InputError
 from clwhy.records.tuning import Value
 from clwhy.source.expand import tested_macros
-from clwhy.source.files import read_text
 from clwhy.source.flatten import flatten
 from clwhy.source.options import include_folders, parse_options
 from clwhy.tuning.expression import Expression, parse
@@ -64,7 +62,7 @@ class Table:
 
 def read_table(case: Case, raw: dict[str, Any] | None = None) -> Table:
     """`raw` stands in for the case file's [tune]."""
-    document = parse_toml(read_text(Path(case.path))) if case.path else {}
+    document = parse_toml(case.text)
     raw = document.get("tune") if raw is None else raw
     written = _convert(raw or ({} if case.launches else {"local": "auto"}), _Written, "tune")
     launches = _launches(case, written, document.get("launches", []))

@@ -21,7 +21,6 @@ from clwhy.tuning.crew import Crew, affordable_workers
 from clwhy.tuning.finals import Finals
 from clwhy.tuning.importance import parameters
 from clwhy.tuning.journal import Journal
-from clwhy.tuning.patching import Edit, case_edit
 from clwhy.tuning.plan import Arguments
 from clwhy.tuning.search import Search
 from clwhy.tuning.space import Space
@@ -44,7 +43,7 @@ def tune(
     table: Table,
     effort: Effort,
     on_progress: Callable[[str], None] = lambda text: None,
-) -> tuple[Tuning, Edit | None]:
+) -> tuple[Tuning, Case | None]:
     began, device = time.monotonic(), worker.device
     space = Space(table, case, device)
     with (
@@ -83,7 +82,7 @@ def tune(
         candidates=tuple(finals.candidates),
         notes=(*finals.notes, *_caveats(baseline, space, winner)),
     )
-    return result, case_edit(space, winner.settings) if winner and case.path else None
+    return result, space.case(winner.settings) if winner else None
 
 
 def _useful_workers(worker: Worker, space: Space) -> int:
