@@ -104,19 +104,15 @@ def test_one_gpu_under_two_drivers():
     assert "listed-twice" not in oddities(first + second)
 
 
-def test_the_machine_is_searched_for_drivers_that_do_not_load(tmp_path, monkeypatch):
-    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
-    (tmp_path / "gone.icd").write_text("/opt/gone/libOpenCL.so\n")
-    (tmp_path / "fine.icd").write_text("libpocl.so.2\n")
+def test_the_machine_is_searched_for_gpus_without_a_driver(tmp_path):
     for slot, kind, vendor in (("a", "0x030000", "0x1002"), ("b", "0x020000", "0x8086")):
         (tmp_path / slot).mkdir()
         (tmp_path / slot / "class").write_text(kind + "\n")
         (tmp_path / slot / "vendor").write_text(vendor + "\n")
-    broken, driverless = machine_oddities([], tmp_path)
-    assert "gone.icd names /opt/gone" in broken.message
+    (driverless,) = machine_oddities([], tmp_path)
     assert "AMD GPU" in driverless.message
     radeon = DeviceInfo(kind="gpu", vendor="Advanced Micro Devices, Inc.")
-    assert list(machine_oddities([radeon], tmp_path)) == [broken]
+    assert list(machine_oddities([radeon], tmp_path)) == []
 
 
 def test_the_workers_notices_become_oddities():

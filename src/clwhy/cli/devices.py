@@ -77,28 +77,41 @@ def _elsewhere(listing: str | None, target: str | None) -> "Survey":
 
 
 def _here(wanted: str | None, timeout_s: float, test: bool) -> "Survey":
+    from concurrent.futures import ThreadPoolExecutor
+    from contextlib import ExitStack
+
     from msgspec.structs import replace
 
     from clwhy.cli.messages import progress
-    from clwhy.cli.session import open_worker
     from clwhy.diagnose.inventory import survey_machine
+    from clwhy.runtime.choice import matching
+    from clwhy.runtime.drivers import broken_drivers
     from clwhy.runtime.worker import Worker
 
-    if not test:
-        with progress("loading the OpenCL drivers"), Worker(wanted, timeout_s) as worker:
-            return survey_machine(worker.devices, worker.notices)
+    with ExitStack() as stack:
+        show = stack.enter_context(progress("loading the OpenCL drivers"))
+        unloaded = stack.enter_context(ThreadPoolExecutor()).submit(broken_drivers)
+        try:
+            worker = stack.enter_context(Worker(wanted, timeout_s, show))
+        except DeviceError as error:  # one driver can take the others with it
+            told = [f"{oddity.message} {oddity.remedy}" for oddity in unloaded.result()]
+            raise type(error)("\n".join([str(error), *told])) from None
+        meant = matching(worker.devices, wanted) if worker.devices else []
+        faults = [fault for device in meant if (fault := worker.fault_of(device))]
+        survey = survey_machine(worker.devices, worker.notices, [*unloaded.result(), *faults])
+        if not test or len(faults) == len(meant):
+            return survey
 
-    from clwhy.probes.health import check_health
+        from clwhy.probes.health import check_health
 
-    with open_worker(wanted, timeout_s) as worker:
-        survey = survey_machine(worker.devices, worker.notices)
-        return replace(survey, health=check_health(worker)) if worker.devices else survey
+        return replace(survey, health=check_health(worker))
 
 
 def _next_step(survey: "Survey", elsewhere: list[str]) -> str | None:
+    from clwhy.diagnose.inventory import working
     from clwhy.report.next_step import flag, next_step
 
-    if not survey.devices:
+    if not working(survey):
         return None
     if elsewhere == ["-"]:
         known = next((model.target for model in survey.models if model.target), None)

@@ -18,8 +18,10 @@ def open_worker(wanted: str | None, timeout_s: float) -> Iterator[Worker]:
     ):
         for notice in worker.notices:
             tell(f"note: {notice}")
-        if wanted is None and worker.devices and worker.device.kind != "gpu":
-            tell(f"note: No GPU was found. Using {worker.device.name}.")
+        kinds = {device.kind for device in worker.devices}
+        if wanted is None and kinds and worker.device.kind != "gpu":
+            why = "works" if "gpu" in kinds else "was found"
+            tell(f"note: No GPU {why}. Using {worker.device.name}.")
         yield worker
 
 

@@ -11,18 +11,18 @@ from clwhy.hardware.targets import identify
 from clwhy.records.device import DeviceInfo
 from clwhy.records.hardware import Target
 from clwhy.records.survey import Model, Oddity, Survey
-from clwhy.runtime.choice import choose, cpu_runtime_advice
+from clwhy.runtime.choice import cpu_runtime_advice, ranked
 
 
 def survey_listing(listing: Listing) -> Survey:
     return survey_targets(list(map(identify, listing.devices)), listing_oddities(listing))
 
 
-def survey_machine(devices: Sequence[DeviceInfo], notices: Sequence[str]) -> Survey:
-    general = [
-        Oddity("missing-icd-file", notice) if "ICD" in notice else empty_platform(notice, notice)
-        for notice in notices
-    ]
+def survey_machine(
+    devices: Sequence[DeviceInfo], notices: Sequence[str], faults: Iterable[Oddity] = ()
+) -> Survey:
+    """`faults` are those of drivers that do not load, and of devices that build nothing."""
+    general = [*faults, *map(_from_notice, notices)]
     if not devices and not notices:
         (oddity,) = listing_oddities(Listing(no_platform=True))
         general.append(replace(oddity, remedy=f"{oddity.remedy} {cpu_runtime_advice()}"))
@@ -39,13 +39,25 @@ def survey_targets(targets: Sequence[Target], general: Iterable[Oddity] = ()) ->
 
 def narrowed(survey: Survey, wanted: str) -> Survey:
     """Only the device that --device names."""
-    device = choose(survey.devices, wanted)
+    meant = ranked(survey.devices, wanted)
+    device = next((one for one in meant if one in working(survey)), meant[0])
     return replace(
         survey,
         devices=(device,),
         models=tuple(model for model in survey.models if model.device == device.index),
         oddities=tuple(o for o in survey.oddities if not o.devices or device.index in o.devices),
     )
+
+
+def working(survey: Survey) -> list[DeviceInfo]:
+    broken = {o.devices for o in survey.oddities if o.id == "builds-nothing"}
+    return [device for device in survey.devices if (device.index,) not in broken]
+
+
+def _from_notice(notice: str) -> Oddity:
+    if "does not load" in notice:
+        return Oddity("broken-icd-file", notice, "Install clwhy's `intel` extra again.")
+    return Oddity("missing-icd-file", notice) if "ICD" in notice else empty_platform(notice, notice)
 
 
 def _model(target: Target) -> Model:

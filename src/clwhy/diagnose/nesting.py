@@ -41,7 +41,7 @@ def device_queue(worker: Worker) -> DeviceQueue:
 
 def _way_out(worker: Worker) -> str:
     for device in worker.devices:
-        if device.platform == PLATFORM and device != worker.device:
+        if device.platform == PLATFORM and device != worker.device and not worker.fault_of(device):
             return f"Intel's CPU runtime is here too: add --device {device.index}."
     if worker.device.platform == PLATFORM or not has_runtime_wheels():
         return "Pick another with --device."

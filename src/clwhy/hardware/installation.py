@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from clwhy.hardware.clinfo.listing import Listing
-from clwhy.hardware.vendors import vendors_folder
 from clwhy.records.device import DeviceInfo
 from clwhy.records.survey import Oddity
 
@@ -50,7 +49,6 @@ def empty_platform(message: str, name: str) -> Oddity:
 def machine_oddities(
     devices: Sequence[DeviceInfo], pci: Path = Path("/sys/bus/pci/devices")
 ) -> Iterator[Oddity]:
-    yield from _broken_icd_files()
     seen = " ".join(d.vendor or "" for d in devices if d.kind == "gpu").lower()
     for vendor in sorted(_display_vendors(pci) & _GPU_VENDORS.keys()):
         name, spellings = _GPU_VENDORS[vendor]
@@ -66,21 +64,3 @@ def _display_vendors(pci: Path) -> set[str]:
             if (slot / "class").read_text().startswith("0x03"):
                 vendors.add((slot / "vendor").read_text().strip())
     return vendors
-
-
-def _broken_icd_files() -> Iterator[Oddity]:
-    """The loader skips these without a word. A bare library name is the linker's to resolve."""
-    folder = vendors_folder()
-    for path in sorted(folder.glob("*.icd")):
-        try:
-            library = path.read_text(errors="replace").strip()
-            if library and (not library.startswith("/") or Path(library).exists()):
-                continue
-            fault = f"names {library}, which does not exist" if library else "is empty"
-        except OSError as error:
-            fault = f"cannot be read ({error.strerror})"
-        yield Oddity(
-            "broken-icd-file",
-            f"{path} {fault}, so its driver is not loaded.",
-            "Install that driver again, or correct the file.",
-        )

@@ -41,11 +41,21 @@ def span_s(first: Timeable, last: Timeable) -> float:
     return float(last.profile.end - first.profile.start) * 1e-9
 
 
+def open_context(handle: cl.Device) -> cl.Context:
+    return cl.Context([handle])
+
+
 class Device:
-    def __init__(self, info: DeviceInfo, handle: cl.Device, announce: Callable[[str], None]):
+    def __init__(
+        self,
+        info: DeviceInfo,
+        handle: cl.Device,
+        announce: Callable[[str], None],
+        context: cl.Context | None = None,
+    ):
         self.info = info
         self.handle = handle
-        self.context = cl.Context([handle])
+        self.context = context or open_context(handle)
         self.queue = cl.CommandQueue(
             self.context, properties=cl.command_queue_properties.PROFILING_ENABLE
         )

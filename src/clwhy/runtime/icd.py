@@ -19,7 +19,7 @@ def register_hidden_nvidia(scratch: Path) -> str | None:
     vendors = vendors_folder()
     if os.environ.get("OCL_ICD_VENDORS") and not vendors.is_dir():
         return None  # the user named one driver
-    registered = [path for path in vendors.glob("*.icd") if path.is_file()]
+    registered = [path for path in vendors.glob("*.icd") if _is_readable(path)]
     if any(b"nvidia" in path.read_bytes() for path in registered):
         return None
     try:
@@ -39,3 +39,7 @@ def register_hidden_nvidia(scratch: Path) -> str | None:
         "it. clwhy loads it anyway. To mend it for all: "
         f"mkdir -p {vendors} && echo {_NVIDIA_LIBRARY} > {vendors}/nvidia.icd"
     )
+
+
+def _is_readable(path: Path) -> bool:
+    return path.is_file() and os.access(path, os.R_OK)

@@ -5,11 +5,12 @@ and so change device indexes. It is opened directly instead: each OpenCL object 
 driver's table of functions, so the loader serves it all the same.
 """
 
-import ctypes
 from collections.abc import Iterable
 from importlib import metadata
 
 import pyopencl as cl
+
+from clwhy.runtime.loading import first_platform
 
 _PACKAGE, _LIBRARY, PLATFORM = "intel-opencl-rt", "libintelocl.so", "Intel(R) OpenCL"
 
@@ -24,18 +25,6 @@ def extra_platforms(registered: Iterable[cl.Platform]) -> tuple[list[cl.Platform
     if not paths or any(platform.name == PLATFORM for platform in registered):
         return [], []
     try:
-        return [_platform_of(ctypes.CDLL(paths[0]))], []
+        return [cl.Platform.from_int_ptr(first_platform(paths[0]))], []
     except OSError as error:
         return [], [f"Intel's CPU runtime is installed but does not load: {error}"]
-
-
-def _platform_of(driver: ctypes.CDLL) -> cl.Platform:
-    """Asks as a loader does."""
-    find = driver.clGetExtensionFunctionAddress
-    find.restype = ctypes.c_void_p
-    signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint, ctypes.c_void_p, ctypes.c_void_p)
-    handle = ctypes.c_void_p()
-    status = signature(find(b"clIcdGetPlatformIDsKHR"))(1, ctypes.byref(handle), None)
-    if status or not handle.value:
-        raise OSError(f"it offers no platform (error {status})")
-    return cl.Platform.from_int_ptr(handle.value)

@@ -1,5 +1,6 @@
 """The worker process: reads jobs from its parent and runs them on a device."""
 
+import functools
 import os
 import pickle
 import queue
@@ -34,13 +35,15 @@ def main(scratch: Path) -> None:
     threading.Thread(target=_listen, args=(jobs, scratch), daemon=True).start()
 
     # Imported late: the loader reads the environment once.
-    from clwhy.runtime.device import Device, DriverError
+    from clwhy.runtime.build_trial import build_failure
+    from clwhy.runtime.device import Device, DriverError, open_context
     from clwhy.runtime.discovery import find_devices
 
     found, notices = find_devices()
     send("result", ([info for info, _ in found], [*filter(None, [hidden_driver]), *notices]))
 
     device, step = None, "opening the device"
+    context_of = functools.lru_cache(maxsize=1)(open_context)  # a GPU's takes long to make
 
     def announce(next_step: str) -> None:
         nonlocal step
@@ -51,7 +54,10 @@ def main(scratch: Path) -> None:
         index, job, args, kwargs = jobs.get()
         try:
             info, handle = found[index]
-            device = device or Device(info, handle, announce)
+            if job is None:  # a trial, which does not tie the process to this device
+                send("result", build_failure(functools.partial(context_of, handle)))
+                continue
+            device = device or Device(info, handle, announce, context_of(handle))
             send("result", job(device, *args, **kwargs))
         except BuildError as error:
             send("error", BuildError("\n".join([str(error), *full_disk(scratch)])))

@@ -7,6 +7,7 @@ announces has the full deadline. After a hang or a crash, the next job gets a fr
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import pickle
 import queue
@@ -14,15 +15,16 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 from clwhy.records.device import DeviceInfo
-from clwhy.records.errors import CrashError, HangError
+from clwhy.records.errors import CrashError, DeviceError, HangError
 from clwhy.records.limits import DEFAULT_TIMEOUT_S
-from clwhy.runtime.choice import choose
-from clwhy.runtime.scratch import describe_death, scratch_folder
+from clwhy.records.survey import Oddity
+from clwhy.runtime.choice import builds_nothing, ranked
+from clwhy.runtime.scratch import describe_death, full_disk, scratch_folder
 
 if TYPE_CHECKING:
     from clwhy.runtime.device import Device
@@ -50,6 +52,8 @@ class Worker:
         self._wanted = wanted
         self._on_step = on_step
         self._step = ""
+        self._faults: dict[int, Oddity | None] = {}
+        self._told: set[str] = set()
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -68,23 +72,50 @@ class Worker:
 
     @property
     def device(self) -> DeviceInfo:
-        return choose(self.devices, self._wanted)
+        return self.choose(self._wanted)
+
+    def choose(self, wanted: str | None) -> DeviceInfo:
+        """The best that `wanted` can mean, of those that build."""
+        return next(self.working(ranked(self.devices, wanted)))
+
+    def working(self, devices: Iterable[DeviceInfo]) -> Iterator[DeviceInfo]:
+        """Those that build, each tried when it is its turn. Raises if there are only others."""
+        passed_over: list[Oddity] = []
+        any_works = False
+        for device in devices:
+            if fault := self.fault_of(device):
+                passed_over.append(fault)
+                continue
+            any_works = True
+            self._tell_of(passed_over)
+            yield device
+        if passed_over and not any_works:
+            told = [f"{fault.message} {fault.remedy}" for fault in passed_over]
+            raise DeviceError("\n".join([*told, *full_disk(self._log.parent)]))
+        self._tell_of(passed_over)
+
+    def fault_of(self, device: DeviceInfo) -> Oddity | None:
+        """Why it builds nothing, if so. It is tried once."""
+        if device.index not in self._faults:
+            try:
+                self._send(device, None, (), {})
+                self._step = "building an empty kernel"
+                said = self._reply(max(self.timeout_s, _START_TIMEOUT_S))
+            except (CrashError, HangError) as error:
+                said = " ".join(str(error).split())
+            self._faults[device.index] = builds_nothing(device, said) if said else None
+        return self._faults[device.index]
 
     def use(self, wanted: str) -> None:
         """Later jobs run on this device."""
-        if choose(self.devices, wanted) != self.device:
+        if self.choose(wanted) != self.device:
             self.stop()  # a process keeps the device of its first job
         self._wanted = wanted
 
     def call(
         self, job: Callable[Concatenate[Device, P], R], *args: P.args, **kwargs: P.kwargs
     ) -> R:
-        process = self._process or self._start()
-        assert process.stdin
-        # If it has died, the reply says how.
-        with contextlib.suppress(BrokenPipeError):
-            pickle.dump((self.device.index, job, args, kwargs), process.stdin)
-            process.stdin.flush()
+        self._send(self.device, job, args, kwargs)
         return cast("R", self._reply(self.timeout_s))
 
     @contextlib.contextmanager
@@ -123,6 +154,23 @@ class Worker:
         self._step = "loading the OpenCL drivers"
         self.devices, self.notices = self._reply(max(self.timeout_s, _START_TIMEOUT_S))
         return process
+
+    def _send(self, device: DeviceInfo, *request: object) -> None:
+        process = self._process or self._start()
+        assert process.stdin
+        # If it has died, the reply says how.
+        with contextlib.suppress(BrokenPipeError):
+            pickle.dump((device.index, *request), process.stdin)
+            process.stdin.flush()
+
+    def _tell_of(self, passed_over: Iterable[Oddity]) -> None:
+        for fault in passed_over:
+            self._warn(f"{fault.message} It is not used. `clwhy devices` gives the remedy.")
+
+    def _warn(self, message: str) -> None:
+        if message not in self._told:
+            self._told.add(message)
+            logging.getLogger("clwhy").warning("warning: %s", message)
 
     def _reply(self, timeout_s: float) -> Any:
         while True:

@@ -1,7 +1,7 @@
 """Picks the devices and sub-devices that the user means."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from clwhy.hardware.oddities import same_hardware
@@ -26,11 +26,15 @@ class Member:
 
 
 def members_of(
-    devices: Sequence[DeviceInfo], wanted: Sequence[str], sub_devices: Sequence[int]
+    devices: Sequence[DeviceInfo],
+    wanted: Sequence[str],
+    sub_devices: Sequence[int],
+    working: Callable[[Sequence[DeviceInfo]], Iterable[DeviceInfo]] = list,
 ) -> list[Member]:
-    """The best device comes first. A lone one is halved."""
-    named = [one for text in wanted for word in _words(text) for one in _named(devices, word)]
-    chosen = list(dict.fromkeys(named)) or _distinct(_real(devices))
+    """The best device comes first. A lone one is halved. `working` leaves out the broken ones."""
+    meant = [matching(devices, word) for text in wanted for word in _words(text)]
+    named = [one for matches in meant for one in _distinct(working(matches))]
+    chosen = list(dict.fromkeys(named)) or _distinct(_real([*working(matching(devices, None))]))
     chosen.sort(key=lambda device: device.rank, reverse=True)
     divided = None
     if sub_devices or len(chosen) == 1:
@@ -52,16 +56,11 @@ def _words(text: str) -> list[str]:
     return [word.strip() for word in re.split(r",(?! \D)", text) if word.strip()]
 
 
-def _named(devices: Sequence[DeviceInfo], word: str) -> list[DeviceInfo]:
-    return _distinct(matching(devices, word))
-
-
 def _real(devices: Sequence[DeviceInfo]) -> list[DeviceInfo]:
-    everyone = matching(devices, None)
-    return [one for one in everyone if not _NO_HARDWARE.search(one.name or "")] or everyone
+    return [one for one in devices if not _NO_HARDWARE.search(one.name or "")] or list(devices)
 
 
-def _distinct(devices: Sequence[DeviceInfo]) -> list[DeviceInfo]:
+def _distinct(devices: Iterable[DeviceInfo]) -> list[DeviceInfo]:
     kept: list[DeviceInfo] = []
     for device in devices:
         if not any(same_hardware(device, other) for other in kept):

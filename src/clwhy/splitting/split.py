@@ -44,7 +44,7 @@ def split(
     `devices` are indexes or parts of names. `sub_devices` are the compute units of each, or one
     number of equal ones.
     """
-    members = members_of(worker.devices, devices, sub_devices)
+    members = members_of(worker.devices, devices, sub_devices, worker.working)
     result = Split(kernel=case.kernel or "", file=case.source.path, launch=case.launch)
     if refusal := analysis.refusal_from_case(case):
         return replace(result, refusal=refusal), {}

@@ -10,7 +10,6 @@ from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
 from clwhy.records.hardware import Host, Target
 from clwhy.records.offload import CostBasis
-from clwhy.runtime.choice import choose
 from clwhy.runtime.worker import Worker
 
 NO_CPU = "none"
@@ -34,8 +33,9 @@ def choose_cpu(worker: Worker, target: Target | None, wanted: str | None) -> Cpu
     if judged.device.kind == "cpu":
         return None
     # A target's host is not this machine, unless the user says so.
-    here = [device for device in worker.devices if device.kind == "cpu" and target is None]
-    return named or Cpu(here[0] if here else None, judged.chip.host if judged.chip else None)
+    cpus = (device for device in worker.devices if device.kind == "cpu" and target is None)
+    here = (device for device in cpus if not worker.fault_of(device))
+    return named or Cpu(next(here, None), judged.chip.host if judged.chip else None)
 
 
 def _named(worker: Worker, wanted: str) -> Cpu:
@@ -49,7 +49,7 @@ def _named(worker: Worker, wanted: str) -> Cpu:
             )
         return Cpu(host=host, basis="profile")
     try:
-        device = choose(worker.devices, wanted)
+        device = worker.choose(wanted)
     except InputError as error:
         raise InputError(str(error).replace("--device", "--cpu", 1)) from None
     if device.kind != "cpu":

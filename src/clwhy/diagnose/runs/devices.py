@@ -66,7 +66,9 @@ def unused_gpu_notes(trace: Trace, devices: Devices) -> Iterator[str]:
         worker = devices.any_worker()
     except DeviceError:
         return
-    gpus = [info.name for info in worker.devices if info.kind == "gpu"]
+    gpus = [
+        info.name for info in worker.devices if info.kind == "gpu" and not worker.fault_of(info)
+    ]
     if gpus and used:
         yield f"The program ran on {used[0].name}, and used no GPU. This machine has {gpus[0]}."
     yield from worker.notices
