@@ -14,11 +14,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import clwhy
-from traced import ENVIRONMENT, PROGRAMS, compiled, found, marked_line, run
+from traced import ENVIRONMENT, compiled, found, marked_line, plain, run
 
 from clwhy.trace import compiler
 from clwhy.trace.format import Call
-from clwhy.trace.loaders import other_vendors, spare_loader
 from clwhy.trace.placement import _in_turn
 from clwhy.trace.read import read_trace
 from clwhy.trace.spans import Spans
@@ -26,10 +25,6 @@ from clwhy.trace.spans import Spans
 HEADERS = Path("/usr/include/CL")
 OUR_HEADER = (compiler.SOURCES / "opencl.h").read_text()
 SLOTS = {name: int(slot) for slot, name in re.findall(r"X\((\d+), [^,]+, (\w+),", OUR_HEADER)}
-
-
-def plain(*command):
-    return subprocess.run(command, capture_output=True, text=True, env=os.environ | ENVIRONMENT)
 
 
 def test_the_reader_and_the_layer_number_calls_alike():
@@ -152,20 +147,6 @@ def test_a_helper_that_is_called_from_two_lines_has_two_sites(tmp_path):
     assert callers == [second - 1, second]
 
 
-@pytest.mark.skipif(spare_loader() is None, reason="needs pyopencl's wheel")
-def test_a_loader_that_ignores_layers_is_replaced(tmp_path):
-    """The wheel's loader, with the name of the variable spoilt, stands in for an old one."""
-    text = spare_loader().read_bytes().replace(b"OPENCL_LAYERS", b"OPENCL_IGNORE")
-    name = spare_loader().name.encode()
-    deaf = tmp_path / "libOpenCL.so.1"
-    deaf.write_bytes(text.replace(name, deaf.name.encode().ljust(len(name), b"\0")))
-    source, program = PROGRAMS / "behaviours.c", tmp_path / "program"
-    subprocess.run(["gcc", "-w", source, deaf, f"-Wl,-rpath,{tmp_path}", "-o", program], check=True)
-    _, report = run(tmp_path / "out", program, "plain")
-    assert report["kernels"][0]["launches"] == 2
-    assert f"{deaf} ignores layers" in report["notes"][0]
-
-
 def test_a_program_without_calls_keeps_its_input_and_is_explained(tmp_path):
     done, report = run(tmp_path, "cat", input="some text")
     assert (done.returncode, done.stdout, report["calls"]) == (0, "some text", 0)
@@ -203,11 +184,3 @@ def test_estimated_commands_line_up_behind_measured_ones(commands):
         expected.append(earliest if is_measured else max(earliest, free))
         free = expected[-1] + took
     assert _in_turn(*map(np.array, zip(*commands, strict=True))).tolist() == expected
-
-
-def test_a_driver_registered_both_ways_is_listed_once(tmp_path, monkeypatch):
-    (tmp_path / "a.icd").write_text("/opt/liba.so.2.1\n")
-    (tmp_path / "b.icd").write_text("libb.so\n")
-    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
-    left = other_vendors("liba.so.2:libc.so.1", tmp_path / "vendors")
-    assert [file.name for file in left.iterdir()] == ["b.icd"]

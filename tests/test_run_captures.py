@@ -60,9 +60,8 @@ def test_a_kernels_fix_is_ranked_by_its_share_of_the_run(tmp_path):
     assert "of the run" in done.stderr
     assert "a copy of its source" in kernel["note"]
 
-    case.touch()
     again = clwhy("run", "-o", tmp_path, "--", "true")
-    assert (again.returncode, case.exists()) == (2, True), "an edited case is not replaced"
+    assert (again.returncode, case.exists()) == (0, False), "all that it wrote is known as its own"
 
 
 def test_a_capture_over_the_limit_is_refused_with_its_size(tmp_path):

@@ -14,6 +14,7 @@ from clwhy.probes import store
 from clwhy.records.ceilings import Ceilings
 from clwhy.records.offload import Cost
 from clwhy.runtime.worker import Worker
+from clwhy.trace.ledger import Ledger
 from clwhy.trace.read import read_trace
 from clwhy.trace.recording import Plan, record
 
@@ -40,11 +41,14 @@ def test_offloading_is_judged_by_the_runs_own_transfers(tmp_path, devices, monke
     monkeypatch.setattr(devices, "worker", lambda device: gpu)
     monkeypatch.setattr("clwhy.diagnose.runs.replay._restaged", lambda *given: given[3])
     monkeypatch.setenv(*next(iter(ENVIRONMENT.items())))
-    record([str(compiled("not_worth_offloading")), "fault"], tmp_path / "trace", Plan(10**8))
+    ledger = Ledger(tmp_path)
+    record(
+        [str(compiled("not_worth_offloading")), "fault"], tmp_path / "trace", Plan(10**8), ledger
+    )
     trace = read_trace(tmp_path / "trace")
     report, kernels = diagnose_run(trace)
-    [replay] = make_cases(kernels, trace, tmp_path / "cases")
-    explain_case(replay, devices, 0, on_cpu=True)
+    [replay] = make_cases(kernels, trace, tmp_path / "cases", ledger)
+    explain_case(replay, devices, ledger, 0, on_cpu=True)
     kernel, result = replay.summary, replay.explanation
     launch_s = min(kernel.capture.steady_s, kernel.capture.traced_s)
 

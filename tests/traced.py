@@ -3,6 +3,7 @@
 import atexit
 import functools
 import json
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -13,10 +14,11 @@ from support import ROOT, clwhy
 from clwhy.runtime.device import Device
 from clwhy.runtime.discovery import find_devices
 from clwhy.runtime.worker import Worker
-from clwhy.trace.loaders import loader_of, spare_loader
+from clwhy.trace.loaders import loader_of
 
 PROGRAMS = ROOT / "tests" / "programs"
-LOADER = spare_loader() or loader_of()
+WHEELS_LOADER = next(Path(pyopencl.__file__).parent.glob(".libs/libOpenCL*"), None)
+LOADER = WHEELS_LOADER or loader_of()
 # Tells the wheel's loader where the wheel's PoCL lies, as importing pyopencl does.
 ENVIRONMENT = {"PYOPENCL_HOME": str(Path(pyopencl.__file__).parent)}
 # An old-style run path also serves the loader's own search for that PoCL.
@@ -47,6 +49,10 @@ def run(folder, *command, flags=("--kernels", 0), env=None, **options):
     done = clwhy("run", "-o", folder, *flags, "--", *command, env=environment, **options)
     assert (folder / "report.json").is_file(), done.stderr
     return done, json.loads((folder / "report.json").read_text())
+
+
+def plain(*command):
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | ENVIRONMENT)
 
 
 def found(report, id):

@@ -1,5 +1,6 @@
 """`clwhy run`."""
 
+import math
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,7 @@ import typer
 
 from clwhy.cli.options import HtmlOption, JsonOption, TimeoutOption, check_output
 from clwhy.records.errors import InputError
-from clwhy.records.limits import DEFAULT_TIMEOUT_S
+from clwhy.records.limits import DEFAULT_PATIENCE_S, DEFAULT_TIMEOUT_S
 
 SETTINGS = {"allow_interspersed_args": False}  # the program's flags are its own
 
@@ -39,6 +40,16 @@ def run(
     trace_only: Annotated[
         bool, typer.Option("--trace-only", help="Never pause the program, and explain nothing.")
     ] = False,
+    patience: Annotated[
+        float,
+        typer.Option(
+            "--patience",
+            metavar="SECONDS",
+            min=0,
+            max=1e6,
+            help="Give up a capture after this wait.",
+        ),
+    ] = DEFAULT_PATIENCE_S,
     timeout: TimeoutOption = DEFAULT_TIMEOUT_S,
     as_json: JsonOption = False,
     html: HtmlOption = None,
@@ -59,6 +70,8 @@ def run(
     from clwhy.report.console import console
     from clwhy.report.run import next_command, run_text
 
+    if math.isnan(patience):
+        raise InputError("--patience must be a number of seconds.")
     if rerun and trace_only:
         raise InputError("--rerun is for capturing, and --trace-only captures nothing.")
     is_in_new_folder = html and html.parent.resolve() == output.resolve() and not output.exists()
@@ -66,7 +79,15 @@ def run(
         check_output("--html", html)
     folder = RunFolder(output)
     settings = Settings(
-        capture_limit * 10**6, kernels, budget, timeout, trace_only, rerun, as_json, bool(html)
+        capture_limit * 10**6,
+        kernels,
+        budget,
+        timeout,
+        patience,
+        trace_only,
+        rerun,
+        as_json,
+        bool(html),
     )
     try:
         report = run_program(command or [], folder, settings)
@@ -76,6 +97,8 @@ def run(
         print(to_json(report))
     else:
         console(stderr=True).print("\n", run_text(report), sep="", soft_wrap=True)
+    if folder.unsaved:
+        raise folder.unsaved
     if html:
         save_page(report, html, folder.path)
     if not as_json:

@@ -1,48 +1,70 @@
 """The folder that `clwhy run` writes to."""
 
-import shutil
-from dataclasses import dataclass
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from clwhy.records.errors import InputError
 from clwhy.records.files import write_whole
 from clwhy.records.json import to_json
 from clwhy.records.run import RunReport
-from clwhy.trace.recording import RECORDING
+from clwhy.trace.control import end_run
+from clwhy.trace.ledger import Ledger
+
+_REMEDY = "Move it away, or name another folder with -o."
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    path: Path
+    def __init__(self, path: Path):
+        self.path = path
+        self.trace, self.cases = path / "trace", path / "cases"
+        self.report, self.timeline = path / "report.json", path / "timeline.json"
+        self.ledger = Ledger(path)
+        self.unsaved: InputError | None = None  # why the latest report is not on the disk
 
-    @property
-    def trace(self) -> Path:
-        return self.path / "trace"
-
-    @property
-    def cases(self) -> Path:
-        return self.path / "cases"
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.json"
-
-    @property
-    def timeline(self) -> Path:
-        return self.path / "timeline.json"
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(
+                    f"Another clwhy run is writing to {self.path}. Name another folder with -o."
+                ) from None
+            except OSError:
+                pass  # some cluster file systems have no locks; `record` notices the other run
+            yield
+        finally:
+            os.close(descriptor)
 
     def clear(self) -> None:
-        """An earlier run makes way. Nothing that the user made or changed does."""
-        present = [p for p in (self.trace, self.cases, self.report, self.timeline) if p.exists()]
-        if present and not (self.trace / RECORDING).is_file():
-            raise InputError(f"{present[0]} is not from clwhy run. Name another folder with -o.")
-        reported = self.report.stat().st_mtime if self.report.exists() else float("inf")
-        for file in self.cases.rglob("*"):
-            if file.is_file() and file.stat().st_mtime > reported:
-                raise InputError(f"{file} has changed since its run. Name another folder with -o.")
-        for path in reversed(present):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-        self.path.mkdir(parents=True, exist_ok=True)
+        """An earlier run makes way, unless the user has changed it or added to it."""
+        own = self.report, self.timeline, self.cases, self.trace
+        if self.ledger.file.is_symlink():
+            raise InputError(f"{self.ledger.file} is not from clwhy run. {_REMEDY}")
+        if foreign := self.ledger.foreign(*own):
+            if self.ledger.file.exists():
+                raise InputError(f"{foreign} was changed or added after its run. {_REMEDY}")
+            raise InputError(
+                f"{foreign} is not from clwhy run, or from a release that kept no record of what "
+                f"it wrote. Delete what you no longer need in {self.path}, or name another "
+                "folder with -o."
+            )
+        for trace in (self.trace, self.trace / "again"):
+            end_run(trace)
+        self.ledger.delete(*own)
+        self.ledger.file.unlink(missing_ok=True)
+        self.ledger.file.touch(0o600)
 
     def save(self, report: RunReport) -> None:
-        write_whole(self.report, to_json(report) + "\n", private=True)  # patches quote the source
+        """A failure is kept for later: the report can still be shown."""
+        try:
+            with self.ledger.writing(self.report):
+                write_whole(self.report, to_json(report) + "\n", private=True)  # it quotes source
+            self.unsaved = None
+        except InputError as error:
+            self.unsaved = error

@@ -21,8 +21,9 @@ from clwhy.records.errors import InputError
 from clwhy.records.run import RunReport
 from clwhy.report.timeline import MOST_CALLS, write_timeline
 from clwhy.runtime.worker import Worker
+from clwhy.trace.control import end_run
 from clwhy.trace.read import Trace, read_trace
-from clwhy.trace.recording import Plan, record
+from clwhy.trace.recording import Plan, Recording, record
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Settings:
     kernels: int
     budget_s: float | None
     timeout_s: float
+    patience_s: float
     trace_only: bool
     rerun: bool
     keep_stdout: bool  # for clwhy's own result
@@ -39,29 +41,38 @@ class Settings:
 
 def run_program(command: Sequence[str], folder: RunFolder, settings: Settings) -> RunReport:
     """Without a command, it reads a trace that has no report yet."""
-    if command:
-        _record(command, folder, settings)
-    elif folder.report.exists() or not folder.trace.is_dir():
+    if command and not shutil.which(command[0]):
+        here = Path(command[0]).is_file() and "/" not in command[0]
+        hint = f" Did you mean ./{command[0]}?" if here else ""
+        raise InputError(f"Cannot run {command[0]}: there is no such executable.{hint}")
+    if not command and (folder.report.exists() or not folder.trace.is_dir()):
         raise InputError("Name the program to run: clwhy run -o DIR -- ./program arguments")
+    with folder.locked():
+        recording = _record(command, folder, settings) if command else None
+        end_run(folder.trace)
+        return _diagnose(command, recording, folder, settings)
+
+
+def _diagnose(
+    command: Sequence[str], recording: Recording | None, folder: RunFolder, settings: Settings
+) -> RunReport:
     with (
         progress("reading the trace") as show,
         Devices(lambda wanted: Worker(wanted, settings.timeout_s, show)) as devices,
     ):
-        trace = read_trace(folder.trace)
+        trace = read_trace(folder.trace, recording)
         goes_on = not (settings.trace_only or trace.recording.interrupted)
         show("looking for faults of the host")
-        report, kernels = diagnose_run(trace, devices.pinned_rates if goes_on else lambda _: None)
-        notes = [*unused_gpu_notes(trace, devices), *report.notes]
+        report, kernels = diagnose_run(trace, devices if goes_on else None)
         show("writing the timeline")
-        if not write_timeline(trace, folder.timeline):
-            notes += [f"The timeline holds the first {MOST_CALLS:,} calls; the figures cover all."]
-        report = replace(report, notes=tuple(notes))
+        notes = *unused_gpu_notes(trace, devices), *report.notes, *_write_timeline(trace, folder)
+        report = replace(report, notes=notes)
         folder.save(report)
         captured = trace
         if settings.rerun and goes_on and kernels and command:
             show("running the program again")
             captured = _capture_again(command, folder, kernels, settings)
-        replays = make_cases(kernels, captured, folder.cases)
+        replays = make_cases(kernels, captured, folder.cases, folder.ledger)
         if goes_on:
             _explain_hottest(report, replays, devices, folder, settings)
     explained = [(replay.summary, replay.explanation) for replay in replays if replay.explanation]
@@ -69,15 +80,23 @@ def run_program(command: Sequence[str], folder: RunFolder, settings: Settings) -
     return _saved(report, replays, folder)
 
 
-def _record(command: Sequence[str], folder: RunFolder, settings: Settings) -> None:
-    if not shutil.which(command[0]):
-        here = Path(command[0]).is_file() and "/" not in command[0]
-        hint = f" Did you mean ./{command[0]}?" if here else ""
-        raise InputError(f"Cannot run {command[0]}: there is no such executable.{hint}")
+def _record(command: Sequence[str], folder: RunFolder, settings: Settings) -> Recording:
     folder.clear()
     limit = 0 if settings.trace_only or settings.rerun else settings.capture_limit_bytes
     stdout = sys.stderr.fileno() if settings.keep_stdout else None
-    record(command, folder.trace, Plan(limit, checks=not settings.trace_only, stdout=stdout))
+    plan = Plan(limit, not settings.trace_only, settings.patience_s, stdout=stdout)
+    return record(command, folder.trace, plan, folder.ledger)
+
+
+def _write_timeline(trace: Trace, folder: RunFolder) -> list[str]:
+    """Returns what the report should say of it."""
+    try:
+        with folder.ledger.writing(folder.timeline):
+            is_whole = write_timeline(trace, folder.timeline)
+    except InputError as error:
+        return [f"There is no timeline. {error}"]
+    cut = f"The timeline holds the first {MOST_CALLS:,} calls; the figures cover all."
+    return [] if is_whole else [cut]
 
 
 def _explain_hottest(
@@ -92,7 +111,9 @@ def _explain_hottest(
     with suppress(KeyboardInterrupt):
         for replay in hottest:
             _saved(report, replays, folder)
-            explain_case(replay, devices, settings.budget_s, on_cpu, settings.for_page)
+            explain_case(
+                replay, devices, folder.ledger, settings.budget_s, on_cpu, settings.for_page
+            )
 
 
 def _saved(report: RunReport, replays: list[Replay], folder: RunFolder) -> RunReport:
@@ -106,6 +127,6 @@ def _capture_again(
 ) -> Trace:
     only = [(kernel.digest, kernel.typical_launch()) for kernel in matter(kernels)]
     nowhere = subprocess.DEVNULL
-    plan = Plan(settings.capture_limit_bytes, only=only, stdin=nowhere, stdout=nowhere)
-    record(command, folder.trace / "again", plan)
-    return read_trace(folder.trace / "again")
+    plan = Plan(settings.capture_limit_bytes, False, settings.patience_s, only, nowhere, nowhere)
+    again = folder.trace / "again"
+    return read_trace(again, record(command, again, plan, folder.ledger))

@@ -29,6 +29,7 @@ class RunFinding(Finding, frozen=True, kw_only=True):
     stack: tuple[Frame, ...] = ()  # the calling site, then its callers
     kernel_gain: Gain | None = None  # what `explain` found for the captured launch
     kernel_share: float | None = None
+    build_log: str | None = None  # of a build that failed
 
 
 class HostTime(Record, frozen=True):

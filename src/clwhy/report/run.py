@@ -12,11 +12,9 @@ from clwhy.records.units import plural, seconds
 from clwhy.report import run_tables
 from clwhy.report.console import joined, note_lines, printable, prose
 from clwhy.report.findings import finding_lines
-from clwhy.report.next_step import command_text, next_step
-from clwhy.trace.loaders import spare_loader
-from clwhy.trace.silence import PRELOAD_REMEDY
+from clwhy.report.next_step import next_step
 
-_MOST_KERNELS, _MOST_FINDINGS = 8, 12
+_MOST_KERNELS, _MOST_FINDINGS, _MOST_LOG_LINES = 8, 12, 12
 _INDENT = "   "
 _COSTS = {"measured": "{}, measured", "bound": "at most {}", "estimate": "about {}"}
 
@@ -26,9 +24,6 @@ def run_text(report: RunReport) -> Text:
 
 
 def next_command(report: RunReport, folder: Path) -> str:
-    if any(note.endswith(PRELOAD_REMEDY) for note in report.notes):
-        again = "clwhy", "run", "-o", folder, "--", *report.command
-        return command_text("Next: env", f"LD_PRELOAD={spare_loader()}", *again)
     if not report.calls:
         return next_step("devices")
     why = f"Perfetto opens {folder / 'timeline.json'}."
@@ -55,13 +50,21 @@ def _sections(report: RunReport) -> Iterator[Iterable[Text]]:
         yield _table("Transfers", run_tables.transfers(report), (20, 9, 10, 10, 10))
         yield _kernels(report.kernels)
         yield _table("Replays", run_tables.replays(report), (38, 10, 10, 10, 10))
-        yield [prose("What to change" if report.findings else "No fault was found.", style="bold")]
+        yield [prose(_verdict(report), style="bold")]
     for number, finding in enumerate(report.findings[:_MOST_FINDINGS], 1):
         lines = _host_finding if finding.kernel_share is None else _kernel_finding
         yield lines(number, finding)
     if (more := len(report.findings) - _MOST_FINDINGS) > 0:
         yield [Text(f"... and {more} more in report.json")]
     yield note_lines(notes_of(report))
+
+
+def _verdict(report: RunReport) -> str:
+    if report.findings:
+        return "What to change"
+    return (
+        "The program failed, and no fault was found." if report.exit_code else "No fault was found."
+    )
 
 
 def notes_of(report: RunReport) -> list[str]:
@@ -142,6 +145,10 @@ def _host_finding(number: int, finding: RunFinding) -> Iterator[Text]:
     if callers := [place([frame]) for frame in finding.stack[1:]]:
         yield prose(f"from {', from '.join(callers)}", _INDENT, style="dim")
     yield from (prose(text, _INDENT) for text in (finding.message, finding.advice) if text)
+    log = (finding.build_log or "").splitlines()
+    yield from (Text(printable(f"{_INDENT}> {line}"), "dim") for line in log[:_MOST_LOG_LINES])
+    if len(log) > _MOST_LOG_LINES:
+        yield Text(f"{_INDENT}> ... the rest is in report.json", "dim")
 
 
 def _kernel_finding(number: int, finding: RunFinding) -> Iterator[Text]:

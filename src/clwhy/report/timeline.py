@@ -21,6 +21,7 @@ _HIDDEN = (Call.ClockReads, Call.RetainEvent, Call.ReleaseEvent, Call.GetEventPr
 _OWN = {
     Call.Pause: "clwhy: capture or check",
     Call.Drain: "clwhy: wait for the queue",
+    Call.GiveUp: "clwhy: a wait that was given up",
     Call.Placement: "first upload",
 }
 _COLUMNS = (

@@ -14,15 +14,20 @@ from clwhy.records.units import size
 from clwhy.source.files import as_bytes, read_text
 from clwhy.source.layout import with_readable_lines
 from clwhy.source.options import parse_options
+from clwhy.trace.ledger import Ledger
 from clwhy.trace.notes import CaptureNote, KernelNote, RefusalNote, SavedArgument
 from clwhy.trace.read import Process, Trace
 
 CASE_FILE = "case.toml"
 _REFUSALS = {
     "failed": "its program or memory could not be read or saved.",
-    "arguments": "an argument is shared virtual memory, or was set where the layer cannot see.",
+    "arguments": "an argument is shared virtual memory, or an object that an extension made.",
     "unsafe": "it was launched from a callback or while a user event was open, where a pause "
     "could hang the program.",
+    "waited": "the work before it did not end in time, and may have been waiting for the program. "
+    "If it is only slow, raise --patience.",
+    "torn": "other work could write to its memory while that was read.",
+    "disk": "it would have left too little room on the disk.",
 }
 
 
@@ -44,18 +49,22 @@ class Saved:
     def entries(self) -> list[dict[str, Any]]:
         return [_entry(argument) for argument in self.note.arguments]
 
-    def write(self, folder: Path, args: dict[str, Any] | None = None) -> Path:
+    def write(self, folder: Path, ledger: Ledger, args: dict[str, Any] | None = None) -> Path:
         """Without `args`, they go by position."""
         working = Path(self.note.working_folder)
-        options = parse_options(self.kernel.options, working)
+        given = self.kernel.options if self.note.options is None else self.note.options
+        options = parse_options(given, working)
         program = folder / self.note.program
         if program.suffix == ".cl":
-            _restore_lines(program)
+            with ledger.writing(program):
+                _restore_lines(program)
             if b"include" in program.read_bytes():
                 options += (f"-I{working}",)  # drivers look there
         args = args or {str(at): entry for at, entry in enumerate(self.entries)}
-        write_case(folder / CASE_FILE, program.name, self.kernel.name, options, self.launch, args)
-        return folder / CASE_FILE
+        case = folder / CASE_FILE
+        with ledger.writing(case):
+            write_case(case, program.name, self.kernel.name, options, self.launch, args)
+        return case
 
 
 def saved_launches(trace: Trace) -> dict[int, list[Saved]]:

@@ -6,7 +6,7 @@ made like launches in peace, their time stands in for it.
 
 import numpy as np
 
-from clwhy.trace.format import LAUNCHES, Call, Table, is_call
+from clwhy.trace.format import HOST_DATA, LAUNCHES, Call, Table, has_flag, is_call
 from clwhy.trace.spans import Spans, is_first, positions_by
 
 _NEAREST = 8
@@ -15,6 +15,7 @@ _SEARCHED = 64  # of the kernel's launches, on each side
 # A pause can double a launch's time, or add this to a short one. More has another cause.
 _MOST_ADDED_S = 1e-4
 _LEAST_COMPILE_S = 0.01
+_SOON_S = 0.5
 
 
 def forget_held_up(calls: Table) -> None:
@@ -24,10 +25,25 @@ def forget_held_up(calls: Table) -> None:
     rows = np.flatnonzero(is_call(calls, *LAUNCHES) & calls["timed"])
     took = calls["took"][rows]
     inside = compiling.within(calls["ran_from"][rows], calls["ran_to"][rows])
-    held = rows[(took > _LEAST_COMPILE_S) & (inside > took / 2)]
-    calls["timed"][held] = False
+    _forget(calls, rows[(took > _LEAST_COMPILE_S) & (inside > took / 2)])
+
+
+def forget_deadlocked(calls: Table) -> None:
+    """A command that ends soon after the layer gave up on it was waiting for the program.
+
+    One that shares memory with the host may have been, however late it ends.
+    """
+    for wait in calls.compress(calls["call"] == Call.GiveUp):
+        outlasted = (calls["ran_from"] < wait["end"]) & (calls["ran_to"] > wait["end"])
+        soon = calls["ran_to"] < wait["end"] + _SOON_S
+        calls["held_up"] |= outlasted & (soon | has_flag(calls, HOST_DATA))
+    _forget(calls, np.flatnonzero(calls["held_up"]))
+
+
+def _forget(calls: Table, rows: Table) -> None:
+    calls["timed"][rows] = False
     for name in ("took", "ran_from", "ran_to"):
-        calls[name][held] = np.nan
+        calls[name][rows] = np.nan
 
 
 def mark_disturbed(calls: Table) -> None:

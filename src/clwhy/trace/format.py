@@ -32,6 +32,8 @@ GEOMETRY = np.dtype(
 )
 
 BLOCKING, WAITS, LAST, PINNED, NO_EFFECT, CHECKED, CAPTURED, HOST_DATA = (1 << n for n in range(8))
+EXPOSED, RETRY = 1 << 8, 1 << 9
+OBJECT = 3  # in the `event` of clSetKernelArg: the argument is memory or a sampler
 
 
 class Call(IntEnum):
@@ -116,6 +118,7 @@ class Call(IntEnum):
     Pause = 203
     Drain = 204
     Placement = 205
+    GiveUp = 206
 
 
 def named(*beginnings: str) -> tuple[Call, ...]:

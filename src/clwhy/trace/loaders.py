@@ -1,14 +1,11 @@
-"""Gets the layer into a program: finds the library, and replaces a loader that ignores layers."""
+"""Gets the layer into a program: finds the library, and names it in the environment."""
 
-import importlib.util
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Sequence
 from pathlib import Path
 
-from clwhy.hardware.vendors import vendors_folder
 from clwhy.records.errors import ClwhyError
 from clwhy.runtime.cache import cache_folder
 from clwhy.trace.compiler import SOURCES, compile_layer, library_name
@@ -32,50 +29,20 @@ def layer_library() -> Path:
     return library
 
 
-def layered_environment(command: Sequence[str], links: Path) -> tuple[dict[str, str], str | None]:
-    """What to add to the environment, and the loader that it replaces, if any.
+def layered_environment(links: Path) -> dict[str, str]:
+    """What to add to the environment. None of it bears on which drivers the program finds.
 
-    The libraries go in by links, since these variables cannot hold a path with a space in it.
+    The layer goes in by a link, since these variables cannot hold a path with a space in it.
     """
     layer = links / "libclwhy.so"
     layer.symlink_to(layer_library())
-    added = {
+    return {
         "OPENCL_LAYERS": _before("OPENCL_LAYERS", layer),
-        "LD_PRELOAD": _after("LD_PRELOAD", layer),  # to see the program read its clocks
+        # To see the program read its clocks, and to get in where layers are ignored.
+        "LD_PRELOAD": _after("LD_PRELOAD", layer),
         "ASAN_OPTIONS": _after("ASAN_OPTIONS", "verify_asan_link_order=0"),
         "PYOPENCL_NO_CACHE": "1",  # its cache would hide the source
     }
-    own, spare = loader_of(*command), spare_loader()
-    if own is None or spare is None or b"OPENCL_LAYERS" in own.read_bytes():
-        return added, None
-    for name in (_LOADER, "libOpenCL.so"):
-        (links / name).symlink_to(spare)
-    added["LD_PRELOAD"] += f":{links / _LOADER}"
-    # For programs that use dlopen, and for the drivers that came with pyopencl.
-    added["LD_LIBRARY_PATH"] = _before("LD_LIBRARY_PATH", f"{links}:{spare.parent}")
-    # Platforms keep their order: that of the replaced loader, unless pyopencl brings its own.
-    if not any(re.fullmatch(r"python[\d.]*|.*\.py", Path(word).name) for word in command):
-        added["OCL_ICD_PLATFORM_SORT"] = "none"
-    if named := os.environ.get("OCL_ICD_FILENAMES"):
-        added["OCL_ICD_VENDORS"] = str(other_vendors(named, links / "vendors"))
-    return added, str(own)
-
-
-def other_vendors(named: str, folder: Path) -> Path:
-    """The ICD files of the drivers that are not named already.
-
-    pyopencl's loader lists a driver that is registered both ways twice, and the program would see
-    other platforms than it does untraced.
-    """
-
-    def stem(library: str) -> str:
-        return Path(library.strip()).name.partition(".so")[0]
-
-    folder.mkdir()
-    for file in vendors_folder().glob("*.icd"):
-        if stem(file.read_text(errors="replace")) not in map(stem, named.split(":")):
-            shutil.copyfile(file, folder / file.name)
-    return folder
 
 
 def loader_of(*command: str) -> Path | None:
@@ -91,13 +58,6 @@ def loader_of(*command: str) -> Path | None:
         if found := re.search(rb"libOpenCL\.so\S* => (/.*) \(0x", listed):
             return Path(os.fsdecode(found[1]))
     return None
-
-
-def spare_loader() -> Path | None:
-    """pyopencl's wheel brings one that takes layers."""
-    spec = importlib.util.find_spec("pyopencl")
-    folder = Path(spec.origin).parent if spec and spec.origin else None
-    return next(folder.glob(".libs/libOpenCL*"), None) if folder else None
 
 
 def _before(variable: str, entry: Path | str) -> str:

@@ -19,6 +19,7 @@ class _Note(msgspec.Struct, frozen=True, tag_field="note", tag=lambda name: name
 class ProcessNote(_Note, frozen=True):
     pid: int
     name: str
+    sees_clocks: int = 1
 
 
 class StoppedNote(_Note, frozen=True):
@@ -27,6 +28,29 @@ class StoppedNote(_Note, frozen=True):
 
 class UncheckedNote(_Note, frozen=True):
     """The time for comparing memory ran out."""
+
+
+class LibraryNote(_Note, frozen=True):
+    """An OpenCL library whose calls pass the layer by."""
+
+    path: str
+
+
+class ExtensionNote(_Note, frozen=True):
+    """The program fetched a function that can do work unseen."""
+
+    name: str
+
+
+class SourceNote(_Note, frozen=True):
+    digest: int
+    working_folder: str
+    text: str
+
+
+class BuildLogNote(_Note, frozen=True):
+    call: int  # its record's index
+    text: str
 
 
 class DeviceNote(_Note, frozen=True):
@@ -54,7 +78,9 @@ class KernelNote(_Note, frozen=True):
     id: int
     digest: int  # of its program, options and name: the same in every process
     name: str
-    options: str
+    options: str  # of its last build
+    source: int = 0  # a digest
+    options_vary: int = 0  # from device to device
 
 
 class SiteNote(_Note, frozen=True):
@@ -67,7 +93,7 @@ class SiteNote(_Note, frozen=True):
 
 class RefusalNote(_Note, frozen=True):
     kernel: int
-    reason: Literal["room", "failed", "arguments", "unsafe"]
+    reason: Literal["room", "failed", "arguments", "unsafe", "waited", "torn", "disk"]
     bytes: int
 
 
@@ -93,12 +119,17 @@ class CaptureNote(_Note, frozen=True):
     local_size: tuple[int, ...]
     offset: tuple[int, ...]
     arguments: tuple[SavedArgument, ...]
+    options: str | None = None  # its device's, if the kernel's vary
 
 
 Note = (
     ProcessNote
     | StoppedNote
     | UncheckedNote
+    | LibraryNote
+    | ExtensionNote
+    | SourceNote
+    | BuildLogNote
     | DeviceNote
     | KernelNote
     | SiteNote

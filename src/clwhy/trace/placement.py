@@ -2,7 +2,12 @@
 
 import numpy as np
 
-from clwhy.trace.disturbance import correct_disturbed, forget_held_up, mark_disturbed
+from clwhy.trace.disturbance import (
+    correct_disturbed,
+    forget_deadlocked,
+    forget_held_up,
+    mark_disturbed,
+)
 from clwhy.trace.format import BLOCKING, COMMANDS, Table, has_flag, is_call
 from clwhy.trace.spans import Seconds, positions_by
 
@@ -13,6 +18,7 @@ def place_commands(calls: Table, times: Table) -> None:
     """Fills in `took`, `timed`, `ran_from`, `ran_to` and `ready`."""
     _measured(calls, times)
     forget_held_up(calls)
+    forget_deadlocked(calls)
     mark_disturbed(calls)
     correct_disturbed(calls)
     is_command = is_call(calls, *COMMANDS) & (calls["status"] == 0) & (calls["device"] >= 0)

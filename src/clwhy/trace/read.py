@@ -8,8 +8,18 @@ from typing import TypeVar
 import numpy as np
 
 from clwhy.trace import format as fmt
+from clwhy.trace.control import write_failure
 from clwhy.trace.format import Call, Table, is_call
-from clwhy.trace.notes import DeviceNote, KernelNote, Note, ProcessNote, SiteNote, read_notes
+from clwhy.trace.notes import (
+    DeviceNote,
+    KernelNote,
+    LibraryNote,
+    Note,
+    ProcessNote,
+    SiteNote,
+    SourceNote,
+    read_notes,
+)
 from clwhy.trace.placement import place_commands
 from clwhy.trace.recording import Recording, read_recording
 from clwhy.trace.sites import Site, resolve
@@ -35,6 +45,7 @@ CALL = np.dtype(
         ("timed", "?"),  # False: its device times are estimated
         ("returned", "?"),
         ("disturbed", "?"),  # a launch right after a pause of the layer
+        ("held_up", "?"),  # it was waiting for the program while the layer waited for it
         ("cold", "?"),  # its kernel's first launch on the device
     ],
     align=True,
@@ -61,6 +72,19 @@ class Process:
     @cached_property
     def devices(self) -> dict[int, DeviceNote]:
         return {note.id: note for note in self.noted(DeviceNote)}
+
+    @cached_property
+    def sources(self) -> dict[int, SourceNote]:
+        return {note.digest: note for note in self.noted(SourceNote)}
+
+    @property
+    def sees_clocks(self) -> bool:
+        return all(note.sees_clocks for note in self.noted(ProcessNote))
+
+    def group_sizes(self, rows: Table) -> Table:
+        """One number for each of these rows of `calls`; 0 where there is no group size."""
+        packed = self.geometries["local"].astype(np.int64) @ [1, 1 << 16, 1 << 32]
+        return np.asarray(np.append(packed, 0)[self.geometry_rows[rows]])
 
     def only(self, *calls: Call) -> Table:
         """The calls of these kinds that succeeded."""
@@ -92,10 +116,12 @@ class Trace:
     layer_loaded: bool
     damaged: list[str]  # the files of which a part was left out
     span_s: float  # the run, with the layer's own pauses
+    untraced: list[str]  # the OpenCL libraries that were left alone
+    write_failure: str | None
 
 
-def read_trace(folder: Path) -> Trace:
-    recording = read_recording(folder)
+def read_trace(folder: Path, recording: Recording | None = None) -> Trace:
+    recording = recording or read_recording(folder)
     logs = sorted(path for path in folder.glob("*.calls") if path.is_file())
     check_size(logs, folder)
     noted = {path.stem: read_notes(path) for path in folder.glob("*.notes")}
@@ -108,7 +134,9 @@ def read_trace(folder: Path) -> Trace:
         processes.append(_read_process(records, noted.get(path.stem, []), recording, sites))
     processes = sorted((p for p in processes if len(p.calls)), key=lambda p: p.calls["start"][0])
     span_s = max([recording.span_s or 0, *(float(p.calls["end"].max()) for p in processes)])
-    return Trace(folder, recording, processes, bool(noted), damaged, span_s)
+    untraced = [n.path for notes in noted.values() for n in notes if isinstance(n, LibraryNote)]
+    failure = write_failure(folder)
+    return Trace(folder, recording, processes, bool(noted), damaged, span_s, untraced, failure)
 
 
 def _read_process(

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import signal
-import struct
 import subprocess
 import tempfile
 import time
@@ -18,6 +17,9 @@ from msgspec.structs import replace
 from clwhy.records.base import Record
 from clwhy.records.errors import InputError
 from clwhy.records.files import write_whole
+from clwhy.records.limits import DEFAULT_PATIENCE_S
+from clwhy.trace.control import end_run, open_run
+from clwhy.trace.ledger import Ledger
 from clwhy.trace.loaders import layered_environment
 
 RECORDING = "recording.json"
@@ -29,7 +31,6 @@ class Recording(Record, frozen=True):
     start_ns: _Nanoseconds  # on the monotonic clock, which the layer reads too
     capture_limit_bytes: int
     checked: bool
-    replaced_loader: str | None = None
     span_s: float | None = None  # None: clwhy did not live to see the end
     status: int | None = None  # negative: the signal that ended it
     interrupted: bool = False
@@ -39,32 +40,39 @@ class Recording(Record, frozen=True):
 class Plan:
     capture_limit_bytes: int = 0
     checks: bool = False
+    patience_s: float = DEFAULT_PATIENCE_S
     only: Sequence[tuple[int, int]] = ()  # the launches to capture: a kernel's digest and a number
     stdin: int | None = None
     stdout: int | None = None
 
 
-def record(command: Sequence[str], folder: Path, plan: Plan) -> Recording:
+def record(command: Sequence[str], folder: Path, plan: Plan, ledger: Ledger) -> Recording:
     folder.mkdir(mode=0o700)
-    if plan.capture_limit_bytes:
-        (folder / "room").write_bytes(struct.pack("q", plan.capture_limit_bytes))
+    control = open_run(folder, plan.capture_limit_bytes)
+    own = {
+        "CLWHY_CONTROL": str(control),
+        "CLWHY_CAPTURE_LIMIT": str(plan.capture_limit_bytes),
+        "CLWHY_PATIENCE_MS": str(round(plan.patience_s * 1000)),
+    }
+    if plan.checks:
+        own["CLWHY_CHECKS"] = "1"
+    if plan.only:
+        own["CLWHY_CAPTURE_ONLY"] = "".join(f",{d}:{n}," for d, n in plan.only)
     with tempfile.TemporaryDirectory(prefix="clwhy-", dir="/tmp") as links:
-        added, replaced = layered_environment(command, Path(links))
-        added["CLWHY_TRACE_DIR"] = str(folder.absolute())
-        if plan.checks:
-            added["CLWHY_CHECKS"] = "1"
-        if plan.only:
-            added["CLWHY_CAPTURE_ONLY"] = "".join(f",{d}:{n}," for d, n in plan.only)
+        environment = {**os.environ, **layered_environment(Path(links)), **own}
         words = tuple(os.fsencode(word).decode(errors="replace") for word in command)
-        begun = Recording(
-            words, time.monotonic_ns(), plan.capture_limit_bytes, plan.checks, replaced
-        )
-        _save(folder, begun)
+        begun = Recording(words, time.monotonic_ns(), plan.capture_limit_bytes, plan.checks)
+        _save(folder, begun, ledger)
         start_ns = time.monotonic_ns()
-        status, interrupted = _run(command, {**os.environ, **added}, plan)
+        status, interrupted = _run(command, environment, plan)
         span_s = (time.monotonic_ns() - start_ns) * 1e-9
+    if not control.exists():
+        raise InputError(f"{folder} was removed, or taken by another run, while the program ran.")
+    end_run(folder)
     ended = replace(begun, start_ns=start_ns, span_s=span_s, status=status, interrupted=interrupted)
-    _save(folder, ended)
+    with contextlib.suppress(InputError):  # on a full disk, there can still be a report
+        _save(folder, ended, ledger)
+        ledger.seal(folder)
     return ended
 
 
@@ -75,8 +83,9 @@ def read_recording(folder: Path) -> Recording:
         raise InputError(f"{folder} holds no trace that can be read: {error}") from None
 
 
-def _save(folder: Path, recording: Recording) -> None:
-    write_whole(folder / RECORDING, msgspec.json.encode(recording), private=True)
+def _save(folder: Path, recording: Recording, ledger: Ledger) -> None:
+    with ledger.writing(folder / RECORDING):
+        write_whole(folder / RECORDING, msgspec.json.encode(recording), private=True)
 
 
 def _run(command: Sequence[str], environment: dict[str, str], plan: Plan) -> tuple[int, bool]:

@@ -4,15 +4,16 @@ import shutil
 import stat
 from pathlib import Path
 
-from clwhy.trace.loaders import loader_of, spare_loader
+from clwhy.trace.loaders import loader_of
 from clwhy.trace.read import Trace
 
-PRELOAD_REMEDY = " For the last, name pyopencl's loader in LD_PRELOAD."
 _HEAD_BYTES = 4096
 
 
 def why_silent(trace: Trace) -> str:
     program, status = trace.recording.command[0], trace.recording.status
+    if trace.untraced:
+        return f"{trace.untraced[0]} lacks functions that the layer needs, so it was left alone."
     if trace.layer_loaded:
         return (
             "The program loaded OpenCL but created no context. It may have found no device that "
@@ -27,11 +28,9 @@ def why_silent(trace: Trace) -> str:
         return "The program failed before its first OpenCL call, or found no OpenCL driver."
     if loader_of(program) is None:
         return f"{program} is not linked to an OpenCL loader, and the system has none."
-    remedy = PRELOAD_REMEDY if spare_loader() else ""
     return (
-        "No OpenCL loader took the layer. The program never called OpenCL, found no driver, "
-        "clears its environment, calls a driver directly, or starts another program whose "
-        f"loader ignores layers.{remedy}"
+        "The layer met no OpenCL library. The program never called OpenCL, found no driver, "
+        "clears its environment, or has its loader linked in statically."
     )
 
 

@@ -35,12 +35,20 @@ def allocation_churn(scene: Scene) -> Iterator[RunFinding]:
             memory = f", {size(int(rows['amount'].sum()))} in all" if noun == "buffer" else ""
             # Data that comes with a new buffer would have to be written to a kept one too.
             basis: CostBasis = "bound" if has_flag(rows, fmt.HOST_DATA).any() else "measured"
+            kept = f"the {noun}" if most_alive == 1 else f"a pool of {most_alive:,}"
+            advice = f"Create {kept} once, outside the loop, and use it again."
+            if noun == "buffer":
+                advice += (
+                    " Make it as large as the largest, and reuse it only when its work is done."
+                )
+            if basis == "bound":
+                advice += " Write into it the data that each new one was created with."
             yield scene.finding(
                 "allocation-churn",
                 rows,
                 f"{plural(len(rows), noun)} were created here{memory}, and at most "
                 f"{most_alive:,} lived at once. The cost is that of creating and releasing them; "
                 "each one's first use comes on top.",
-                f"Create the {noun} once, outside the loop, and use it again.",
+                advice,
                 (cost_s, basis),
             )

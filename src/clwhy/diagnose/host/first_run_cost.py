@@ -17,16 +17,17 @@ _ALLOCATION_S, _ALLOCATION_S_PER_BYTE = 0.005, 3e-9
 
 _COMPILATION = (
     "Too little memory was new to explain that, so the driver compiled or loaded the kernel then.",
-    "Launch each kernel once before timing it, keep to few group sizes, and leave the driver's "
-    "kernel cache on.",
+    "Keep to few group sizes, and leave the driver's kernel cache on. To time the steady state, "
+    "launch each kernel once beforehand, on scratch data.",
 )
 _ALLOCATION = (
     "The driver put off the allocation of {} until its first use.",
-    "Create buffers once and keep them. To time the steady state, use each once beforehand.",
+    "Create buffers once and keep them. To time the steady state, write each one's data first.",
 )
 _EITHER = (
     "Both the kernel and {} of memory were new, so it is deferred allocation, compilation or both.",
-    "Run it once before timing it. To tell the two apart, fill the buffers before the launch.",
+    "To time the steady state, run it once beforehand, and then restore its data. To tell the two "
+    "apart, write the buffers' data before the launch.",
 )
 
 

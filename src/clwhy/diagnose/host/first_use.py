@@ -60,9 +60,8 @@ def _drop_chance_delays(commands: Table, delay: Seconds, fresh: Table) -> None:
 
 def _new_kernels(process: Process) -> Table:
     commands = process.commands
-    groups = np.append(process.geometries["local"].astype(np.int64) @ [1, 1 << 16, 1 << 32], 0)
-    rows = process.geometry_rows[np.searchsorted(process.calls["index"], commands["index"])]
-    first = is_first(commands["code"], commands["device"], groups[rows])
+    groups = process.group_sizes(np.searchsorted(process.calls["index"], commands["index"]))
+    first = is_first(commands["code"], commands["device"], groups)
     return first & is_call(commands, *fmt.LAUNCHES)
 
 

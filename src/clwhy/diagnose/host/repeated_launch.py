@@ -1,4 +1,4 @@
-"""repeated-launch: launches that leave every byte as it was."""
+"""repeated-launch: launches that can change nothing, since nothing has changed since the last."""
 
 from collections.abc import Iterator
 
@@ -6,28 +6,40 @@ import numpy as np
 
 from clwhy.diagnose.host.scene import Scene, device_cost
 from clwhy.records.run import RunFinding
-from clwhy.trace.format import CHECKED, NO_EFFECT, has_flag
-from clwhy.trace.spans import grouped
+from clwhy.trace.format import NO_EFFECT, Table, has_flag
+from clwhy.trace.spans import grouped, positions_by
 
-# An iteration ends with a launch that changes nothing, and needs it to know that it is done.
+_FEWEST = 3  # the first repeat shows that it is idle, the second that its data stays put
 _LEAST_SHARE = 1 / 3
 
 
 def repeated_launch(scene: Scene) -> Iterator[RunFinding]:
-    for launches in grouped(scene.process.launches, "code", fewest=2):
-        idle = launches.compress(has_flag(launches, NO_EFFECT) & (launches["outcome"] == 0))
-        is_convergence = len(idle) == 1 and len(launches) > 2
-        if is_convergence or len(idle) < _LEAST_SHARE * len(launches):
+    for launches in grouped(scene.process.launches, "code", fewest=_FEWEST):
+        idle = _idle(launches)
+        if len(idle) < _LEAST_SHARE * len(launches):
+            continue
+        footprint = scene.sources.footprint(launches["code"][0])
+        if not footprint or footprint.reaches_out or footprint.keeps_state:
             continue
         name = scene.process.kernel_name(launches["code"][0])
-        compared = int(np.count_nonzero(has_flag(idle, CHECKED)))
+        each = " for each set of arguments" if len(launches) - len(idle) > 1 else ""
         yield scene.finding(
             "repeated-launch",
             idle,
-            f"{len(idle):,} of {len(launches):,} launches of {name} had no effect: they repeat an "
-            "earlier one with the same arguments, on the same data. The kernel's memory was "
-            f"compared before and after {compared:,} of them, and no byte had changed.",
-            "Launch it once, unless the loop is there to time it.",
+            f"{len(idle):,} of {len(launches):,} launches of {name} had no effect. They repeat an "
+            "earlier one's arguments, the first repeat changed no byte, and nothing else wrote to "
+            "that memory in between. The source shows no other effect.",
+            f"Unless the loop is there to time it, launch it once{each}.",
             device_cost(idle),
             kernel=name,
         )
+
+
+def _idle(launches: Table) -> Table:
+    """The repeats of those sets of arguments with which every repeat was idle."""
+    no_effect = has_flag(launches, NO_EFFECT) & (launches["outcome"] == 0)
+    idle = np.zeros(len(launches), bool)
+    if no_effect.any():
+        for at in positions_by(launches["detail"], fewest=_FEWEST):
+            idle[at[1:]] = no_effect[at[1:]].all()
+    return launches.compress(idle)

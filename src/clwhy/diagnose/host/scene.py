@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from clwhy.diagnose.host.first_use import FirstUses, first_uses
+from clwhy.diagnose.host.sources import AskMacros, Sources
 from clwhy.records.run import CostBasis, RunFinding
 from clwhy.trace import format as fmt
 from clwhy.trace.format import Call, Table, has_flag, is_call
@@ -23,6 +24,12 @@ PinnedRates = dict[str, tuple[list[float], list[float]]]
 class Scene:
     process: Process
     pinned_rates: Callable[[DeviceNote], PinnedRates | None] = lambda device: None
+    ask_macros: AskMacros = lambda device, names, options: None
+    ended_well: bool = False  # with exit code 0
+
+    @cached_property
+    def sources(self) -> Sources:
+        return Sources(self.process, self.ask_macros)
 
     @cached_property
     def busy(self) -> Spans:
@@ -33,7 +40,7 @@ class Scene:
         """The layer's own work, and what that added to the launches after it."""
         slowed = self.process.calls.compress(self.process.calls["excess"] > 0)
         added = Spans.of(slowed["ran_to"], slowed["ran_to"] + slowed["excess"])
-        return Spans.union(Spans.in_calls(self.process.only(Call.Pause)), added)
+        return Spans.union(Spans.in_calls(self.process.only(Call.Pause, Call.GiveUp)), added)
 
     @cached_property
     def in_calls(self) -> Spans:

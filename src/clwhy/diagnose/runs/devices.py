@@ -1,13 +1,14 @@
 """The devices of a run, as clwhy itself opens them afterwards."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
 from clwhy.diagnose.host.scene import PinnedRates
 from clwhy.probes.runner import run_probes
-from clwhy.records.errors import DeviceError
+from clwhy.records.errors import ClwhyError, DeviceError
 from clwhy.records.peak import Curve
+from clwhy.runtime.macros import predefined_macros
 from clwhy.runtime.worker import Worker
 from clwhy.trace.notes import DeviceNote
 from clwhy.trace.read import Trace
@@ -38,6 +39,14 @@ class Devices(ExitStack):
             self.close()
             worker = self._worker = self.enter_context(self._open_worker(str(same[0].index)))
         return worker
+
+    def macros(
+        self, device: DeviceNote, names: Sequence[str], options: str
+    ) -> dict[str, str] | None:
+        try:
+            return self.worker(device).call(predefined_macros, names, options)
+        except ClwhyError:
+            return None
 
     def pinned_rates(self, device: DeviceNote) -> PinnedRates | None:
         if device.name not in self._rates:

@@ -1,7 +1,6 @@
 """Makes cases of a run's captured launches, and explains the hottest."""
 
 import re
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from clwhy.cases.load import Flags, load_case
 from clwhy.cases.write import plain_args
 from clwhy.diagnose.cache_levels import with_cache_levels
 from clwhy.diagnose.explain import explain
+from clwhy.diagnose.host.sources import Sources
 from clwhy.diagnose.offloading.choice import NO_CPU
 from clwhy.diagnose.runs.conditions import Restaging, doubt, only_the_replay_matches
 from clwhy.diagnose.runs.devices import Devices
@@ -21,7 +21,7 @@ from clwhy.diagnose.runs.kernels import Likeness, TracedKernel
 from clwhy.diagnose.runs.offload import ID as OFFLOAD_ID
 from clwhy.diagnose.subject import prepare
 from clwhy.records.case import Case
-from clwhy.records.errors import ClwhyError, DeviceError
+from clwhy.records.errors import ClwhyError, DeviceError, InputError
 from clwhy.records.explanation import Explanation
 from clwhy.records.files import write_whole
 from clwhy.records.finding import Finding
@@ -29,10 +29,13 @@ from clwhy.records.json import to_json
 from clwhy.records.run import Capture, KernelSummary
 from clwhy.runtime.worker import Worker
 from clwhy.trace.captures import Saved, saved_launches, why_not_saved
+from clwhy.trace.format import HOST_DATA, has_flag
+from clwhy.trace.ledger import Ledger
 from clwhy.trace.read import Trace
 
 _MOST_CASES = 16
 _LEAST_SHARE = 0.02  # of all the kernels' time
+_WAITING = "No case was made: it polls memory that others write, so alone it may never end."
 _INEXACT = "but gave another output, which may do if the kernel is random anyway."
 
 
@@ -50,30 +53,46 @@ def matter(kernels: Sequence[TracedKernel]) -> list[TracedKernel]:
     return [k for k in kernels[:_MOST_CASES] if k.summary.total_s >= _LEAST_SHARE * total_s]
 
 
-def make_cases(kernels: Sequence[TracedKernel], trace: Trace, cases: Path) -> list[Replay]:
+def make_cases(
+    kernels: Sequence[TracedKernel], trace: Trace, cases: Path, ledger: Ledger
+) -> list[Replay]:
     """One for each kernel. The captures of those that do not matter are deleted."""
     saved, limit = saved_launches(trace), trace.recording.capture_limit_bytes
     replays = [Replay(kernel, kernel.summary) for kernel in kernels]
     for replay in replays[: len(matter(kernels) or kernels[:1])] if limit else ():
         kernel = replay.kernel
-        if found := saved.get(kernel.digest):
-            _make_case(replay, max(found, key=lambda s: s.process is kernel.process), cases)
+        if _waits_for_others(kernel):
+            replay.summary = replace(replay.summary, note=_WAITING)
+        elif found := saved.get(kernel.digest):
+            _make_case(replay, max(found, key=lambda s: s.process is kernel.process), cases, ledger)
         else:
             note = why_not_saved(kernel.process, kernel.code, limit)
             replay.summary = replace(replay.summary, note=note)
-    for unused in trace.folder.glob("*.capture-*"):
-        shutil.rmtree(unused)
+    ledger.delete(*trace.folder.glob("*.capture-*"))
     return replays
 
 
-def _make_case(replay: Replay, saved: Saved, cases: Path) -> None:
-    cases.mkdir(mode=0o700, exist_ok=True)
+def _waits_for_others(kernel: TracedKernel) -> bool:
+    """Alone, it might never end."""
+    launches = kernel.process.launches
+    launches = launches.compress(launches["code"] == kernel.code)
+    sources = Sources(kernel.process, lambda device, names, options: {})
+    may_be_told = has_flag(launches, HOST_DATA) | launches["held_up"]
+    if not may_be_told.any() or sources.mentions(kernel.code, "volatile", "atom") is False:
+        return False
+    footprint = sources.footprint(kernel.code)
+    return footprint.polls if footprint else bool(launches["held_up"].any())
+
+
+def _make_case(replay: Replay, saved: Saved, cases: Path, ledger: Ledger) -> None:
     name = re.sub(r"[^\w-]", "_", saved.kernel.name)[:100]
     names = (cases / (f"{name}-{n}" if n > 1 else name) for n in range(1, _MOST_CASES + 2))
-    folder = saved.folder.rename(next(path for path in names if not path.exists()))
     try:
-        case = saved.write(folder)
-    except ClwhyError as error:
+        cases.mkdir(mode=0o700, exist_ok=True)
+        folder = saved.folder.rename(next(path for path in names if not path.exists()))
+        ledger.enter(*folder.iterdir())
+        case = saved.write(folder, ledger)
+    except (ClwhyError, OSError) as error:
         replay.summary = replace(replay.summary, note=f"No case could be made: {error}")
         return
     capture = Capture(str(case), saved.note.launch, saved.launch, None)
@@ -90,7 +109,12 @@ def _make_case(replay: Replay, saved: Saved, cases: Path) -> None:
 
 
 def explain_case(
-    replay: Replay, devices: Devices, budget_s: float | None, on_cpu: bool, for_page: bool = False
+    replay: Replay,
+    devices: Devices,
+    ledger: Ledger,
+    budget_s: float | None,
+    on_cpu: bool,
+    for_page: bool = False,
 ) -> None:
     capture, saved = replay.summary.capture, replay.saved
     assert capture
@@ -98,7 +122,7 @@ def explain_case(
     path = Path(capture.case)
     try:
         worker = devices.worker(replay.kernel.device)
-        runnable = _name_arguments(worker, saved, path)
+        runnable = _name_arguments(worker, saved, path, ledger)
         result, fixed = explain(
             worker, load_case(path, Flags()), budget_s=budget_s, cpu=None if on_cpu else NO_CPU
         )
@@ -109,8 +133,10 @@ def explain_case(
         replay.summary = replace(replay.summary, note=f"Not explained: {cause}")
         return
     file = path.with_name("explanation.json")
-    write_whole(file, to_json(result) + "\n", private=True)
-    capture = replace(capture, explanation=str(file))
+    with suppress(InputError):  # the report holds its findings all the same
+        with ledger.writing(file):
+            write_whole(file, to_json(result) + "\n", private=True)
+        capture = replace(capture, explanation=str(file))
     if result.time:
         capture = replace(capture, steady_s=result.time.median_s)
         with suppress(DeviceError):  # the explanation stands without it
@@ -119,11 +145,11 @@ def explain_case(
     _summarize(replay, capture, result, budget_s)
 
 
-def _name_arguments(worker: Worker, saved: Saved, path: Path) -> Runnable:
+def _name_arguments(worker: Worker, saved: Saved, path: Path, ledger: Ledger) -> Runnable:
     """Writes the case again, now that a build has given the parameters' names and types."""
     subject = prepare(worker, load_case(path, Flags()))
     arguments = subject.runnable.arguments
-    saved.write(path.parent, plain_args(saved.entries, subject.parameters, arguments))
+    saved.write(path.parent, ledger, plain_args(saved.entries, subject.parameters, arguments))
     return subject.runnable
 
 

@@ -1,31 +1,41 @@
 """Diagnoses a whole program from its trace."""
 
 import signal
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
-from clwhy.diagnose.host.scene import PinnedRates, Scene
+from clwhy.diagnose.host.ignored_error import build_log, log_summary, lost_builds
+from clwhy.diagnose.host.scene import Scene
 from clwhy.diagnose.runs import time_spent
+from clwhy.diagnose.runs.devices import Devices
 from clwhy.diagnose.runs.findings import completed, host_findings, kernel_findings, ranked
 from clwhy.diagnose.runs.kernels import TracedKernel, traced_kernels
 from clwhy.diagnose.runs.timeline import tracks
 from clwhy.records.run import KernelSummary, RunFinding, RunReport
-from clwhy.records.units import plural
+from clwhy.records.units import plural, seconds
 from clwhy.trace.format import Call, call_name
-from clwhy.trace.notes import DeviceNote, StoppedNote, UncheckedNote
+from clwhy.trace.notes import ExtensionNote, StoppedNote, UncheckedNote
 from clwhy.trace.read import Process, Trace
 from clwhy.trace.silence import why_silent
 
 _SIGNALLED = 128
 _LONG_BUILDING_S = 2
+_NOTICEABLE_S = 1e-3
 
 
 def diagnose_run(
-    trace: Trace, pinned_rates: Callable[[DeviceNote], PinnedRates | None] = lambda device: None
+    trace: Trace, devices: Devices | None = None
 ) -> tuple[RunReport, list[TracedKernel]]:
-    scenes = [Scene(process, pinned_rates) for process in trace.processes]
+    """Without `devices`, nothing is measured or asked of a driver."""
+    ended_well = trace.recording.status == 0
+    scenes = [
+        Scene(process, devices.pinned_rates, devices.macros, ended_well)
+        if devices
+        else Scene(process, ended_well=ended_well)
+        for process in trace.processes
+    ]
     on_host = time_spent.host_activities(scenes)
     paused_s = on_host["paused"].total
     wall_s, status = trace.span_s - paused_s, trace.recording.status
@@ -49,7 +59,8 @@ def diagnose_run(
         timeline=tuple(tracks(scenes, on_host, trace.span_s)),
         notes=tuple(dict.fromkeys(_notes(trace))),
     )
-    return replace(report, notes=(*report.notes, *_building_note(report))), kernels
+    more = *_building_note(report), *_failed_build_note(trace, report), *_stopwatch_note(scenes)
+    return replace(report, notes=(*report.notes, *more)), kernels
 
 
 def with_kernels(report: RunReport, kernels: Sequence[KernelSummary]) -> RunReport:
@@ -66,15 +77,21 @@ def with_findings(report: RunReport, more: Iterable[RunFinding]) -> RunReport:
 
 def _notes(trace: Trace) -> Iterator[str]:
     recording = trace.recording
+    if trace.write_failure:
+        yield (
+            f"The trace could not be written in full to {trace.folder}: {trace.write_failure}. "
+            "Calls are missing from this report."
+        )
     for name in trace.damaged:
         yield f"The trace file {name} is damaged or cut short, so figures may be wrong or missing."
     if not trace.processes:
-        yield f"No OpenCL call was seen. {'' if trace.damaged else why_silent(trace)}".strip()
+        if not trace.write_failure:
+            yield f"No OpenCL call was seen. {'' if trace.damaged else why_silent(trace)}".strip()
         return
     if recording.span_s is None:
         yield "The program's end was not seen, so the run is taken to end with its last call."
-    if recording.replaced_loader:
-        yield f"{recording.replaced_loader} ignores layers, so pyopencl's loader took its place."
+    for library in trace.untraced:
+        yield f"Calls straight into a second OpenCL library, {library}, are not seen."
     if not recording.checked:
         yield "No memory was compared, so repeated-launch and redundant-transfer cannot be found."
     commands = np.concatenate([process.commands[["timed", "took"]] for process in trace.processes])
@@ -102,7 +119,43 @@ def _building_note(report: RunReport) -> Iterator[str]:
         )
 
 
+def _failed_build_note(trace: Trace, report: RunReport) -> Iterator[str]:
+    """A program that stops at a failed build has not ignored it, but may not show the log."""
+    if report.exit_code == 0 or any(finding.build_log for finding in report.findings):
+        return
+    for process in trace.processes:
+        if len(lost := lost_builds(process)):
+            yield f"A build failed. {log_summary(build_log(process, lost))}"
+            return
+
+
+def _stopwatch_note(scenes: Sequence[Scene]) -> Iterator[str]:
+    timed_s = 0.0
+    for scene in scenes:
+        reads = scene.process.only(Call.ClockReads)["start"]
+        if len(reads):
+            timed_s += scene.paused.within(reads.min(keepdims=True), reads.max(keepdims=True))[0]
+    if timed_s >= _NOTICEABLE_S:
+        yield (
+            f"Times that the program prints itself can include up to {seconds(timed_s)} of "
+            "clwhy's pauses. With --trace-only there are none."
+        )
+
+
 def _process_notes(process: Process) -> Iterator[str]:
+    if len(waits := process.only(Call.GiveUp)):
+        waited = seconds(float((waits["end"] - waits["start"]).sum()))
+        held = process.calls["held_up"].any()
+        effect = "is left out of the figures" if held else "counts as that work's own time"
+        yield (
+            f"clwhy gave up {plural(len(waits), 'pause')} for a capture or a check after {waited}: "
+            f"the work before it may have been waiting for the program. The wait {effect}."
+        )
+    for extension in process.noted(ExtensionNote):
+        yield (
+            f"The program fetched {extension.name}. Calls through extensions are not seen, so "
+            "after that no launch, transfer or wait is called needless."
+        )
     if process.noted(UncheckedNote):
         yield "The time for comparing memory ran out, so repeats later in the run may be missing."
     for stopped in process.noted(StoppedNote):

@@ -17,7 +17,7 @@ const struct recipe *recipe_of(const void *binary, size_t size) {
     return recipe;
 }
 
-static void remember(handle program, const char *options, const void *binary, size_t size) {
+static void remember(handle program, const struct program *built, const void *binary, size_t size) {
     size_t length = 0;
     if (recipe_of(binary, size) ||
         driver.clGetProgramInfo(program, CL_PROGRAM_SOURCE, 0, NULL, &length) || length < 2 ||
@@ -30,7 +30,8 @@ static void remember(handle program, const char *options, const void *binary, si
         return;
     }
     recipe->binary = digest_of(0, binary, size);
-    recipe->options = strdup(options);
+    recipe->text = built->source;
+    recipe->options = strdup(built->options);
     struct recipe **bucket = &recipes[recipe->binary % COUNT(recipes)];
     LOCK();
     recipe->next = *bucket;
@@ -40,13 +41,14 @@ static void remember(handle program, const char *options, const void *binary, si
 
 static void remember_all(handle program, char *const *binaries, size_t count) {
     const struct object *object = object_get(program, PROGRAM);
-    if (!object || object->program.origin != FROM_SOURCE || !object->program.options)
+    if (!object || object->program.origin != FROM_SOURCE || !object->program.options ||
+        object->program.options_vary)
         return;
     size_t lengths[MOST_DEVICES] = {0};
     ASK(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, lengths);
     for (size_t at = 0; at < count && at < MOST_DEVICES; at++)
         if (lengths[at] && binaries[at])
-            remember(program, object->program.options, binaries[at], lengths[at]);
+            remember(program, &object->program, binaries[at], lengths[at]);
 }
 
 /* Only the questions about binaries are logged: a driver may compile to answer them. */

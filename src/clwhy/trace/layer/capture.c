@@ -65,6 +65,13 @@ uint64_t capture_bytes(const struct launch *launch) {
     return bytes;
 }
 
+/* The signal for a file past that limit would kill the program. */
+static bool is_within_limit(uint64_t bytes) {
+    struct rlimit largest;
+    getrlimit(RLIMIT_FSIZE, &largest);
+    return bytes <= largest.rlim_cur;
+}
+
 static int create(int folder, const char *name) {
     return openat(folder, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 }
@@ -78,7 +85,7 @@ static bool write_piece(void *file, const void *data, size_t offset, size_t size
     return true;
 }
 
-static bool save_memory(int folder, struct launch *launch, unsigned index) {
+static bool save_memory(int folder, struct launch *launch, struct pause *pause, unsigned index) {
     struct extent extent = extent_of(launch, index);
     if (extent.owner != index)
         return true;
@@ -89,7 +96,7 @@ static bool save_memory(int folder, struct launch *launch, unsigned index) {
     snprintf(name, sizeof name, "memory%u.bin", index);
     int file = create(folder, name);
     bool saved = has_contents(object)
-                     ? read_back(launch->call.queue, whole, extent.start, size, write_piece, &file)
+                     ? read_back(pause, whole, extent.start, size, write_piece, &file)
                      : ftruncate(file, size) == 0;
     return close(file) == 0 && saved;
 }
@@ -139,7 +146,7 @@ static const char *save_program(int folder, const struct launch *launch) {
         data = binary_of(program, launch->call.queue->device, &size);
     }
     int file = create(folder, name);
-    bool saved = data && size && write_piece(&file, data, 0, size);
+    bool saved = data && size && is_within_limit(size) && write_piece(&file, data, 0, size);
     free(data);
     return close(file) == 0 && saved ? name : NULL;
 }
@@ -151,7 +158,8 @@ static void note_sizes(struct note *note, const char *key, sizes values, cl_uint
     fputs("]", note->text);
 }
 
-static void note_memory(struct note *note, const struct launch *launch, unsigned index) {
+static void note_memory(struct note *note, const struct launch *launch, struct pause *pause,
+                        unsigned index) {
     const struct object *object = launch->memories[index];
     struct extent extent = extent_of(launch, index);
     fprintf(note->text, "{\"kind\":\"%s\"", object->memory.pixel_bytes ? "image" : "buffer");
@@ -170,7 +178,7 @@ static void note_memory(struct note *note, const struct launch *launch, unsigned
         note_number(note, "size", object->memory.size);
         handle root = object->memory.root->handle;
         if (has_contents(object))
-            note_number(note, "address", address_on_cpu(launch->call.queue, root, extent.start));
+            note_number(note, "address", address_on_cpu(pause, root, extent.start));
     }
 }
 
@@ -183,7 +191,7 @@ static void note_sampler(struct note *note, handle sampler) {
     note_sizes(note, "numbers", (size_t[]){normalized, addressing, filter}, 3);
 }
 
-static void note_arguments(struct note *note, const struct launch *launch) {
+static void note_arguments(struct note *note, const struct launch *launch, struct pause *pause) {
     fputs(",\"arguments\":[", note->text);
     for (cl_uint position = 0, memories = 0; position < launch->kernel->count; position++) {
         const struct argument *argument = &launch->kernel->arguments[position];
@@ -198,41 +206,56 @@ static void note_arguments(struct note *note, const struct launch *launch) {
         } else if (object_get(argument->object, SAMPLER)) {
             note_sampler(note, argument->object);
         } else {
-            note_memory(note, launch, memories++);
+            note_memory(note, launch, pause, memories++);
         }
         fputs("}", note->text);
     }
     fputs("]", note->text);
 }
 
+static void note_options(struct note *note, const struct launch *launch) {
+    handle program = NULL;
+    ASK(clGetKernelInfo, launch->kernel_handle, CL_KERNEL_PROGRAM, program);
+    char *options = build_text(program, launch->call.queue->device, CL_PROGRAM_BUILD_OPTIONS);
+    note_string(note, "options", options);
+    free(options);
+}
+
+static bool save_files(struct launch *launch, struct pause *pause, const char *path,
+                       const char **program) {
+    if (!is_within_limit(capture_bytes(launch)) || mkdir(path, 0700) != 0)
+        return false;
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool saved = (*program = save_program(folder, launch)) != NULL;
+    for (unsigned at = 0; saved && at < launch->count; at++)
+        saved = save_memory(folder, launch, pause, at);
+    close(folder);
+    return saved;
+}
+
 /* The note goes last: a folder without one is unfinished. */
-bool capture_write(struct launch *launch) {
+bool capture_write(struct launch *launch, struct pause *pause) {
     const struct code *code = launch->kernel->code;
     char path[PATH_MAX], working[PATH_MAX];
-    struct rlimit largest;
-    getrlimit(RLIMIT_FSIZE, &largest);
-    if (capture_bytes(launch) > largest.rlim_cur)
-        return false; /* the signal for a file past that limit would kill the program */
-    folder_of(code, launch->number, path);
-    mkdir(path, 0700);
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    const char *program = save_program(folder, launch);
-    bool saved = program != NULL;
-    for (unsigned at = 0; saved && at < launch->count; at++)
-        saved = save_memory(folder, launch, at);
-    close(folder);
+    const char *program;
     struct note note;
-    if (!saved || !note_begin(&note, "capture"))
+    folder_of(code, launch->number, path);
+    if (!save_files(launch, pause, path, &program) || !note_begin(&note, "capture")) {
+        pause_end(pause);
         return false;
+    }
     note_number(&note, "kernel", code->id);
     note_number(&note, "launch", launch->number);
     note_string(&note, "folder", strrchr(path, '/') + 1);
     note_string(&note, "program", program);
     note_string(&note, "working_folder", getcwd(working, sizeof working));
+    if (code->options_vary)
+        note_options(&note, launch);
     note_sizes(&note, "global_size", launch->global, launch->dimensions);
     note_sizes(&note, "local_size", launch->local, launch->dimensions);
     note_sizes(&note, "offset", launch->offset, launch->dimensions);
-    note_arguments(&note, launch);
-    note_end(&note);
-    return true;
+    note_arguments(&note, launch, pause);
+    bool is_sound = pause_end(pause);
+    (is_sound ? note_end : note_drop)(&note);
+    return is_sound;
 }

@@ -18,10 +18,12 @@ static _Atomic unsigned driver_count;
 
 static int (*real_clock_gettime)(clockid_t, struct timespec *);
 static int (*real_gettimeofday)(void *, void *);
+static clock_t (*real_times)(void *);
 
 __attribute__((constructor)) static void find_clocks(void) {
     real_clock_gettime = dlsym(RTLD_NEXT, "clock_gettime");
     real_gettimeofday = dlsym(RTLD_NEXT, "gettimeofday");
+    real_times = dlsym(RTLD_NEXT, "times");
 }
 
 static int read_clock(clockid_t clock, struct timespec *time) {
@@ -56,9 +58,9 @@ static bool is_driver(const void *code) {
 }
 
 /* Drivers read the clock too, in functions that have no hook. Every object begins with its
- * driver's dispatch table, which leads to that driver's code. */
+ * driver's dispatch table, which leads to that driver's code, if it is made for a loader. */
 void ignore_clock_reads_by_driver_of(handle object) {
-    void *function = (*(void ***)object)[CALL_clFinish];
+    void *function = has_loader ? (*(void ***)object)[CALL_clFinish] : (void *)driver.clFinish;
     if (!is_driver(function))
         dl_iterate_phdr(add_driver, function);
 }
@@ -88,6 +90,9 @@ void log_clock_reads(void) {
 EXPORTED int seen_clock_gettime(clockid_t, struct timespec *) __asm__("clock_gettime");
 EXPORTED int seen_gettimeofday(void *, void *) __asm__("gettimeofday");
 EXPORTED clock_t seen_clock(void) __asm__("clock");
+EXPORTED int seen_timespec_get(struct timespec *, int) __asm__("timespec_get");
+EXPORTED int seen_getrusage(int, void *) __asm__("getrusage");
+EXPORTED clock_t seen_times(void *) __asm__("times");
 
 int seen_clock_gettime(clockid_t clock, struct timespec *time) {
     count_read(__builtin_return_address(0));
@@ -106,4 +111,19 @@ clock_t seen_clock(void) {
     if (read_clock(CLOCK_PROCESS_CPUTIME_ID, &time))
         return -1;
     return time.tv_sec * CLOCKS_PER_SEC + time.tv_nsec / (1000000000 / CLOCKS_PER_SEC);
+}
+
+int seen_timespec_get(struct timespec *time, int base) {
+    count_read(__builtin_return_address(0));
+    return base == TIME_UTC && read_clock(CLOCK_REALTIME, time) == 0 ? base : 0;
+}
+
+int seen_getrusage(int who, void *usage) {
+    count_read(__builtin_return_address(0));
+    return syscall(SYS_getrusage, who, usage);
+}
+
+clock_t seen_times(void *usage) {
+    count_read(__builtin_return_address(0));
+    return real_times ? real_times(usage) : syscall(SYS_times, usage);
 }

@@ -32,7 +32,8 @@ cl_int hook_clWaitForEvents(cl_uint count, const handle *events) {
     call_returned(&call);
     for (cl_uint at = 0; status == CL_SUCCESS && at < count; at++) {
         struct queue *queue = queue_of_event(events[at]);
-        call.record.queue = queue ? queue->id : 0;
+        uint32_t id = queue ? queue->id : 0;
+        call.record.queue = !at || id == call.record.queue ? id : 0;
         harvest(queue);
     }
     return call_end(&call, status);

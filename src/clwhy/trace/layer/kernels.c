@@ -16,8 +16,9 @@ static struct code *code_for(const struct program *program, const char *name) {
         const char *given = program->recipe ? program->recipe->options : program->options;
         char *options = strdup(given ? given : "");
         *code = (struct code){.next = *bucket, .id = ++ids, .digest = digest,
-                              .origin = program->origin, .name = strdup(name), .options = options,
-                              .recipe = program->recipe};
+                              .origin = program->is_specialized ? FROM_BINARY : program->origin,
+                              .name = strdup(name), .options = options, .recipe = program->recipe,
+                              .options_vary = program->options_vary};
         *bucket = code;
     }
     UNLOCK();
@@ -25,6 +26,8 @@ static struct code *code_for(const struct program *program, const char *name) {
     if (is_new && note_begin(&note, "kernel")) {
         note_number(&note, "id", code->id);
         note_number(&note, "digest", digest);
+        note_number(&note, "source", program->recipe ? program->recipe->text : program->source);
+        note_number(&note, "options_vary", code->options_vary);
         note_string(&note, "name", name);
         note_string(&note, "options", code->options);
         note_end(&note);
@@ -79,14 +82,18 @@ cl_int hook_clCreateKernelsInProgram(handle program, cl_uint room, handle *made,
 }
 
 /* The API does not say which values are objects, so they are known by their addresses. */
-static void store(struct argument *argument, size_t size, const void *value) {
+static void store(handle kernel, struct argument *argument, size_t size, const void *value) {
     struct object *object = NULL;
+    bool is_foreign = false;
     if (value && size == sizeof(handle)) {
+        bool is_same_number = argument->kind == VALUE && argument->size == size &&
+                              !memcmp(argument->value, value, size);
         memcpy(&argument->object, value, size);
         LOCK();
         object = object_find(argument->object, MEMORY);
         object = object ? object : object_find(argument->object, SAMPLER);
         UNLOCK();
+        is_foreign = !object && !is_same_number && is_foreign_object(argument->object, kernel);
     }
     if (value && (size != argument->size || !argument->value)) {
         free(argument->value);
@@ -99,6 +106,7 @@ static void store(struct argument *argument, size_t size, const void *value) {
         memcpy(argument->value, value, size);
     argument->size = size;
     argument->kind = object ? OBJECT : !value ? LOCAL : argument->value ? VALUE : UNKNOWN;
+    argument->kind = is_foreign ? UNKNOWN : argument->kind;
     argument->digest = object ? object->serial : value ? digest_of(0, value, size) : size;
 }
 
@@ -112,7 +120,7 @@ handle hook_clCloneKernel(handle original, cl_int *status_out) {
     for (cl_uint at = 0; clone && at < clone->count && at < object->kernel.count; at++) {
         const struct argument *argument = &object->kernel.arguments[at];
         if (argument->kind != UNKNOWN)
-            store(&clone->arguments[at], argument->size, argument->value);
+            store(made, &clone->arguments[at], argument->size, argument->value);
     }
     return creation_end(&call, made, status, status_out);
 }
@@ -123,6 +131,7 @@ static struct argument *argument_set(struct call *call, handle kernel, cl_uint p
     struct object *object = object_get(kernel, KERNEL);
     call->record.subject = object ? object->serial : 0;
     call->record.code = position;
+    call->record.fresh_bytes = object ? object->kernel.code->id : 0;
     bool is_set = object && status == CL_SUCCESS && position < object->kernel.count;
     return is_set ? &object->kernel.arguments[position] : NULL;
 }
@@ -133,7 +142,7 @@ cl_int hook_clSetKernelArg(handle kernel, cl_uint position, size_t size, const v
     cl_int status = driver.clSetKernelArg(kernel, position, size, value);
     struct argument *argument = argument_set(&call, kernel, position, status);
     if (argument) {
-        store(argument, size, value);
+        store(kernel, argument, size, value);
         call.record.amount = size;
         call.record.event = argument->kind;
         if (argument->kind == VALUE)

@@ -34,15 +34,44 @@ static void gather(struct launch *launch) {
         struct object *memory = object_find(argument->object, MEMORY);
         if (memory && memory->serial == argument->digest && launch->count < MOST_OBJECTS) {
             launch->memories[launch->count++] = memory;
-            if (memory->memory.flags & CL_MEM_USE_HOST_PTR)
+            if (changes_unseen(memory))
                 record->flags |= FLAG_HOST_DATA;
         } else if (!object_find(argument->object, SAMPLER)) {
             launch->is_known = false;
         }
     }
     UNLOCK();
-    record->flags |= launch->is_known ? 0 : FLAG_HOST_DATA;
+    record->flags |= launch->is_known && !has_unseen_memory ? 0 : FLAG_HOST_DATA;
     record->detail = signature;
+}
+
+void launch_changes_memory(struct launch *launch) {
+    for (unsigned at = 0; at < launch->count; at++) {
+        struct memory *root = &launch->memories[at]->memory.root->memory;
+        root->version += is_writable(launch->memories[at]);
+        root->launched += is_writable(launch->memories[at]);
+    }
+}
+
+/* What a retry with other groups has in common with the launch that was refused. */
+static uint64_t work_of(const struct launch *launch) {
+    uint64_t work = 1;
+    for (cl_uint d = 0; launch->offset && d < launch->dimensions; d++)
+        work += mix(d, launch->offset[d]) - mix(d, 0);
+    for (cl_uint position = 0; position < launch->kernel->count; position++)
+        if (launch->kernel->arguments[position].kind != LOCAL)
+            work = mix(work, launch->kernel->arguments[position].digest);
+    return work;
+}
+
+/* Under the lock. Other groups may round the size to another multiple. */
+static void match_retry(struct launch *launch, struct code *code, cl_int status) {
+    struct record *record = &launch->call.record;
+    if (status == CL_SUCCESS && code->rejected.work && code->rejected.work == work_of(launch) &&
+        record->amount > code->rejected.items / 2)
+        record->flags |= FLAG_RETRY;
+    code->rejected.work = status == CL_SUCCESS ? 0 : work_of(launch);
+    code->rejected.items = record->amount;
 }
 
 static void prepare(struct launch *launch, int number, handle queue, handle kernel) {
@@ -52,8 +81,11 @@ static void prepare(struct launch *launch, int number, handle queue, handle kern
     launch->kernel_handle = kernel;
     launch->count = 0;
     launch->checking = NULL;
-    if (!object)
+    if (!object) {
+        if (kernel)
+            has_unseen_memory = true;
         return;
+    }
     launch->call.record.subject = object->serial;
     launch->call.record.code = object->kernel.code->id;
     if (!launch->global || launch->dimensions < 1 || launch->dimensions > 3)
@@ -63,13 +95,27 @@ static void prepare(struct launch *launch, int number, handle queue, handle kern
     consider_capture(launch);
     check_before_launch(launch);
     LOCK();
-    for (unsigned at = 0; at < launch->count; at++)
+    await_pauses(launch->memories, launch->count);
+    for (unsigned at = 0; at < launch->count; at++) {
         root_used(&launch->call, launch->memories[at]->memory.root);
+        if (is_writable(launch->memories[at]))
+            write_begins(&launch->call, launch->memories[at]->memory.root);
+    }
+    if (!launch->checking && !(launch->call.record.flags & FLAG_NO_EFFECT))
+        launch_changes_memory(launch);
     UNLOCK();
 }
 
 static cl_int finish(struct launch *launch, cl_int status) {
     struct code *code = launch->kernel ? launch->kernel->code : NULL;
+    call_returned(&launch->call);
+    if (code) {
+        LOCK();
+        for (unsigned at = 0; at < launch->count; at++)
+            launch->memories[at]->memory.root->memory.writing -= is_writable(launch->memories[at]);
+        match_retry(launch, code, status);
+        UNLOCK();
+    }
     command_end(&launch->call, status, code);
     if (code)
         check_after_launch(launch, status);

@@ -6,11 +6,16 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define WINDOW_RECORDS 8192 /* a whole number of pages of up to 128 KiB */
 #define WINDOW_BYTES (WINDOW_RECORDS * sizeof(struct record))
 #define MOST_RECORDS (1024ull * WINDOW_RECORDS)
+#define SPARE_BYTES (1 << 20) /* for the report */
+
+struct control *control;
 
 static char folder[PATH_MAX - 256], stem[PATH_MAX - 128];
 static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
@@ -18,7 +23,6 @@ static struct record *window;
 static uint64_t first, count; /* the window's first record, and the next one to write */
 static bool stopped;
 
-const char *log_folder(void) { return folder; }
 const char *log_stem(void) { return stem; }
 
 /* No descriptor is kept: programs close those that they don't know. */
@@ -38,16 +42,32 @@ static void note_process(void) {
         return;
     note_number(&note, "pid", getpid());
     note_string(&note, "name", program_invocation_short_name);
+    const char *preloaded = getenv("LD_PRELOAD");
+    note_number(&note, "sees_clocks", preloaded && strstr(preloaded, "libclwhy"));
     note_end(&note);
 }
 
+bool disk_has_room(uint64_t bytes, uint64_t spare_bytes) {
+    struct statvfs disk;
+    return statvfs(folder, &disk) != 0 || !disk.f_blocks ||
+           (uint64_t)disk.f_bavail * disk.f_frsize >= bytes + spare_bytes;
+}
+
+/* Each run names its control file anew, so no process of an earlier one can join it. */
 bool log_open(void) {
-    const char *given = getenv("CLWHY_TRACE_DIR");
-    if (!given || strlen(given) >= sizeof folder)
+    const char *given = getenv("CLWHY_CONTROL"), *name = given ? strrchr(given, '/') : NULL;
+    int file = name && strlen(given) < sizeof folder ? open(given, O_RDWR | O_CLOEXEC) : -1;
+    if (file < 0)
         return false;
-    strcpy(folder, given);
+    void *mapped = mmap(NULL, sizeof *control, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    close(file);
+    if (mapped == MAP_FAILED || (control = mapped)->ended)
+        return false;
+    memcpy(folder, given, name - given);
     name_files();
-    close(open_file("notes", O_WRONLY)); /* shows that a loader took the layer */
+    if ((file = open_file("notes", O_WRONLY)) < 0) /* shows that the layer got in */
+        control->error = errno;
+    close(file);
     return true;
 }
 
@@ -77,7 +97,11 @@ static void move_window(void) {
     if (count == 0)
         note_process();
     if (count >= MOST_RECORDS || offset + WINDOW_BYTES > largest.rlim_cur) {
-        stop("it reached its size limit");
+        stop(count < MOST_RECORDS ? strerror(control->error = EFBIG) : "it reached its size limit");
+        return;
+    }
+    if (!disk_has_room(WINDOW_BYTES, SPARE_BYTES)) {
+        stop(strerror(control->error = ENOSPC));
         return;
     }
     int file = open_file("calls", O_RDWR);
@@ -86,7 +110,7 @@ static void move_window(void) {
     if (!error)
         mapped = mmap(NULL, WINDOW_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
     if (mapped == MAP_FAILED) {
-        stop(strerror(error ? error : errno));
+        stop(strerror(control->error = error ? error : errno));
     } else {
         if (window)
             munmap(window, WINDOW_BYTES);
@@ -99,6 +123,7 @@ static void move_window(void) {
 uint64_t log_append(const struct record *record) {
     uint64_t index = NOT_LOGGED;
     pthread_mutex_lock(&writing);
+    stopped |= control->ended;
     if (!stopped && (!window || count == first + WINDOW_RECORDS))
         move_window();
     if (!stopped) {
@@ -113,20 +138,22 @@ uint64_t log_append(const struct record *record) {
 }
 
 void log_update(uint64_t index, const struct record *record) {
+    if (control->ended)
+        return;
     pthread_mutex_lock(&writing);
     if (index >= first && index < count) {
         window[index - first] = *record;
     } else if (index < first) {
         int file = open_file("calls", O_WRONLY);
         if (pwrite(file, record, sizeof *record, index * sizeof *record) < 0)
-            stop(strerror(errno));
+            stop(strerror(control->error = errno));
         close(file);
     }
     pthread_mutex_unlock(&writing);
 }
 
 bool note_begin(struct note *note, const char *kind) {
-    note->text = open_memstream(&note->data, &note->size);
+    note->text = control->ended ? NULL : open_memstream(&note->data, &note->size);
     return note->text && fprintf(note->text, "{\"note\":\"%s\"", kind);
 }
 
@@ -137,7 +164,10 @@ void note_number(struct note *note, const char *key, uint64_t value) {
 void note_quoted(struct note *note, const char *value) {
     fputc('"', note->text);
     for (const unsigned char *at = (const void *)(value ? value : ""); *at; at++)
-        fprintf(note->text, *at < ' ' || *at == '"' || *at == '\\' ? "\\u%04x" : "%c", *at);
+        if (*at < ' ' || *at == '"' || *at == '\\')
+            fprintf(note->text, "\\u%04x", *at);
+        else
+            fputc_unlocked(*at, note->text);
     fputc('"', note->text);
 }
 
@@ -150,9 +180,23 @@ void note_end(struct note *note) {
     fputs("}\n", note->text);
     fclose(note->text);
     int file = open_file("notes", O_WRONLY | O_APPEND);
-    /* One write, so that threads do not mix their lines. The reader does without a lost one. */
-    ssize_t written = write(file, note->data, note->size);
-    (void)written;
+    struct rlimit largest;
+    struct stat status;
+    getrlimit(RLIMIT_FSIZE, &largest);
+    if (file < 0 || fstat(file, &status) != 0) {
+        control->error = errno;
+    } else if (status.st_size + note->size > largest.rlim_cur) {
+        control->error = EFBIG; /* the signal for that would kill the program */
+    } else { /* one write, so that threads do not mix their lines */
+        ssize_t written = write(file, note->data, note->size);
+        if (written != (ssize_t)note->size)
+            control->error = written < 0 ? errno : ENOSPC;
+    }
     close(file);
+    free(note->data);
+}
+
+void note_drop(struct note *note) {
+    fclose(note->text);
     free(note->data);
 }

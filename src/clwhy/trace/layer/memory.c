@@ -7,13 +7,17 @@ static struct {
 } mappings[256];
 static size_t mapping_count, unlisted_mappings;
 
+#define VENDOR_FLAGS (~0ull << 13)
+
+/* Properties and a vendor's flags are how memory is imported. */
 static handle adopt(struct call *call, handle made, cl_int status, cl_int *status_out,
-                    bool is_image) {
+                    bool is_image, const cl_ulong *properties) {
     struct object *object = object_created(call, made, MEMORY);
     if (object) {
         struct memory *memory = &object->memory;
         handle whole = NULL;
         size_t size = 0, origin = 0;
+        cl_uint levels = 0;
         ASK(clGetMemObjectInfo, made, CL_MEM_FLAGS, memory->flags);
         ASK(clGetMemObjectInfo, made, CL_MEM_SIZE, size);
         ASK(clGetMemObjectInfo, made, CL_MEM_OFFSET, origin);
@@ -21,6 +25,7 @@ static handle adopt(struct call *call, handle made, cl_int status, cl_int *statu
         if (is_image) {
             size_t region[3];
             ASK(clGetImageInfo, made, CL_IMAGE_ELEMENT_SIZE, memory->pixel_bytes);
+            ASK(clGetImageInfo, made, CL_IMAGE_NUM_MIP_LEVELS, levels);
             image_region(made, region);
             size = memory->pixel_bytes * region[0] * region[1] * region[2];
         }
@@ -30,6 +35,9 @@ static handle adopt(struct call *call, handle made, cl_int status, cl_int *statu
         struct object *parent = whole ? object_find(whole, MEMORY) : NULL;
         memory->root = parent ? parent->memory.root : object;
         memory->root->parts += parent != NULL;
+        memory->is_shared = memory->flags & (CL_MEM_USE_HOST_PTR | VENDOR_FLAGS) ||
+                            (properties && *properties) || (whole && !parent) || levels > 1;
+        call->record.detail = memory->root->serial;
         UNLOCK();
         if (memory->flags & (CL_MEM_COPY_HOST_PTR | CL_MEM_USE_HOST_PTR))
             call->record.flags |= FLAG_HOST_DATA;
@@ -37,54 +45,50 @@ static handle adopt(struct call *call, handle made, cl_int status, cl_int *statu
     return creation_end(call, made, status, status_out);
 }
 
-#define CREATE(name, is_image, ...) \
+#define CREATE(name, is_image, properties, ...) \
     struct call call; \
     cl_int status; \
     call_begin(&call, CALL_##name); \
     handle made = driver.name(__VA_ARGS__, &status); \
-    return adopt(&call, made, status, status_out, is_image)
+    return adopt(&call, made, status, status_out, is_image, properties)
 
 handle hook_clCreateBuffer(handle context, cl_ulong flags, size_t size, void *host,
                            cl_int *status_out) {
-    CREATE(clCreateBuffer, false, context, flags, size, host);
+    CREATE(clCreateBuffer, false, NULL, context, flags, size, host);
 }
 
 handle hook_clCreateBufferWithProperties(handle context, const cl_ulong *properties, cl_ulong flags,
                                          size_t size, void *host, cl_int *status_out) {
-    CREATE(clCreateBufferWithProperties, false, context, properties, flags, size, host);
+    CREATE(clCreateBufferWithProperties, false, properties, context, properties, flags, size, host);
 }
 
 handle hook_clCreateSubBuffer(handle buffer, cl_ulong flags, cl_uint type, const void *region,
                               cl_int *status_out) {
-    CREATE(clCreateSubBuffer, false, buffer, flags, type, region);
+    CREATE(clCreateSubBuffer, false, NULL, buffer, flags, type, region);
 }
 
 handle hook_clCreateImage(handle context, cl_ulong flags, const void *format, const void *shape,
                           void *host, cl_int *status_out) {
-    CREATE(clCreateImage, true, context, flags, format, shape, host);
+    CREATE(clCreateImage, true, NULL, context, flags, format, shape, host);
 }
 
 handle hook_clCreateImageWithProperties(handle context, const cl_ulong *properties, cl_ulong flags,
                                         const void *format, const void *shape, void *host,
                                         cl_int *status_out) {
-    CREATE(clCreateImageWithProperties, true, context, properties, flags, format, shape, host);
+    CREATE(clCreateImageWithProperties, true, properties, context, properties, flags, format, shape,
+           host);
 }
 
 handle hook_clCreateImage2D(handle context, cl_ulong flags, const void *format, size_t width,
                             size_t height, size_t row, void *host, cl_int *status_out) {
-    CREATE(clCreateImage2D, true, context, flags, format, width, height, row, host);
+    CREATE(clCreateImage2D, true, NULL, context, flags, format, width, height, row, host);
 }
 
 handle hook_clCreateImage3D(handle context, cl_ulong flags, const void *format, size_t width,
                             size_t height, size_t depth, size_t row, size_t slice, void *host,
                             cl_int *status_out) {
-    CREATE(clCreateImage3D, true, context, flags, format, width, height, depth, row, slice, host);
-}
-
-handle hook_clCreatePipe(handle context, cl_ulong flags, cl_uint packet_bytes, cl_uint packets,
-                         const void *properties, cl_int *status_out) {
-    has_unseen_memory = true;
-    return driver.clCreatePipe(context, flags, packet_bytes, packets, properties, status_out);
+    CREATE(clCreateImage3D, true, NULL, context, flags, format, width, height, depth, row, slice,
+           host);
 }
 
 void *hook_clSVMAlloc(handle context, cl_ulong flags, size_t size, cl_uint alignment) {
@@ -126,17 +130,62 @@ void root_used(struct call *call, struct object *root) {
     root->memory.used = true;
 }
 
+/* A pause always ends. A callback still goes ahead, since the pause may be waiting for it. */
+void await_pauses(struct object *const *memories, unsigned count) {
+    for (unsigned at = 0; thread.depth == 1 && at < count;) {
+        if (memories[at]->memory.root->memory.holds && is_writable(memories[at])) {
+            pthread_cond_wait(&resumed, &tables);
+            at = 0;
+        } else {
+            at++;
+        }
+    }
+}
+
+void write_begins(const struct call *call, struct object *root) {
+    root->memory.writing++;
+    if (call->queue)
+        root->memory.writers |= queue_bit(call->queue);
+    else
+        root->memory.is_shared = true; /* no pause can wait for that queue */
+}
+
+void write_ends(struct call *call) {
+    if (!call->written)
+        return;
+    LOCK();
+    call->written->memory.writing--;
+    UNLOCK();
+    call->written = NULL;
+}
+
 /* The memory named last is the command's subject. */
-struct object *command_uses(struct call *call, handle memory, bool writes) {
+struct object *command_uses(struct call *call, handle memory, enum use use) {
+    write_ends(call);
     LOCK();
     struct object *object = object_find(memory, MEMORY);
     if (object) {
-        root_used(call, object->memory.root);
-        object->memory.root->memory.version += writes;
+        struct object *root = object->memory.root;
+        while (use != READS && thread.depth == 1 && root->memory.holds)
+            pthread_cond_wait(&resumed, &tables);
+        if (use != READS) {
+            write_begins(call, call->written = root);
+            root->memory.version++;
+            root->memory.filled += use == WRITES;
+        }
+        root_used(call, root);
         call->record.subject = object->serial;
     }
     UNLOCK();
     return object;
+}
+
+void count_mapping(handle memory, int step) {
+    LOCK();
+    struct object *object = object_find(memory, MEMORY);
+    if (object && (step > 0 || object->memory.root->memory.maps))
+        object->memory.root->memory.maps += step;
+    UNLOCK();
 }
 
 void mapping_add(const void *start, size_t size) {

@@ -85,10 +85,11 @@ static cl_int retained(handle held, enum kind kind, cl_int status) {
     } \
     cl_int hook_clRelease##Type(handle object) { \
         struct call call; \
-        if (kind == QUEUE) \
-            harvest(queue_of(object)); \
+        struct queue *queue = kind == QUEUE ? queue_of(object) : NULL; \
+        harvest(queue); \
         call_begin_unplaced(&call, CALL_clRelease##Type); \
         object_released(&call, object, kind); \
+        queue_await_borrowers(queue); \
         return call_end(&call, driver.clRelease##Type(object)); \
     }
 

@@ -12,6 +12,8 @@ enum {
     CL_SUCCESS = 0,
     CL_COMPLETE = 0,
     CL_PROFILING_INFO_NOT_AVAILABLE = -7,
+    CL_BUILD_ERROR = -2,
+    CL_BUILD_PROGRAM_FAILURE = -11,
     CL_INVALID_VALUE = -30,
     CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE = 1,
     CL_QUEUE_PROFILING_ENABLE = 2,
@@ -42,6 +44,7 @@ enum {
     CL_IMAGE_HEIGHT = 0x1115,
     CL_IMAGE_DEPTH = 0x1116,
     CL_IMAGE_ARRAY_SIZE = 0x1117,
+    CL_IMAGE_NUM_MIP_LEVELS = 0x1119,
     CL_SAMPLER_NORMALIZED_COORDS = 0x1152,
     CL_SAMPLER_ADDRESSING_MODE = 0x1153,
     CL_SAMPLER_FILTER_MODE = 0x1154,
@@ -50,6 +53,9 @@ enum {
     CL_PROGRAM_BINARY_SIZES = 0x1165,
     CL_PROGRAM_BINARIES = 0x1166,
     CL_PROGRAM_IL = 0x1169,
+    CL_PROGRAM_BUILD_STATUS = 0x1181,
+    CL_PROGRAM_BUILD_OPTIONS = 0x1182,
+    CL_PROGRAM_BUILD_LOG = 0x1183,
     CL_KERNEL_FUNCTION_NAME = 0x1190,
     CL_KERNEL_NUM_ARGS = 0x1191,
     CL_KERNEL_PROGRAM = 0x1194,
@@ -101,6 +107,7 @@ typedef const size_t *sizes; /* one for each dimension */
     X(29, cl_int, clReleaseProgram, (handle)) \
     X(30, cl_int, clBuildProgram, (handle, cl_uint, const handle *, const char *, void *, void *)) \
     X(32, cl_int, clGetProgramInfo, (handle, QUERY)) \
+    X(33, cl_int, clGetProgramBuildInfo, (handle, handle, QUERY)) \
     X(34, handle, clCreateKernel, (handle, const char *, cl_int *)) \
     X(35, cl_int, clCreateKernelsInProgram, (handle, cl_uint, handle *, cl_uint *)) \
     X(36, cl_int, clRetainKernel, (handle)) \
@@ -137,6 +144,7 @@ typedef const size_t *sizes; /* one for each dimension */
     X(62, cl_int, clEnqueueMarker, (handle, handle *)) \
     X(63, cl_int, clEnqueueWaitForEvents, (handle, cl_uint, const handle *)) \
     X(64, cl_int, clEnqueueBarrier, (handle)) \
+    X(65, void *, clGetExtensionFunctionAddress, (const char *)) \
     X(72, cl_int, clEnqueueAcquireGLObjects, (handle, cl_uint, const handle *, EVENTS)) \
     X(81, cl_int, clSetEventCallback, (handle, cl_int, event_callback, void *)) \
     X(82, handle, clCreateSubBuffer, (handle, cl_ulong, cl_uint, const void *, cl_int *)) \
@@ -164,6 +172,7 @@ typedef const size_t *sizes; /* one for each dimension */
       (handle, cl_uint, const handle *, cl_ulong, EVENTS)) \
     X(105, cl_int, clEnqueueMarkerWithWaitList, (handle, EVENTS)) \
     X(106, cl_int, clEnqueueBarrierWithWaitList, (handle, EVENTS)) \
+    X(107, void *, clGetExtensionFunctionAddressForPlatform, (handle, const char *)) \
     X(123, handle, clCreateCommandQueueWithProperties, \
       (handle, handle, const cl_ulong *, cl_int *)) \
     X(124, handle, clCreatePipe, (handle, cl_ulong, cl_uint, cl_uint, const void *, cl_int *)) \
@@ -176,6 +185,7 @@ typedef const size_t *sizes; /* one for each dimension */
     X(132, cl_int, clEnqueueSVMUnmap, (handle, void *, EVENTS)) \
     X(133, handle, clCreateSamplerWithProperties, (handle, const cl_ulong *, cl_int *)) \
     X(134, cl_int, clSetKernelArgSVMPointer, (handle, cl_uint, const void *)) \
+    X(135, cl_int, clSetKernelExecInfo, (handle, cl_uint, size_t, const void *)) \
     X(137, handle, clCloneKernel, (handle, cl_int *)) \
     X(138, handle, clCreateProgramWithIL, (handle, const void *, size_t, cl_int *)) \
     X(145, cl_int, clSetProgramSpecializationConstant, (handle, cl_uint, size_t, const void *)) \

@@ -21,6 +21,7 @@ static uint64_t digest_of_programs(cl_uint count, const handle *programs) {
 
 static struct object *adopt(struct call *call, handle made, enum origin origin, uint64_t text) {
     struct object *object = object_created(call, made, PROGRAM);
+    call->record.detail = text;
     if (object)
         object->program = (struct program){.origin = origin, .text = text, .built = text};
     return object;
@@ -32,7 +33,10 @@ handle hook_clCreateProgramWithSource(handle context, cl_uint count, const char 
     cl_int status;
     call_begin(&call, CALL_clCreateProgramWithSource);
     handle made = driver.clCreateProgramWithSource(context, count, strings, lengths, &status);
-    adopt(&call, made, FROM_SOURCE, made ? digest_of_strings(count, strings, lengths) : 0);
+    uint64_t text = made ? digest_of_strings(count, strings, lengths) : 0;
+    struct object *object = adopt(&call, made, FROM_SOURCE, text);
+    if (object)
+        note_source(object->program.source = text, count, strings, lengths);
     return creation_end(&call, made, status, status_out);
 }
 
@@ -77,8 +81,10 @@ cl_int hook_clSetProgramSpecializationConstant(handle program, cl_uint id, size_
                                                const void *value) {
     cl_int status = driver.clSetProgramSpecializationConstant(program, id, size, value);
     struct object *object = status == CL_SUCCESS && value ? object_get(program, PROGRAM) : NULL;
-    if (object)
+    if (object) {
         object->program.text = digest_of(mix(object->program.text, id), value, size);
+        object->program.is_specialized = true;
+    }
     return status;
 }
 
@@ -89,17 +95,52 @@ static void describe_build(struct call *call, handle program, cl_uint count, con
     if (!object)
         return;
     handle all[MOST_DEVICES];
-    size_t size = devices ? count * sizeof *devices : 0;
-    if (!devices && driver.clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof all, all, &size))
+    size_t size = 0;
+    if (driver.clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof all, all, &size))
         size = 0;
+    size_t known = size / sizeof *all;
+    size = devices ? count * sizeof *devices : size;
     options = options ? options : "";
     LOCK(); /* threads may build one program for different devices */
+    const char *before = object->program.options;
+    bool is_for_some = devices && count < known;
+    object->program.options_vary =
+        is_for_some && before && (object->program.options_vary || strcmp(before, options));
     free(object->program.options);
     object->program.options = strdup(options);
     object->program.built = digest_of(object->program.text + headers, options, strlen(options));
     call->record.subject = object->serial;
-    call->record.detail = digest_of(object->program.built, devices ? devices : all, size);
+    call->record.amount = digest_of(0, devices ? devices : all, size) >> 8; /* which devices */
+    call->record.detail = mix(object->program.built, call->record.amount);
     UNLOCK();
+}
+
+static cl_int build_end(struct call *call, handle program, void *notify, cl_int status) {
+    struct object *object = object_get(program, PROGRAM);
+    if (object)
+        object->program.unsettled = notify && status == CL_SUCCESS ? call->record.site + 1 : 0;
+    call_end(call, status);
+    thread.depth++;
+    if (status != CL_SUCCESS)
+        note_build_log(call, program);
+    thread.depth--;
+    return status;
+}
+
+/* A build with a callback may return before it fails. The program learns of that here. */
+cl_int hook_clGetProgramBuildInfo(handle program, handle device, QUERY) {
+    cl_int status = driver.clGetProgramBuildInfo(program, device, what, size, value, size_out);
+    bool failed = status == CL_SUCCESS && what == CL_PROGRAM_BUILD_STATUS && value &&
+                  *(cl_int *)value == CL_BUILD_ERROR;
+    struct object *object = failed ? object_get(program, PROGRAM) : NULL;
+    if (object && object->program.unsettled) {
+        struct call call;
+        call_begin_unplaced(&call, CALL_clBuildProgram);
+        call.record.site = object->program.unsettled - 1;
+        call.record.subject = object->serial;
+        build_end(&call, program, NULL, CL_BUILD_PROGRAM_FAILURE);
+    }
+    return status;
 }
 
 cl_int hook_clBuildProgram(handle program, cl_uint count, const handle *devices,
@@ -108,7 +149,8 @@ cl_int hook_clBuildProgram(handle program, cl_uint count, const handle *devices,
     call_prepare(&call, CALL_clBuildProgram);
     describe_build(&call, program, count, devices, options, 0);
     call_start(&call);
-    return call_end(&call, driver.clBuildProgram(program, count, devices, options, notify, data));
+    cl_int status = driver.clBuildProgram(program, count, devices, options, notify, data);
+    return build_end(&call, program, notify, status);
 }
 
 cl_int hook_clCompileProgram(handle program, cl_uint count, const handle *devices,
@@ -119,8 +161,9 @@ cl_int hook_clCompileProgram(handle program, cl_uint count, const handle *device
     uint64_t included = digest_of_programs(header_count, headers);
     describe_build(&call, program, count, devices, options, included + 1);
     call_start(&call);
-    return call_end(&call, driver.clCompileProgram(program, count, devices, options, header_count,
-                                                   headers, names, notify, data));
+    cl_int status = driver.clCompileProgram(program, count, devices, options, header_count, headers,
+                                            names, notify, data);
+    return build_end(&call, program, notify, status);
 }
 
 handle hook_clLinkProgram(handle context, cl_uint count, const handle *devices, const char *options,
@@ -133,5 +176,8 @@ handle hook_clLinkProgram(handle context, cl_uint count, const handle *devices, 
                                        data, &status);
     adopt(&call, made, FROM_BINARY, digest_of_programs(part_count, parts));
     describe_build(&call, made, count, devices, options, 0);
-    return creation_end(&call, made, status, status_out);
+    build_end(&call, made, notify, status);
+    if (status_out)
+        *status_out = status;
+    return made;
 }

@@ -1,11 +1,30 @@
 /* Queues. Each is made with profiling, and the program is not shown that unless it asked. */
 #include "layer.h"
 
+#include <sched.h>
+
 struct queue *_Atomic all_queues;
 
 struct queue *queue_of(handle queue) {
     struct object *object = object_get(queue, QUEUE);
     return object ? object->queue : NULL;
+}
+
+handle queue_borrow(struct queue *queue) {
+    LOCK();
+    handle borrowed = queue->handle;
+    queue->borrowers++;
+    UNLOCK();
+    if (borrowed)
+        driver.clRetainCommandQueue(borrowed);
+    queue->borrowers--;
+    return borrowed;
+}
+
+/* The program's last release must not come between a borrower's look and its retain. */
+void queue_await_borrowers(struct queue *queue) {
+    while (queue && queue->borrowers)
+        sched_yield();
 }
 
 static void note_device(handle device, unsigned id) {

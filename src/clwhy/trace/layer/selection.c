@@ -5,10 +5,7 @@
  */
 #include "layer.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #define MOST_KEPT 32
 #define EAGER_CAPTURES 12 /* of a kernel whose launches fail or are empty */
@@ -18,23 +15,22 @@
 #define EARLY 512 /* launches */
 #define FREE_NS (20 * MILLISECOND) /* for later launches; and a hundredth of the kernels' time */
 #define COLD_SHARE 50              /* under a fiftieth of the kernels' time */
+#define SPARE_BYTES (16 << 20)     /* on the disk, beside as much again as a capture takes */
+
+static const char *const obstacles[] = {
+    [NO_OBSTACLE] = "failed", [UNSAFE] = "unsafe", [WAITED] = "waited", [TORN] = "torn"};
 
 static pthread_mutex_t capturing = PTHREAD_MUTEX_INITIALIZER;
 static struct code *kept[MOST_KEPT];
 static _Atomic int64_t *room; /* in bytes, shared by all the traced processes */
 static const char *only;      /* ",digest:launch,...", when an earlier run has chosen */
-static uint64_t spent_ns;
+static uint64_t limit, spent_ns;
 
 void selection_configure(void) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/room", log_folder());
-    int file = open(path, O_RDWR | O_CLOEXEC);
-    if (file < 0)
-        return;
-    void *mapped = mmap(NULL, sizeof *room, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    room = mapped == MAP_FAILED ? NULL : mapped;
+    const char *given = getenv("CLWHY_CAPTURE_LIMIT");
+    limit = given ? strtoull(given, NULL, 10) : 0;
+    room = limit ? &control->room : NULL;
     only = getenv("CLWHY_CAPTURE_ONLY");
-    close(file);
 }
 
 /* A thread of the parent may have held the lock, and the captures are the parent's to drop. */
@@ -133,8 +129,8 @@ static void refuse(struct code *code, const char *reason, uint64_t bytes) {
 
 /* A driver may put off the upload of a new buffer's data until its first use. That is the
  * program's cost, so it must not fall into the pause. */
-static void place_new_memory(struct launch *launch) {
-    handle objects[MOST_OBJECTS], queue = launch->call.queue->handle;
+static void place_new_memory(struct launch *launch, struct pause *pause) {
+    handle objects[MOST_OBJECTS], queue = launch->call.queue->handle, done;
     cl_uint count = 0;
     for (unsigned at = 0; at < launch->count; at++) {
         const struct memory *root = &launch->memories[at]->memory.root->memory;
@@ -144,28 +140,51 @@ static void place_new_memory(struct launch *launch) {
     cl_ulong shared = 0;
     ASK(clGetDeviceInfo, launch->call.queue->device, CL_DEVICE_HOST_UNIFIED_MEMORY, shared);
     uint64_t start_ns = now_ns();
-    if (count && !shared &&
-        !driver.clEnqueueMigrateMemObjects(queue, count, objects, 0, 0, NULL, NULL)) {
-        driver.clFinish(queue);
+    if (!count || shared || !driver.clEnqueueMigrateMemObjects)
+        return;
+    cl_int status = driver.clEnqueueMigrateMemObjects(queue, count, objects, 0, 0, NULL, &done);
+    if (await_own(pause, status, &done))
         log_span(RECORD_PLACEMENT, start_ns, &launch->call);
-    }
+}
+
+/* It is tried again only now and then, and never in place of a capture that there is. */
+static void fail(struct code *code, const char *reason, uint64_t bytes) {
+    code->refused = false;
+    code->failed = true;
+    code->capture.items = UNBEATABLE;
+    refuse(code, reason, bytes);
+}
+
+static bool learn_time(struct launch *launch) {
+    struct pause pause = {.call = &launch->call};
+    bool drained = pause_begin(&pause, 0, NULL);
+    return pause_end(&pause) && drained;
 }
 
 static void capture(struct launch *launch) {
     struct code *code = launch->kernel->code, **place;
     uint64_t bytes = capture_bytes(launch);
+    if (bytes <= limit && !disk_has_room(bytes, bytes + SPARE_BYTES)) { /* the program writes too */
+        fail(code, "disk", bytes);
+        return;
+    }
     if (!(place = make_room(code, bytes)) && launch->number == 2 && !code->finished &&
-        drain(&launch->call, 0, NULL)) /* to learn how long it takes */
+        learn_time(launch))
         place = make_room(code, bytes);
     if (!place) {
         refuse(code, "room", bytes);
         code->capture.items = UNBEATABLE;
         return;
     }
-    bool drained = drain(&launch->call, launch->waits, launch->wait_list);
-    place_new_memory(launch);
+    struct pause pause = {.call = &launch->call, launch->memories, launch->count};
+    bool is_at_rest = pause_begin(&pause, launch->waits, launch->wait_list);
+    if (is_at_rest)
+        place_new_memory(launch, &pause);
     uint64_t start_ns = now_ns();
-    if (drained && capture_write(launch)) {
+    bool may_read = is_at_rest && !pause.obstacle;
+    if (!may_read)
+        pause_end(&pause);
+    if (may_read && capture_write(launch, &pause)) {
         if (*place)
             drop(place);
         *place = code;
@@ -177,10 +196,7 @@ static void capture(struct launch *launch) {
     } else {
         capture_remove(code, launch->number);
         *room += bytes;
-        code->refused = false;
-        code->failed = true;
-        code->capture.items = UNBEATABLE;
-        refuse(code, "failed", bytes);
+        fail(code, obstacles[pause.obstacle], bytes);
     }
     spent_ns += now_ns() - start_ns;
     log_span(RECORD_PAUSE, start_ns, &launch->call);
@@ -189,13 +205,14 @@ static void capture(struct launch *launch) {
 void consider_capture(struct launch *launch) {
     if (!room || !is_wanted(launch))
         return;
+    enum obstacle obstacle;
     if (!launch->is_known) {
         refuse(launch->kernel->code, "arguments", 0);
-    } else if (!may_pause(&launch->call)) {
-        refuse(launch->kernel->code, "unsafe", 0);
+    } else if ((obstacle = obstacle_to_pause(&launch->call))) {
+        refuse(launch->kernel->code, obstacles[obstacle], 0);
     } else {
         pthread_mutex_lock(&capturing);
-        if (is_wanted(launch))
+        if (is_wanted(launch) && !obstacle_to_pause(&launch->call))
             capture(launch);
         pthread_mutex_unlock(&capturing);
     }

@@ -9,6 +9,7 @@
 #define SAMPLE_EVERY_NS (2 * MILLISECOND) /* of the device's time */
 #define LONGEST_STRIDE 128
 #define HARVEST_EVERY 32
+#define LONGEST_CREDIBLE_NS (600000 * MILLISECOND)
 
 struct pace {
     uint64_t key, count, skip, untimed;
@@ -16,7 +17,7 @@ struct pace {
 };
 
 static struct pace paces[4096];
-_Atomic uint64_t total_heat_ns;
+_Atomic uint64_t total_heat_ns, longest_command_ns;
 
 /* Under the lock. Commands are of a kind if they have the same call, kernel, size and queue. */
 static struct pace *pace_if_timed(const struct call *call) {
@@ -82,6 +83,7 @@ cl_int command_end(struct call *call, cl_int status, struct code *code) {
     if (status == CL_SUCCESS && call->wanted_event)
         call->record.event = (uintptr_t)*call->wanted_event;
     call_end(call, status);
+    write_ends(call);
     thread.depth++;
     if (status == CL_SUCCESS && call->pace)
         await_times(call, code);
@@ -110,6 +112,8 @@ static void log_times(const struct pending *done, cl_int status) {
     LOCK();
     uint64_t faded = done->pace->recent_ns - done->pace->recent_ns / 8;
     done->pace->recent_ns = took > faded ? took : faded;
+    if (took > longest_command_ns && took < LONGEST_CREDIBLE_NS)
+        longest_command_ns = took;
     if (done->code) {
         done->code->finished += done->weight;
         done->code->finished_ns += took * done->weight;

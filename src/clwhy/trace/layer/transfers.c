@@ -10,8 +10,6 @@
                 driver.name(queue, __VA_ARGS__, waits, wait_list, command_start(&call, event)), \
                 NULL)
 
-enum { READS, WRITES };
-
 static uint64_t region_bytes(sizes region, const struct object *image) {
     uint64_t unit = image ? image->memory.pixel_bytes : 1;
     return region ? unit * region[0] * region[1] * region[2] : 0;
@@ -26,10 +24,11 @@ cl_int hook_clEnqueueReadBuffer(handle queue, handle buffer, cl_uint blocking, s
                                 size_t size, void *host, EVENTS) {
     PREPARE(clEnqueueReadBuffer, blocking);
     with_host(&call, host, size);
-    check_transfer(&call, command_uses(&call, buffer, READS), offset, host, waits, wait_list);
+    struct object *memory = command_uses(&call, buffer, READS);
+    check_transfer(&call, memory, offset, host, waits, wait_list);
     cl_int status = ENQUEUE(clEnqueueReadBuffer, buffer, blocking, offset, size, host);
     if (status == CL_SUCCESS && blocking)
-        remember_transfer(&call, offset, host);
+        remember_transfer(&call, memory, offset, host);
     return status;
 }
 
@@ -37,7 +36,8 @@ cl_int hook_clEnqueueWriteBuffer(handle queue, handle buffer, cl_uint blocking, 
                                  size_t size, void *host, EVENTS) {
     PREPARE(clEnqueueWriteBuffer, blocking);
     with_host(&call, host, size);
-    check_transfer(&call, command_uses(&call, buffer, WRITES), offset, host, waits, wait_list);
+    check_transfer(&call, object_get(buffer, MEMORY), offset, host, waits, wait_list);
+    command_uses(&call, buffer, UPLOADS);
     return ENQUEUE(clEnqueueWriteBuffer, buffer, blocking, offset, size, host);
 }
 
@@ -129,13 +129,17 @@ cl_int hook_clEnqueueMigrateMemObjects(handle queue, cl_uint count, const handle
                                        cl_ulong flags, EVENTS) {
     PREPARE(clEnqueueMigrateMemObjects, false);
     for (cl_uint at = 0; objects && at < count; at++) {
-        struct object *object = command_uses(&call, objects[at], flags != 0);
+        struct object *object = command_uses(&call, objects[at], flags ? WRITES : READS);
         call.record.amount += object ? object->memory.size : 0;
     }
     return ENQUEUE(clEnqueueMigrateMemObjects, count, objects, flags);
 }
 
-static void *mapped(struct call *call, void *host, cl_int status, cl_int *status_out) {
+static enum use use_of_map(cl_ulong flags) { return flags == CL_MAP_READ ? READS : WRITES; }
+
+static void *mapped(struct call *call, handle memory, void *host, cl_int status,
+                    cl_int *status_out) {
+    count_mapping(memory, host != NULL);
     command_end(call, status, NULL);
     mapping_add(host, call->record.amount);
     if (status_out)
@@ -147,11 +151,11 @@ void *hook_clEnqueueMapBuffer(handle queue, handle buffer, cl_uint blocking, cl_
                               size_t offset, size_t size, EVENTS, cl_int *status_out) {
     cl_int status;
     PREPARE(clEnqueueMapBuffer, blocking);
-    command_uses(&call, buffer, flags != CL_MAP_READ);
+    command_uses(&call, buffer, use_of_map(flags));
     call.record.amount = size;
     void *host = driver.clEnqueueMapBuffer(queue, buffer, blocking, flags, offset, size, waits,
                                            wait_list, command_start(&call, event), &status);
-    return mapped(&call, host, status, status_out);
+    return mapped(&call, buffer, host, status, status_out);
 }
 
 void *hook_clEnqueueMapImage(handle queue, handle image, cl_uint blocking, cl_ulong flags,
@@ -159,15 +163,16 @@ void *hook_clEnqueueMapImage(handle queue, handle image, cl_uint blocking, cl_ul
                              cl_int *status_out) {
     cl_int status;
     PREPARE(clEnqueueMapImage, blocking);
-    call.record.amount = region_bytes(region, command_uses(&call, image, flags != CL_MAP_READ));
+    call.record.amount = region_bytes(region, command_uses(&call, image, use_of_map(flags)));
     void *host = driver.clEnqueueMapImage(queue, image, blocking, flags, origin, region, row, slice,
                                           waits, wait_list, command_start(&call, event), &status);
-    return mapped(&call, host, status, status_out);
+    return mapped(&call, image, host, status, status_out);
 }
 
 cl_int hook_clEnqueueUnmapMemObject(handle queue, handle memory, void *host, EVENTS) {
     PREPARE(clEnqueueUnmapMemObject, false);
     command_uses(&call, memory, WRITES);
+    count_mapping(memory, -1);
     mapping_remove(host);
     return ENQUEUE(clEnqueueUnmapMemObject, memory, host);
 }
