@@ -14,7 +14,7 @@ from clwhy.cases.patch import changed_files
 from clwhy.diagnose.sequences.series import prepare_series
 from clwhy.records.errors import InputError
 from clwhy.records.launch import Launch
-from clwhy.runtime.agreement import differing_elements
+from clwhy.runtime.agreement import agreement
 
 SOURCE = """
 kernel void add(global const int *src, global int *dst, int step)
@@ -155,4 +155,9 @@ def test_a_vector_that_differs_counts_once_and_rounding_not_at_all():
     expected = np.ones((1000, 4), np.float32)
     got = expected * np.float32(1 + 1e-6)
     got[3], got[500, 2] = 2, np.nan
-    assert differing_elements(expected, got) == 2
+    assert (
+        agreement(
+            "y", expected.view([("lanes", "f4", 4)])[:, 0], got.view([("lanes", "f4", 4)])[:, 0]
+        ).beyond_rounding
+        == 2
+    )

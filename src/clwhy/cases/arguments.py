@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -11,8 +11,10 @@ import numpy as np
 from clwhy.cases.images import Image, Sampler
 from clwhy.records.launch import Launch
 from clwhy.records.nested import DeviceQueue
+from clwhy.records.verification import DataKind
 
 Fill = Literal["random", "zeros", "arange", "file", "values"]
+BASE_ALIGNMENT = 128  # of a buffer that the driver allocates: that of a long16
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,15 @@ class ValueArgument:
     name: str
     data: bytes
     number: int | float | None = None  # if it is a scalar
+    scalar: str = ""  # its type then, as NumPy writes it: "i4"
+
+    def holding(self, number: float) -> ValueArgument:
+        """A scalar with another value, or the nearest that its type has."""
+        dtype = np.dtype(self.scalar)
+        if dtype.kind != "f":
+            number = min(max(int(number), np.iinfo(dtype).min), np.iinfo(dtype).max)
+        value = np.array(number, dtype)
+        return replace(self, data=value.tobytes(), number=value.item())
 
 
 @dataclass(frozen=True)
@@ -64,6 +75,19 @@ class BufferArgument:
     image: Image | None = None  # the data is its pixels
     compared: bool = True  # False: scratch, whose contents need not match
     shared: str = ""  # the buffer of a sequence that this parameter takes
+    misaligned: bool = False  # it lies in the host's memory, aligned as its element and no more
+    twist: DataKind | None = None  # what is done to its data after the fill
+    nudge: int = 0  # if not 0, it seeds changes to its data of the size of rounding
+
+    @property
+    def alignment(self) -> int:
+        """In bytes, what its address is sure to be a multiple of."""
+        size = self.dtype.itemsize
+        return min(size & -size, BASE_ALIGNMENT) if self.misaligned else BASE_ALIGNMENT
+
+    @property
+    def is_blank(self) -> bool:
+        return self.fill == "zeros" and not self.twist
 
     @property
     def nbytes(self) -> int:
@@ -137,6 +161,26 @@ class Runnable:
         buffers = {buffer.name: buffer for buffer in changed.buffers}
         return replace(changed, calls=self.calls and tuple(c.sharing(buffers) for c in self.calls))
 
+    def with_buffers(self, changed: Iterable[BufferArgument]) -> Runnable:
+        """They replace those of the same names, in the launches of a sequence too."""
+        named = {buffer.name: buffer for buffer in changed}
+        arguments = tuple(named.get(argument.name, argument) for argument in self.arguments)
+        calls = self.calls and tuple(
+            replace(call, arguments=_viewing(call.arguments, named)) for call in self.calls
+        )
+        return replace(self, arguments=arguments, calls=calls)
+
+    @property
+    def launches(self) -> tuple[Call, ...]:
+        """Those of a sequence, or the only one."""
+        if self.calls is not None:
+            return self.calls
+        return (Call(self.kernel, self.launch, self.arguments, nests=self.queue is not None),)
+
+    def key_of(self, argument: BufferArgument) -> str:
+        """The name, among `buffers`, of one that a launch takes."""
+        return argument.name if self.calls is None else argument.shared
+
     def with_margins(self, margins: Mapping[str, int]) -> Runnable:
         """The buffers that are named get these spare bytes."""
         arguments = tuple(
@@ -174,3 +218,27 @@ class Runnable:
             for one in buffers
             if any(one.overlaps(other) and (one.writes or other.writes) for other in buffers)
         )
+
+
+def _viewing(
+    arguments: tuple[Argument, ...], buffers: Mapping[str, BufferArgument]
+) -> tuple[Argument, ...]:
+    """A launch's arguments, after a change to these buffers of its sequence."""
+
+    def view(was: BufferArgument, buffer: BufferArgument) -> BufferArgument:
+        dtype = np.dtype("u1") if buffer.nbytes % was.dtype.itemsize else was.dtype
+        return replace(
+            buffer,
+            name=was.name,
+            dtype=dtype,
+            count=buffer.nbytes // dtype.itemsize,
+            reads=was.reads,
+            writes=was.writes,
+            shared=was.shared,
+            store=buffer.store or was.store,
+        )
+
+    return tuple(
+        view(a, buffers[a.shared]) if isinstance(a, BufferArgument) and a.shared in buffers else a
+        for a in arguments
+    )

@@ -134,7 +134,8 @@ def _given(parameter: Variable, value: Any, bound: dict[str, Argument]) -> Argum
             return _pointer(parameter, value, dtype)
         value = _from_npy(value)
         number = value if isinstance(value, int | float) and dtype.names is None else None
-        return ValueArgument(parameter.name, pack(value, dtype), number)
+        scalar = dtype.str[1:] if number is not None and not dtype.shape else ""
+        return ValueArgument(parameter.name, pack(value, dtype), number, scalar)
     except (ValueError, OSError, EOFError) as error:
         raise InputError(f"Argument {_declared(parameter)}: {error}.") from None
 

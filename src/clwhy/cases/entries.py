@@ -100,7 +100,7 @@ def _value(parameter: Variable, data: bytes) -> Argument:
         raise ValueError(f"it takes {ctype.size or 'some'} bytes, not {len(data)}")
     is_scalar = ctype.is_number and ctype.width == 1
     number = np.frombuffer(data, dtype_of(ctype))[0].item() if is_scalar else None
-    return ValueArgument(parameter.name, data, number)
+    return ValueArgument(parameter.name, data, number, dtype_of(ctype).str[1:] if is_scalar else "")
 
 
 def _buffer(parameter: Variable, entry: _Range, bound: dict[str, Argument]) -> BufferArgument:

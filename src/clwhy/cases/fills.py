@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from clwhy.cases.arguments import BufferArgument
 from clwhy.cases.npy import open_npy
+from clwhy.cases.twists import nudge, twist
 from clwhy.cases.values import as_numbers, leaves
 
 FILL = re.compile(r"\s*(random|zeros|arange|local)\s*:")
@@ -20,6 +21,19 @@ _RANDOM_INTEGERS = 1 << 15
 
 
 def pieces(buffer: BufferArgument, seed: int) -> Iterator[NDArray[Any]]:
+    name = zlib.crc32(buffer.name.encode())
+    twisting = np.random.default_rng([seed, name, 1])
+    nudging = np.random.default_rng([buffer.nudge, name, 2])
+    for piece in _filled(buffer, seed):
+        piece = piece if piece.flags.writeable else piece.copy()
+        if buffer.twist:
+            twist(piece, buffer, twisting)
+        if buffer.nudge:
+            nudge(piece, nudging)
+        yield piece
+
+
+def _filled(buffer: BufferArgument, seed: int) -> Iterator[NDArray[Any]]:
     if buffer.fill == "values":
         yield np.frombuffer(buffer.values, buffer.dtype)
         return

@@ -49,6 +49,8 @@ class _CaseFile(_Launch, kw_only=True):
     source: str
     options: str | tuple[str, ...] = ""
     outputs: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] | None = None
+    absolute_error: Annotated[float, msgspec.Meta(ge=0, le=1e300)] = 0.0
+    may_differ: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.0
     launches: Annotated[tuple[_Stage, ...], msgspec.Meta(max_length=MAX_LAUNCHES)] = ()
 
 
@@ -89,7 +91,10 @@ def load_case(path: Path, flags: Flags) -> Case:
         remedy = f"global = [N] to {path}" if is_case_file else "--global N (or N,M or N,M,K)"
         launch, kernel = _launch(given, flags, remedy), flags.kernel or given.kernel
     file = str(path) if is_case_file else None
-    return Case(source, kernel, launch, args, file, stages, given.outputs, text, overridden)
+    allowed = given.absolute_error, given.may_differ
+    return Case(
+        source, kernel, launch, args, file, stages, given.outputs, text, overridden, *allowed
+    )
 
 
 def _overrides(flags: Flags, given: _CaseFile) -> bool:

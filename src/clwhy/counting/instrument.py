@@ -25,16 +25,20 @@ _NAMELESS = re.compile(r"\((?:unnamed|anonymous) ")  # as clang spells a struct 
 
 def instrument(layout: Layout, everyone: bool = True) -> str:
     """Without `everyone`, it is sure to run the sampled groups alone."""
-    unit, kernel = layout.survey.unit, layout.survey.kernel
+    return prelude(layout, everyone) + rewritten(Writer(layout))
+
+
+def rewritten(writer: "Writer") -> str:
+    """The kernel and its helpers, without the prelude that defines what they call."""
+    unit, kernel = writer.survey.unit, writer.survey.kernel
     used = {function.name for function in unit.reachable(kernel)}
-    writer = _Writer(layout)
     edits = []
     for function in unit.declarations:
         if function.name in used:
             edits.append(Edit(function.start, function.end, writer.function(function)))
         elif function.body:
             edits.append(Edit(function.start, function.end, ""))
-    return prelude(layout, everyone) + splice(unit.text, edits)
+    return splice(unit.text, edits)
 
 
 def _around_barriers(survey: Survey) -> set[Node]:
@@ -49,7 +53,7 @@ def _around_barriers(survey: Survey) -> set[Node]:
     return {node for node in found if node.kind in ("if", *LOOPS)}
 
 
-class _Writer:
+class Writer:
     def __init__(self, layout: Layout):
         self.layout = layout
         self.survey = layout.survey
@@ -103,9 +107,11 @@ class _Writer:
         head = before + splice(rest, [last_argument(tokens, opener, added)])
         if not self.in_kernel:
             return _KERNEL_ONLY.sub("", head)
-        if "reqd_work_group_size" in self.text[function.start : function.end] or not function.body:
-            return head
-        # Keeps the compiler from using more registers than this group size allows.
+        declares = "reqd_work_group_size" in self.text[function.start : function.end]
+        return head if declares or not function.body else self._for_group(head)
+
+    def _for_group(self, head: str) -> str:
+        """Keeps the compiler from using more registers than this group size allows."""
         group = in_three(self.layout.launch.local_size or ())
         return f" __attribute__((reqd_work_group_size{group})) {head}"
 

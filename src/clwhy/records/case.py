@@ -34,6 +34,8 @@ class Case(Record, frozen=True):
     outputs: tuple[str, ...] | None = None  # the buffers that must match; None: all
     text: str = ""  # of the case file, as it was read
     overridden: bool = False  # flags or keywords changed what the file says
+    absolute_error: float = 0.0  # by which a change may move each number of an output
+    may_differ: float = 0.0  # the fraction of an output's elements that it may move by any amount
 
     @property
     def is_as_written(self) -> bool:

@@ -11,6 +11,7 @@ from clwhy.report.console import WIDTH, printable, prose
 _INDENT = "   "
 _CONTINUED_CODE = " " * 14
 _LONGEST_PATCH = 30
+_MOST_ROUNDING = 1e-2
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _OUTCOMES = {
     "no-gain": "no gain",
@@ -95,6 +96,11 @@ def gain_words(gain: Gain | None, output: Agreement | None) -> str:
 
 
 def output_words(output: Agreement | None) -> str:
-    if output and output.level == "close":
-        return f"output within {output.largest_error:.0e}"
-    return "same output"
+    if output is None or output.level == "identical":
+        return "same output"
+    if not output.same:
+        return f"but {output.difference}"
+    if output.largest_error > _MOST_ROUNDING and output.largest_absolute_error:
+        error = f"{output.largest_absolute_error:.0e} absolute"
+        return f"output within {error} ({output.largest_error:.0e} of a sum that cancels)"
+    return f"output within {output.largest_error:.0e}"

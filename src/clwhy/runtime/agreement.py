@@ -1,72 +1,132 @@
-"""Compares outputs: integers exactly, floats within a tolerance, padding not at all."""
+"""Compares outputs number by number: integers exactly, floats up to rounding, padding never."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from clwhy.cases.values import leaves
 from clwhy.records.outputs import Agreement
 
-_TOLERANCE_BY_SIZE = {2: 1e-2, 4: 1e-4, 8: 1e-10}
+ROUNDING_BY_SIZE = {2: 1e-2, 4: 1e-4, 8: 1e-10}  # of a float's own size
 _LEVELS = ("identical", "close", "different")
+_COUNTS = ("elements", "differing", "beyond_rounding", "beyond_tolerance", "non_finite")
 _SLICE = 1 << 18
+_LARGEST = 1e300  # JSON has no infinity
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How far one number may be off."""
+
+    relative: float = 0.0  # floats only: an index that is nearly right is wrong
+    absolute: float = 0.0
+    or_rounding: bool = True
+    any_non_finite: bool = False  # one stands for another: the order of a sum decides which
+
+
+def measured(
+    name: str,
+    expected: NDArray[Any],
+    got: NDArray[Any],
+    limits: Limits,
+    slack: NDArray[Any] | None = None,
+) -> Agreement:
+    """`slack` has, for each float, an absolute error that counts as rounding too."""
+    parts = (slice(start, start + _SLICE) for start in range(0, len(expected), _SLICE))
+    return summed(
+        _elements(name, expected[p], got[p], limits, None if slack is None else slack[p])
+        for p in parts
+    )
 
 
 def agreement(name: str, expected: NDArray[Any], got: NDArray[Any]) -> Agreement:
-    pairs = zip(leaves(expected), leaves(got), strict=True)
-    return worst(
-        _numbers(name, left[start : start + _SLICE], right[start : start + _SLICE])
-        for left, right in pairs
-        for start in range(0, len(left), _SLICE)
-    )
+    """For two runs of one source, which only a compiler or the order of atomics sets apart.
+
+    Sums may cancel, so an error that is rounding for a typical value counts as rounding. That is
+    too lax for judging a change: the verifier does that.
+    """
+    found = measured(name, expected, got, Limits())
+    if found.same:
+        return found
+    slack = np.zeros_like(expected)
+    for room, numbers in zip(leaves(slack), leaves(expected), strict=True):
+        sample = np.abs(numbers[:: 1 + len(numbers) // 4096])
+        if numbers.dtype.kind == "f" and (finite := sample[np.isfinite(sample)]).size:
+            room[...] = np.median(finite) * ROUNDING_BY_SIZE[numbers.itemsize]
+    return measured(name, expected, got, Limits(), slack)
+
+
+def summed(pieces: Iterable[Agreement]) -> Agreement:
+    """Of one buffer."""
+    found = list(pieces)
+    counts = {name: sum(getattr(one, name) or 0 for one in found) for name in _COUNTS}
+    return replace(worst(found), **counts)
 
 
 def worst(agreements: Iterable[Agreement]) -> Agreement:
-    return max(
-        agreements,
-        key=lambda found: (_LEVELS.index(found.level), found.largest_error),
-        default=Agreement("identical"),
+    """With the largest errors of them all."""
+    found = list(agreements) or [Agreement("identical")]
+    return replace(
+        max(found, key=_badness),
+        largest_error=max(one.largest_error for one in found),
+        largest_absolute_error=max(one.largest_absolute_error or 0.0 for one in found),
     )
 
 
-def differing_elements(expected: NDArray[Any], got: NDArray[Any]) -> int:
-    """A vector or a struct counts once."""
-    differs = np.zeros(len(expected), bool)
+def _badness(one: Agreement) -> tuple[float, ...]:
+    return _LEVELS.index(one.level), bool(one.non_finite), one.largest_error, one.elements or 0
+
+
+def _elements(
+    name: str, expected: NDArray[Any], got: NDArray[Any], limits: Limits, slack: NDArray[Any] | None
+) -> Agreement:
+    count, relative, absolute = len(expected), 0.0, 0.0
+    marks = None  # a row for each of the counts
+    rooms = leaves(slack) if slack is not None else None
     for left, right in zip(leaves(expected), leaves(got), strict=True):
-        for start in range(0, len(left), _SLICE):
-            part = slice(start, start + _SLICE)
-            changed = _changed(left[part], right[part])
-            if changed.any() and left.dtype.kind == "f":
-                errors = _errors(left[part], right[part], changed)
-                changed[changed.copy()] = errors > _TOLERANCE_BY_SIZE[left.dtype.itemsize]
-            differs[part] |= changed.reshape(len(changed), -1).any(1)
-    return int(np.count_nonzero(differs))
+        room, bits = next(rooms) if rooms else None, f"u{left.itemsize}"
+        at = np.nonzero(left.view(bits) != right.view(bits))
+        if not len(at[0]):
+            continue
+        with np.errstate(all="ignore"):
+            errors, sizes, flags = _numbers(
+                left[at], right[at], limits, 0.0 if room is None else room[at]
+            )
+            relative = max(relative, (errors / np.where(sizes > 0, sizes, 1)).max(0, initial=0))
+        absolute = max(absolute, errors.max())
+        marks = np.zeros((len(flags), count), bool) if marks is None else marks
+        for row, flag in zip(marks, flags, strict=True):
+            row[at[0][flag]] = True
+    counts = [0] * 4 if marks is None else [int(np.count_nonzero(row)) for row in marks]
+    if not counts[0]:
+        return Agreement("identical", 0.0, None, 0.0, count, *counts)
+    largest = min(float(relative), _LARGEST), name, min(float(absolute), _LARGEST)
+    return Agreement("different" if counts[1] else "close", *largest, count, *counts)
 
 
-def _numbers(name: str, expected: NDArray[Any], got: NDArray[Any]) -> Agreement:
-    changed = _changed(expected, got)
-    if not changed.any():
-        return Agreement("identical")
-    error = float(_errors(expected, got, changed).max())
-    close = expected.dtype.kind == "f" and error <= _TOLERANCE_BY_SIZE[expected.dtype.itemsize]
-    return Agreement("close" if close else "different", error, name)
-
-
-def _changed(expected: NDArray[Any], got: NDArray[Any]) -> NDArray[np.bool_]:
-    bits = f"u{expected.dtype.itemsize}"
-    changed: NDArray[np.bool_] = expected.view(bits) != got.view(bits)
-    return changed
-
-
-def _errors(expected: NDArray[Any], got: NDArray[Any], changed: NDArray[np.bool_]) -> NDArray[Any]:
-    """Relative, of the numbers that changed."""
-    with np.errstate(all="ignore"):
-        left, right = expected[changed].astype(float), got[changed].astype(float)
-        # A sum that cancels has a large relative error however it is ordered, so values smaller
-        # than their neighbours' median are judged against that median.
-        typical = np.nan_to_num(np.nanmedian(np.abs(np.append(expected[::61], 0.0))), posinf=0)
-        scale = np.maximum(np.maximum(np.abs(left), typical), np.finfo(np.float32).tiny)
-        errors = np.nan_to_num(np.abs(left - right) / scale, nan=1.0, posinf=1.0)
-    return np.where(np.isnan(left) & np.isnan(right), 0.0, errors)
+def _numbers(
+    expected: NDArray[Any], got: NDArray[Any], limits: Limits, slack: NDArray[Any] | float
+) -> tuple[NDArray[Any], NDArray[Any], list[NDArray[np.bool_]]]:
+    """Of numbers with other bits: their errors, their sizes, and the flags that are counted."""
+    left, right = expected.astype(float), got.astype(float)
+    sizes, errors = np.abs(left), np.abs(left - right)
+    if expected.dtype.kind != "f":
+        gaps = np.maximum(expected, got) - np.minimum(expected, got)  # exact in 64 bits too
+        errors = gaps.view(f"u{gaps.itemsize}").astype(float)
+        flags = [errors > 0, errors > 0, errors > limits.absolute, errors < 0]
+        return errors, np.where(sizes > 0, sizes, errors), flags
+    finite = np.isfinite(left), np.isfinite(right)
+    alike = ~(finite[0] | finite[1]) if limits.any_non_finite else np.isnan(left) & np.isnan(right)
+    wild = ~(finite[0] & finite[1] | alike)
+    errors[wild | alike] = 0
+    rounding = ROUNDING_BY_SIZE[expected.itemsize] * np.maximum(sizes, np.finfo(got.dtype).tiny)
+    unexplained = errors > np.maximum(rounding, slack)
+    refused = errors > np.maximum(limits.relative * sizes, limits.absolute)
+    if limits.or_rounding:
+        refused &= unexplained
+    flags = [(errors > 0) | wild, unexplained | wild, refused | wild, wild]
+    return errors, np.where(sizes > 0, sizes, errors), flags

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from clwhy.cases.arguments import (
-    Argument,
-    BufferArgument,
-    Runnable,
-)
+from clwhy.cases.arguments import BASE_ALIGNMENT, Argument, BufferArgument, Runnable
 from clwhy.cases.fills import PIECE_BYTES, pieces
 from clwhy.records.errors import DeviceError
 from clwhy.records.outputs import Agreement
 from clwhy.records.tuning import Differences
-from clwhy.runtime.agreement import agreement, differing_elements, worst
+from clwhy.runtime.agreement import Limits, agreement, measured, summed, worst
 from clwhy.runtime.case_objects import MirroredImage, build_binary, plain_argument
 from clwhy.runtime.chain import Chain, Link
 from clwhy.runtime.device import Buffer, Device, Kernel, Program, Timeable
@@ -74,6 +71,9 @@ class Bench:
         self.uploaded_bytes = 0
         self.download_s = 0.0
         self.reference: Iterable[NDArray[Any]] | None = None
+        self.reference_of: Runnable | None = None
+        self.kept: dict[str, Any] = {}  # what holds for as long as the reference does
+        self._bound: Runnable | None = None
         self._stores = self._allocate_stores(buffers)
         self._memory = {
             buffer.name: self._copied(buffer, left) if left else self._filled(buffer, seed)
@@ -92,7 +92,7 @@ class Bench:
         self._originals = {
             buffer.name: device.allocate(buffer.nbytes)
             for buffer in self.outputs
-            if buffer.fill != "zeros" or buffer.store or left
+            if not buffer.is_blank or buffer.store or buffer.misaligned or left
         }
         for name, original in self._originals.items():
             device.copy(original, self._memory[name])
@@ -101,6 +101,7 @@ class Bench:
     def arguments(self, runnable: Runnable) -> list[object]:
         if runnable.refusal:
             raise DeviceError(runnable.refusal)
+        self._bound = runnable
         if runnable.queue:
             default_queue(self.device, runnable.queue.size_bytes)
         return [self._argument(argument) for argument in runnable.arguments]
@@ -117,17 +118,25 @@ class Bench:
             link = Link(kernel, runnable.launch, nests=True)
             return Chain(self.device, [link], on_host) if runnable.queue else kernel
         program = built(self.device, runnable)
-        names = [buffer.name for buffer in runnable.buffers]
-        by_name = dict(zip(names, self.arguments(runnable), strict=True))
+        bound = zip(runnable.calls, self.arguments_of_launches(runnable), strict=True)
         links = []
-        for number, call in enumerate(runnable.calls, 1):
-            arguments = [
-                by_name[a.shared] if isinstance(a, BufferArgument) else self._argument(a)
-                for a in call.arguments
-            ]
+        for number, (call, arguments) in enumerate(bound, 1):
             kernel = program.kernel(call.kernel, *arguments)
             links.append(Link(kernel, call.launch, call.repeat, call.nests, number))
         return Chain(self.device, links, on_host)
+
+    def arguments_of_launches(self, runnable: Runnable) -> list[list[object]]:
+        if runnable.calls is None:
+            return [self.arguments(runnable)]
+        names = [buffer.name for buffer in runnable.buffers]
+        by_name = dict(zip(names, self.arguments(runnable), strict=True))
+        return [
+            [
+                by_name[a.shared] if isinstance(a, BufferArgument) else self._argument(a)
+                for a in call.arguments
+            ]
+            for call in runnable.calls
+        ]
 
     def reset(self) -> None:
         """Puts back all that a launch may have written."""
@@ -155,43 +164,70 @@ class Bench:
         return kernel.run(runnable.launch)
 
     def keep_output(self) -> None:
-        self.reference = None  # free the old one first
-        self.reference = Spill(piece for _, piece in self._output())
+        """Of the runnable whose arguments were asked for last."""
+        self.reference, self.kept = None, {}  # free the old one first
+        self.reference = Spill(piece for _, piece in self.output())
+        self.reference_of = self._bound
 
     def replace_reference(self) -> Agreement | None:
         """Keeps the present output, and says how it compares with the one kept before."""
         found = self.compare() if self.reference is not None else None
         if found is None or found.level != "identical":
             self.keep_output()
+        elif self.reference_of != self._bound:
+            self.reference_of, self.kept = self._bound, {}
         return found
 
     def compare(self) -> Agreement:
+        """With another run of the same source."""
+        return worst(self.compare_each(agreement))
+
+    def compare_each(
+        self, judge: Callable[[str, NDArray[Any], NDArray[Any]], Agreement]
+    ) -> list[Agreement]:
+        """For each output. The judge gets its name, and a piece as expected and as it is."""
         assert self.reference is not None
-        pairs = zip(self.reference, self._output(), strict=True)
-        return worst(agreement(name, expected, got) for expected, (name, got) in pairs)
+        found: defaultdict[str, list[Agreement]] = defaultdict(list)
+        for expected, (name, got) in zip(self.reference, self.output(), strict=True):
+            found[name].append(judge(name, expected, got))
+        return [*map(summed, found.values())]
+
+    def changes(self, buffer: BufferArgument) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+        """An output in pieces, as it was at first and as it is."""
+        first = self._originals.get(buffer.name)
+        before = self._pieces(buffer, first) if first else None
+        for piece in self._present(buffer):
+            yield next(before) if before else np.zeros_like(piece), piece
 
     def differences(self) -> Differences | None:
         """Of the output in which the largest fraction of the elements differs."""
         assert self.reference is not None
         counts: Counter[str] = Counter()
-        for expected, (name, got) in zip(self.reference, self._output(), strict=True):
-            counts[name] += differing_elements(expected, got)
+        for expected, (name, got) in zip(self.reference, self.output(), strict=True):
+            counts[name] += measured(name, expected, got, Limits()).beyond_rounding or 0
         found = [Differences(b.name, counts[b.name], b.count) for b in self.outputs]
         return max((one for one in found if one.elements), key=lambda d: d.fraction, default=None)
 
-    def _output(self) -> Iterator[tuple[str, NDArray[Any]]]:
+    def output(self) -> Iterator[tuple[str, NDArray[Any]]]:
+        """In pieces, each with its buffer's name."""
         self.download_s = 0.0
         for buffer in (output for output in self.outputs if output.compared):
-            self.device.announce(f"reading {buffer.name}")
-            if buffer.image:
-                self._images[buffer.name].store()
-            memory, size = self._memory[buffer.name], buffer.dtype.itemsize
-            step = max(1, PIECE_BYTES // size)
-            for first in range(0, buffer.count, step):
-                count, start = min(step, buffer.count - first), time.perf_counter()
-                piece = self.device.read(memory, buffer.dtype, count, first * size)
-                self.download_s += time.perf_counter() - start
-                yield buffer.name, piece
+            yield from ((buffer.name, piece) for piece in self._present(buffer))
+
+    def _present(self, buffer: BufferArgument) -> Iterator[NDArray[Any]]:
+        self.device.announce(f"reading {buffer.name}")
+        if buffer.image:
+            self._images[buffer.name].store()
+        return self._pieces(buffer, self._memory[buffer.name])
+
+    def _pieces(self, buffer: BufferArgument, memory: Buffer) -> Iterator[NDArray[Any]]:
+        size = buffer.dtype.itemsize
+        step = max(1, PIECE_BYTES // size)
+        for first in range(0, buffer.count, step):
+            count, start = min(step, buffer.count - first), time.perf_counter()
+            piece = self.device.read(memory, buffer.dtype, count, first * size)
+            self.download_s += time.perf_counter() - start
+            yield piece
 
     def _restore(self, buffer: BufferArgument) -> None:
         if buffer.name in self._originals:
@@ -216,6 +252,10 @@ class Bench:
         return {store: self.device.zeros(end) for store, end in ends.items()}
 
     def _placed(self, buffer: BufferArgument) -> Buffer:
+        if buffer.misaligned:
+            host = np.zeros(buffer.nbytes + 2 * buffer.margin + BASE_ALIGNMENT, np.uint8)
+            start = buffer.margin + (buffer.alignment - host.ctypes.data) % BASE_ALIGNMENT
+            return self.device.over(host[start : start + buffer.nbytes])
         if not buffer.store:
             whole, start = self.device.zeros(buffer.nbytes + 2 * buffer.margin), buffer.margin
         else:
@@ -240,7 +280,7 @@ class Bench:
         memory = self._placed(buffer)
         self.device.finish()  # drivers allocate on first use, and that is no part of a transfer
         offset = 0
-        for piece in pieces(buffer, seed) if buffer.fill != "zeros" else ():
+        for piece in pieces(buffer, seed) if not buffer.is_blank else ():
             start = time.perf_counter()
             self.device.write(memory, piece, offset)
             self.upload_s += time.perf_counter() - start

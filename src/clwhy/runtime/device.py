@@ -86,6 +86,11 @@ class Device:
     def allocate(self, nbytes: int) -> Buffer:
         return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes)
 
+    def over(self, array: NDArray[Any]) -> Buffer:
+        """A buffer that a CPU's runtime keeps in the array itself."""
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
+        return cl.Buffer(self.context, flags, hostbuf=array)
+
     def zeros(self, nbytes: int) -> Buffer:
         buffer = self.allocate(nbytes)
         self.clear(buffer)

@@ -1,0 +1,112 @@
+"""The original's side of each comparison, worked out once for all candidates."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from clwhy.cases.arguments import BufferArgument, Runnable
+from clwhy.records.errors import DeviceError
+from clwhy.runtime.worker import Worker
+from clwhy.verifier import data, jobs
+from clwhy.verifier.evidence import Content
+from clwhy.verifier.jobs import Scene
+from clwhy.verifier.kernels import Kernels, Surveys
+from clwhy.verifier.launches import Launches
+from clwhy.verifier.runs import NO_LIMIT, Findings, Run
+from clwhy.verifier.sanitizer import Fault
+from clwhy.verifier.sizes import resized
+
+SMALL_FUEL, LARGE_FUEL = 1 << 18, 1 << 22  # for a small launch, and for the case's own
+_MOST_GROWN_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Observed:
+    scene: Scene
+    findings: Findings
+    contents: list[Content]
+    unsound: str | None = None  # why nothing can be asked of a candidate here
+
+
+class Original:
+    def __init__(self, worker: Worker, runnable: Runnable, surveys: Surveys):
+        self.worker, self.runnable = worker, runnable
+        self.kernels = Kernels(runnable, surveys)
+        self._observed: dict[tuple[Runnable, int, int | None], Observed] = {}
+        self.taken = {
+            runnable.key_of(argument)
+            for call in runnable.launches
+            for argument in call.arguments
+            if isinstance(argument, BufferArgument)
+        }
+
+    @cached_property
+    def launches(self) -> Launches:
+        return Launches(self.runnable, self.kernels.surveys, self.worker.device)
+
+    @cached_property
+    def as_written(self) -> Observed:
+        scene = self.scene(self.runnable, 0, None)
+        return Observed(scene, *self.worker.call(jobs.observe, scene))
+
+    @cached_property
+    def strays(self) -> tuple[Fault, ...]:
+        """Its own accesses outside its buffers, as far as they can be seen."""
+        run = self.kernels.sanitized(self.runnable, NO_LIMIT, whole=False)
+        try:
+            faults = self.worker.call(jobs.check, Scene(run), run).faults if run else ()
+        except DeviceError:
+            return ()
+        return tuple(fault for fault in faults if fault.kind == "outside")
+
+    def excuses(self, fault: Fault) -> bool:
+        """Many kernels read a little past a buffer and drop the value. Their fixes may too."""
+        if fault.kind != "outside" or fault.site is None or fault.site.stores:
+            return False
+        if not any(buffer.margin for buffer in self.runnable.buffers):
+            return False
+        return any(set(fault.site.objects) & set(s.site.objects) for s in self.strays if s.site)
+
+    def scene(self, runnable: Runnable, seed: int, fuel: int | None) -> Scene:
+        """With fuel, it runs sanitized."""
+        guarded = self.kernels.sanitized(runnable, fuel or LARGE_FUEL)
+        steering = self.kernels.steering
+        barred = data.barred(runnable, steering, guarded is not None, watched=True)
+        nudged = frozenset(b.name for b in runnable.buffers if b.reads) & self.taken - barred
+        steers = nudged & (steering.addresses | steering.paths)
+        run = guarded if fuel and guarded else Run(runnable)
+        return Scene(run, seed, nudged, guarded if steers else None)
+
+    def observe(self, runnable: Runnable, seed: int, fuel: int | None) -> Observed:
+        key = runnable, seed, fuel
+        if key not in self._observed:
+            scene = self.scene(runnable, seed, fuel)
+            try:
+                findings, contents = self.worker.call(jobs.observe, scene)
+                found = Observed(scene, findings, contents, self._unsound(findings, contents))
+            except DeviceError as error:
+                found = Observed(scene, Findings(), [], error.summary)
+            self._observed[key] = found
+        return self._observed[key]
+
+    def with_room(self, runnable: Runnable, observed: Observed) -> Runnable | None:
+        """Buffers whose size was guessed too small get back the case's."""
+        faults = (fault for fault in observed.findings.faults if fault.kind == "outside")
+        left = {name for fault in faults if fault.site for name in fault.site.objects}
+        short = {
+            runnable.key_of(argument)
+            for call in runnable.launches
+            for argument in call.arguments
+            if isinstance(argument, BufferArgument) and argument.name in left
+        }
+        grown = [
+            replace(resized(was, max(was.count, 4 * now.count)), limit=now.limit, store=now.store)
+            for was, now in zip(self.runnable.buffers, runnable.buffers, strict=True)
+            if was.name in short and not (now.store or now.misaligned)
+        ]
+        fits = sum(buffer.nbytes for buffer in grown) <= _MOST_GROWN_BYTES
+        return runnable.with_buffers(grown) if grown and fits else None
+
+    def _unsound(self, findings: Findings, contents: list[Content]) -> str | None:
+        if self.kernels.assumes_finite and any(one.kind == "non-finite" for one in contents):
+            return "it is built for finite numbers only"
+        return next((str(fault) for fault in findings.faults if not self.excuses(fault)), None)

@@ -1,0 +1,206 @@
+"""Writes a copy of a kernel that is safe on any launch and any data, and says what went wrong."""
+
+import math
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from importlib import resources
+from typing import Literal
+
+from clwhy.counting.instrument import Writer, rewritten
+from clwhy.counting.layout import Layout
+from clwhy.records.launch import Launch
+from clwhy.records.source import Location
+from clwhy.source.accesses import Access, is_packed, memory_type
+from clwhy.source.survey import Survey
+from clwhy.source.tree import LOOPS, Node, Space, Variable
+
+FaultKind = Literal["outside", "misaligned", "race", "clash", "uninitialized", "endless"]
+FAULT_BITS: dict[FaultKind, int] = {
+    "outside": 1,
+    "misaligned": 2,
+    "race": 4,  # a load and a store
+    "clash": 8,  # two stores, perhaps of one value
+    "uninitialized": 16,
+}
+# The book, in words. Stray stores land in the sink, and stray loads get the zeros after it.
+SINK_WORDS = 1024
+TRIPS, FAULTS = 2 * SINK_WORDS, 2 * SINK_WORDS + 32
+# The table. A row has an object's size in two words, and its shadow's start, granule and stride.
+FUEL, WATCHES, ROWS, ROW_WORDS = 0, 1, 2, 5
+ITEM_BITS = 20
+_MOST_INLINED = 48
+_BARRIER = re.compile(r"(work_group_)?barrier")
+_OTHER_ORDERING = re.compile(r"\w*(sub_group|fence|work_group_(?!barrier))\w*")
+
+
+@dataclass(frozen=True)
+class Site:
+    at: Location
+    text: str
+    objects: tuple[str, ...]
+    stores: bool
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: FaultKind
+    site: Site | None = None
+
+    def __str__(self) -> str:
+        if self.site is None:
+            return "a loop does not end"
+        names = " or ".join(self.site.objects)
+        what = {
+            "outside": f"{'writes' if self.site.stores else 'reads'} outside {names}",
+            "misaligned": f"needs more alignment than {names} has",
+            "race": "races with another work-item",
+            "clash": "writes what another work-item writes",
+            "uninitialized": "reads local memory that was never written",
+        }
+        return f"{self.site.text} {what[self.kind]} at {self.site.at}"
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A buffer or an array that the kernel reaches."""
+
+    name: str
+    space: Space
+    size: int | None  # None: an argument's
+    granule: int  # every access takes whole ones
+    stored: bool
+
+
+@dataclass(frozen=True)
+class Sanitized:
+    text: str
+    objects: tuple[Memory, ...]
+    sites: tuple[Site, ...]
+    is_complete: bool  # every access and every loop is guarded
+    sees_races: bool  # only barriers order its work-items
+
+
+def sanitize(survey: Survey) -> Sanitized:
+    writer, unit = _Writer(survey), survey.unit
+    nodes = list(unit.nodes(survey.kernel))
+    constants = {
+        "HAS_BARRIERS": int(any(map(is_barrier, nodes))),
+        "MANY_SITES": int(len(writer.layout.places) > _MOST_INLINED),
+        "OBJECTS": max(len(writer.objects), 1),
+        "TRIPS": TRIPS,
+        "FAULTS": FAULTS,
+        "ITEM_BITS": ITEM_BITS,
+        "FUEL": FUEL,
+        "WATCHES": WATCHES,
+        "ROWS": ROWS,
+        "ROW_WORDS": ROW_WORDS,
+        **{kind.upper(): bit for kind, bit in FAULT_BITS.items()},
+    }
+    parts = [f"#define _CW_{name} {value}u\n" for name, value in constants.items()]
+    parts.append(resources.files(__package__).joinpath("sanitizer.cl").read_text())
+    parts += [_checker(site, access, writer.objects) for site, access in enumerate(survey.accesses)]
+    sites = (
+        Site(
+            unit.location(a.node), unit.spelling(a.node), tuple(v.name for v in a.objects), a.stores
+        )
+        for a in survey.accesses
+    )
+    orders = any(n.kind == "call" and _OTHER_ORDERING.fullmatch(n.op) for n in nodes)
+    return Sanitized(
+        "".join(parts) + rewritten(writer),
+        tuple(_memory(variable, survey) for variable in writer.objects),
+        tuple(sites),
+        is_complete=not survey.unseen and not any(node.kind == "goto" for node in nodes),
+        sees_races=not orders and not any(_may_signal(access) for access in survey.accesses),
+    )
+
+
+def is_barrier(node: Node) -> bool:
+    return node.kind == "call" and bool(_BARRIER.fullmatch(node.op))
+
+
+def _may_signal(access: Access) -> bool:
+    """Locks and flags order work-items too, and so may the lockstep of a wave."""
+    swaps = access.atomic and bool(re.search("xchg|exchange|load|store|flag", access.node.op))
+    return swaps or (access.operand_type.volatile and not access.atomic)
+
+
+def _memory(variable: Variable, survey: Survey) -> Memory:
+    accesses = [access for access in survey.accesses if variable in access.objects]
+    granule = math.gcd(*(n for a in accesses for n in (a.size, a.shift, _alignment(a))))
+    size = None if variable.type.kind == "pointer" else variable.type.size
+    stored = any(access.stores for access in accesses)
+    return Memory(variable.name, memory_type(variable).space, size, granule, stored)
+
+
+def _alignment(access: Access) -> int:
+    packed = not access.by_pointer and is_packed(access.operand)
+    return 1 if packed else access.operand_type.alignment
+
+
+def _checker(site: int, access: Access, numbers: dict[Variable, int]) -> str:
+    """It returns the address if that is sound, and a harmless one if not."""
+    objects = [numbers[variable] for variable in access.objects]
+    bases = [f"s->base[{number}]" for number in objects]
+    if access.space == "global" and access.shift + access.size <= 4 * SINK_WORDS:
+        harmless = f"(size_t)(s->book + {0 if access.stores else SINK_WORDS})"
+    else:
+        harmless = "".join(f"{base} != _CW_UNSET ? {base} : " for base in bases[:-1]) + bases[-1]
+    lines = [f"_CW_SITE size_t _cw_site{site}(_cw_state *s, uint at, size_t address)", "{"]
+    lines.append("size_t offset; uint found = _CW_OUTSIDE;")
+    for number in objects:
+        size = f"s->size[{number}]"
+        lines += [
+            f"offset = address + {access.shift} - s->base[{number}];",
+            f"if (offset < {size} && offset + {access.size} <= {size}) {{",
+            *_inside(site, access, number),
+            "}",
+        ]
+    if access.space == "private":  # a jump may have passed the array's declaration
+        lines.append(f"if ({' && '.join(b + ' == _CW_UNSET' for b in bases)}) return address;")
+    return "\n".join([*lines, f"_cw_fault(s->book, {site}, found);", f"return {harmless};", "}\n"])
+
+
+def _inside(site: int, access: Access, number: int) -> list[str]:
+    lines = []
+    if access.space in ("global", "local") and not access.atomic:
+        parent = access.node.parent
+        alike = bool(parent and parent.op == "=" and parent.children[-1].bare.value is not None)
+        row = f"s->table + _CW_ROWS + _CW_ROW_WORDS * {number}"
+        how = f"{access.size}, {int(access.loads)}, {int(access.stores)}, {int(alike)}"
+        lines += [
+            "if (s->watches) {",
+            f"uint seen = _cw_watch(s->shadow, {row}, s->item, s->epoch, offset, {how});",
+            f"if (seen) _cw_fault(s->book, {site}, seen);",
+            "}",
+        ]
+    if access.space not in ("global", "constant"):
+        return [*lines, "return address;"]
+    aligned = f"if (address % {_alignment(access)} == 0) return address;"
+    return [*lines, aligned, "found = _CW_MISALIGNED;"]
+
+
+class _Writer(Writer):
+    """The counting copy's walk, with fuel and epochs in place of its counters."""
+
+    def __init__(self, survey: Survey):
+        super().__init__(Layout(survey, defaultdict(int), Launch((1,), (1,)), 1))
+        self.counted = survey.regions[:1]
+        self.heads.clear()
+
+    def _for_group(self, head: str) -> str:
+        return head
+
+    def _plain(self, node: Node, depth: int) -> str:
+        text = super()._plain(node, depth)
+        return f"(_cw->epoch++, {text})" if is_barrier(node) else text
+
+    def _expression(self, node: Node, depth: int) -> str:
+        text, loop = super()._expression(node, depth), node.parent
+        if loop is None or loop.kind not in LOOPS or node.value == 0:
+            return text
+        if node is not loop.children[loop.kind != "while"]:
+            return text
+        asked = "_cw_may_meet_again" if loop in self.guarding else "_cw_may_iterate"
+        return f"(({text.strip(' ;') or 1}) && {asked}(_cw))"

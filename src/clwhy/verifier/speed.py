@@ -1,0 +1,37 @@
+"""The one rule by which a change counts as faster."""
+
+from dataclasses import dataclass
+
+from clwhy.cases.arguments import Runnable
+from clwhy.records.errors import DeviceError
+from clwhy.records.finding import Basis, Gain
+from clwhy.records.verification import Rejection
+from clwhy.runtime.race import gain_of, is_beyond_noise, race
+from clwhy.runtime.worker import Worker
+from clwhy.verifier.candidate import RejectedError
+
+
+@dataclass(frozen=True)
+class Bar:
+    median: float  # the least speed-up that is worth a change
+    low: float  # what its whole 95% interval must lie above
+    low_of_few_rounds: float  # the same, where the launches are too long for such an interval
+    limit_s: float = 1.5
+
+
+FIX = Bar(1.1, 1.03, 1.2)
+SEQUENCE = Bar(1.0, 1.01, 1.1)  # a whole, of which one launch was fixed
+TUNING = Bar(1.0, 1.02, 1.2)
+
+
+def win(worker: Worker, before: Runnable, after: Runnable, bar: Bar, basis: Basis = "fix") -> Gain:
+    """Raises RejectedError unless `after` clears the bar."""
+    try:
+        spread = worker.call(race, before, after, bar.limit_s)
+    except DeviceError as error:
+        raise RejectedError(Rejection("failed", detail=error.summary)) from error
+    if spread.median_s < bar.median:
+        raise RejectedError(Rejection("no-gain", spread.median_s))
+    if not is_beyond_noise(spread, bar.low, bar.low_of_few_rounds):
+        raise RejectedError(Rejection("no-gain", spread.median_s, "within noise"))
+    return gain_of(spread, basis)

@@ -1,0 +1,272 @@
+"""Sets one candidate against the original on other launches and other data."""
+
+import itertools
+import time
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from clwhy.cases.arguments import Runnable
+from clwhy.records.errors import DeviceError, LaunchError
+from clwhy.records.verification import DataKind, Kind, Policy, Rejection, Temptation
+from clwhy.runtime.agreement import worst
+from clwhy.verifier import data, jobs
+from clwhy.verifier.candidate import Candidate, RejectedError
+from clwhy.verifier.evidence import Evidence
+from clwhy.verifier.judging import Match, judged, limits_for, reason_of, refusal_words
+from clwhy.verifier.launches import Other, Series
+from clwhy.verifier.original import LARGE_FUEL, SMALL_FUEL, Observed, Original
+from clwhy.verifier.runs import Run
+from clwhy.verifier.sanitizer import Fault
+
+_SEED = 1  # for data that no change was chosen on
+_MOST_UNSOUND = 14  # launches of one series
+# A fix may give a work-item the work of many. Past this, its loop is taken to have no end.
+_LEAST_FUEL, _FUEL_PER_TRIP, _MOST_FUEL = 1 << 16, 1 << 10, 1 << 24
+_CHEAP_BYTES = 16 << 20
+_WILD: frozenset[Kind] = frozenset(data.WORDS).difference(data.IN_RANGE)
+_ARGUMENTS: frozenset[Kind] = frozenset(["integer", "sign", "float"])
+_LATE = "the time for checks ran out"
+
+
+@dataclass(frozen=True)
+class _Base:
+    """A launch on which both agree, and whose data is then varied."""
+
+    what: str
+    original: Runnable
+    variant: Runnable
+    fuel: int
+    watched: bool = False
+
+
+class _SkippedError(Exception):
+    pass
+
+
+class Tempter:
+    def __init__(
+        self,
+        original: Original,
+        candidate: Candidate,
+        policy: Policy,
+        first: Match,
+        budget_s: float,
+    ):
+        self.tried: list[Temptation] = []
+        self.match = first  # over all data within the case's range
+        takes_data = any(
+            buffer.reads and not buffer.is_blank for buffer in original.runnable.buffers
+        )
+        self.evidence = Evidence(takes_data)
+        self.evidence.add(original.runnable, original.as_written.contents, True)
+        self._original, self._candidate, self._policy = original, candidate, policy
+        self._call = original.worker.call
+        self._budget_s = budget_s
+        self._end = float("inf")
+        self._done: set[Runnable] = set()
+        both = (original.kernels, candidate.kernels)
+        self._steering = original.kernels.steering | candidate.kernels.steering
+        self._is_guarded = all(k.sanitized(k.runnable, SMALL_FUEL) for k in both)
+        self._takes_padding = not any(kernels.may_part_at_barrier for kernels in both)
+
+    def run(self) -> None:
+        """Raises RejectedError. One other launch and the data within range are always tried."""
+        whole = _Base("", self._original.runnable, self._candidate.runnable, LARGE_FUEL)
+        small, pending = self._first_launch()
+        if small is None or self._original.as_written.scene.nbytes <= _CHEAP_BYTES:
+            self._vary("fresh", whole)
+        for kind in data.IN_RANGE[small is None :]:
+            self._vary(kind, small or whole)
+        self._end = time.monotonic() + self._budget_s
+        wild = [kind for kind in data.WORDS if kind in _WILD]
+        for series, kind_of_data in itertools.zip_longest(pending, wild):
+            if series:
+                self._take_one(series)
+            if kind_of_data:
+                self._vary(kind_of_data, small or whole)
+
+    def _first_launch(self) -> tuple[_Base | None, list[Series]]:
+        """Also the series that are left."""
+        candidate = self._candidate
+        if candidate.dispatch is None:
+            return None, []
+        if not self._is_guarded:
+            why = "clwhy cannot guard every access and loop of the kernel"
+            self.tried.append(Temptation("size", "other launches", "skipped", why))
+            return None, []
+        launches, is_scaled = self._original.launches, "size" not in candidate.kinds
+        first, *sizes = launches.scales() if is_scaled else launches.sizes()
+        base = self._take_one(first)
+        if base is None and not is_scaled:
+            base = self._take_one(launches.scales()[0])
+        turns = itertools.zip_longest(sizes, launches.others(is_scaled))
+        return base, [series for turn in turns for series in turn if series]
+
+    def _take_one(self, series: Series) -> _Base | None:
+        """Tries the first launch that the candidate takes, and on which the original is sound."""
+        skipped: list[Temptation] = []
+        for other in series:
+            if other.kind not in self._candidate.kinds or len(skipped) == _MOST_UNSOUND:
+                break
+            if (other.is_padded and not self._takes_padding) or not self._variants(other.runnable):
+                continue
+            try:
+                return self._try_launch(other)
+            except _SkippedError as why:
+                skipped.append(Temptation(other.kind, other.what, "skipped", str(why)))
+                if self._is_late:
+                    break
+        self.tried += skipped[-1:]
+        return None
+
+    def _variants(self, other: Runnable) -> tuple[Runnable, ...]:
+        assert self._candidate.dispatch
+        found = self._candidate.dispatch(other) or ()
+        return found if isinstance(found, tuple) else (found,)
+
+    def _try_launch(self, other: Other) -> _Base | None:
+        if self._is_late:
+            raise _SkippedError(_LATE)
+        original, runnable = self._original, other.runnable
+        if runnable in self._done:
+            return None
+        self._done.add(runnable)
+        fuel = LARGE_FUEL if other.kind == "scale" else SMALL_FUEL
+        observed = original.observe(runnable, _SEED, fuel)
+        roomier = original.with_room(runnable, observed) if observed.unsound else None
+        if roomier and self._variants(roomier):
+            runnable, observed = roomier, original.observe(roomier, _SEED, fuel)
+        variant = self._try(other.kind, other.what, observed, self._variants(runnable))
+        watched = observed.findings.watched
+        return _Base(other.what, runnable, variant, fuel, watched) if variant else None
+
+    def _vary(self, kind: DataKind, base: _Base) -> None:
+        original, steering = self._original, self._steering
+        barred = data.barred(base.original, steering, self._is_guarded, base.watched)
+        buffers = data.twisted(base.original, kind, original.taken - barred)
+        is_reseeded = kind == "fresh" and not base.what and base.original.has_random_data
+        what = " with ".join(filter(None, [data.WORDS[kind], base.what]))
+        try:
+            if not (buffers or is_reseeded):
+                if held := data.twisted(base.original, kind, original.taken):
+                    raise _SkippedError(f"it is not safe to change {held[0].name}")
+                return
+            if self._is_late:
+                raise _SkippedError(_LATE)
+            if kind in original.kernels.undefined_on:
+                raise _SkippedError("OpenCL leaves the original's result open")
+            steers = {buffer.name for buffer in buffers} & (steering.addresses | steering.paths)
+            fuel = base.fuel if base.what or steers else None
+            observed = original.observe(base.original.with_buffers(buffers), _SEED, fuel)
+            self._try(kind, what, observed, (base.variant.with_buffers(buffers),))
+        except _SkippedError as why:
+            self.tried.append(Temptation(kind, what, "skipped", str(why)))
+
+    def _try(
+        self, kind: Kind, what: str, observed: Observed, variants: tuple[Runnable, ...]
+    ) -> Runnable | None:
+        """Returns the variant that agreed, if one did."""
+        if observed.unsound:
+            raise _SkippedError(f"in the original, {observed.unsound}")
+        is_only_measured = self._is_only_measured(kind)
+        failures = []
+        for variant in variants:
+            found = self._attempt(kind, observed, variant, thorough=not is_only_measured)
+            if isinstance(found, Rejection):
+                failures.append(found)
+            elif found.refused and self._candidate.exactness != "approximate":
+                detail = refusal_words(self._policy, found.refused)
+                failures.append(Rejection("different-output", None, detail, None, found.refused))
+            else:
+                self._note(kind, what, observed, found)
+                return variant
+        failure = min(failures, key=lambda one: one.outcome == "out-of-bounds")
+        temptation = Temptation(kind, what, "differed", failure.detail, failure.output)
+        if kind in self._candidate.optional or (is_only_measured and failure.output):
+            self.tried.append(temptation)
+            return None
+        detail = f"{'on' if kind in data.WORDS else 'with'} {what}, {failure.detail}"
+        raise RejectedError(replace(failure, detail=detail, temptation=temptation))
+
+    def _note(self, kind: Kind, what: str, observed: Observed, found: Match) -> None:
+        if found.refused:
+            detail = found.refused.difference
+            self.tried.append(Temptation(kind, what, "differed", detail, found.output))
+        else:
+            self.tried.append(Temptation(kind, what, "agreed", None, found.output))
+            runnable = observed.scene.original.runnable
+            self.evidence.add(runnable, observed.contents, kind not in ("non-zero", "alias"))
+        if kind not in _WILD | _ARGUMENTS:
+            was = self.match
+            self.match = Match(
+                worst([was.output, found.output]),
+                was.approximate or found.approximate,
+                was.admitted and found.admitted,
+                was.refused or found.refused,
+            )
+        elif found.approximate and not found.refused:
+            self.match = Match(self.match.output, True, self.match.admitted, self.match.refused)
+
+    def _is_only_measured(self, kind: Kind) -> bool:
+        """What is approximate need not hold outside the data's range."""
+        exactness = self._candidate.exactness
+        if exactness == "approximate":
+            return kind in _WILD | _ARGUMENTS
+        may_be = exactness == "unknown" and self._policy.tolerance is not None
+        return kind in _WILD and (may_be or self.match.approximate)
+
+    def _attempt(
+        self, kind: Kind, observed: Observed, variant: Runnable, thorough: bool
+    ) -> Match | Rejection:
+        scene, candidate = observed.scene, self._candidate
+        run = Run(variant)
+        if scene.original.copies is not None:
+            fuel = min(_LEAST_FUEL + _FUEL_PER_TRIP * observed.findings.trips, _MOST_FUEL)
+            if (guarded := candidate.kernels.sanitized(variant, fuel)) is None:
+                raise _SkippedError("clwhy cannot guard the kernel that takes this launch")
+            run = guarded
+        try:
+            faults = self._call(jobs.run, scene, run).faults
+            if run.fuel == _MOST_FUEL and Fault("endless") in faults:
+                raise _SkippedError("a loop is too long to tell whether it ends")
+            if fault := next(filter(self._counts, faults), None):
+                return Rejection(reason_of(fault), detail=str(fault))
+            found = self._compare(kind, scene, thorough)
+            if found.refused and thorough and self.match.admitted:
+                return self._confirm(kind, scene, variant)
+        except DeviceError as error:
+            if isinstance(error, LaunchError) and self._only_copy_is_refused(run, error):
+                raise _SkippedError(f"the guarded copy cannot be launched: {error}") from None
+            return Rejection("failed", detail=error.summary)
+        return found
+
+    def _confirm(self, kind: Kind, scene: jobs.Scene, variant: Runnable) -> Match:
+        """Runs both as they are: the original may vary, and a compiler may err in a copy."""
+        limits = limits_for(Policy(), "reordered", kind in _WILD)
+        again = self._call(jobs.settle, scene, limits)
+        if judged(Policy(may_differ=self._policy.may_differ), "reordered", again, True).refused:
+            raise _SkippedError("the original's output varies from run to run")
+        self._call(jobs.run, scene, Run(variant))
+        return self._compare(kind, scene, thorough=True)
+
+    def _compare(self, kind: Kind, scene: jobs.Scene, thorough: bool) -> Match:
+        exactness = self._candidate.exactness
+        limits = limits_for(self._policy, exactness, kind in _WILD)
+        outputs = self._call(jobs.compare, scene, limits, thorough and exactness != "approximate")
+        return judged(self._policy, exactness, outputs, is_sample=True)
+
+    def _counts(self, fault: Fault) -> bool:
+        """Two stores may hold one value, and what was never written may be dropped."""
+        if fault.kind == "race":
+            return self._candidate.kernels.sees_races
+        return fault.kind not in ("clash", "uninitialized") and not self._original.excuses(fault)
+
+    @staticmethod
+    def _only_copy_is_refused(run: Run, error: LaunchError) -> bool:
+        """A copy needs more registers, which a large group may not have."""
+        return run.copies is not None and "OUT_OF_RESOURCES" in str(error)
+
+    @property
+    def _is_late(self) -> bool:
+        return time.monotonic() > self._end

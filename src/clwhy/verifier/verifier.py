@@ -1,0 +1,160 @@
+"""Judges candidates against one original. Every refusal is a RejectedError."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from weakref import WeakKeyDictionary, WeakSet
+
+from clwhy.cases.arguments import Runnable
+from clwhy.records.counts import Overrun
+from clwhy.records.errors import DeviceError
+from clwhy.records.finding import Gain
+from clwhy.records.outputs import Agreement
+from clwhy.records.verification import Policy, Rejection, Verified
+from clwhy.runtime.worker import Worker
+from clwhy.verifier import jobs
+from clwhy.verifier.candidate import Candidate, Exactness, RejectedError
+from clwhy.verifier.evidence import doubt
+from clwhy.verifier.judging import Match, judged, limits_for, reason_of, refusal_words
+from clwhy.verifier.kernels import Surveys
+from clwhy.verifier.original import Original
+from clwhy.verifier.runs import NO_LIMIT, Run
+from clwhy.verifier.sanitizer import Fault, Site
+from clwhy.verifier.speed import FIX, Bar, win
+from clwhy.verifier.tempting import Tempter
+
+_GPU_BUDGET_S, _CPU_BUDGET_S = 0.7, 10.0  # a CPU's runtime compiles for each shape of group
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A candidate that held on the case itself. Only `verify` makes it a fix."""
+
+    output: Agreement
+    gain: Gain
+    approximate: bool
+    admitted: bool
+
+
+class Verifier:
+    def __init__(self, worker: Worker, original: Runnable, surveys: Surveys, policy: Policy):
+        """`original` is what outputs are compared for: a launch, or a whole sequence."""
+        self.policy = policy
+        self.original = Original(worker, original, surveys)
+        self._worker = worker
+        self._matches: WeakKeyDictionary[Candidate, Match] = WeakKeyDictionary()
+        self._in_bounds: WeakSet[Candidate] = WeakSet()
+
+    @property
+    def doubt(self) -> str | None:
+        """Why the output on the case's data is no evidence. A temptation's may still be."""
+        return doubt(self.original.as_written.contents)
+
+    @property
+    def is_hopeless(self) -> bool:
+        """The case's data lies outside the kernel's domain, so not even its time means much."""
+        contents = self.original.as_written.contents
+        return not contents or any(one.kind == "non-finite" for one in contents)
+
+    def check(
+        self,
+        candidate: Candidate,
+        bar: Bar = FIX,
+        race: tuple[Runnable, Runnable] | None = None,
+        overruns: Callable[[], Sequence[Overrun] | None] = lambda: None,
+    ) -> Checked:
+        """The cheap check, for each step of a search: output, speed and bounds on the case.
+
+        `race` is what is timed, before and after, if not the original and the candidate.
+        `overruns` saves a build for a caller that counts the candidate anyway. It is called last.
+        """
+        if self.is_hopeless:
+            raise RejectedError(Rejection("unproved", detail=self.doubt))
+        match = self.output(candidate)
+        gain = win(self._worker, *(race or (self.original.runnable, candidate.runnable)), bar)
+        with _blamed():
+            found = overruns()
+        if found is None:
+            self.bounds(candidate)
+        else:
+            sites = (Site(one.at, one.text, (one.buffer,), one.writes) for one in found)
+            self._refuse_any([Fault("outside", site) for site in sites])
+            if candidate.runnable.calls is None:  # else only one launch was counted
+                self._in_bounds.add(candidate)
+        return Checked(match.output, gain, match.approximate, match.admitted)
+
+    def verify(self, candidate: Candidate, budget_s: float | None = None) -> Verified:
+        """The full check, for a finalist: all but speed, on other launches and other data too.
+
+        The budget is for what comes after one other launch and the data within the case's range.
+        """
+        if self.is_hopeless:
+            raise RejectedError(Rejection("unproved", detail=self.doubt))
+        if budget_s is None:
+            budget_s = _CPU_BUDGET_S if self._worker.device.kind == "cpu" else _GPU_BUDGET_S
+        self.bounds(candidate)
+        tempter = Tempter(self.original, candidate, self.policy, self.output(candidate), budget_s)
+        tempter.run()
+        match = tempter.match
+        if not (tempter.evidence.suffices or match.refused):
+            raise RejectedError(Rejection("unproved", detail=self.doubt))
+        return Verified(match.output, match.approximate, match.admitted, tuple(tempter.tried))
+
+    def output(self, candidate: Candidate) -> Match:
+        """On the case's data. What is approximate is returned, however far off it is."""
+        if candidate not in self._matches:
+            scene = self._scene
+            with _blamed():
+                self._worker.call(jobs.run, scene, Run(candidate.runnable))
+                self._matches[candidate] = self.last_output(self._worker, candidate.exactness)
+        return self._matches[candidate]
+
+    def last_output(self, worker: Worker, exactness: Exactness) -> Match:
+        """Of the candidate that has just run on the case's data, in any worker after `share`."""
+        by_nature, limits = exactness == "approximate", limits_for(self.policy, exactness)
+        outputs = worker.call(jobs.compare, self._scene, limits, not by_nature)
+        match = judged(self.policy, exactness, outputs)
+        if match.refused and not by_nature:
+            detail = refusal_words(self.policy, match.refused)
+            raise RejectedError(Rejection("different-output", None, detail, None, match.refused))
+        return match
+
+    def share(self, folder: Path) -> None:
+        """Saves the original's output there, so that no worker need make it again."""
+        saved = self._worker.call(jobs.save, self._scene, folder)
+        self._scene = dataclasses.replace(self._scene, saved=saved)
+
+    def bounds(self, candidate: Candidate, worker: Worker | None = None) -> bool:
+        """Whether its accesses on the case could be checked. It is safe before any plain run."""
+        if candidate in self._in_bounds:
+            return True
+        run = candidate.kernels.sanitized(candidate.runnable, NO_LIMIT, whole=False)
+        if run is None:
+            return False
+        try:
+            faults = (worker or self._worker).call(jobs.check, jobs.Scene(run), run).faults
+        except DeviceError:
+            return False
+        self._refuse_any([fault for fault in faults if fault.kind == "outside"])
+        self._in_bounds.add(candidate)
+        return True
+
+    @cached_property
+    def _scene(self) -> jobs.Scene:
+        return self.original.scene(self.original.runnable, 0, None)
+
+    def _refuse_any(self, faults: Sequence[Fault]) -> None:
+        for fault in sorted(faults, key=lambda fault: not (fault.site and fault.site.stores)):
+            if not self.original.excuses(fault):
+                raise RejectedError(Rejection(reason_of(fault), detail=str(fault)))
+
+
+@contextmanager
+def _blamed() -> Iterator[None]:
+    try:
+        yield
+    except DeviceError as error:
+        raise RejectedError(Rejection("failed", detail=error.summary)) from error
