@@ -6,6 +6,8 @@ import sys
 import pytest
 from traced import PROGRAMS, WHEELS_LOADER, plain, run
 
+from clwhy.trace.read import read_trace
+
 pytestmark = pytest.mark.skipif(WHEELS_LOADER is None, reason="needs pyopencl's wheel")
 BY_NAME = """import ctypes, sys
 cl, platform, device = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p(), ctypes.c_void_p()
@@ -42,6 +44,7 @@ def test_a_loader_that_ignores_layers_is_traced_behind_a_script(deaf, flags, tmp
     assert done.stdout == plain(program).stdout
     assert report["kernels"][0]["launches"] == 2
     assert report["kernels"][0]["capture"]
+    assert not read_trace(tmp_path / "out" / "trace").untraced, "a loader's drivers are its own"
 
 
 def test_a_driver_in_the_loaders_place_keeps_the_program(deaf, tmp_path):

@@ -56,7 +56,7 @@ static void *const *hooks_for(const Dl_info *info, void *function) {
 }
 
 /* No lock is held meanwhile: the linker's is taken here, and constructors run under that. */
-static void *in_place_of(void *function, int slot) {
+static void *in_place_of(void *function, int slot, bool may_admit) {
     Dl_info info, own;
     if (!function || !dladdr(function, &info) || !dladdr(in_place_of, &own) ||
         info.dli_fbase == own.dli_fbase)
@@ -64,6 +64,8 @@ static void *in_place_of(void *function, int slot) {
     unsigned at = 0, count = library_count;
     while (at < count && libraries[at].base != info.dli_fbase)
         at++;
+    if (at == count && !may_admit)
+        return function;
     void *const *hooks = at < count ? libraries[at].hooks : hooks_for(&info, function);
     LOCK();
     if (at == count && library_count < COUNT(libraries)) {
@@ -85,7 +87,7 @@ static void *looked_up(const struct module *module, const char *name) {
 
 static void rebind(const struct module *module, const char *name, void **place) {
     void *function = module_contains(module, *place) ? looked_up(module, name) : *place;
-    void *hook = in_place_of(function, slot_named(name));
+    void *hook = in_place_of(function, slot_named(name), true);
     if (hook != function)
         module_store(module, place, hook);
 }
@@ -109,12 +111,18 @@ __attribute__((constructor)) static void rebind_program(void) {
     dlerror();
 }
 
+/* A driver that is asked for these is being set up behind a loader. */
+static bool is_asked_by_loaders(int slot) {
+    return slot < CALL_clCreateContext || slot == CALL_clGetExtensionFunctionAddress ||
+           slot == CALL_clGetExtensionFunctionAddressForPlatform;
+}
+
 /* A module that was opened later is asked for its entry point before it runs. */
 __attribute__((noinline)) static void *hooked(void *opened, const char *name) {
     rebind_new_modules();
     int slot = slot_named(name);
     void *function = slot ? real_dlsym(opened, name) : NULL;
-    void *hook = in_place_of(function, slot);
+    void *hook = in_place_of(function, slot, !is_asked_by_loaders(slot));
     dlerror();
     return hook == function ? NULL : hook;
 }
