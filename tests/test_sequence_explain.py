@@ -1,12 +1,13 @@
 """`explain` and `tune` on a sequence of launches."""
 
+import json
 import subprocess
 import tomllib
 
 import pytest
 from msgspec.structs import replace
 from sequences import copied, sequence
-from support import clwhy_json
+from support import clwhy, clwhy_json
 
 from clwhy.cases.load import Flags, load_case
 from clwhy.diagnose import suspects
@@ -130,6 +131,30 @@ def test_a_wild_launch_is_named_and_nothing_after_it_runs(tried):
     ]
     assert (result.time, result.launches[2].explanation, result.failed) == (None, None, True)
     assert "Not timed." in explanation_text(result, with_lines=False).plain
+
+
+def test_a_light_launch_of_a_long_sequence_is_checked_for_bounds(tmp_path):
+    source = "kernel void put(global int *p, int at) { p[at] = 1; }"
+    launches = [f"global = [1]\nargs.at = {at}" for at in (*range(13), 16, 14)]
+    path = sequence(tmp_path, source, 'args.p = "zeros:16"', *launches)
+    result = json.loads(clwhy("explain", path, "--budget", 0, "--json").stdout)
+    assert [(f["id"], f["message"][:9]) for f in result["findings"]] == [
+        ("out-of-bounds", "Launch 14")
+    ]
+    assert result["time"] is None
+
+
+@pytest.mark.parametrize(
+    ("repeats", "ids"), [([4], []), ([5], ["out-of-bounds"]), ([1] * 14, ["out-of-bounds"])]
+)
+def test_a_list_that_overflows_on_a_later_turn_is_found(tmp_path, repeats, ids):
+    source = "kernel void add(global int *p, global int *n) { p[atomic_inc(n)] = 1; }"
+    launches = [f"global = [1]\nrepeat = {repeat}" for repeat in repeats]
+    size = 4 if len(repeats) == 1 else 13
+    path = sequence(tmp_path, source, f'args = {{p = "zeros:{size}", n = "zeros:1"}}', *launches)
+    result = json.loads(clwhy("explain", path, "--budget", 0, "--json").stdout)
+    assert [f["id"] for f in result["findings"] if f["id"] == "out-of-bounds"] == ids
+    assert (result["time"] is None) == bool(ids)
 
 
 def test_a_target_gets_the_models_time_and_the_contracts_keys(tmp_path):

@@ -7,6 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from clwhy.cases.bind import marked_outputs
+from clwhy.diagnose import faults
 from clwhy.diagnose.examine import Terms, examine, sources_of
 from clwhy.diagnose.laboratory import Context
 from clwhy.diagnose.measure import Measurements, measure, varying_output
@@ -17,6 +18,7 @@ from clwhy.diagnose.sequences.findings import sequence_findings
 from clwhy.diagnose.sequences.fixes import WholeFixes
 from clwhy.diagnose.sequences.series import Series, prepare_series
 from clwhy.diagnose.sequences.totals import total_counts
+from clwhy.diagnose.sequences.turns import TurnChecks, first_and_last
 from clwhy.diagnose.subject import Subject
 from clwhy.diagnose.wording import launch_numbers
 from clwhy.records.case import Case
@@ -25,7 +27,7 @@ from clwhy.records.offload import Offload
 from clwhy.runtime.timing import Timed, time_calls, time_kernel
 from clwhy.runtime.worker import Worker
 
-_ALL_CHECKED = 12  # of a longer sequence, each kernel's first launch is, and those that matter
+_ALL_COUNTED = 12  # of a longer sequence, each kernel's first launch is, and those that matter
 _MOST_DIAGNOSED = 6
 _LAUNCH_MATTERS, _KERNEL_MATTERS = 0.10, 0.05  # as shares of the time
 _LARGE_OUTPUT_BYTES = 96 << 20
@@ -49,6 +51,7 @@ class _Study:
         self._terms = terms
         self._measured: dict[int, Measurements] = {}
         self._examined: dict[int, Explanation] = {}
+        self._turns = TurnChecks(worker)
         self._timed: Timed | None = None
         self._seconds: dict[int, float] = {}
         self._pauses_s: float | None = None
@@ -58,8 +61,22 @@ class _Study:
         """In order, since each needs the data of those before. False if one is not safe to run."""
         running = self._series.running
         firsts = {self._series.declared[index].kernel: index for index in reversed(running)}
-        checked = running if len(running) <= _ALL_CHECKED else sorted(firsts.values())
-        return all(self._measure(index).timing for index in checked)
+        counted = running if len(running) <= _ALL_COUNTED else firsts.values()
+        starts, ends = first_and_last(self._series)
+        for index in running:
+            is_started = index in counted or index in starts
+            is_due = index in counted or (
+                is_started and self._turns.overruns(self._series, index, 1)
+            )
+            if is_due and not self._measure(index).timing:
+                return False
+            turn = self._series.case.launches[index].repeat
+            is_due = index in ends and (turn > 1 or not is_started) and self._is_sound
+            if is_due and (stray := self._turns.overruns(self._series, index, turn)):
+                found = self._measure(index)
+                found.errors = found.errors or faults.out_of_bounds(self._part(index), stray)
+                return False
+        return True
 
     def time_whole(self) -> None:
         worker, whole = self._worker, self._series.runnable
@@ -201,6 +218,8 @@ class _Study:
                 else f"{launch_numbers(numbers).capitalize()}: {note}"
             )
         if any(series.case.launches[index].repeat > 1 for index in self._examined):
-            yield "A repeated launch is checked, counted and diagnosed on its first turn alone."
-        if self._timed and (unchecked := len(series.running) - len(self._examined)):
-            yield f"{unchecked:,} of the lighter launches were only timed, not checked or counted."
+            yield "A repeated launch is counted and diagnosed on its first turn alone."
+        if self._timed and (uncounted := len(series.running) - len(self._examined)):
+            yield f"{uncounted:,} of the lighter launches were not counted."
+        if unchecked := [index + 1 for index in self._turns.unchecked]:
+            yield f"The bounds of {launch_numbers(unchecked)} were not all checked."
