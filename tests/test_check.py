@@ -180,6 +180,11 @@ def test_includes_are_found_and_findings_point_into_them(tmp_path, check):
     assert above.assumed_options == (f"-I{tmp_path / 'inc'}",)
 
 
+def test_a_version_that_is_not_in_use_still_has_its_number(check):
+    text = f"#if __OPENCL_C_VERSION__ < CL_VERSION_2_0\n{SLOW}#endif\n"
+    assert check(text).kernels == ("scale",)
+
+
 def test_the_targets_macros_choose_the_branch(check):
     text = f"#if defined(__NV_CL_C_VERSION) && __OPENCL_VERSION__ >= 120\n{SLOW}#endif\n"
     assert check(text, target=resolve_target("h100-sxm")).kernels == ("scale",)

@@ -97,7 +97,7 @@ def test_help_loads_nothing_heavy():
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = set(re.findall(r"\| +(\w+)", imports))
     assert "typer" in loaded
-    heavy = {"numpy", "pyopencl", "clang", "matplotlib", "jinja2", "msgspec", "rich"}
+    heavy = {"numpy", "pyopencl", "clang", "matplotlib", "jinja2", "msgspec", "rich", "tomlkit"}
     assert loaded & heavy == set()
 
 

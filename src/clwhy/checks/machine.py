@@ -37,7 +37,9 @@ def predefined_macros(
     version = _version(r"OpenCL (\d)\.(\d)", device.device_version or "") or language
     known = table["standard"] | dict.fromkeys(device.extensions, 1)
     known |= {"__OPENCL_C_VERSION__": min(language, version), "__OPENCL_VERSION__": version}
-    known |= {f"CL_VERSION_{major}_0": 100 * major for major in (2, 3) if language >= 100 * major}
+    # A compiler names every version that it knows, whichever one it is asked to compile.
+    newest = max(version, language) if device.device_version else 300
+    known |= {f"CL_VERSION_{major}_0": 100 * major for major in (2, 3) if newest >= 100 * major}
     if device.images is not False:
         known["__IMAGE_SUPPORT__"] = 1
     if "-cl-fast-relaxed-math" in options:
