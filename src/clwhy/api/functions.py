@@ -48,6 +48,7 @@ def explain(
     cpu: int | TextOrPath | None = None,
     budget_s: float | None = None,
     keep_accuracy: bool = False,
+    tolerance: float | None = None,
     timeout_s: float = DEFAULT_TIMEOUT_S,
     progress: Progress | None = None,
 ) -> ExplainResult:
@@ -68,6 +69,7 @@ def explain(
             or "none".
         budget_s: Time for experiments; 0 for none. By default 10 on a GPU, else 30.
         keep_accuracy: Try no change that trades accuracy.
+        tolerance: Lets approximate fixes be combined, up to this relative error in each element.
         timeout_s: The deadline for each step on the device.
         progress: Called with a line of text at each step, such as `print`.
 
@@ -83,6 +85,7 @@ def explain(
         timeout_s=timeout_s,
         budget_s=budget_s,
         keep_accuracy=keep_accuracy,
+        tolerance=tolerance,
     )
     sizes = {"global_size": global_size, "local_size": local_size, "offset": offset}
     with _call() as (scratch, arrays):

@@ -42,6 +42,7 @@ class ExplainRequest(Record, frozen=True):
     timeout_s: Timeout
     budget_s: Budget | None
     keep_accuracy: bool
+    tolerance: Annotated[float, msgspec.Meta(ge=0)] | None
 
 
 class TuneRequest(Record, frozen=True):

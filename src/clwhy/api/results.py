@@ -78,7 +78,8 @@ class ExplainResult(Result, explanation.Explanation, frozen=True):
     def fixed_source(self) -> str:
         """The kernel's text with the proved fixes made; as it was, if none changes it.
 
-        It goes with `combined.launch` and `combined.host_change`.
+        The kernel of the old name goes with `combined.launch`. A fix that needs another kernel
+        beside it has that in `combined.dispatch`, with the host's code.
         """
         if self.file not in self.sources:
             raise InputError(f"This result does not hold the text of {self.file}.")

@@ -28,7 +28,9 @@ def explain(caller: Caller, launch: LaunchRequest, asked: ExplainRequest) -> Exp
     case = _case(launch)
     target = resolve_target(asked.target) if asked.target else None
     with caller.open_worker(asked.device, asked.timeout_s) as worker:
-        return explain_case(worker, case, target, asked.budget_s, asked.keep_accuracy, asked.cpu)[0]
+        return explain_case(
+            worker, case, target, asked.budget_s, asked.keep_accuracy, asked.cpu, asked.tolerance
+        )[0]
 
 
 def tune(caller: Caller, launch: LaunchRequest, asked: TuneRequest) -> Tuning:

@@ -12,6 +12,7 @@ from clwhy.cli.options import (
     JsonOption,
     TargetOption,
     TimeoutOption,
+    ToleranceOption,
     check_output,
 )
 from clwhy.records.errors import ClwhyError
@@ -52,6 +53,7 @@ def explain(
     keep_accuracy: Annotated[
         bool, typer.Option("--keep-accuracy", help="Try no change that trades accuracy.")
     ] = False,
+    tolerance: ToleranceOption = None,
     patch_file: Annotated[
         Path | None, typer.Option("--patch", metavar="FILE", help="Save the fixes as a diff.")
     ] = None,
@@ -90,7 +92,7 @@ def explain(
     case = load_case(path, given)
     elsewhere = resolve_target(target) if target else None
     with failure_as_json(as_json), open_worker(device, timeout) as worker:
-        result, fixed = explain_case(worker, case, elsewhere, budget, keep_accuracy, cpu)
+        result, fixed = explain_case(worker, case, elsewhere, budget, keep_accuracy, cpu, tolerance)
         if html:
             result = with_cache_levels(worker, result)
     try:
@@ -100,12 +102,12 @@ def explain(
             console().print(explanation_text(result, lines), soft_wrap=True)
     finally:  # even if the reader of a pipe has left
         if apply or patch_file:
-            deliver(case, fixed, patch_file, apply)
+            deliver(case, fixed, patch_file, apply, result.combined)
         if html:
             save_page(result, html)
     if not as_json:
         where = [*flag("--device", device), *flag("--target", target)]
-        asked = Asked(path, given, where, budget, keep_accuracy, lines, cpu)
+        asked = Asked(path, given, where, budget, keep_accuracy, lines, cpu, tolerance)
         print()
         print(
             after_applying(asked, case, fixed) if apply and fixed else after_report(asked, result)

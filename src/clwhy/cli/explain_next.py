@@ -1,5 +1,6 @@
 """The command that follows `clwhy explain`: mostly the same launch, with one flag changed."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from clwhy.records.explanation import Explanation
 from clwhy.report.next_step import flag, next_step
 
 _LONG_BUDGET_S = 120
+_LARGEST_TOLERANCE = 0.01  # that is suggested
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,15 @@ class Asked:
     keep_accuracy: bool
     lines: bool
     cpu: str | None
+    tolerance: float | None = None
 
     def again(self, flags: Flags) -> list[str]:
         return ["explain", *launch_words(self.path, flags), *self.where, *flag("--cpu", self.cpu)]
 
     def limits(self, budget_s: float | None) -> list[str]:
         budget = flag("--budget", budget_s and f"{budget_s:g}")
-        return budget + ["--keep-accuracy"] * self.keep_accuracy
+        tolerance = flag("--tolerance", None if self.tolerance is None else f"{self.tolerance:g}")
+        return budget + tolerance + ["--keep-accuracy"] * self.keep_accuracy
 
 
 def after_report(asked: Asked, result: Explanation) -> str:
@@ -40,6 +44,13 @@ def after_report(asked: Asked, result: Explanation) -> str:
     if result.combined:
         why = "--apply writes the fix into your files; --patch FILE saves it as a diff."
         return next_step(*same, *asked.limits(asked.budget_s), "--apply", why=why)
+    errors = [
+        f.output for f in result.findings if f.output and not (f.admitted or f.output.non_finite)
+    ]
+    if errors and asked.tolerance is None and errors[0].largest_error < _LARGEST_TOLERANCE:
+        tolerance = 10 ** math.ceil(math.log10(max(errors[0].largest_error, 1e-7)))
+        why = "If you can bear that error, --tolerance lets the approximate fix be applied."
+        return next_step(*same, "--tolerance", f"{tolerance:g}", "--apply", why=why)
     stays_home = result.findings and result.findings[0].id == "not-worth-offloading"
     if stays_home and result.offload and result.offload.shapes_tried:
         on_cpu = [*launch_words(asked.path, asked.flags), "--device", asked.cpu or "cpu"]

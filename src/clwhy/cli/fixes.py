@@ -11,10 +11,17 @@ from clwhy.diagnose.wording import host_change
 from clwhy.records.case import Case
 from clwhy.records.errors import InputError
 from clwhy.records.files import write_whole
+from clwhy.records.finding import Combined
 from clwhy.source.files import as_bytes
 
 
-def deliver(case: Case, fixed: Case | None, patch_file: Path | None, in_place: bool) -> None:
+def deliver(
+    case: Case,
+    fixed: Case | None,
+    patch_file: Path | None,
+    in_place: bool,
+    fix: Combined | None = None,
+) -> None:
     diff = patch(case, fixed) if fixed else None
     if fixed is None or diff is None:
         tell("No fix changes a file, so nothing was written.")
@@ -25,12 +32,18 @@ def deliver(case: Case, fixed: Case | None, patch_file: Path | None, in_place: b
             tell(f"Wrote {patch_file}, for `git apply` in {Path(diff.folder).absolute()}.")
         if in_place:
             changed = ", ".join(apply(case, fixed))
-            tell(f"Changed {changed}. {host_change(case, fixed) or ''}".strip())
+            tell(f"Changed {changed}. {_what_is_left(case, fixed, fix)}".strip())
     if fixed and case.path and case.overridden and changes_values(case, fixed):
         tell(
             f"{case.path} is left as it is, and still runs its own launch: the fix was proved "
             "for the one that the flags gave. Explain it without them to change it."
         )
+
+
+def _what_is_left(case: Case, fixed: Case, fix: Combined | None) -> str:
+    if fix and fix.dispatch:
+        return "Your host runs as before until you paste the host code into it."
+    return host_change(case, fixed) or ""
 
 
 def _check_is_no_input(patch_file: Path, case: Case) -> None:

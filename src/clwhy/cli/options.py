@@ -36,6 +36,15 @@ TargetOption = Annotated[
         "a clinfo file or a saved peak result.",
     ),
 ]
+ToleranceOption = Annotated[
+    float | None,
+    typer.Option(
+        "--tolerance",
+        metavar="REL",
+        min=0,
+        help="Allow approximate changes, up to this relative error in each element.",
+    ),
+]
 TimeoutOption = Annotated[
     float,
     typer.Option(

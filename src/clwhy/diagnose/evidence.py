@@ -1,7 +1,7 @@
 """All that a rule may look at, and what it gives back."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,31 +12,41 @@ from clwhy.diagnose.measure import Measurements
 from clwhy.diagnose.model import Model, Work
 from clwhy.diagnose.subject import Subject
 from clwhy.hardware.occupancy import occupancy
-from clwhy.records.case import Case
 from clwhy.records.counts import AccessCount, Counts
 from clwhy.records.hardware import Target
 from clwhy.records.launch import Launch
 from clwhy.records.occupancy import Occupancy
 from clwhy.records.source import Location
+from clwhy.source import chains as dependent_chains
 from clwhy.source.accesses import Access
-from clwhy.source.chains import Chain, chains
-from clwhy.source.facts import Facts
-from clwhy.source.indexes import Indexes
+from clwhy.source.editor import CannotRewriteError
 from clwhy.source.private_arrays import PrivateArray, arrays_in_memory
 from clwhy.source.reuse import loads_behind_stores
 from clwhy.source.tree import Variable
+from clwhy.transforms.base import Refused, Transform, refusal
+from clwhy.transforms.chain import Chain
+from clwhy.transforms.setting import Setting
 
 
 @dataclass(frozen=True)
 class Experiment:
     change: str  # as advice: "Use groups of 32x8."
-    case: Case  # the subject's, with another source, options, launch or local:N argument
+    chain: Chain  # from the user's kernel, with any earlier steps
     decisive: bool = False  # it removes the whole cause, so no gain refutes the suspicion
-    assumption: str | None = None
-    trades_accuracy: bool = False
-    # A probe removes a cost and spoils the result, so it only bounds the gain. It is a whole
-    # program, made from the expanded text, since nobody is to apply it.
-    probe: str | None = None
+
+    @property
+    def is_probe(self) -> bool:
+        """It removes a cost and spoils the result, so it only bounds the gain."""
+        return self.chain.exactness == "ablation"
+
+
+@dataclass(frozen=True)
+class Refusal:
+    change: str
+    refused: Refused
+
+
+Attempt = Experiment | Refusal
 
 
 @dataclass(frozen=True)
@@ -47,7 +57,7 @@ class Suspect:
     advice: str
     modelled_gain: float | None = None
     needs_proof: bool = False  # the evidence alone is too weak to report
-    experiments: Callable[[], Iterable[Experiment]] = tuple  # the likeliest first
+    experiments: Callable[[], Iterable[Attempt]] = tuple  # the likeliest first
     catch_all: bool = False  # its changes can win by easing another cause
 
     @property
@@ -63,6 +73,7 @@ class Evidence:
     target: Target
     model: Model
     time_s: float | None  # None: the target is not the device that ran it
+    made_by: Chain | None = None  # None: it is the user's own kernel
 
     @property
     def counts(self) -> Counts:
@@ -81,9 +92,31 @@ class Evidence:
         return self.time_s is not None
 
     @cached_property
-    def indexes(self) -> Indexes:
+    def chain(self) -> Chain:
+        """What experiments extend."""
+        assert self.launch.local_size
+        return self.made_by or Chain.start(self.subject.transformable(self.launch.local_size))
+
+    def setting(self) -> Setting:
+        """To plan an experiment with. Raises CannotRewriteError if the source was not read."""
+        return Setting(self.chain.kernel)
+
+    def attempt(self, change: str, *transforms: Transform, decisive: bool = False) -> Attempt:
+        try:
+            return Experiment(change, self.chain.then(*transforms), decisive)
+        except CannotRewriteError as error:
+            return Refusal(change, refusal(error, self.chain.kernel))
+
+    def unless_refused(self, change: str, attempts: Iterable[Attempt]) -> Iterator[Attempt]:
+        """For experiments whose very planning may find the change illegal."""
+        try:
+            yield from attempts
+        except CannotRewriteError as error:
+            yield Refusal(change, refusal(error, self.chain.kernel))
+
+    def ranks_of(self, counts: Iterable[AccessCount]) -> tuple[int, ...]:
         assert self.subject.survey
-        return Indexes(self.subject.survey)
+        return tuple(map(self.subject.survey.accesses.index, self.accesses_of(counts)))
 
     @property
     def numbers(self) -> dict[Variable, int]:
@@ -107,13 +140,13 @@ class Evidence:
         return arrays_in_memory(survey, stack) if survey else []
 
     @cached_property
-    def chains(self) -> dict[Chain, float]:
+    def chains(self) -> dict[dependent_chains.Chain, float]:
         """With the iterations that all waves make of each."""
         survey = self.subject.survey
         if survey is None:
             return {}
         issued = Issued(survey, self.counts.operations)
-        return {chain: issued.times(chain.path[-1]) for chain in chains(survey)}
+        return {chain: issued.times(chain.path[-1]) for chain in dependent_chains.chains(survey)}
 
     @cached_property
     def work(self) -> Work:
@@ -150,7 +183,7 @@ class Evidence:
         """A work-item that walks along a row of its own finds most of it in the cache."""
         if self.subject.survey is None:
             return None
-        held = self.counts_of(loads_behind_stores(Facts(self.indexes, self.launch, self.numbers)))
+        held = self.counts_of(loads_behind_stores(self.setting()))
         streams = [a for a in held if a.direction == "load" and a.requests and a.stride_bytes != 0]
         is_packed = all(abs(a.stride_bytes or 0) == a.bytes_each for a in streams)
         return len(streams) if streams and is_packed else None

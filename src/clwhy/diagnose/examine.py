@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from clwhy.diagnose import child_launches
 from clwhy.diagnose.evidence import Evidence
-from clwhy.diagnose.findings import combined_of, findings_of, leads
+from clwhy.diagnose.findings import combined_of, doubts, findings_of, leads
 from clwhy.diagnose.geometry import geometry_of
-from clwhy.diagnose.laboratory import Context
 from clwhy.diagnose.measure import Measurements
 from clwhy.diagnose.model import Model
 from clwhy.diagnose.offloading.choice import Cpu
@@ -24,8 +23,10 @@ from clwhy.records.case import Case
 from clwhy.records.explanation import Explanation, Verdict
 from clwhy.records.hardware import Target
 from clwhy.records.occupancy import GroupSize
+from clwhy.records.verification import Policy
 from clwhy.runtime.worker import Worker
 from clwhy.source.files import as_bytes
+from clwhy.verifier.verifier import Verifier
 
 _TIMING_S = 1.0
 
@@ -35,6 +36,7 @@ class Terms:
     target: Target | None
     budget_s: float  # for experiments
     keep_accuracy: bool
+    tolerance: float | None = None
 
     @property
     def timing_s(self) -> float:
@@ -47,9 +49,10 @@ def examine(
     subject: Subject,
     measured: Measurements,
     terms: Terms,
-    context: Context | None = None,
+    verifier: Verifier | None = None,
     rival: Cpu | None = None,
 ) -> tuple[Explanation, Remedies]:
+    """A launch of a sequence comes with the verifier of the whole."""
     case, target = subject.case, terms.target
     timing = measured.timing
     ceilings = target.ceilings if target else device_ceilings(worker) if timing else None
@@ -70,8 +73,10 @@ def examine(
     remedies = Remedies()
     question = Offloading(worker, evidence, summary, rival)
     if evidence.is_live and terms.budget_s and not measured.errors:
+        policy, surveys = Policy.of(case, terms.tolerance), {subject.kernel: subject.survey}
+        verifier = verifier or Verifier(worker, measured.runnable, surveys, policy)
         remedies = find_remedies(
-            worker, evidence, suspects, terms.budget_s, terms.keep_accuracy, context
+            worker, verifier, evidence, suspects, terms.budget_s, terms.keep_accuracy
         )
     offload = question.answer(remedies.combined)
     findings = findings_of(evidence, suspects, remedies, summary)
@@ -95,12 +100,12 @@ def examine(
         peaks=peaks(judged),
         findings=(*measured.errors, *with_offload_finding(findings, subject, offload)),
         offload=offload,
-        combined=combined_of(case, remedies.combined) if remedies.combined else None,
+        combined=combined_of(subject, remedies.combined) if remedies.combined else None,
         tried=tuple(remedies.trials),
         counts=measured.counts,
         instrumented_output=measured.instrumented_output,
         output_varies=measured.output_varies,
-        notes=(*measured.notes, *unproved),
+        notes=(*measured.notes, *doubts(remedies), *unproved),
         sources=sources_of(case),
         children=measured.children,
     )

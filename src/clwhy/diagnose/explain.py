@@ -1,5 +1,6 @@
 """Explains a case: measure, suspect, experiment, report."""
 
+from clwhy.diagnose.dispatching import fixed_case
 from clwhy.diagnose.examine import Terms, examine
 from clwhy.diagnose.measure import measure
 from clwhy.diagnose.offloading.choice import choose_cpu
@@ -20,6 +21,7 @@ def explain(
     budget_s: float | None = None,
     keep_accuracy: bool = False,
     cpu: str | None = None,
+    tolerance: float | None = None,
 ) -> tuple[Explanation, Case | None]:
     """Also returns the case with all its fixes made, if there are any.
 
@@ -29,10 +31,10 @@ def explain(
     rival = choose_cpu(worker, target, cpu)
     if budget_s is None:
         budget_s = _GPU_BUDGET_S if worker.device.kind == "gpu" else _CPU_BUDGET_S
-    terms = Terms(target, budget_s, keep_accuracy)
+    terms = Terms(target, budget_s, keep_accuracy, tolerance)
     if case.launches:
         return explain_sequence(worker, case, terms, rival)
     subject = prepare(worker, case)
     measured = measure(worker, subject, target, terms.timing_s)
     result, remedies = examine(worker, subject, measured, terms, rival=rival)
-    return result, remedies.combined.case if remedies.combined else None
+    return result, fixed_case(subject, remedies.combined.package) if remedies.combined else None

@@ -4,13 +4,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from clwhy.cases.patch import patch
+from clwhy.diagnose.dispatching import fix_fields, fixed_case
 from clwhy.diagnose.evidence import Evidence, Suspect
 from clwhy.diagnose.faults import finding_at
 from clwhy.diagnose.remedies import Fix, Remedies
+from clwhy.diagnose.subject import Subject
 from clwhy.diagnose.suspects import stands_alone
-from clwhy.diagnose.wording import host_change
-from clwhy.records.case import Case
 from clwhy.records.explanation import Verdict
 from clwhy.records.finding import Combined, Finding, Gain
 
@@ -20,23 +19,26 @@ _FAR_FROM_FLOOR = 5
 def findings_of(
     evidence: Evidence, suspects: list[Suspect], remedies: Remedies, verdict: Verdict
 ) -> list[Finding]:
-    """The largest gain first."""
-    findings = []
+    """The largest gain first. Last come the approximate fixes of causes that have an exact one."""
+    findings, rougher = [], []
     needed = {step.cause for step in remedies.combined.steps} if remedies.combined else set()
     for suspect in suspects:
         if suspect.catch_all and needed and suspect.id not in needed:
             continue  # a better fix made it needless, so its gain was likely that cause's
         finding = finding_at(evidence.subject, suspect.at, suspect.id, suspect.message)
         if fix := remedies.fixes.get(suspect.id):
-            advice = " Then: ".join(step.experiment.change for step in fix.steps)
-            findings.append(replace(finding, advice=advice, **_proof(evidence.subject.case, fix)))
+            findings.append(_with_fix(finding, evidence.subject, fix))
+            if other := remedies.rougher.get(suspect.id):
+                rougher.append(_with_fix(finding, evidence.subject, other))
         elif bound := remedies.bounds.get(suspect.id):
             findings.append(replace(finding, advice=suspect.advice, gain=bound))
         elif suspect.id not in remedies.refuted and stands_alone(suspect, evidence):
             findings.append(
                 replace(finding, advice=suspect.advice, gain=_modelled(suspect, verdict))
             )
-    return sorted(findings, key=lambda finding: -finding.gain.factor if finding.gain else 0)
+    return (
+        sorted(findings, key=lambda finding: -finding.gain.factor if finding.gain else 0) + rougher
+    )
 
 
 def leads(suspects: list[Suspect], remedies: Remedies, verdict: Verdict) -> list[str]:
@@ -52,8 +54,14 @@ def leads(suspects: list[Suspect], remedies: Remedies, verdict: Verdict) -> list
     ]
 
 
-def combined_of(case: Case, fix: Fix) -> Combined:
-    return Combined(steps=tuple(step.experiment.change for step in fix.steps), **_proof(case, fix))
+def combined_of(subject: Subject, fix: Fix) -> Combined:
+    return Combined(steps=fix.changes, **_fields(subject, fix))
+
+
+def doubts(remedies: Remedies) -> list[str]:
+    """A note where faster changes could not be judged."""
+    unproved = (trial.detail for trial in remedies.trials if trial.outcome == "unproved")
+    return [f"No fix could be verified: {detail}" for detail in dict.fromkeys(unproved)][:1]
 
 
 def _modelled(suspect: Suspect, verdict: Verdict) -> Gain | None:
@@ -64,15 +72,10 @@ def _modelled(suspect: Suspect, verdict: Verdict) -> Gain | None:
     return Gain(factor, "model") if factor else None
 
 
-def _proof(case: Case, fix: Fix) -> dict[str, Any]:
-    diff = patch(case, fix.case)
-    return {
-        "gain": fix.gain,
-        "patch": diff.shown if diff else None,
-        "patch_folder": diff.folder if diff else None,
-        "host_change": host_change(case, fix.case),
-        "launch": fix.case.launch,
-        "output": fix.output,
-        "assumption": fix.assumption,
-        "trades_accuracy": fix.trades_accuracy,
-    }
+def _with_fix(finding: Finding, subject: Subject, fix: Fix) -> Finding:
+    return replace(finding, advice=" Then: ".join(fix.changes), **_fields(subject, fix))
+
+
+def _fields(subject: Subject, fix: Fix) -> dict[str, Any]:
+    after = fixed_case(subject, fix.package)
+    return fix_fields(subject.case, after, [(subject, fix.package)], fix.gain, fix.verified)

@@ -1,131 +1,143 @@
 """Finds each cause's best fix, then adds fixes to the best one for as long as they pay."""
 
-import dataclasses
+import itertools
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from clwhy.diagnose.evidence import Evidence, Suspect
-from clwhy.diagnose.laboratory import Context, Laboratory, Step, difference
+from clwhy.diagnose.experiments import Experimenter, Step
 from clwhy.diagnose.suspects import suspects_of
 from clwhy.diagnose.verdict import verdict
-from clwhy.records.case import Case
-from clwhy.records.errors import DeviceError
 from clwhy.records.finding import Gain, Trial
-from clwhy.records.outputs import Agreement
-from clwhy.runtime.agreement import worst
-from clwhy.runtime.race import FRESH_SEED, same_output
+from clwhy.records.verification import Verified
 from clwhy.runtime.worker import Worker
+from clwhy.transforms.packaging import Package
+from clwhy.verifier.candidate import RejectedError
+from clwhy.verifier.verifier import Verifier
 
 _MOST_STEPS = 4
 
 
 @dataclass(frozen=True)
 class Fix:
-    """One or more steps, measured together against the user's kernel."""
+    """One or more steps, measured together against the user's kernel, and verified."""
 
     steps: tuple[Step, ...]
     gain: Gain
-    output: Agreement
+    verified: Verified
 
     @property
-    def case(self) -> Case:
-        return self.steps[-1].experiment.case
+    def package(self) -> Package:
+        return self.steps[-1].package
 
     @property
-    def trades_accuracy(self) -> bool:
-        return any(step.experiment.trades_accuracy for step in self.steps)
-
-    @property
-    def assumption(self) -> str | None:
-        stated = dict.fromkeys(step.experiment.assumption for step in self.steps)
-        return " ".join(filter(None, stated)) or None
+    def changes(self) -> tuple[str, ...]:
+        return tuple(step.change for step in self.steps)
 
 
 @dataclass
 class Remedies:
     fixes: dict[str, Fix] = field(default_factory=dict)  # by cause
+    rougher: dict[str, Fix] = field(default_factory=dict)  # faster than those, but not admitted
     bounds: dict[str, Gain] = field(default_factory=dict)
     refuted: set[str] = field(default_factory=set)
-    combined: Fix | None = None
+    combined: Fix | None = None  # it is admitted
     trials: list[Trial] = field(default_factory=list)
+
+
+class _Draft(NamedTuple):
+    """A fix that has held only on the case so far."""
+
+    steps: tuple[Step, ...]
+    gain: Gain
 
 
 def find_remedies(
     worker: Worker,
+    verifier: Verifier,
     evidence: Evidence,
     suspects: list[Suspect],
     budget_s: float,
     keep_accuracy: bool,
-    context: Context | None = None,
 ) -> Remedies:
-    laboratory = Laboratory(worker, evidence.measured.runnable, budget_s, keep_accuracy, context)
-    found = Remedies()
+    experimenter = Experimenter(worker, verifier, evidence, budget_s, keep_accuracy)
+    found, singles = Remedies(), list[_Draft]()
     timing = evidence.measured.timing
     assert timing
     with worker.deadline(15 + 50 * max(timing.first_s, timing.build_s)):
         for suspect in suspects:
-            comparable = not evidence.measured.output_varies
-            if comparable and (step := laboratory.best_fix(evidence, suspect)):
-                found.fixes[suspect.id] = Fix((step,), step.gain, step.output)
-            elif not suspect.needs_proof and (bound := laboratory.bound(evidence, suspect)):
+            steps = [] if evidence.measured.output_varies else experimenter.fixes(suspect)
+            singles += [_Draft((step,), step.checked.gain) for step in steps]
+            if not (steps or suspect.needs_proof) and (bound := experimenter.bound(suspect)):
                 found.bounds[suspect.id] = bound
         # Later rounds are about a changed kernel: they refute nothing about the user's.
-        found.refuted, found.trials = set(laboratory.refuted), list(laboratory.trials)
-        chain = _chain(laboratory, found) if found.fixes else []
-        _confirm(worker, laboratory.context, found, chain)
+        found.refuted, found.trials = set(experimenter.refuted), list(experimenter.trials)
+        admitted = [one for one in singles if one.steps[0].checked.admitted]
+        _Finals(verifier, found).hold(singles, _chain(experimenter, admitted) if admitted else [])
     return found
 
 
-def _chain(laboratory: Laboratory, found: Remedies) -> list[Fix]:
+def _chain(experimenter: Experimenter, singles: list[_Draft]) -> list[_Draft]:
     """Ever longer fixes. Each step is made from the kernel that the step before it left."""
-    chain = [max(found.fixes.values(), key=lambda fix: fix.gain.factor)]
-    while len(chain) < _MOST_STEPS and not laboratory.out_of_time:
-        base = chain[-1].steps[-1].after
-        if verdict(base).at_ceiling:
+    chain = [max(singles, key=lambda draft: draft.gain.factor)]
+    while len(chain) < _MOST_STEPS and not experimenter.out_of_time:
+        last = chain[-1].steps[-1]
+        if verdict(last.after).at_ceiling:
             break
-        steps = (laboratory.best_fix(base, suspect) for suspect in suspects_of(base))
-        step = next(filter(None, steps), None)
-        gain = laboratory.total_gain(step.after.measured.runnable) if step else None
+        steps = (
+            s for suspect in suspects_of(last.after) for s in experimenter.fixes(suspect, last)
+        )
+        step = next((step for step in steps if step.checked.admitted), None)
+        gain = experimenter.total_gain(step) if step else None
         if step is None or gain is None or gain.factor <= chain[-1].gain.factor:
             break
-        chain.append(Fix((*chain[-1].steps, step), gain, step.output))
+        chain.append(_Draft((*chain[-1].steps, step), gain))
     return chain
 
 
-def _confirm(worker: Worker, context: Context, found: Remedies, chain: list[Fix]) -> None:
-    """Keeps what also holds on fresh data. It goes last, since it replaces the buffers."""
-    singles = {
-        cause: _on_fresh_data(worker, context, fix, found) for cause, fix in found.fixes.items()
-    }
-    found.fixes = {cause: fix for cause, fix in singles.items() if fix}
-    for unchecked in chain[1:]:
-        cause, last = unchecked.steps[0].cause, unchecked.steps[-1]
-        shorter = found.fixes.get(cause)
-        fix = shorter and _on_fresh_data(worker, context, unchecked, found)
-        if shorter is None or fix is None:
-            break
-        found.combined = fix
-        # A step that pays only after this cause's fix belongs to that fix.
-        follows = len(shorter.steps) == len(fix.steps) - 1
-        own = last.cause == cause or last.cause not in found.fixes
-        if follows and own and fix.trades_accuracy == shorter.trades_accuracy:
-            found.fixes[cause] = fix
-    best = max(found.fixes.values(), key=lambda fix: fix.gain.factor, default=None)
-    found.combined = found.combined or best
+class _Finals:
+    """Full verification takes time, so it is spent only on what a report would show."""
+
+    def __init__(self, verifier: Verifier, found: Remedies):
+        self._verifier, self._found = verifier, found
+        self._known: dict[Step, Fix | None] = {}
+
+    def hold(self, singles: list[_Draft], chain: list[_Draft]) -> None:
+        found, causes = self._found, {one.steps[0].cause for one in singles}
+        for single in singles:
+            drafts = _belonging(chain, causes) if chain and single is chain[0] else [single]
+            if fix := self._longest_admitted(drafts) or self._fix(single):
+                cause = single.steps[0].cause
+                if rougher := found.fixes.get(cause):
+                    found.rougher[cause] = rougher
+                found.fixes[cause] = fix
+        fixes = [self._longest_admitted(chain), *found.fixes.values()]
+        admitted = (fix for fix in fixes if fix and fix.verified.admitted)
+        found.combined = max(admitted, key=lambda fix: fix.gain.factor, default=None)
+
+    def _longest_admitted(self, drafts: list[_Draft]) -> Fix | None:
+        fixes = filter(None, map(self._fix, reversed(drafts)))
+        return next((fix for fix in fixes if fix.verified.admitted), None)
+
+    def _fix(self, draft: _Draft) -> Fix | None:
+        step, trials = draft.steps[-1], self._found.trials
+        if step not in self._known:
+            try:
+                self._known[step] = Fix(*draft, self._verifier.verify(step.candidate))
+            except RejectedError as error:
+                self._known[step], why = None, error.rejection
+                trials[:] = [t for t in trials if (t.cause, t.change) != (step.cause, step.change)]
+                trials.append(Trial(step.cause, step.change, "fix", why.outcome, None, why.detail))
+        return self._known[step]
 
 
-def _on_fresh_data(worker: Worker, context: Context, fix: Fix, found: Remedies) -> Fix | None:
-    original, step = context.original, fix.steps[-1]
-    if not original.has_random_data:
-        return fix
-    try:
-        fresh = worker.call(same_output, original, context.around(step.after.subject), FRESH_SEED)
-    except DeviceError as error:
-        trial = Trial(step.cause, step.experiment.change, "fix", "failed", None, error.summary)
-    else:
-        if fresh.same:
-            return dataclasses.replace(fix, output=worst([fix.output, fresh]))
-        detail = f"on fresh random data, {difference(fresh)}"
-        trial = Trial(step.cause, step.experiment.change, "fix", "different-output", None, detail)
-    others = [t for t in found.trials if (t.cause, t.change) != (trial.cause, trial.change)]
-    found.trials = [*others, trial]
-    return None
+def _belonging(chain: list[_Draft], causes: set[str]) -> list[_Draft]:
+    """A step that pays only after the first cause's fix belongs to that fix."""
+    first = chain[0].steps[0]
+
+    def belongs(draft: _Draft) -> bool:
+        last = draft.steps[-1]
+        is_own = last.cause == first.cause or last.cause not in causes
+        return is_own and last.checked.approximate == first.checked.approximate
+
+    return list(itertools.takewhile(belongs, chain))

@@ -3,33 +3,20 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
 from msgspec.structs import replace
 
-from clwhy.diagnose.evidence import Evidence, Experiment
+from clwhy.diagnose.evidence import Attempt, Evidence, Experiment, Refusal
 from clwhy.diagnose.geometry import USUAL_GROUP
 from clwhy.hardware.launch_rules import broken_rules
 from clwhy.records.launch import Launch, shape
-from clwhy.source.bounds import bytes_reached
 from clwhy.source.editor import CannotRewriteError
-from clwhy.source.facts import Facts
-from clwhy.source.group_use import GroupUse, group_use
-from clwhy.source.rewrites.ids import Remapped, uses_groups
+from clwhy.transforms.base import Refused, Transform, refusal
+from clwhy.transforms.ndrange.set_group import SetGroup, require_free_group
 
 Shape = tuple[int, ...]
 
 _LARGEST_GROUP = 1024
-_READS_GROUP_IDS = (
-    "The kernel reads its group's ids or size. The output was the same here; check that it is "
-    "meant to work with any group."
-)
-
-
-def facts_of(evidence: Evidence) -> Facts:
-    if evidence.subject.survey is None:
-        raise CannotRewriteError("clang cannot read the source")
-    return Facts(evidence.indexes, evidence.launch, evidence.numbers)
 
 
 def usual_group(evidence: Evidence) -> int:
@@ -100,54 +87,52 @@ def nearest(shapes: Iterable[Shape], items: int, width: int) -> list[Shape]:
 
 def reshaped(
     evidence: Evidence, shapes: Iterable[Shape], decisive: bool = False
-) -> Iterator[Experiment]:
-    use = use_of_groups(evidence)
-    for group in dict.fromkeys(shapes) if use != "cooperation" else ():
-        launch = replace(evidence.launch, local_size=group)
-        if _is_legal(evidence, launch) and (use == "none" or _stays_in_bounds(evidence, launch)):
-            case = replace(evidence.subject.case, launch=launch)
-            assumption = _READS_GROUP_IDS if use == "ids" else None
-            yield Experiment(f"Use groups of {shape(group)}.", case, decisive, assumption)
+) -> Iterator[Attempt]:
+    for group in dict.fromkeys(shapes):
+        change = f"Use groups of {shape(group)}."
+        if evidence.subject.keeps_group:
+            yield Refusal(
+                change, Refused("the binary's local memory may be sized for its group", None)
+            )
+        elif _is_legal(evidence, replace(evidence.launch, local_size=group)):
+            yield evidence.attempt(change, SetGroup(group), decisive=decisive)
 
 
 def remapping(
     evidence: Evidence,
     change: str,
-    remapped: Remapped,
+    transform: Transform,
     items: int | None = None,
     width: int | None = None,
-) -> Iterator[Experiment]:
-    """The experiment, with a fitting group unless the rewrite sets one. Nothing if illegal."""
-    launch = remapped.launch
-    if launch.local_size is None:
-        launch = fitted(evidence, launch, remapped.elastic, items, width)
-    assert launch.local_size
+) -> Iterator[Attempt]:
+    """With a fitting group, unless the transform sets one. Nothing if the launch is illegal."""
+    attempt = evidence.attempt(f"{change}.", transform)
+    if isinstance(attempt, Refusal):
+        yield attempt
+        return
+    chain = attempt.chain
+    if chain.launch_map.local_size is None:
+        group = fitted(evidence, chain.kernel.call.launch, chain.kernel.elastic, items, width)
+        try:
+            chain = chain.then(SetGroup(group.local_size or ()))
+        except CannotRewriteError as error:
+            yield Refusal(f"{change}.", refusal(error, chain.kernel))
+            return
+    launch = replace(chain.kernel.call.launch, local_size=chain.kernel.group)
     if _is_legal(evidence, launch):
-        sizes = f"{shape(launch.global_size)} in groups of {shape(launch.local_size)}"
-        case = replace(evidence.subject.case, source=remapped.source, launch=launch)
-        assumption = " ".join(remapped.assumptions) or None
-        yield Experiment(f"{change}: {sizes}.", case, assumption=assumption)
+        sizes = f"{shape(launch.global_size)} in groups of {shape(chain.kernel.group)}"
+        yield Experiment(f"{change}: {sizes}.", chain)
 
 
-def use_of_groups(evidence: Evidence) -> GroupUse:
-    """A kernel that reads its group only to work out its global id runs in any group."""
-    use = group_use(evidence.subject.program, evidence.subject.kernel)
-    with suppress(CannotRewriteError):
-        if use == "ids" and not uses_groups(facts_of(evidence)):
-            return "none"
-    return use
+def any_group_will_do(evidence: Evidence) -> bool:
+    try:
+        require_free_group(evidence.chain.kernel)
+    except CannotRewriteError:
+        return False
+    return True
 
 
 def _is_legal(evidence: Evidence, launch: Launch) -> bool:
     """A group that does not divide the launch is never proposed, whatever the options allow."""
     rules = broken_rules(evidence.target, launch, evidence.measured.resources, options=())
     return all(rule.needs_trial for rule in rules)
-
-
-def _stays_in_bounds(evidence: Evidence, launch: Launch) -> bool:
-    subject = evidence.subject
-    if subject.survey is None:
-        return False
-    numbers = evidence.numbers
-    reached = {p.name: end for p, end in bytes_reached(subject.survey, launch, numbers).items()}
-    return all(reached.get(name, math.inf) <= size for name, size in subject.runnable.sizes.items())

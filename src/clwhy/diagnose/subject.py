@@ -2,12 +2,13 @@
 
 import dataclasses
 import difflib
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from clwhy.cases.arguments import Argument, Runnable
+from clwhy.cases.arguments import Argument, LocalArgument, Runnable, ValueArgument
 from clwhy.cases.bind import bind, is_queue, marked_outputs
 from clwhy.diagnose import nesting
 from clwhy.records.case import Case, default_kernel
@@ -19,12 +20,15 @@ from clwhy.runtime.macros import predefined_macros
 from clwhy.runtime.signature import kernel_names, kernel_resources, reported_parameters
 from clwhy.runtime.worker import Worker
 from clwhy.source.expand import tested_macros
-from clwhy.source.flatten import Flat, flatten
+from clwhy.source.flatten import flatten
+from clwhy.source.indexes import Indexes
 from clwhy.source.nesting import launches_kernels
 from clwhy.source.options import compiler_options
 from clwhy.source.program import Program, read_program
 from clwhy.source.survey import Survey
 from clwhy.source.tree import Variable
+from clwhy.transforms.formulas import Invocation
+from clwhy.transforms.kernel import Kernel
 
 _RESERVED_LOCAL_BYTES = 4  # drivers report a few for a kernel that declares none
 
@@ -38,7 +42,6 @@ class Subject:
     survey: Survey | None  # None: clang cannot read it, or it launches kernels
     runnable: Runnable
     keeps_group: bool = False  # a binary with local memory, which may be sized for its group
-    companions: frozenset[str] = frozenset()  # the kernels of its sequence, which checks run too
 
     @property
     def kernel(self) -> str:
@@ -50,6 +53,12 @@ class Subject:
         unit = self.program.unit
         function = unit.functions.get(self.kernel) if unit else None
         return unit.expanded.location(function.name_start) if unit and function else None
+
+    def transformable(self, group: tuple[int, ...]) -> Kernel:
+        """`group` is the local size, or what the driver chose."""
+        indexes = Indexes(self.survey) if self.survey else None
+        call = invocation(self.runnable)
+        return Kernel(self.program, self.kernel, indexes, call, group, self.predefined)
 
 
 @dataclass(frozen=True)
@@ -86,7 +95,9 @@ def compile_case(worker: Worker, case: Case) -> Compiled:
     tested = tested_macros(flat)
     try:
         predefined = worker.call(predefined_macros, tested, options) if tested else {}
-        program = _read(flat, predefined)  # first, so that the driver gets nothing past a limit
+        program = read_program(
+            flat, predefined
+        )  # first, so that the driver gets nothing past a limit
         names = worker.call(kernel_names, runnable)
     except (BuildError, CrashError) as error:
         hint = nesting.build_hint(worker, runnable, error)
@@ -115,22 +126,59 @@ def declare(worker: Worker, compiled: Compiled, wanted: str | None) -> Subject:
     return Subject(case, program, compiled.predefined, parameters, survey, runnable, keeps_group)
 
 
-def revise(subject: Subject, case: Case) -> Subject:
-    """The subject after a change to its case. It keeps its buffers, and so their data."""
-    program = _read(flatten(case.source), subject.predefined)
-    survey = _survey(program, subject.runnable)
-    parameters = survey.unit.functions[subject.kernel].parameters if survey else subject.parameters
+def invocation(runnable: Runnable) -> Invocation:
+    """As its host sees it."""
+    values = (a for a in runnable.arguments if isinstance(a, ValueArgument))
+    pairs = itertools.combinations(runnable.buffers, 2)
+    return Invocation(
+        runnable.launch,
+        {a.name: a.number for a in values if a.number is not None},
+        runnable.sizes,
+        frozenset(frozenset([a.name, b.name]) for a, b in pairs if a.overlaps(b)),
+        {buffer.name: buffer.alignment for buffer in runnable.buffers},
+    )
+
+
+def launched(runnable: Runnable, call: Invocation) -> Runnable:
+    """With the call's launch, and its sizes of local memory."""
+    arguments = tuple(
+        LocalArgument(a.name, call.sizes[a.name]) if isinstance(a, LocalArgument) else a
+        for a in runnable.arguments
+    )
+    return dataclasses.replace(runnable, launch=call.launch, arguments=arguments)
+
+
+def revise(subject: Subject, kernel: Kernel) -> Subject:
+    """The subject as transforms left it. It keeps its buffers, and so their data."""
+    survey, source = kernel.indexes.survey if kernel.indexes else None, kernel.source
+    parameters = kernel.indexes.parameters if kernel.indexes else subject.parameters
     runnable = dataclasses.replace(
-        subject.runnable,
-        text=program.flat.for_driver,
-        options=compiler_options(case.source.options),
-        launch=case.launch,
-        arguments=rebound(subject, case, parameters),
-        refusal=subject.runnable.refusal or _refusal(subject, case),
+        launched(subject.runnable, kernel.call),
+        kernel=kernel.name,
+        text=kernel.program.flat.for_driver,
+        options=compiler_options(source.options),
+    )
+    args = subject.case.args | local_arguments(subject.runnable, runnable, parameters)
+    case = replace(
+        subject.case, source=source, kernel=kernel.name, launch=runnable.launch, args=args
     )
     return dataclasses.replace(
-        subject, case=case, program=program, parameters=parameters, survey=survey, runnable=runnable
+        subject,
+        case=case,
+        program=kernel.program,
+        parameters=parameters,
+        survey=survey,
+        runnable=runnable,
     )
+
+
+def local_arguments(old: Runnable, new: Runnable, parameters: Sequence[Variable]) -> dict[str, str]:
+    """Those whose size differs, as a case gives them."""
+    return {
+        parameter.name: f"local:{-(-now.nbytes // parameter.type.stride)}"
+        for parameter, was, now in zip(parameters, old.arguments, new.arguments, strict=True)
+        if isinstance(now, LocalArgument) and now != was
+    }
 
 
 def rebound(subject: Subject, case: Case, parameters: Sequence[Variable]) -> tuple[Argument, ...]:
@@ -159,21 +207,6 @@ def _is_binary_with_local_memory(worker: Worker, runnable: Runnable) -> bool:
     if not runnable.binary:
         return False
     return (worker.call(kernel_resources, runnable).local_memory_bytes or 0) > _RESERVED_LOCAL_BYTES
-
-
-def _read(flat: Flat, predefined: dict[str, str]) -> Program:
-    if flat.source.binary:
-        return Program(flat, problem="the program is a binary")
-    return read_program(flat, predefined)
-
-
-def _refusal(subject: Subject, case: Case) -> str:
-    aliased = subject.runnable.aliased
-    if aliased and case.source.files != subject.case.source.files:
-        return f"not tried, since {' and '.join(aliased)} overlap and a rewrite assumes they do not"
-    if subject.keeps_group and case.launch != subject.case.launch:
-        return "not tried, since the binary's local memory may be sized for its group"
-    return ""
 
 
 def _choose_kernel(case: Case, names: list[str]) -> str:

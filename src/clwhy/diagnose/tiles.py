@@ -3,28 +3,21 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
-from msgspec.structs import replace
-
-from clwhy.cases.bind import known_numbers
-from clwhy.diagnose.evidence import Evidence, Experiment
+from clwhy.diagnose.evidence import Attempt, Evidence, Experiment, Refusal
 from clwhy.diagnose.shapes import usual_group
-from clwhy.diagnose.subject import Subject, revise
-from clwhy.records.launch import Launch, shape
-from clwhy.records.source import Source
-from clwhy.source.dependence import overlap_assumption
+from clwhy.records.launch import shape
 from clwhy.source.editor import CannotRewriteError
-from clwhy.source.indexes import Indexes
-from clwhy.source.rewrites.inlined_helper import inlined_helper
-from clwhy.source.rewrites.kept_in_register import assumptions, cells, kept_in_registers
-from clwhy.source.rewrites.phases import Tiled
-from clwhy.source.rewrites.setting import Setting
-from clwhy.source.rewrites.split_id import split_id
-from clwhy.source.rewrites.staging import MainLoop, Plan
-from clwhy.source.rewrites.tiled_loop import tiled_loop
-from clwhy.source.rewrites.transposed_tile import transposed_tile
 from clwhy.source.tree import LOOPS
+from clwhy.transforms.base import Transform, refusal
+from clwhy.transforms.chain import Chain
+from clwhy.transforms.loops.staging import MainLoop, Plan
+from clwhy.transforms.loops.tile_loop import TileLoop
+from clwhy.transforms.loops.tile_transpose import TileTranspose
+from clwhy.transforms.memory.promote_scalars import PromoteScalars
+from clwhy.transforms.ndrange.split_id import SplitId
+from clwhy.transforms.program.inline_helper import InlineHelper
+from clwhy.transforms.setting import Setting
 
 _LEAST_LOCAL_BYTES = 16 << 10  # where the device does not say
 _MOST_LOCAL_BYTES = 40 << 10  # more would leave a unit too few groups
@@ -33,69 +26,59 @@ _BLOCKS = ((4, 4), (4, 2), (2, 2), (1, 1))  # of results, for each work-item
 _MOSTLY_FILLED = 0.9
 _NARROWEST_TILE = 8  # floats: one sector
 _TRANSPOSED_SIDE = 32
+_TILE = "Tile the loop through local memory."
 
 
-def setting_of(subject: Subject, launch: Launch) -> Setting:
-    assert subject.survey
-    numbers = known_numbers(subject.parameters, subject.runnable.arguments)
-    return Setting(Indexes(subject.survey), launch, numbers, subject.runnable.sizes)
+def _prepared(evidence: Evidence) -> Chain:
+    """After the changes that gain little alone, and that tiling needs."""
+    chain = evidence.chain
+    for transform in (InlineHelper(), SplitId(), PromoteScalars()):
+        with suppress(CannotRewriteError):
+            chain = chain.then(transform)
+    return chain
 
 
-@dataclass
-class _Draft:
-    """The kernel after the changes that gain little alone, and that tiling needs."""
-
-    subject: Subject
-    setting: Setting
-    assumptions: list[str]
-
-    def change(self, source: Source, launch: Launch | None = None) -> None:
-        subject = revise(self.subject, replace(self.subject.case, source=source))
-        if subject.survey is None:
-            raise CannotRewriteError("clang cannot read the changed source")
-        self.subject, self.setting = subject, setting_of(subject, launch or self.setting.launch)
-
-    def main_loop(self) -> MainLoop | None:
-        """The first long loop that can be tiled."""
-        for node in self.setting.body.walk():
-            with suppress(CannotRewriteError):
-                main = MainLoop(self.setting, node) if node.kind in LOOPS else None
-                if main and main.operands and self.setting.most_trips(main.loop) >= _FEWEST_TURNS:
-                    return main
-        return None
-
-    def offer(self, tiled: Tiled, words: str) -> Experiment:
-        assert tiled.launch.local_size
-        group = shape(tiled.launch.local_size)
-        change = f"{words}: a group of {group} for each {shape(tiled.tile)} of the old work-items."
-        case = replace(self.subject.case, source=tiled.source, launch=tiled.launch)
-        assumed = dict.fromkeys([*self.assumptions, *tiled.assumptions])
-        return Experiment(change, case, assumption=" ".join(assumed) or None)
+def _main_loop(chain: Chain) -> MainLoop | None:
+    """The first long loop that can be tiled. Raises the first obstacle, if there is none."""
+    setting, obstacles = Setting(chain.kernel), []
+    for node in (node for node in setting.body.walk() if node.kind in LOOPS):
+        try:
+            main = MainLoop(setting, node)
+        except CannotRewriteError as error:
+            obstacles.append(error)
+            continue
+        if main.operands and setting.most_trips(main.loop) >= _FEWEST_TURNS:
+            return main
+    if obstacles:
+        raise obstacles[0]
+    return None
 
 
-def _draft(evidence: Evidence) -> _Draft | None:
-    if evidence.subject.survey is None:
-        return None
-    setting = setting_of(evidence.subject, evidence.launch)
-    draft = _Draft(evidence.subject, setting, overlap_assumption(setting, setting.survey.accesses))
-    with suppress(CannotRewriteError):
-        draft.change(inlined_helper(draft.setting))
-    with suppress(CannotRewriteError):
-        split = split_id(draft.setting)
-        draft.change(split.source, split.launch)
-        draft.assumptions += split.assumptions
-    with suppress(CannotRewriteError):
-        before, chosen = draft.setting, cells(draft.setting)
-        draft.change(kept_in_registers(before, chosen))
-        draft.assumptions += assumptions(before, chosen)
-    return draft
+def _tiled(chain: Chain, transform: Transform, tile: tuple[int, ...], words: str) -> Attempt:
+    try:
+        chain = chain.then(transform)
+    except CannotRewriteError as error:
+        return Refusal(f"{words}.", refusal(error, chain.kernel))
+    group = shape(chain.kernel.group)
+    return Experiment(
+        f"{words}: a group of {group} for each {shape(tile)} of the old work-items.", chain
+    )
 
 
-def tiled_products(evidence: Evidence) -> Iterator[Experiment]:
+def _tiled_loop(chain: Chain, main: MainLoop, plan: Plan, words: str) -> Attempt:
+    site = main.frame.setting.site_of(main.loop.node)
+    return _tiled(chain, TileLoop(site, plan.tile, plan.group, plan.depth), plan.tile, words)
+
+
+def tiled_products(evidence: Evidence) -> Iterator[Attempt]:
     """Each work-item computes a block of results from a row's and a column's tile."""
-    draft = _draft(evidence)
-    main = draft.main_loop() if draft else None
-    if draft is None or main is None or not main.is_product:
+    return evidence.unless_refused(_TILE, _tiled_products(evidence))
+
+
+def _tiled_products(evidence: Evidence) -> Iterator[Attempt]:
+    chain = _prepared(evidence)
+    main = _main_loop(chain)
+    if main is None or not main.is_product:
         return
     side = _power_of_two(math.isqrt(usual_group(evidence)))
     blocks = [block for block in _BLOCKS if max(block) <= side]
@@ -107,18 +90,22 @@ def tiled_products(evidence: Evidence) -> Iterator[Experiment]:
     for plan in filling[: 2 if evidence.model.is_gpu else 1] or plans[-1:]:
         block = shape(tuple(tile // side for tile in plan.tile))
         words = f"Tile the loop through local memory, with {block} results for each work-item"
-        with suppress(CannotRewriteError):
-            yield draft.offer(tiled_loop(main, plan), words)
+        yield _tiled_loop(chain, main, plan, words)
 
 
-def tiled_rows(evidence: Evidence, shared_only: bool = False) -> Iterator[Experiment]:
+def tiled_rows(evidence: Evidence, shared_only: bool = False) -> Iterator[Attempt]:
     """Each work-item keeps its one result, and the group fetches a stretch of the loop's loads.
 
     With `shared_only`, for loops in which all work-items load the same; without, for the others.
     """
-    draft = _draft(evidence) if evidence.model.is_gpu else None
-    main = draft.main_loop() if draft else None
-    if draft is None or main is None or main.is_product:
+    attempts = _tiled_rows(evidence, shared_only) if evidence.model.is_gpu else ()
+    return evidence.unless_refused(_TILE, attempts)
+
+
+def _tiled_rows(evidence: Evidence, shared_only: bool) -> Iterator[Attempt]:
+    chain = _prepared(evidence)
+    main = _main_loop(chain)
+    if main is None or main.is_product:
         return
     own = [operand for operand in main.operands if 0 in operand.dimensions]
     group = _power_of_two(usual_group(evidence))
@@ -131,8 +118,7 @@ def tiled_rows(evidence: Evidence, shared_only: bool = False) -> Iterator[Experi
     widths = [width, width // 2] if own and width > _NARROWEST_TILE else [width]
     for plan in filter(None, (_deepest(evidence, main, one, group) for one in widths)):
         words = f"Fetch the loads of {plan.depth} iterations into local memory at once"
-        with suppress(CannotRewriteError):
-            yield draft.offer(tiled_loop(main, plan), words)
+        yield _tiled_loop(chain, main, plan, words)
 
 
 def _deepest(evidence: Evidence, main: MainLoop, width: int, group: int) -> Plan | None:
@@ -144,14 +130,12 @@ def _deepest(evidence: Evidence, main: MainLoop, width: int, group: int) -> Plan
     return None
 
 
-def tiled_transposes(evidence: Evidence) -> Iterator[Experiment]:
+def tiled_transposes(evidence: Evidence) -> Iterator[Attempt]:
     items = _power_of_two(usual_group(evidence))
     side = min(_TRANSPOSED_SIDE, items)
-    with suppress(CannotRewriteError):
-        if draft := _draft(evidence):
-            rows = min(items // side, side)
-            tiled = transposed_tile(draft.setting, side, rows, _local_bytes(evidence))
-            yield draft.offer(tiled, "Transpose through a padded tile in local memory")
+    transform = TileTranspose(side, min(items // side, side), _local_bytes(evidence))
+    words = "Transpose through a padded tile in local memory"
+    yield _tiled(_prepared(evidence), transform, (side, side), words)
 
 
 def _power_of_two(most: int) -> int:

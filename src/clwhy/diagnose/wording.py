@@ -32,7 +32,9 @@ def host_change(before: Case, after: Case, where: str = "On the host") -> str | 
         )
         if was != now
     ]
-    changes = [f"pass {' and '.join(sizes)}"] if sizes else []
+    is_other = before.kernel != after.kernel and not before.launches
+    changes = [f"launch {after.kernel}"] if is_other else []
+    changes += [f"pass {' and '.join(sizes)}"] if sizes else []
     if len(old.global_size) != len(new.global_size):
         changes.append(f"set work_dim to {len(new.global_size)}")
     if added := added_options(before, after):

@@ -1,13 +1,25 @@
 """What is wrong with a launch, and what was tried about it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from clwhy.records.base import Record
 from clwhy.records.launch import Launch
 from clwhy.records.outputs import Agreement
+from clwhy.records.source import Location
+from clwhy.records.verification import Temptation
 
 Basis = Literal["fix", "probe", "model"]
-Outcome = Literal["faster", "no-gain", "different-output", "failed", "not-run"]
+Outcome = Literal[
+    "faster",
+    "no-gain",
+    "different-output",
+    "out-of-bounds",
+    "race",
+    "unproved",  # the output shows nothing, such as all NaN
+    "failed",
+    "not-run",
+    "refused",  # the change would be illegal
+]
 
 
 class Gain(Record, frozen=True):
@@ -15,6 +27,20 @@ class Gain(Record, frozen=True):
     basis: Basis
     low: float | None = None  # the 95% interval of a measured factor
     high: float | None = None
+
+
+class Dispatch(Record, frozen=True, kw_only=True):
+    """What a host does to gain by a fix. Where the guard fails, it launches `kernel` as before."""
+
+    kernel: str
+    fixed_kernel: str  # the same name if only the launch changes
+    launch: Launch  # of `fixed_kernel`, for this case
+    launch_map: str  # the same for any case, over the sizes that the host passes now
+    guard: tuple[str, ...]
+    macros: tuple[str, ...] = ()  # in other builds, `fixed_kernel` does not exist
+    changes: str | None = None  # a diff from `kernel` to its fixed copy, only to be read
+    c: str
+    python: str
 
 
 class Finding(Record, frozen=True, kw_only=True):
@@ -32,10 +58,14 @@ class Finding(Record, frozen=True, kw_only=True):
     patch: str | None = None
     patch_folder: str | None = None  # where `git apply` takes it
     host_change: str | None = None
-    launch: Launch | None = None
+    launch: Launch | None = None  # of the patched program's kernel of the old name
     output: Agreement | None = None
-    assumption: str | None = None
+    assumption: str | None = None  # what neither analysis nor a host can check
     trades_accuracy: bool = False
+    admitted: bool = True  # False: too approximate for the tolerance, so it is only shown
+    dispatch: tuple[Dispatch, ...] = ()  # one for each kernel that needs the host's help
+    transforms: tuple[dict[str, Any], ...] = ()
+    temptations: tuple[Temptation, ...] = ()
 
 
 class Combined(Record, frozen=True):
@@ -50,6 +80,10 @@ class Combined(Record, frozen=True):
     output: Agreement
     assumption: str | None
     trades_accuracy: bool
+    admitted: bool = True
+    dispatch: tuple[Dispatch, ...] = ()
+    transforms: tuple[dict[str, Any], ...] = ()
+    temptations: tuple[Temptation, ...] = ()
 
 
 class Trial(Record, frozen=True):
@@ -61,3 +95,4 @@ class Trial(Record, frozen=True):
     outcome: Outcome
     factor: float | None = None
     detail: str | None = None
+    at: Location | None = None  # of the code that made a transform refuse

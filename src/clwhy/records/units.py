@@ -1,5 +1,7 @@
 """Quantities as people read them."""
 
+from collections.abc import Sequence
+
 
 def _scaled(value: float, units: tuple[str, ...]) -> str:
     for unit in units:
@@ -23,3 +25,8 @@ def amount(value: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def listed(words: Sequence[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)}{',' * (len(others) > 1)} and {last}" if others else last

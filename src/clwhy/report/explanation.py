@@ -8,7 +8,7 @@ from clwhy.records.explanation import Explanation, LaunchShare
 from clwhy.records.finding import Combined
 from clwhy.report import offload
 from clwhy.report.console import joined, note_lines, prose
-from clwhy.report.findings import combined_lines, finding_lines, trial_lines
+from clwhy.report.findings import combined_lines, finding_lines, host_code_lines, trial_lines
 from clwhy.report.measurements import Row, line_rows, time_rows, work_rows
 from clwhy.report.sequence import (
     children_rows,
@@ -41,7 +41,7 @@ def _sections(result: Explanation, with_lines: bool) -> Iterator[Iterable[Text]]
         yield [Text("No cause was found.")]
     if combined := together(result):
         yield combined_lines(combined)
-    yield trial_lines(result.tried)
+    yield trial_lines(result.tried, result.findings)
     if result.offload:
         yield _table(offload.HEADING, offload.offload_rows(result.offload))
     if result.time:
@@ -55,6 +55,8 @@ def _sections(result: Explanation, with_lines: bool) -> Iterator[Iterable[Text]]
         yield _lines(result)
     for launch in result.launches:
         yield from _launch_sections(launch, with_lines)
+    if result.combined:
+        yield list(host_code_lines(result.combined.dispatch))[:-1]
     yield note_lines(notes_of(result))
 
 

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from clwhy.records.finding import Combined, Finding, Gain, Trial
+from clwhy.records.finding import Combined, Dispatch, Finding, Gain, Trial
 from clwhy.records.outputs import Agreement
+from clwhy.records.units import listed
+from clwhy.records.verification import Temptation
 from clwhy.report.console import WIDTH, printable, prose
 
 _INDENT = "   "
@@ -16,8 +18,34 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _OUTCOMES = {
     "no-gain": "no gain",
     "different-output": "another output",
+    "out-of-bounds": "out of bounds",
+    "race": "a data race",
+    "unproved": "not verified",
+    "refused": "illegal here",
     "failed": "failed",
     "not-run": "not run",
+}
+
+
+_TEMPTED = {
+    "size": "other sizes",
+    "scale": "other sizes",
+    "part": "a part of the launch",
+    "group": "other groups",
+    "offset": "an offset",
+    "alias": "aliased buffers",
+    "alignment": "misaligned buffers",
+    "integer": "other arguments",
+    "sign": "other arguments",
+    "float": "other arguments",
+    "fresh": "fresh data",
+    "non-zero": "outputs that start non-zero",
+    "edge": "edge values",
+    "negative": "negative data",
+    "tiny": "extreme data",
+    "huge": "extreme data",
+    "wide": "extreme data",
+    "non-finite": "NaNs and infinities",
 }
 
 
@@ -41,15 +69,50 @@ def combined_lines(combined: Combined) -> Iterator[Text]:
 
 
 def remedy_paragraphs(advice: str | None, fix: Finding | Combined) -> list[str]:
-    accuracy = "This trades accuracy for speed." if fix.trades_accuracy else None
-    todo = " ".join(filter(None, [advice, fix.host_change, accuracy]))
-    return list(filter(None, [todo, fix.assumption and f"Assumes: {fix.assumption}"]))
+    accuracy = None
+    if fix.trades_accuracy:
+        accuracy = "This trades accuracy for speed"
+        accuracy += "." if fix.admitted else ", so it is applied only within a --tolerance."
+    paragraphs = [
+        " ".join(filter(None, [advice, None if fix.dispatch else fix.host_change, accuracy]))
+    ]
+    paragraphs += map(dispatch_words, fix.dispatch)
+    paragraphs.append(f"Assumes: {fix.assumption}" if fix.assumption else "")
+    return list(filter(None, [*paragraphs, temptation_words(fix.temptations)]))
+
+
+def dispatch_words(dispatch: Dispatch) -> str:
+    old, new = dispatch.kernel, dispatch.fixed_kernel
+    said = f"The host launches {old}"
+    if new != old:
+        said = f"The patch keeps {old} and adds {new}, which the host launches"
+    said += f" with {dispatch.launch_map}"
+    conditions = [*dispatch.guard, *dispatch.macros]
+    return f"{said}, if {listed(conditions)}." if conditions else f"{said}."
+
+
+def temptation_words(temptations: Sequence[Temptation]) -> str:
+    agreed = dict.fromkeys(_TEMPTED[one.kind] for one in temptations if one.outcome == "agreed")
+    differed = [f"{one.what}: {one.detail}" for one in temptations if one.outcome == "differed"]
+    sentences = [f"Also verified with {listed(list(agreed))}."] if agreed else []
+    return " ".join(sentences + [f"It differs more with {one}." for one in differed[:1]])
+
+
+def host_code_lines(dispatches: Sequence[Dispatch]) -> Iterator[Text]:
+    """Unwrapped and unindented, to be pasted."""
+    for dispatch in dispatches:
+        for language, code in (("C", dispatch.c), ("Python", dispatch.python)):
+            yield Text(f"Host code for {dispatch.kernel}, in {language}", "bold")
+            yield from (Text(printable(line)) for line in code.strip().splitlines())
+            yield Text()
 
 
 def _remedy(advice: str | None, fix: Finding | Combined) -> Iterator[Text]:
     yield from (prose(paragraph, _INDENT) for paragraph in remedy_paragraphs(advice, fix))
-    if fix.patch:
-        yield from patch_lines(fix.patch)
+    # Of a copy beside the original, only what differs from it is news.
+    shown = "".join(one.changes or "" for one in fix.dispatch) or fix.patch
+    if shown:
+        yield from patch_lines(shown)
 
 
 def patch_lines(patch: str) -> Iterator[Text]:
@@ -63,20 +126,30 @@ def patch_lines(patch: str) -> Iterator[Text]:
         yield Text(f"{_INDENT}  ... and {len(lines) - _LONGEST_PATCH} more lines", "dim")
 
 
-def trial_lines(trials: Sequence[Trial]) -> Iterator[Text]:
-    cured = {trial.cause for trial in trials if trial.outcome == "faster"}
-    failures = [trial for trial in trials if trial.cause not in cured]
-    ran = [trial for trial in failures if trial.outcome != "not-run"]
-    unrun = [trial for trial in failures if trial.outcome == "not-run"]
-    for heading, listed in (("Tried, to no avail", ran), ("Not tried", unrun)):
-        if listed:
-            yield Text(heading, "bold")
-        yield from (prose(trial_words(trial), "    ", "  ") for trial in listed)
+def trial_lines(trials: Sequence[Trial], findings: Sequence[Finding]) -> Iterator[Text]:
+    for heading, listed_trials in trial_groups(trials, findings):
+        yield Text(heading, "bold")
+        yield from (prose(trial_words(trial), "    ", "  ") for trial in listed_trials)
+
+
+def trial_groups(
+    trials: Sequence[Trial], findings: Sequence[Finding]
+) -> list[tuple[str, list[Trial]]]:
+    """Of causes that nothing cured. A refusal is news only where its cause is reported."""
+    cured = {trial.cause for trial in trials if (trial.outcome, trial.basis) == ("faster", "fix")}
+    bounded = {trial.cause for trial in trials if trial.outcome == "faster"}
+    named = {finding.id for finding in findings} - cured
+    ran = [t for t in trials if t.cause not in bounded and t.outcome not in ("not-run", "refused")]
+    unrun = [t for t in trials if t.cause not in bounded and t.outcome == "not-run"]
+    unrun += [t for t in trials if t.cause in named and t.outcome == "refused"]
+    groups = [("Tried without success", ran), ("Not tried", unrun)]
+    return [group for group in groups if group[1]]
 
 
 def trial_words(trial: Trial) -> str:
     factor = f" ({trial.factor:.2f}x)" if trial.factor else ""
     detail = f": {trial.detail}" if trial.detail else ""
+    detail += f" (line {trial.at.line})" if trial.at else ""
     return f"{trial.change.rstrip('.')} · {_OUTCOMES[trial.outcome]}{factor}{detail}"
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from clwhy.records.source import Source
+from clwhy.records.source import Location, Source
 from clwhy.source.edits import Edit, edited
 from clwhy.source.expand import Span
 from clwhy.source.tree import Function, Node, Unit
@@ -16,6 +16,10 @@ _PRIMARY = ("literal", "name", "call", "index", "member", "swizzle")
 
 class CannotRewriteError(Exception):
     """The change is illegal here, or cannot be written into the user's text."""
+
+    def __init__(self, reason: str, at: Node | Location | None = None):
+        super().__init__(reason)
+        self.at = at
 
 
 class _Change(NamedTuple):

@@ -122,9 +122,11 @@ def tested_macros(flat: Flat) -> list[str]:
     return sorted(n for n in names if n not in builtin and not n.startswith(("CLWHY_", "__has_")))
 
 
-def expand(flat: Flat, predefined: Mapping[str, str]) -> Expanded:
+def expand(
+    flat: Flat, predefined: Mapping[str, str], overrides: Mapping[str, str] | None = None
+) -> Expanded:
     """A source past a limit is an InputError: the driver's compiler should not get it either."""
-    return _join(flat, _checked_uses(flat, predefined))
+    return _join(flat, _checked_uses(flat, predefined, overrides))
 
 
 def check_limits(source: Source) -> None:
@@ -133,9 +135,11 @@ def check_limits(source: Source) -> None:
         _checked_uses(flatten(source), {})
 
 
-def _checked_uses(flat: Flat, predefined: Mapping[str, str]) -> list[Use]:
+def _checked_uses(
+    flat: Flat, predefined: Mapping[str, str], overrides: Mapping[str, str] | None = None
+) -> list[Use]:
     try:
-        uses = preprocess(flat, predefined)
+        uses = preprocess(flat, predefined, overrides)
         check_nesting([word.text for use in uses for word in use.words], partial(_offset, uses))
     except LimitError as error:
         raise InputError(f"{flat.location(error.offset)}: {error}.") from None

@@ -19,6 +19,10 @@ def group_use(program: Program, kernel: str) -> GroupUse:
         text = " ".join(unit.text[f.start : f.end] for f in unit.reachable(kernel))
     else:
         text = program.expanded.text if program.expanded else program.flat.for_driver
+    return group_use_in(text)
+
+
+def group_use_in(text: str) -> GroupUse:
     words = {token.text for token in code_tokens(text) if token.kind == "name"}
     if any(map(_COOPERATION.fullmatch, words)):
         return "cooperation"

@@ -17,10 +17,14 @@ class Program:
     problem: str | None = None  # why there is no tree that can be trusted
 
 
-def read_program(flat: Flat, predefined: Mapping[str, str]) -> Program:
+def read_program(
+    flat: Flat, predefined: Mapping[str, str], overrides: Mapping[str, str] | None = None
+) -> Program:
+    if flat.source.binary:
+        return Program(flat, problem="the program is a binary")
     expanded = None
     try:
-        expanded = expand(flat, predefined)
+        expanded = expand(flat, predefined, overrides)
         unit = parse(expanded)
     except UnreadableError as error:
         return Program(flat, expanded, None, str(error))

@@ -8,7 +8,6 @@ from typing import Any
 
 from clwhy.cases.arguments import Runnable
 from clwhy.diagnose import nesting
-from clwhy.diagnose.laboratory import difference
 from clwhy.diagnose.measure import IF_SCRATCH
 from clwhy.diagnose.overruns import overruns
 from clwhy.diagnose.sequences.series import Series
@@ -89,7 +88,7 @@ class Baseline:
             return None, None
         differences = call(jobs.differences, variant, seed) if variant.may_differ else None
         if differences is None:
-            return difference(output), None
+            return output.difference, None
         if differences.fraction > variant.may_differ:
             return f"{differences}, more than may_differ allows", None
         return None, differences

@@ -1,23 +1,17 @@
 """Atomics queue on a few addresses."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from msgspec.structs import replace
 
-from clwhy.diagnose.evidence import Evidence, Experiment, Suspect
-from clwhy.diagnose.shapes import facts_of
+from clwhy.diagnose.evidence import Attempt, Evidence, Suspect
 from clwhy.diagnose.wording import other_lines
 from clwhy.records.counts import AccessCount
 from clwhy.records.units import amount
 from clwhy.source.accesses import Access
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.rewrites.cost_probes import with_plain_atomics
-from clwhy.source.rewrites.group_atomics import combined_in_groups
-from clwhy.source.rewrites.ids import uses_groups
-from clwhy.source.rewrites.partial_atomics import atomics_out_of_loops
-from clwhy.source.rewrites.rounded_size import is_guarded
-from clwhy.source.survey import Survey
+from clwhy.transforms.ablations.remove_atomics import RemoveAtomics
+from clwhy.transforms.memory.combine_atomics import CombineAtomics, may_grow
+from clwhy.transforms.memory.sink_atomics import SinkAtomics
 
 _COLLIDING = 0.002  # of the lanes: as with more bins than local memory would hold
 _REPEATS = 2  # of one group on one address
@@ -111,24 +105,22 @@ def _once_a_group(evidence: Evidence, access: AccessCount) -> AccessCount:
     )
 
 
-def _experiments(evidence: Evidence, contended: list[AccessCount]) -> Iterator[Experiment]:
-    subject, survey = evidence.subject, evidence.subject.survey
-    assert survey
-    names = {name for access in contended for name in access.buffers}
-    shared = {name for access in contended if access.space == "global" for name in access.buffers}
+def _experiments(evidence: Evidence, contended: list[AccessCount]) -> Iterator[Attempt]:
+    names = sorted({name for access in contended for name in access.buffers})
+    shared = sorted({name for a in contended if a.space == "global" for name in a.buffers})
+    used = evidence.measured.resources.local_memory_bytes or 0
+    room = min((evidence.target.device.local_memory_bytes or 0) - used, _MOST_LOCAL_BYTES)
     for share in _shares(evidence) if shared else ():
-        with suppress(CannotRewriteError):
-            yield _combined(evidence, survey, shared, share)
-    with suppress(CannotRewriteError):
-        case = replace(subject.case, source=atomics_out_of_loops(survey, names))
-        change = "Combine the loop's updates in a register, and make one atomic after it."
-        yield Experiment(change, case, assumption=_unshared(evidence, shared))
-    with suppress(CannotRewriteError):
-        atomics = _in_source(evidence, contended)
-        probe = with_plain_atomics(survey, atomics)
-        # Work-items that all get one result may then meet on whatever it indexes.
-        is_fair = not any(map(_hands_out, atomics))
-        yield Experiment("Make the atomics plain.", subject.case, decisive=is_fair, probe=probe)
+        more = f", with {share} times the work for each work-item" if share > 1 else ""
+        change = f"Combine each group's atomics in local memory{more}."
+        yield evidence.attempt(change, CombineAtomics(tuple(shared), room, share))
+    change = "Combine the loop's updates in a register, and make one atomic after it."
+    yield evidence.attempt(change, SinkAtomics(tuple(names)))
+    atomics, accesses = _in_source(evidence, contended), evidence.setting().survey.accesses
+    # Work-items that all get one result may then meet on whatever it indexes.
+    is_fair = not any(map(_hands_out, atomics))
+    plain = RemoveAtomics(tuple(map(accesses.index, atomics)))
+    yield evidence.attempt("Make the atomics plain.", plain, decisive=is_fair)
 
 
 def _shares(evidence: Evidence) -> list[int]:
@@ -139,54 +131,7 @@ def _shares(evidence: Evidence) -> list[int]:
     most = min(
         launch.groups // ((evidence.model.units or 1) * _GROUPS_PER_UNIT), _SHARES[-1], along
     )
-    rounds_up = _may_grow(evidence)
+    rounds_up = may_grow(evidence.setting())
     possible = [n for n in range(2, most + 1) if not left_over and (rounds_up or along % n == 0)]
     nearest = [min(possible, key=lambda n: max(n / s, s / n), default=1) for s in _SHARES]
     return list(dict.fromkeys([*nearest, 1]))
-
-
-def _may_grow(evidence: Evidence) -> bool:
-    """Whether the kernel's own guard turns extra work-items away."""
-    facts, last = facts_of(evidence), len(evidence.launch.global_size) - 1
-    reads_size = any(node.op in ("get_global_size", "get_num_groups") for node in facts.nodes)
-    with suppress(CannotRewriteError):
-        return not reads_size and not uses_groups(facts) and is_guarded(facts, last)
-    return False
-
-
-def _combined(evidence: Evidence, survey: Survey, buffers: set[str], share: int) -> Experiment:
-    subject, launch = evidence.subject, evidence.launch
-    assert launch.local_size
-    sizes = {name: size for name, size in subject.runnable.sizes.items() if name in buffers}
-    used = evidence.measured.resources.local_memory_bytes or 0
-    room = min((evidence.target.device.local_memory_bytes or 0) - used, _MOST_LOCAL_BYTES)
-    combined = combined_in_groups(survey, sizes, launch.local_size, room, share)
-    change = "Combine each group's atomics in local memory"
-    assumed = [*combined.assumptions, _unshared(evidence, buffers)]
-    if share > 1:
-        width = launch.local_size[-1]
-        assumed.append(_smaller_launch(evidence, share, width))
-        smaller = -(-launch.global_size[-1] // (share * width)) * width
-        launch = replace(launch, global_size=(*launch.global_size[:-1], smaller))
-        change += f", with {share} times the work for each work-item"
-    assumption = " ".join(filter(None, assumed))
-    return Experiment(
-        f"{change}.",
-        replace(subject.case, source=combined.source, launch=launch),
-        assumption=assumption or None,
-        trades_accuracy=combined.reorders_floats,
-    )
-
-
-def _smaller_launch(evidence: Evidence, share: int, width: int) -> str:
-    last = len(evidence.launch.global_size) - 1
-    size = "global size" + (f" along dimension {last}" if last else "")
-    if _may_grow(evidence):
-        return f"Other launches divide the {size} by {share} too, rounding up."
-    return f"The former {size} is always a multiple of {share * width:,}."
-
-
-def _unshared(evidence: Evidence, buffers: set[str]) -> str | None:
-    if not buffers or len(evidence.subject.runnable.buffers) < 2:
-        return None
-    return f"No other argument points into {' or '.join(sorted(buffers))}."

@@ -1,19 +1,16 @@
 """Lanes of one request reach different words in the same bank of local memory."""
 
-import contextlib
 import dataclasses
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from clwhy.diagnose.evidence import Evidence, Experiment, Suspect
-from clwhy.diagnose.tiles import setting_of
+from clwhy.diagnose.evidence import Attempt, Evidence, Experiment, Suspect
 from clwhy.diagnose.wording import other_lines
 from clwhy.records.counts import AccessCount
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.rewrites.conflict_probe import without_conflicts
-from clwhy.source.rewrites.local_arrays import local_arrays
-from clwhy.source.rewrites.padded_local import padded
+from clwhy.transforms.ablations.remove_conflicts import RemoveConflicts
+from clwhy.transforms.memory.local_arrays import local_arrays
+from clwhy.transforms.memory.pad_local import PadLocal
 
 CONFLICTED = 1.5  # times the passes that the data needs
 _EXPOSED = 0.8  # of the extra passes' time, between barriers; fitted to an H100
@@ -67,12 +64,12 @@ def _gain(evidence: Evidence, cured: tuple[AccessCount, ...]) -> float | None:
     return max(gain, 1 + _EXPOSED * (before - after) / cured_s)
 
 
-def _experiments(evidence: Evidence, conflicted: list[AccessCount]) -> Iterator[Experiment]:
-    case, geometry = evidence.subject.case, evidence.model.geometry
+def _experiments(evidence: Evidence, conflicted: list[AccessCount]) -> Iterator[Attempt]:
+    geometry = evidence.model.geometry
     assert geometry.banks
     assert geometry.bank_bytes
     row_bytes = geometry.banks * geometry.bank_bytes
-    setting = setting_of(evidence.subject, evidence.launch)
+    setting = evidence.setting()
     names = {name for access in conflicted for name in access.buffers}
     arrays = [array for array in local_arrays(setting) if array.name in names]
     # A bank holds several small elements, so one more of them would not reach the next.
@@ -83,15 +80,10 @@ def _experiments(evidence: Evidence, conflicted: list[AccessCount]) -> Iterator[
     # A wave that spans two rows of a narrow group needs a step of two.
     is_narrow = (evidence.launch.local_size or (1,))[0] < geometry.banks
     for by in (least, 2 * least) if is_narrow else (least,):
-        with contextlib.suppress(CannotRewriteError):
-            result = padded(setting, arrays, period_bytes, by)
-            passed = {name: f"local:{length}" for name, length in result.lengths.items()}
-            yield Experiment(
-                f"Pad {', and '.join(result.changes)}.",
-                replace(case, source=result.source, args=case.args | passed),
-                assumption=" ".join(result.assumptions) or None,
-            )
-    accesses = evidence.accesses_of(conflicted)
-    with contextlib.suppress(CannotRewriteError):
-        probe = without_conflicts(setting.survey, accesses, arrays, row_bytes)
-        yield Experiment("Give each lane a bank of its own.", case, decisive=True, probe=probe)
+        padding = PadLocal(tuple(sorted(names)), period_bytes, by)
+        attempt = evidence.attempt(f"Pad {' and '.join(padding.arrays)}.", padding)
+        if isinstance(attempt, Experiment):
+            attempt = Experiment(f"Pad {', and '.join(padding.changes(setting))}.", attempt.chain)
+        yield attempt
+    spread = RemoveConflicts(evidence.ranks_of(conflicted), row_bytes)
+    yield evidence.attempt("Give each lane a bank of its own.", spread, decisive=True)

@@ -1,36 +1,30 @@
 """Divisions and math functions that take many instructions, where few would do."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
-
-from msgspec.structs import replace
 
 from clwhy.cases.arguments import ValueArgument
-from clwhy.diagnose.evidence import Evidence, Experiment, Suspect
+from clwhy.diagnose.evidence import Attempt, Evidence, Suspect
 from clwhy.diagnose.issued import Issued
 from clwhy.diagnose.wording import other_lines
 from clwhy.records.units import amount
 from clwhy.source import costly
-from clwhy.source.editor import CannotRewriteError, Editor
 from clwhy.source.invariance import loops_around
-from clwhy.source.rewrites.cheap_division import with_reciprocals, with_shifts
-from clwhy.source.rewrites.cheap_powers import with_cheap_powers
-from clwhy.source.rewrites.helpers import where_possible
-from clwhy.source.rewrites.hoisted_calls import with_hoisted_calls
-from clwhy.source.rewrites.native_math import calls_with_native_twins, with_native_calls
-from clwhy.source.rewrites.specialise import specialise
 from clwhy.source.survey import Survey
 from clwhy.source.tree import Node, Variable
+from clwhy.transforms.arithmetic.expand_powers import ExpandPowers, cheap_powers
+from clwhy.transforms.arithmetic.use_native_math import UseNativeMath, calls_with_native_twins
+from clwhy.transforms.arithmetic.use_reciprocals import UseReciprocals
+from clwhy.transforms.arithmetic.use_shifts import UseShifts
+from clwhy.transforms.loops.hoist_calls import HoistCalls
+from clwhy.transforms.program.add_option import AddOption
+from clwhy.transforms.program.specialise import Specialise
 
 _NOTABLE = 0.1  # of the instructions, for an experiment to be worth its build
 _REPEATED = 4  # divisions for each work-item. Fewer are the usual way to unpack an id.
 # In a loop, compilers prepare a steady divisor once. Instructions that are left, on an H200:
 _STEADY_DIVISION, _STEADY_INTEGER_DIVISION = 2.5, 12
 _RELAXED = "-cl-fast-relaxed-math"
-_FINITE = "No value is infinite or NaN."
-_INVERTIBLE = "No divisor is so small or so large that its reciprocal leaves the type's range."
 
 
 @dataclass(frozen=True)
@@ -125,101 +119,48 @@ def _numbers(evidence: Evidence) -> dict[Variable, float]:
 
 def _experiments(
     evidence: Evidence, survey: Survey, shares: dict[Node, float]
-) -> Iterator[Experiment]:
-    for make in (_powers, _hoisted, _constant_divisors, _reciprocals, _shifts, _native, _relaxed):
-        with suppress(CannotRewriteError):
-            yield make(evidence, survey, shares)
+) -> Iterator[Attempt]:
+    setting = evidence.setting()
 
+    def matter(nodes: Iterable[Node]) -> list[Node]:
+        """Those that ran, if together they are worth a build."""
+        found = [node for node in nodes if shares.get(node)]
+        return found if sum(shares[node] for node in found) >= _NOTABLE else []
 
-def _must_matter(nodes: list[Node], shares: dict[Node, float]) -> None:
-    if sum(shares.get(node, 0) for node in nodes) < _NOTABLE:
-        raise CannotRewriteError("too little of the work would change")
+    def lines(nodes: list[Node]) -> tuple[int, ...]:
+        return tuple(sorted({survey.unit.location(node).line for node in nodes}))
 
+    def names(calls: list[Node]) -> str:
+        return ", ".join(dict.fromkeys(call.op for call in calls))
 
-def _powers(evidence: Evidence, survey: Survey, shares: dict[Node, float]) -> Experiment:
-    powers = costly.small_powers(survey, _numbers(evidence))
-    sites: dict[Node, costly.SmallPower | Node] = {power.call: power for power in powers}
-    sites |= {call: call for call in costly.powers_of_constants(survey)}
-    _must_matter(list(sites), shares)
-    source = where_possible(survey.unit, sites, partial(with_cheap_powers, survey.unit))
-    has_root = any(power.exponent % 1 for power in powers)
-    is_plain = not has_root and len(sites) == len(powers)
-    assumed = ["No half power is taken of -0 or of -infinity."] if has_root else []
-    if any(power.call.op == "powr" for power in powers):
-        assumed.append("No base of powr is negative.")
-    return Experiment(
-        "Write the powers as products."
-        if is_plain
-        else "Use products, sqrt and exp for the powers.",
-        replace(evidence.subject.case, source=source),
-        assumption=" ".join(assumed) or None,
-    )
-
-
-def _hoisted(evidence: Evidence, survey: Survey, shares: dict[Node, float]) -> Experiment:
-    sites = {one.call: one for one in costly.repeated_calls(survey) if shares.get(one.call)}
-    _must_matter(list(sites), shares)
-    source = where_possible(survey.unit, sites, partial(with_hoisted_calls, survey.unit))
-    names = ", ".join(dict.fromkeys(call.op for call in sites))
-    return Experiment(
-        f"Compute {names} ahead of the loop.", replace(evidence.subject.case, source=source)
-    )
-
-
-def _constant_divisors(evidence: Evidence, survey: Survey, shares: dict[Node, float]) -> Experiment:
-    divisions = costly.divisions_by_arguments(survey)
-    _must_matter(list(divisions), shares)
-    needed = {p for node, arguments in divisions.items() if shares.get(node) for p in arguments}
-    values = {p: value for p, value in evidence.numbers.items() if p in needed}
-    editor = Editor(survey.unit)
-    specialise(editor, survey.kernel, values)
-    named = " and ".join(f"{parameter.name} = {value}" for parameter, value in values.items())
-    change = f"Add a path for {named}, on which the compiler divides by a constant."
-    return Experiment(change, replace(evidence.subject.case, source=editor.source()))
-
-
-def _reciprocals(evidence: Evidence, survey: Survey, shares: dict[Node, float]) -> Experiment:
-    sites = {d.node: d for d in costly.repeated_divisions(survey) if shares.get(d.node)}
-    _must_matter(list(sites), shares)
-    source = where_possible(survey.unit, sites, partial(with_reciprocals, survey.unit))
-    case = replace(evidence.subject.case, source=source)
-    change = "Multiply by the reciprocal."
-    return Experiment(change, case, assumption=_INVERTIBLE, trades_accuracy=True)
-
-
-def _shifts(evidence: Evidence, survey: Survey, shares: dict[Node, float]) -> Experiment:
-    sites = {node: node for node in costly.signed_powers_of_two(survey) if loops_around(node)}
-    _must_matter(list(sites), shares)
-    source = where_possible(survey.unit, sites, partial(with_shifts, survey.unit))
-    change = "Shift and mask where the value is never negative."
-    assumption = "No value that is divided overflows its signed type."
-    return Experiment(change, replace(evidence.subject.case, source=source), assumption=assumption)
-
-
-def _native(evidence: Evidence, survey: Survey, shares: dict[Node, float]) -> Experiment:
-    exact = {power.call for power in costly.small_powers(survey)}
-    calls = (call for call in calls_with_native_twins(survey) if call not in exact)
-    sites = {call: call for call in calls if shares.get(call)}
-    _must_matter(list(sites), shares)
-    source = where_possible(survey.unit, sites, partial(with_native_calls, survey.unit))
-    names = list(dict.fromkeys(call.op for call in sites))
-    assumption = "The arguments stay in the range tried here: the device sets the accuracy."
-    return Experiment(
-        f"Use the device's native {', '.join(names)}.",
-        replace(evidence.subject.case, source=source),
-        assumption=assumption + " No base of pow is negative." * ("pow" in names),
-        trades_accuracy=True,
-    )
-
-
-def _relaxed(evidence: Evidence, _: Survey, shares: dict[Node, float]) -> Experiment:
-    """It implies -cl-mad-enable, -cl-no-signed-zeros and the other relaxations."""
-    case = evidence.subject.case
-    _must_matter([node for node in shares if node.type.kind == "float"], shares)
-    if _RELAXED in case.source.options:
-        raise CannotRewriteError("it is built that way already")
-    source = replace(case.source, options=(*case.source.options, _RELAXED))
-    change = f"Build with {_RELAXED}."
-    return Experiment(
-        change, replace(case, source=source), assumption=_FINITE, trades_accuracy=True
-    )
+    if matter(powers := cheap_powers(setting)):
+        is_plain = all(
+            isinstance(p, costly.SmallPower) and not p.exponent % 1 for p in powers.values()
+        )
+        change = (
+            "Write the powers as products."
+            if is_plain
+            else "Use products, sqrt and exp for the powers."
+        )
+        yield evidence.attempt(change, ExpandPowers())
+    if calls := matter(one.call for one in costly.repeated_calls(survey)):
+        yield evidence.attempt(
+            f"Compute {names(calls)} ahead of the loop.", HoistCalls(lines(calls))
+        )
+    divisors = costly.divisions_by_arguments(survey)
+    if needed := {parameter for node in matter(divisors) for parameter in divisors[node]}:
+        values = {p.name: value for p, value in evidence.numbers.items() if p in needed}
+        named = " and ".join(f"{name} = {value}" for name, value in values.items())
+        change = f"Add a path for {named}, on which the compiler divides by a constant."
+        yield evidence.attempt(change, Specialise(values))
+    if divisions := matter(one.node for one in costly.repeated_divisions(survey)):
+        yield evidence.attempt("Multiply by the reciprocal.", UseReciprocals(lines(divisions)))
+    if matter(node for node in costly.signed_powers_of_two(survey) if loops_around(node)):
+        yield evidence.attempt("Shift and mask where the value is never negative.", UseShifts())
+    if calls := matter(calls_with_native_twins(survey)):
+        yield evidence.attempt(
+            f"Use the device's native {names(calls)}.", UseNativeMath(lines(calls))
+        )
+    if matter(node for node in shares if node.type.kind == "float"):
+        # It implies -cl-mad-enable, -cl-no-signed-zeros and the other relaxations.
+        yield evidence.attempt(f"Build with {_RELAXED}.", AddOption(_RELAXED, "approximate"))

@@ -1,17 +1,13 @@
 """Each instruction of a loop waits for the one before, and too few waves fill the gaps."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
-from msgspec.structs import replace
-
-from clwhy.diagnose.evidence import Evidence, Experiment, Suspect
+from clwhy.diagnose.evidence import Attempt, Evidence, Suspect
 from clwhy.hardware.ladder import saturating_threads
 from clwhy.records.units import plural
 from clwhy.source.chains import Chain
-from clwhy.source.editor import CannotRewriteError
 from clwhy.source.reductions import reductions
-from clwhy.source.rewrites.accumulators import with_accumulators
+from clwhy.transforms.loops.split_accumulator import SplitAccumulator
 
 _ACCUMULATORS = 4
 _INDEPENDENT_ENOUGH = 3.0  # instructions under way at once
@@ -75,13 +71,7 @@ def _hiding(evidence: Evidence) -> str:
     return f"{wait}, and each SIMD has {plural(waves, 'wave')} to fill them with."
 
 
-def _experiments(evidence: Evidence, chain: Chain) -> Iterator[Experiment]:
-    subject = evidence.subject
-    assert subject.survey
-    with suppress(CannotRewriteError):
-        source = with_accumulators(subject.survey.unit, chain.loop, _ACCUMULATORS)
-        rounds = any(reduction.rounds for reduction in reductions(chain.loop).values())
-        change = f"Spread {chain.variable.name} over {_ACCUMULATORS} accumulators."
-        yield Experiment(
-            change, replace(subject.case, source=source), decisive=True, trades_accuracy=rounds
-        )
+def _experiments(evidence: Evidence, chain: Chain) -> Iterator[Attempt]:
+    split = SplitAccumulator(evidence.setting().site_of(chain.loop), _ACCUMULATORS)
+    change = f"Spread {chain.variable.name} over {_ACCUMULATORS} accumulators."
+    yield evidence.attempt(change, split, decisive=True)

@@ -3,25 +3,22 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from msgspec.structs import replace
-
-from clwhy.diagnose.evidence import Evidence, Experiment, Suspect
-from clwhy.diagnose.shapes import facts_of, remapping, usual_group
+from clwhy.diagnose.evidence import Attempt, Evidence, Suspect
+from clwhy.diagnose.shapes import remapping, usual_group
 from clwhy.diagnose.spreading import mean_trips
 from clwhy.diagnose.wording import other_lines
 from clwhy.records.counts import BranchCount
 from clwhy.source.editor import CannotRewriteError
 from clwhy.source.facts import Facts
-from clwhy.source.rewrites.branches import condition_of
-from clwhy.source.rewrites.queued import queued
-from clwhy.source.rewrites.regrouped import (
-    interleaved,
-    interleaved_in_groups,
-    period_of,
-    rare_first,
-)
-from clwhy.source.rewrites.uniform_probe import with_uniform
 from clwhy.source.tree import Node
+from clwhy.transforms.ablations.make_uniform import MakeUniform
+from clwhy.transforms.base import Refused, Transform
+from clwhy.transforms.branches import BRANCHES, condition_of
+from clwhy.transforms.ndrange.compact import Compact
+from clwhy.transforms.ndrange.gather_rare_ids import GatherRareIds, rare_remainder
+from clwhy.transforms.ndrange.interleave_ids import InterleaveIds, period_of
+from clwhy.transforms.ndrange.interleave_local_ids import InterleaveLocalIds
+from clwhy.transforms.setting import Setting
 
 _BATCHES = (4, 16)  # ids for each work-item of a group that keeps a queue
 _NOTABLE = 0.05  # of all lane slots, for one branch
@@ -56,52 +53,51 @@ def suspect(evidence: Evidence) -> Suspect | None:
     )
 
 
-def _experiments(evidence: Evidence, count: BranchCount) -> Iterator[Experiment]:
-    with suppress(CannotRewriteError):
-        facts = facts_of(evidence)
-        branch, test = _find(facts, count)
-        for offer in (_by_queue, _by_id, _probe):
-            with suppress(CannotRewriteError):
-                yield from offer(evidence, facts, branch, test)
+def _experiments(evidence: Evidence, count: BranchCount) -> Iterator[Attempt]:
+    return evidence.unless_refused("Sort the work-items by their path.", _sortings(evidence, count))
+
+
+def _sortings(evidence: Evidence, count: BranchCount) -> Iterator[Attempt]:
+    setting = evidence.setting()
+    branch, test = _find(setting, count)
+    yield from _by_queue(evidence, setting, branch)
+    with suppress(CannotRewriteError):  # most tests do not follow the id
+        yield from _by_id(evidence, setting, test)
+    uniform = MakeUniform(setting.site_of(branch), evidence.wave_size)
+    yield evidence.attempt(f"Make `{setting.unit.spelling(test)}` uniform in each wave.", uniform)
 
 
 def _find(facts: Facts, count: BranchCount) -> tuple[Node, Node]:
     """The branch and its test."""
     for node in facts.nodes:
-        if node.kind in ("if", "switch", "conditional", "while", "for", "do"):
+        if node.kind in BRANCHES:
             test = condition_of(node)
             if test.kind == "empty" or facts.unit.location(test) != count.at:
                 continue
             if facts.unit.spelling(test) == count.text:
                 return node, test
-    raise CannotRewriteError("the lanes part at a jump")
+    raise CannotRewriteError("the lanes part at a jump", count.at)
 
 
-def _by_id(evidence: Evidence, facts: Facts, branch: Node, test: Node) -> Iterator[Experiment]:
-    period = period_of(facts, facts.indexes.of(test))
+def _by_id(evidence: Evidence, setting: Setting, test: Node) -> Iterator[Attempt]:
+    period = period_of(setting, setting.indexes.of(test))
     with suppress(CannotRewriteError):
-        change = "Give the rare ids to the first work-items"
-        yield from remapping(evidence, change, rare_first(facts, test, period))
+        gathered = GatherRareIds(period, rare_remainder(setting, test, period))
+        yield from remapping(evidence, "Give the rare ids to the first work-items", gathered)
+    transform: Transform = InterleaveIds(period, evidence.wave_size)
+    if isinstance(transform.apply(evidence.chain.kernel), Refused):
+        transform = InterleaveLocalIds(period)
     change = f"Give each wave the ids with one remainder modulo {period}"
-    try:
-        remapped = interleaved(facts, period, evidence.wave_size)
-    except CannotRewriteError:
-        remapped = interleaved_in_groups(facts, period)
-    yield from remapping(evidence, change, remapped)
+    yield from remapping(evidence, change, transform)
 
 
-def _by_queue(evidence: Evidence, facts: Facts, branch: Node, test: Node) -> Iterator[Experiment]:
+def _by_queue(evidence: Evidence, setting: Setting, branch: Node) -> Iterator[Attempt]:
     """A large batch fills more waves, but must leave a group for every unit."""
     group = usual_group(evidence)
-    trips = mean_trips(evidence, facts, branch) if branch.kind == "for" else 0
+    trips = mean_trips(evidence, setting, branch) if branch.kind == "for" else 0
     most = max(evidence.launch.items // (evidence.model.units or 1) // group, 1)
     largest = 1 << (most.bit_length() - 1)
     for share in dict.fromkeys(min(share, largest) for share in _BATCHES):
         change = f"Queue the work-items that take the long path, {share * group:,} at a time"
-        yield from remapping(evidence, change, queued(facts, branch, share * group, group, trips))
-
-
-def _probe(evidence: Evidence, facts: Facts, branch: Node, test: Node) -> Iterator[Experiment]:
-    probe = with_uniform(facts, branch, evidence.wave_size, evidence.subject.runnable.sizes)
-    case = replace(evidence.subject.case, launch=evidence.launch)
-    yield Experiment(f"Make `{facts.unit.spelling(test)}` uniform in each wave.", case, probe=probe)
+        compact = Compact(setting.site_of(branch), share * group, group, trips)
+        yield from remapping(evidence, change, compact)

@@ -2,23 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 
 from msgspec.structs import replace
 
-from clwhy.diagnose.evidence import Evidence, Experiment, Suspect
+from clwhy.diagnose.evidence import Attempt, Evidence, Experiment, Refusal, Suspect
 from clwhy.diagnose.wording import other_lines
 from clwhy.records.counts import OperationCount
 from clwhy.records.source import Location
 from clwhy.records.units import amount
 from clwhy.source.doubles import holds_double, is_narrowed, promoting_literals
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.rewrites.single_precision import with_single_literals, with_single_variables
 from clwhy.source.survey import Survey
 from clwhy.source.tree import Node
+from clwhy.transforms.arithmetic.narrow_doubles import NarrowDoubles
+from clwhy.transforms.arithmetic.narrow_literals import NarrowLiterals
+from clwhy.transforms.program.add_option import AddOption
 
 _OPTION = "-cl-single-precision-constant"
-_FITS = "What was a double stays in float's range, and holds no exact integer above 2^24."
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
@@ -81,30 +80,16 @@ def _is_given_doubles(evidence: Evidence) -> bool:
 
 def _experiments(
     evidence: Evidence, survey: Survey, literals: list[Node], places: set[Location]
-) -> Iterator[Experiment]:
-    case, unit = evidence.subject.case, survey.unit
-    with suppress(CannotRewriteError):
-        source = with_single_literals(unit, literals)
-        change = "Make the literals single precision."
-        is_all = {unit.location(literal) for literal in literals} >= places
-        yield Experiment(
-            change,
-            replace(case, source=source),
-            decisive=is_all,
-            assumption=_FITS,
-            trades_accuracy=True,
+) -> Iterator[Attempt]:
+    is_all = {survey.unit.location(literal) for literal in literals} >= places
+    if literals:
+        attempt = evidence.attempt(
+            "Make the literals single precision.", NarrowLiterals(), decisive=is_all
         )
-        if is_all:
+        yield attempt
+        if is_all and isinstance(attempt, Experiment):
             return
-    try:
-        source = with_single_variables(unit, survey.kernel)
-        change = "Use float in place of double."
-    except CannotRewriteError:
-        # The option rounds the literals of every kernel in the program.
-        kernels = (function for function in unit.functions.values() if function.is_kernel)
-        needs_doubles = any(holds_double(p.type) for one in kernels for p in one.parameters)
-        if not literals or needs_doubles or _OPTION in case.source.options:
-            return
-        source = replace(case.source, options=(*case.source.options, _OPTION))
-        change = f"Build with {_OPTION}."
-    yield Experiment(change, replace(case, source=source), assumption=_FITS, trades_accuracy=True)
+    attempt = evidence.attempt("Use float in place of double.", NarrowDoubles())
+    yield attempt
+    if isinstance(attempt, Refusal) and literals and not _is_given_doubles(evidence):
+        yield evidence.attempt(f"Build with {_OPTION}.", AddOption(_OPTION, "approximate"))

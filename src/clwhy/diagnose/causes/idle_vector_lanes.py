@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from clwhy.diagnose.costs import idle_vector_lanes
-from clwhy.diagnose.evidence import Evidence, Experiment, Suspect
+from clwhy.diagnose.evidence import Attempt, Evidence, Experiment, Suspect
 from clwhy.diagnose.spreading import coarser_items, vector_loads
 from clwhy.diagnose.wording import other_lines
 from clwhy.records.hardware import Architecture
@@ -92,7 +92,9 @@ def _suspect(evidence: Evidence, at: Location, message: str, width: int) -> Susp
     )
 
 
-def _experiments(evidence: Evidence, width: int) -> Iterator[Experiment]:
+def _experiments(evidence: Evidence, width: int) -> Iterator[Attempt]:
     """Where no vector type fits, a compiler may still pack the copies of a coarser work-item."""
     vectors = list(vector_loads(evidence, width))
-    yield from vectors or (coarser_items(evidence) if evidence.model.is_gpu else ())
+    yield from vectors
+    if evidence.model.is_gpu and not any(isinstance(one, Experiment) for one in vectors):
+        yield from coarser_items(evidence)

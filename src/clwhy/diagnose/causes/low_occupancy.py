@@ -1,21 +1,17 @@
 """A compute unit holds too few waves at once: local memory, registers or the group's size."""
 
-import contextlib
 import math
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
-from clwhy.diagnose.evidence import Evidence, Experiment, Suspect
+from clwhy.diagnose.evidence import Attempt, Evidence, Suspect
 from clwhy.diagnose.geometry import USUAL_GROUP
 from clwhy.diagnose.shapes import legal_shapes, nearest, reshaped
-from clwhy.diagnose.tiles import setting_of
 from clwhy.hardware.occupancy import occupancy
 from clwhy.records.launch import shape
 from clwhy.records.occupancy import Occupancy
 from clwhy.records.units import plural, size
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.rewrites.fitted_local import Fit, fits, fitted
+from clwhy.transforms.memory.shrink_local import Fit, ShrinkLocal, fits
+from clwhy.transforms.program.add_option import AddOption
 
 _ID = "low-occupancy"
 _ENOUGH = 0.8
@@ -51,7 +47,7 @@ def _spare_room(evidence: Evidence) -> list[Fit]:
         return []
     local = [f for f in evidence.counts.footprints if f.space == "local"]
     ends = {f.name: f.end_bytes for f in local} if sample and sample.counted_all else {}
-    return fits(setting_of(evidence.subject, evidence.launch), ends)
+    return fits(evidence.setting(), ends)
 
 
 def _waste(fit: Fit) -> str:
@@ -96,17 +92,15 @@ def _by_local_memory(evidence: Evidence, state: str) -> Suspect:
     return Suspect(_ID, None, message, advice, gain, needs_proof=not is_low)
 
 
-def _fitting(evidence: Evidence, spare: list[Fit]) -> Iterator[Experiment]:
-    case, group = evidence.subject.case, shape(evidence.launch.local_size or ())
-    passed = {f.array.name: f"local:{f.lengths[0]}" for f in spare if f.array.variable.is_parameter}
-    change = ", and ".join(f"{f.array.name} down to {shape(f.lengths)} elements" for f in spare)
-    assumption = f"The sizes hold for groups of {group} and these arguments."
-    if observed := [fit.array.name for fit in spare if not fit.is_proved]:
-        assumption += f" No data reaches further into {' or '.join(observed)} than this data did."
-    with contextlib.suppress(CannotRewriteError):
-        source = fitted(setting_of(evidence.subject, evidence.launch), spare)
-        case = replace(case, source=source, args=case.args | passed)
-        yield Experiment(f"Cut {change}.", case, decisive=True, assumption=assumption)
+def _fitting(evidence: Evidence, spare: list[Fit]) -> Iterator[Attempt]:
+    """What is not proved for all data gives only a bound."""
+    proved = [fit for fit in spare if fit.is_proved]
+    for chosen, is_proved in ((proved, True), (spare, False)):
+        lengths = {fit.array.name: fit.lengths for fit in chosen}
+        cuts = ", and ".join(f"{name} down to {shape(to)} elements" for name, to in lengths.items())
+        if chosen:
+            shrunk = ShrinkLocal(lengths, is_proved)
+            yield evidence.attempt(f"Cut {cuts}.", shrunk, decisive=chosen == spare)
 
 
 def _by_registers(evidence: Evidence, state: str) -> Suspect:
@@ -124,7 +118,7 @@ def _by_registers(evidence: Evidence, state: str) -> Suspect:
     )
 
 
-def _easing_registers(evidence: Evidence) -> Iterator[Experiment]:
+def _easing_registers(evidence: Evidence) -> Iterator[Attempt]:
     yield from _regrouping(evidence)
     case, resources = evidence.subject.case, evidence.measured.resources
     is_capped = any(option.startswith(_REGISTER_LIMIT) for option in case.source.options)
@@ -137,9 +131,8 @@ def _easing_registers(evidence: Evidence) -> Iterator[Experiment]:
     }
     limits.pop(evidence.occupancy.groups_per_unit, None)
     for limit in sorted(limits.values(), reverse=True)[:1]:
-        options = (*case.source.options, f"{_REGISTER_LIMIT}={limit}")
-        source = replace(case.source, options=options)
-        yield Experiment(f"Limit the kernel to {limit} registers.", replace(case, source=source))
+        option = AddOption(f"{_REGISTER_LIMIT}={limit}", "identical")
+        yield evidence.attempt(f"Limit the kernel to {limit} registers.", option)
 
 
 def _by_group_size(evidence: Evidence, state: str) -> Suspect:
@@ -155,7 +148,7 @@ def _by_group_size(evidence: Evidence, state: str) -> Suspect:
     return Suspect(_ID, None, message, advice, gain, experiments=lambda: _regrouping(evidence))
 
 
-def _regrouping(evidence: Evidence) -> Iterator[Experiment]:
+def _regrouping(evidence: Evidence) -> Iterator[Attempt]:
     """Smaller groups pack the room more tightly."""
     launch, now = evidence.launch, evidence.occupancy.fraction or 0
     assert launch.local_size

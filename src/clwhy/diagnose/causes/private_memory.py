@@ -1,29 +1,22 @@
 """A private array that registers cannot hold lies in the device's memory."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-
-from msgspec.structs import replace
 
 from clwhy.diagnose.costs import private_accesses
-from clwhy.diagnose.evidence import Evidence, Experiment, Suspect
+from clwhy.diagnose.evidence import Attempt, Evidence, Experiment, Refusal, Suspect
 from clwhy.diagnose.wording import other_lines
-from clwhy.records.launch import shape
 from clwhy.records.units import amount, size
-from clwhy.source.editor import CannotRewriteError, Editor
 from clwhy.source.private_arrays import PrivateArray, private_arrays
-from clwhy.source.rewrites.array_storage import in_local_memory, shortened
-from clwhy.source.rewrites.cost_probes import with_array_as_scalar
-from clwhy.source.rewrites.fuse_loops import fused
-from clwhy.source.rewrites.recomputed_array import recomputed
-from clwhy.source.rewrites.selected_elements import select_elements
-from clwhy.source.rewrites.specialise import ask_to_unroll, specialise
 from clwhy.source.survey import Survey
 from clwhy.source.tree import Variable
+from clwhy.transforms.ablations.remove_array import RemoveArray
+from clwhy.transforms.loops.fuse_loops import FuseLoops
+from clwhy.transforms.memory.private_to_local import PrivateToLocal
+from clwhy.transforms.memory.recompute import Recompute
+from clwhy.transforms.memory.scalarise_arrays import ScalariseArrays
+from clwhy.transforms.memory.shrink_private import ShrinkPrivate
 
-_APART = "The buffers that the kernel writes overlap no other argument."
 _MOSTLY_UNUSED = 4
-_LARGEST_UNROLLED_BYTES = 1024
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
@@ -77,60 +70,49 @@ def _driver_says(evidence: Evidence) -> str:
 
 def _experiments(
     evidence: Evidence, survey: Survey, arrays: list[PrivateArray]
-) -> Iterator[Experiment]:
+) -> Iterator[Attempt]:
     """Other arrays have their turn in a later round, except where one change frees them all."""
-    array = arrays[0].variable
-    for make in (_fused, _recomputed):
-        with suppress(CannotRewriteError):
-            yield make(evidence, survey, array)
-    with suppress(CannotRewriteError):
-        yield _in_registers(evidence, survey, [one.variable for one in arrays])
-    for make in (_in_local_memory, _shortened, _probe):
-        with suppress(CannotRewriteError):
-            yield make(evidence, survey, array)
+    array, setting = arrays[0].variable, evidence.setting()
+    declared = next(n for n in setting.nodes if n.kind == "variable" and n.variable is array)
+    name, line = array.name, setting.site_of(declared).line
+    change = f"Fuse the loops, so that {name} need hold only one value."
+    yield evidence.attempt(change, FuseLoops(name, line))
+    change = f"Drop {name}, and work each of its values out where it is read."
+    yield evidence.attempt(change, Recompute(name, line))
+    yield _in_registers(evidence, survey, [one.variable for one in arrays])
+    if _fits_in_local_memory(evidence, array):
+        change = f"Move {name} to local memory, with a column for each work-item."
+        yield evidence.attempt(change, PrivateToLocal(name, line))
+    ends = [f.end_bytes for f in evidence.counts.footprints if f.name == name]
+    if ends and max(ends) * _MOSTLY_UNUSED <= array.type.size:
+        length = -(-max(ends) // array.type.stride)
+        change = f"Shorten {name} to the {length} elements that are used."
+        yield evidence.attempt(change, ShrinkPrivate(name, length, line))
+    is_all = len(evidence.arrays_in_memory) == 1
+    change = f"Put one register in the place of {name}."
+    yield evidence.attempt(change, RemoveArray(name, line), decisive=is_all)
 
 
-def _fused(evidence: Evidence, survey: Survey, array: Variable) -> Experiment:
-    result = fused(survey, array)
-    return Experiment(
-        f"Fuse the loops, so that {' and '.join(result.arrays)} need hold only one value.",
-        replace(evidence.subject.case, source=result.source),
-        assumption=_APART if result.reorders_buffers else None,
-        trades_accuracy=result.reorders_floats,
-    )
+def _fits_in_local_memory(evidence: Evidence, array: Variable) -> bool:
+    device, used = evidence.target.device, evidence.measured.resources.local_memory_bytes or 0
+    fits = used + array.type.size * evidence.launch.group_items <= (device.local_memory_bytes or 0)
+    is_on_chip = evidence.model.geometry.banks or device.dedicated_local_memory
+    return bool(fits and is_on_chip and evidence.model.is_gpu)
 
 
-def _recomputed(evidence: Evidence, survey: Survey, array: Variable) -> Experiment:
-    case = replace(evidence.subject.case, source=recomputed(survey, array))
-    change = f"Drop {array.name}, and work each of its values out where it is read."
-    return Experiment(change, case, assumption=_APART)
-
-
-def _in_registers(evidence: Evidence, survey: Survey, wanted: list[Variable]) -> Experiment:
-    numbers = _needed_numbers(evidence, survey, wanted)
-    arrays = [array for array in private_arrays(survey, numbers) if array.variable in wanted]
-    arrays = [array for array in arrays if array.variable.type.size <= _LARGEST_UNROLLED_BYTES]
-    editor, freed = Editor(survey.unit), []
-    for array in arrays:
-        with suppress(CannotRewriteError):
-            if array.dynamic:
-                select_elements(Editor(survey.unit), array)  # a refusal leaves no edits behind
-                select_elements(editor, array)
-            freed.append(array)
-    if not freed:
-        raise CannotRewriteError("an index depends on the data")
-    for loop in dict.fromkeys(loop for array in freed for loop in array.loops):
-        ask_to_unroll(editor, loop)
-    steps = ["unroll the loops"] if any(array.loops for array in freed) else []
-    if numbers:
-        specialise(editor, survey.kernel, numbers)
-        values = " and ".join(f"{variable.name} = {value}" for variable, value in numbers.items())
-        steps.insert(0, f"add a path for {values}")
-    if any(array.dynamic for array in freed):
-        steps.append("select elements by comparison")
+def _in_registers(evidence: Evidence, survey: Survey, wanted: list[Variable]) -> Attempt:
+    values = {p.name: value for p, value in _needed_numbers(evidence, survey, wanted).items()}
+    transform = ScalariseArrays(tuple(variable.name for variable in wanted), values)
+    attempt = evidence.attempt(f"Keep {' and '.join(transform.arrays)} in registers.", transform)
+    if isinstance(attempt, Refusal):
+        return attempt
+    freed = transform.freed(evidence.setting())
+    named = " and ".join(f"{name} = {value}" for name, value in values.items())
+    steps = [f"add a path for {named}"] if values else []
+    steps += ["unroll the loops"] if any(array.loops for array in freed) else []
+    steps += ["select elements by comparison"] if any(array.dynamic for array in freed) else []
     names = " and ".join(array.variable.name for array in freed)
-    change = f"Keep {names} in registers: {', '.join(steps)}."
-    return Experiment(change, replace(evidence.subject.case, source=editor.source()))
+    return Experiment(f"Keep {names} in registers: {', '.join(steps)}.", attempt.chain)
 
 
 def _needed_numbers(
@@ -147,39 +129,3 @@ def _needed_numbers(
         others = {other: value for other, value in numbers.items() if other is not variable}
         numbers = others if left(others) <= fewest else numbers
     return numbers
-
-
-def _in_local_memory(evidence: Evidence, survey: Survey, array: Variable) -> Experiment:
-    launch, device = evidence.launch, evidence.target.device
-    assert launch.local_size
-    used = evidence.measured.resources.local_memory_bytes or 0
-    fits = used + array.type.size * launch.group_items <= (device.local_memory_bytes or 0)
-    is_on_chip = evidence.model.geometry.banks or device.dedicated_local_memory
-    if not (fits and is_on_chip and evidence.model.is_gpu):
-        raise CannotRewriteError("the device has no room for it in fast local memory")
-    source = in_local_memory(survey, array, launch.local_size)
-    return Experiment(
-        f"Move {array.name} to local memory, with a column for each work-item.",
-        replace(evidence.subject.case, source=source, launch=launch),
-        assumption=f"Groups stay at {shape(launch.local_size)}.",
-    )
-
-
-def _shortened(evidence: Evidence, survey: Survey, array: Variable) -> Experiment:
-    ends = [f.end_bytes for f in evidence.counts.footprints if f.name == array.name]
-    element = array.type.element
-    if not (ends and element) or max(ends) * _MOSTLY_UNUSED > array.type.size:
-        raise CannotRewriteError("most of it is used")
-    length = -(-max(ends) // element.size)
-    return Experiment(
-        f"Shorten {array.name} to the {length} elements that are used.",
-        replace(evidence.subject.case, source=shortened(survey, array, length)),
-        assumption=f"No launch uses more than {length} elements of {array.name}.",
-    )
-
-
-def _probe(evidence: Evidence, survey: Survey, array: Variable) -> Experiment:
-    probe = with_array_as_scalar(survey, array)
-    change = f"Put one register in the place of {array.name}."
-    is_all = len(evidence.arrays_in_memory) == 1
-    return Experiment(change, evidence.subject.case, decisive=is_all, probe=probe)

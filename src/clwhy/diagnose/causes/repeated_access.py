@@ -1,24 +1,21 @@
 """Global memory is asked again and again for what a register or local memory could hold."""
 
-import contextlib
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from clwhy.diagnose.causes import repeated_local_access
 from clwhy.diagnose.causes.repeated_local_access import BLOCK, LOADS_PER_OPERATION
-from clwhy.diagnose.evidence import Evidence, Experiment, Suspect
+from clwhy.diagnose.evidence import Attempt, Evidence, Suspect
 from clwhy.diagnose.spreading import coarser_items
-from clwhy.diagnose.tiles import setting_of, tiled_products, tiled_rows
+from clwhy.diagnose.tiles import tiled_products, tiled_rows
 from clwhy.diagnose.wording import other_lines
 from clwhy.records.counts import AccessCount
 from clwhy.records.units import size
-from clwhy.source.dependence import overlap_assumption
-from clwhy.source.editor import CannotRewriteError
 from clwhy.source.reuse import pinned_accesses, shared_operands, window_loads
-from clwhy.source.rewrites.kept_in_register import assumptions, cells, kept_in_registers
-from clwhy.source.rewrites.restrict import with_restrict
-from clwhy.source.rewrites.setting import Setting
+from clwhy.transforms.memory.add_restrict import AddRestrict
+from clwhy.transforms.memory.promote_scalars import PromoteScalars, cells
+from clwhy.transforms.setting import Setting
 
 _ID = "repeated-access"
 _AGAIN = 1.5  # times that each byte is asked for
@@ -33,7 +30,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
 def _in_global_memory(evidence: Evidence) -> Suspect | None:
     if evidence.subject.survey is None or evidence.counts.sample is None:
         return None
-    setting = setting_of(evidence.subject, evidence.launch)
+    setting = evidence.setting()
     in_place = _repeated(evidence, evidence.counts_of(pinned_accesses(setting)), _AGAIN)
     shared = _shared(evidence, setting)
     repeated = in_place or shared or _repeated(evidence, evidence.counts.accesses, _AGAIN)
@@ -150,22 +147,14 @@ def _gain(
     return evidence.gain_with(accesses=accesses, operations=operations, loads_in_flight=None)
 
 
-def _experiments(evidence: Evidence, setting: Setting) -> Iterator[Experiment]:
-    case, survey = evidence.subject.case, setting.survey
-    apart = " ".join(overlap_assumption(setting, survey.accesses)) or None
+def _experiments(evidence: Evidence, setting: Setting) -> Iterator[Attempt]:
     chosen = cells(setting)
-    with contextlib.suppress(CannotRewriteError):
-        source = kept_in_registers(setting, chosen)
-        names = ", ".join(dict.fromkeys(survey.unit.spelling(cell.node) for cell in chosen))
+    if chosen:
+        names = ", ".join(dict.fromkeys(setting.unit.spelling(cell.node) for cell in chosen))
         change = f"Keep {names} in a register for the length of the loop."
-        assumed = " ".join(assumptions(setting, chosen)) or None
-        yield Experiment(change, replace(case, source=source), assumption=assumed)
+        yield evidence.attempt(change, PromoteScalars())
     yield from tiled_products(evidence)
-    with contextlib.suppress(CannotRewriteError):
-        source = with_restrict(survey)
-        yield Experiment(
-            "Mark the buffers restrict.", replace(case, source=source), assumption=apart
-        )
+    yield evidence.attempt("Mark the buffers restrict.", AddRestrict())
     if window_loads(setting):
         yield from coarser_items(evidence)
     elif not chosen:

@@ -2,22 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 
-from clwhy.diagnose.evidence import Evidence, Experiment, Suspect
-from clwhy.diagnose.shapes import (
-    facts_of,
-    fitted,
-    legal_shapes,
-    nearest,
-    remapping,
-    reshaped,
-    usual_group,
-)
+from clwhy.diagnose.evidence import Attempt, Evidence, Suspect
+from clwhy.diagnose.shapes import fitted, legal_shapes, nearest, remapping, reshaped, usual_group
 from clwhy.diagnose.spreading import coarser_items, items_held, vector_loads
 from clwhy.records.launch import shape
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.rewrites.rounded_size import rounded_up
+from clwhy.transforms.base import Applied
+from clwhy.transforms.ndrange.round_up import RoundUp
 
 _BRIEF = 150  # instructions; a work-item with fewer spends a good part of its life starting
 _MOSTLY_FULL = 0.8
@@ -97,7 +88,7 @@ def _is_brief(evidence: Evidence) -> bool:
     return counts.sample is not None and done < _BRIEF * items and items > 4 * items_held(evidence)
 
 
-def _experiments(evidence: Evidence, usual: int) -> Iterator[Experiment]:
+def _experiments(evidence: Evidence, usual: int) -> Iterator[Attempt]:
     """The width stays, unless it is too narrow: another width is another cause."""
     launch = evidence.launch
     assert launch.local_size
@@ -117,7 +108,7 @@ def _experiments(evidence: Evidence, usual: int) -> Iterator[Experiment]:
         yield from coarser_items(evidence)
 
 
-def _rounded(evidence: Evidence, usual: int) -> Iterator[Experiment]:
+def _rounded(evidence: Evidence, usual: int) -> Iterator[Attempt]:
     """Only where no group that divides the launch is large enough, and made of full waves."""
     launch, wave = evidence.launch, evidence.wave_size
     dividing = fitted(evidence, launch).group_items
@@ -128,10 +119,9 @@ def _rounded(evidence: Evidence, usual: int) -> Iterator[Experiment]:
         return
     sizes = launch.global_size
     wanted = fitted(evidence, launch, range(len(sizes))).global_size
-    with suppress(CannotRewriteError):
-        if grown := tuple(d for d, size in enumerate(sizes) if wanted[d] != size):
-            remapped = rounded_up(facts_of(evidence), grown)
-            guarded = remapped.source == evidence.subject.case.source
-            guard = "the kernel's guard stops" if guarded else "add a guard for"
-            change = f"Round the global size up; {guard} the extra work-items"
-            yield from remapping(evidence, change, remapped)
+    if grown := tuple(d for d, size in enumerate(sizes) if wanted[d] != size):
+        applied = RoundUp(grown).apply(evidence.chain.kernel)
+        is_guarded = isinstance(applied, Applied) and applied.source == evidence.subject.case.source
+        guard = "the kernel's guard stops" if is_guarded else "add a guard for"
+        change = f"Round the global size up; {guard} the extra work-items"
+        yield from remapping(evidence, change, RoundUp(grown))

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from clwhy.diagnose.evidence import Evidence, Experiment, Suspect
+from clwhy.diagnose.evidence import Attempt, Evidence, Suspect
 from clwhy.diagnose.shapes import legal_shapes, nearest, reshaped
-from clwhy.diagnose.spreading import lifted_loops, shared_sums
+from clwhy.diagnose.spreading import shared_sums, spread_loops
 from clwhy.records.units import plural
 
 _MOSTLY_BUSY = 0.8
@@ -52,7 +52,7 @@ def _gain(evidence: Evidence, size: int) -> float | None:
     return evidence.gain_if_all_busy(_busy(groups, size))
 
 
-def _experiments(evidence: Evidence) -> Iterator[Experiment]:
+def _experiments(evidence: Evidence) -> Iterator[Attempt]:
     """Finer pieces leave a shorter tail."""
     launch, wave = evidence.launch, evidence.wave_size
     assert launch.local_size
@@ -60,5 +60,5 @@ def _experiments(evidence: Evidence) -> Iterator[Experiment]:
     sizes = [max(launch.group_items // parts, wave) for parts in (4, 8)]
     width = launch.local_size[0]
     yield from reshaped(evidence, [g for n in sizes for g in nearest(smaller, n, min(width, n))])
-    yield from lifted_loops(evidence)
+    yield from spread_loops(evidence)
     yield from shared_sums(evidence)

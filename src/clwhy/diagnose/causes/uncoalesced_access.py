@@ -1,22 +1,20 @@
 """Neighbouring work-items reach global memory far apart."""
 
-import dataclasses
 from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from clwhy.diagnose.evidence import Evidence, Experiment, Suspect
+from clwhy.diagnose.evidence import Attempt, Evidence, Experiment, Suspect
 from clwhy.diagnose.shapes import (
-    facts_of,
+    any_group_will_do,
     legal_shapes,
     nearest,
     remapping,
     reshaped,
-    use_of_groups,
     usual_group,
 )
-from clwhy.diagnose.spreading import lifted_loops, shared_sums
+from clwhy.diagnose.spreading import shared_sums, spread_loops
 from clwhy.diagnose.tiles import tiled_rows, tiled_transposes
 from clwhy.diagnose.wording import other_lines
 from clwhy.records.counts import AccessCount
@@ -24,13 +22,12 @@ from clwhy.source.accesses import Access
 from clwhy.source.editor import CannotRewriteError
 from clwhy.source.effects import counted_loop
 from clwhy.source.facts import Facts
-from clwhy.source.rewrites.contiguous_probe import with_contiguous
-from clwhy.source.rewrites.free_loops import free_loop
-from clwhy.source.rewrites.ids import neighbours_distance
-from clwhy.source.rewrites.regrouped import interleaved, period_of
-from clwhy.source.rewrites.strided_loop import strided
-from clwhy.source.rewrites.swapped_dimensions import nearer_dimensions, swapped
 from clwhy.source.tree import LOOPS
+from clwhy.transforms.ablations.make_contiguous import MakeContiguous
+from clwhy.transforms.loops.interleave_chunks import InterleaveChunks
+from clwhy.transforms.ndrange.ids import neighbours_distance
+from clwhy.transforms.ndrange.interleave_ids import InterleaveIds, period_of
+from clwhy.transforms.ndrange.swap_dimensions import SwapDimensions, nearer_dimensions
 
 _WASTEFUL = 1.9  # times the sectors that the data needs; a misaligned run stays under it
 
@@ -73,7 +70,7 @@ def _walks_across(evidence: Evidence) -> Suspect | None:
     line = evidence.model.geometry.line_bytes
     if evidence.subject.survey is None or line is None:
         return None
-    facts = facts_of(evidence)
+    facts = evidence.setting()
     for access in facts.survey.accesses:
         step = _loop_stride(facts, access) if access.space == "global" else 0
         if step > line and 0 < neighbours_distance(facts, access, 0) < line:
@@ -88,7 +85,7 @@ def _walks_across(evidence: Evidence) -> Suspect | None:
                 message,
                 "Let the loop walk adjacent elements, or make it a dimension of the launch.",
                 needs_proof=True,
-                experiments=lambda: lifted_loops(evidence),
+                experiments=lambda: spread_loops(evidence),
             )
     return None
 
@@ -146,15 +143,13 @@ def _gain(evidence: Evidence, wasteful: list[AccessCount]) -> float | None:
     )
 
 
-def _experiments(evidence: Evidence, wasteful: list[AccessCount]) -> Iterator[Experiment]:
+def _experiments(evidence: Evidence, wasteful: list[AccessCount]) -> Iterator[Attempt]:
     yield from tiled_transposes(evidence)
     yield from _swaps(evidence)
     yield from _transposed_ids(evidence, wasteful[0])
-    with suppress(CannotRewriteError):
-        facts = facts_of(evidence)
-        remapped = strided(facts, free_loop(facts))
-        yield from remapping(evidence, "Interleave the work-items' chunks", remapped)
-    yield from lifted_loops(evidence, only_along_memory=True)
+    if any(node.kind in LOOPS for node in evidence.setting().nodes):
+        yield from remapping(evidence, "Interleave the work-items' chunks", InterleaveChunks())
+    yield from spread_loops(evidence, only_along_memory=True)
     yield from shared_sums(evidence, only_along_memory=True)
     yield from tiled_rows(evidence)
     yield from _other_shapes(evidence)
@@ -162,31 +157,26 @@ def _experiments(evidence: Evidence, wasteful: list[AccessCount]) -> Iterator[Ex
         yield from _probe(evidence, wasteful)
 
 
-def _swaps(evidence: Evidence) -> Iterator[Experiment]:
-    with suppress(CannotRewriteError):
-        facts = facts_of(evidence)
-        width = 2 * evidence.wave_size if evidence.model.is_gpu else None
-        for other in nearer_dimensions(facts):
-            remapped = swapped(facts, 0, other)
-            if use_of_groups(evidence) == "none":
-                any_group = replace(remapped.launch, local_size=None)
-                remapped = dataclasses.replace(remapped, launch=any_group)
-            yield from remapping(evidence, f"Swap dimensions 0 and {other}", remapped, width=width)
+def _swaps(evidence: Evidence) -> Iterator[Attempt]:
+    width = 2 * evidence.wave_size if evidence.model.is_gpu else None
+    for other in nearer_dimensions(evidence.setting()):
+        swap = SwapDimensions(0, other, keeps_group=not any_group_will_do(evidence))
+        yield from remapping(evidence, f"Swap dimensions 0 and {other}", swap, width=width)
 
 
-def _transposed_ids(evidence: Evidence, worst: AccessCount) -> Iterator[Experiment]:
+def _transposed_ids(evidence: Evidence, worst: AccessCount) -> Iterator[Attempt]:
     """One dimension may stand for two, with `id % n` as the row and `id / n` as the column."""
     with suppress(CannotRewriteError):
-        facts = facts_of(evidence)
+        facts = evidence.setting()
         for offset in filter(None, map(facts.indexes.offset, evidence.accesses_of([worst])[:1])):
             period = period_of(facts, offset)
             run = min(facts.sizes[0] // period, usual_group(evidence))
             if run > 1:
                 change = f"Give neighbours the ids with one remainder modulo {period}"
-                yield from remapping(evidence, change, interleaved(facts, period, run))
+                yield from remapping(evidence, change, InterleaveIds(period, run))
 
 
-def _other_shapes(evidence: Evidence) -> Iterator[Experiment]:
+def _other_shapes(evidence: Evidence) -> Iterator[Attempt]:
     """In a narrower or wider group, a wave covers another patch of the data."""
     if len(evidence.launch.global_size) > 1:
         shapes, items = legal_shapes(evidence), evidence.launch.group_items
@@ -196,17 +186,17 @@ def _other_shapes(evidence: Evidence) -> Iterator[Experiment]:
         )
 
 
-def _probe(evidence: Evidence, wasteful: list[AccessCount]) -> Iterator[Experiment]:
+def _probe(evidence: Evidence, wasteful: list[AccessCount]) -> Iterator[Attempt]:
     """All the wasteful accesses at once, or else the worst."""
     for chosen in (wasteful, wasteful[:1]):
-        with suppress(CannotRewriteError):
-            facts = facts_of(evidence)
-            accesses = evidence.accesses_of(chosen)
-            probe = with_contiguous(facts, accesses, evidence.subject.runnable.sizes)
-            what = chosen[0].text if len(accesses) == 1 else f"{len(accesses)} accesses"
-            # In a loop the probe has costs of its own: it loses what a lane reused from the cache.
-            in_loop = any(o.kind in LOOPS for access in accesses for o in access.node.ancestors())
-            decisive = len(chosen) == len(wasteful) and not in_loop
-            case = evidence.subject.case
-            yield Experiment(f"Make {what} contiguous.", case, decisive=decisive, probe=probe)
+        accesses = evidence.accesses_of(chosen)
+        what = chosen[0].text if len(accesses) == 1 else f"{len(accesses)} accesses"
+        # In a loop the probe has costs of its own: it loses what a lane reused from the cache.
+        in_loop = any(o.kind in LOOPS for access in accesses for o in access.node.ancestors())
+        decisive = len(chosen) == len(wasteful) and not in_loop
+        contiguous = MakeContiguous(evidence.ranks_of(chosen))
+        yield (
+            attempt := evidence.attempt(f"Make {what} contiguous.", contiguous, decisive=decisive)
+        )
+        if isinstance(attempt, Experiment):
             return

@@ -4,9 +4,9 @@ import dataclasses
 import math
 from collections.abc import Iterator
 
-from clwhy.diagnose.evidence import Evidence, Experiment, Suspect
+from clwhy.diagnose.evidence import Attempt, Evidence, Experiment, Suspect
 from clwhy.diagnose.shapes import legal_shapes, nearest, reshaped
-from clwhy.diagnose.spreading import items_held, lifted_loops, shared_sums, waves_held
+from clwhy.diagnose.spreading import items_held, shared_sums, spread_loops, waves_held
 from clwhy.diagnose.tiles import tiled_rows
 from clwhy.hardware.ladder import saturating_threads
 from clwhy.records.units import plural
@@ -56,11 +56,13 @@ def _gain(evidence: Evidence, held: int | None, units: int) -> float | None:
     return evidence.gain_if_all_busy(work.groups / units)
 
 
-def _experiments(evidence: Evidence, units: int) -> Iterator[Experiment]:
+def _experiments(evidence: Evidence, units: int) -> Iterator[Attempt]:
     """More work-items if a loop can be shared. Otherwise smaller groups reach more units."""
-    for experiment in lifted_loops(evidence):
-        fills = experiment.case.launch.items >= items_held(evidence)
-        yield dataclasses.replace(experiment, decisive=fills)
+    for attempt in spread_loops(evidence):
+        if isinstance(attempt, Experiment):
+            fills = attempt.chain.kernel.call.launch.items >= items_held(evidence)
+            attempt = dataclasses.replace(attempt, decisive=fills)
+        yield attempt
     yield from shared_sums(evidence)
     yield from tiled_rows(evidence)
     launch = evidence.launch

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from clwhy.cases.arguments import Runnable
 from clwhy.diagnose.evidence import Evidence
-from clwhy.diagnose.shapes import Shape, legal_shapes, use_of_groups
+from clwhy.diagnose.shapes import Shape, any_group_will_do, legal_shapes
 from clwhy.hardware.targets import identify
 from clwhy.records.device import DeviceInfo
 from clwhy.records.launch import Launch
@@ -24,7 +24,7 @@ def cpu_launches(evidence: Evidence, cpu: DeviceInfo) -> list[Runnable]:
     assert own
     groups = [own]
     is_free = not (runnable.binary or evidence.measured.resources.required_group)
-    if is_free and use_of_groups(evidence) == "none":
+    if is_free and any_group_will_do(evidence):
         shapes = [own, *legal_shapes(dataclasses.replace(evidence, target=identify(cpu)))]
         wanted = _wanted(launch, cpu, _is_strided(evidence))
         groups = [_nearest(shapes, *one) for one in wanted]

@@ -2,14 +2,13 @@
 
 import dataclasses
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from clwhy.cases.bind import marked_outputs
 from clwhy.diagnose import faults
 from clwhy.diagnose.examine import Terms, examine, sources_of
-from clwhy.diagnose.laboratory import Context
 from clwhy.diagnose.measure import Measurements, measure, varying_output
 from clwhy.diagnose.offloading.choice import Cpu
 from clwhy.diagnose.offloading.sequence import sequence_offload
@@ -24,6 +23,7 @@ from clwhy.diagnose.wording import launch_numbers
 from clwhy.records.case import Case
 from clwhy.records.explanation import Explanation, LaunchShare
 from clwhy.records.offload import Offload
+from clwhy.records.verification import Policy
 from clwhy.runtime.timing import Timed, time_calls, time_kernel
 from clwhy.runtime.worker import Worker
 
@@ -55,7 +55,12 @@ class _Study:
         self._timed: Timed | None = None
         self._seconds: dict[int, float] = {}
         self._pauses_s: float | None = None
-        self.fixes = WholeFixes(worker, series)
+
+    @cached_property
+    def fixes(self) -> WholeFixes:
+        """First asked for once the launches are measured, since that may give buffers margins."""
+        policy = Policy.of(self._series.case, self._terms.tolerance)
+        return WholeFixes(self._worker, self._series, policy)
 
     def check_launches(self) -> bool:
         """In order, since each needs the data of those before. False if one is not safe to run."""
@@ -172,13 +177,16 @@ class _Study:
         return sorted(filter(matters, seconds), key=lambda at: -seconds[at])[:_MOST_DIAGNOSED]
 
     def _examine(self, index: int, budget_s: float) -> Remedies:
-        series, measured = self._series, self._measured[index]
+        measured = self._measured[index]
         # What one launch leaves may vary freely. Changes are judged by the output of the whole.
         measured.output_varies = not self._timed.against_itself.same if self._timed else None
         terms = dataclasses.replace(self._terms, budget_s=budget_s)
-        context = Context(series.runnable, partial(series.whole, index))
-        result, remedies = examine(self._worker, self._part(index), measured, terms, context)
-        findings = (replace(one, patch=None, patch_folder=None) for one in result.findings)
+        result, remedies = examine(
+            self._worker, self._part(index), measured, terms, self.fixes.verifier
+        )
+        findings = (
+            replace(one, patch=None, patch_folder=None, dispatch=()) for one in result.findings
+        )
         self._examined[index] = replace(
             result, findings=tuple(findings), combined=None, sources={}, inferred_args={}
         )

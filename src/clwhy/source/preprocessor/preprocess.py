@@ -1,7 +1,8 @@
 """Follows the directives of a flat text, and expands the code that they leave in."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from clwhy.source.flatten import Flat
@@ -35,18 +36,33 @@ class _Conditional:
     is_settled: bool = False  # no later branch can be taken
 
 
-def preprocess(flat: Flat, predefined: Mapping[str, str]) -> list[Use]:
-    reader = _Reader(flat)
-    for name, value in predefined.items():
-        # Only integers matter to a conditional. The rest is left for the compiler to expand.
-        body = Word(value if INTEGER.fullmatch(value) else name, -1, -1)
-        reader.expander.macros[name] = read_macro(body, [body])
-    return reader.read()
+def preprocess(
+    flat: Flat, predefined: Mapping[str, str], overrides: Mapping[str, str] | None = None
+) -> list[Use]:
+    """`overrides` gives some of the source's own macros another value."""
+    return _Reader(flat, predefined, overrides or {}).read()
+
+
+def macros_at(
+    flat: Flat, predefined: Mapping[str, str], offset: int
+) -> tuple[Expander, dict[str, Directive]]:
+    """Those in force at a place in the flat text, and the line that defined each."""
+    reader = _Reader(flat, predefined, {})
+    reader.follow(
+        itertools.takewhile(lambda line: line.start < offset, directives(flat.for_driver))
+    )
+    return reader.expander, reader.definitions
 
 
 class _Reader:
-    def __init__(self, flat: Flat):
+    def __init__(self, flat: Flat, predefined: Mapping[str, str], overrides: Mapping[str, str]):
         self.expander = Expander(flat.location)
+        for name, value in predefined.items():
+            # Only integers matter to a conditional. The rest is left for the compiler to expand.
+            body = Word(value if INTEGER.fullmatch(value) else name, -1, -1)
+            self.expander.macros[name] = read_macro(body, [body])
+        self.definitions: dict[str, Directive] = {}
+        self._overrides = overrides
         self._text = flat.for_driver
         self._open: list[_Conditional] = []
         self._waiting: list[Word] = []  # a macro's arguments may span conditionals
@@ -56,15 +72,7 @@ class _Reader:
         self._read = self._tested = self._made = self._made_bytes = 0
 
     def read(self) -> list[Use]:
-        position = 0
-        for line in directives(self._text):
-            if self._is_on:
-                self._waiting += self._words(position, line.start)
-            position = line.end
-            if line.name in (*FIRST_BRANCHES, *LATER_BRANCHES, "endif"):
-                self._branch(line)
-            elif self._is_on:
-                self._obey(line)
+        position = self.follow(directives(self._text))
         if self._open:
             raise SourceError(self._open[-1].start, "this conditional has no #endif")
         self._waiting += self._words(position, len(self._text))
@@ -72,6 +80,19 @@ class _Reader:
         if self._refusal:
             raise self._refusal
         return self._uses
+
+    def follow(self, lines: Iterable[Directive]) -> int:
+        """Returns where the last of them ends."""
+        position = 0
+        for line in lines:
+            if self._is_on:
+                self._waiting += self._words(position, line.start)
+            position = line.end
+            if line.name in (*FIRST_BRANCHES, *LATER_BRANCHES, "endif"):
+                self._branch(line)
+            elif self._is_on:
+                self._obey(line)
+        return position
 
     @property
     def _is_on(self) -> bool:
@@ -124,10 +145,14 @@ class _Reader:
         if line.name == "define":
             self._flush()
             name, words = _subject(line), self._words(line.start, line.end)
+            if name in self._overrides:
+                words[3:] = [words[-1]._replace(text=self._overrides[name], spaced=True)]
             self.expander.macros[name] = read_macro(words[2], words[3:])
+            self.definitions[name] = line
         elif line.name == "undef":
             self._flush()
             self.expander.macros.pop(_subject(line), None)
+            self.definitions.pop(_subject(line), None)
         elif line.words[:2] in (["pragma", "push_macro"], ["pragma", "pop_macro"]):
             self._flush()
             self._push_or_pop(line)

@@ -1,1 +1,0 @@
-"""Changes to the user's source: one transformation a module."""

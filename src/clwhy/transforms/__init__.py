@@ -1,0 +1,1 @@
+"""Changes to a kernel and its launch, as values. `base` has their one signature."""

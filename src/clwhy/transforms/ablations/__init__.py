@@ -1,0 +1,1 @@
+"""Variants that lack one cost and spoil the result. They bound a gain; nobody applies them."""

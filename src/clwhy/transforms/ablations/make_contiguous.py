@@ -1,0 +1,69 @@
+"""A probe in which some accesses are contiguous. It spoils the result, and stays in bounds."""
+
+from collections.abc import Mapping, Sequence
+
+from clwhy.source.accesses import Access
+from clwhy.source.editor import CannotRewriteError
+from clwhy.source.edits import Edit, splice
+from clwhy.source.effects import counted_loop
+from clwhy.source.facts import Facts
+from clwhy.source.polynomial import Polynomial
+from clwhy.source.tree import Node
+from clwhy.transforms.ablations.taint import loads_of, taints_control
+from clwhy.transforms.base import Applied, Transform, ablation
+from clwhy.transforms.setting import Setting
+
+# No compiler can know that the shift gives zero, so the old address must still be worked out.
+_SLOT = """static inline uint _cw_slot(size_t old_address, uint turn, uint slots) {
+uint item = get_global_id(0) + get_global_size(0) * (get_global_id(1) + get_global_size(1) * get_global_id(2));
+uint items = get_global_size(0) * get_global_size(1) * get_global_size(2);
+return (item + turn * items + ((uint)old_address & (uint)(get_num_groups(0) >> 30))) % slots;
+}
+"""  # noqa: E501
+
+
+class MakeContiguous(Transform, frozen=True):
+    accesses: tuple[int, ...]  # by their rank among the kernel's
+
+    def rewrite(self, setting: Setting) -> Applied:
+        accesses = [setting.survey.accesses[rank] for rank in self.accesses]
+        return ablation(setting, _with_contiguous(setting, accesses, setting.argument_bytes))
+
+
+def _with_contiguous(facts: Facts, accesses: Sequence[Access], sizes: Mapping[str, int]) -> str:
+    """Neighbours take adjacent elements of the same buffer, and each iteration the next run."""
+    if facts.launch.global_size[0] >> 30:
+        raise CannotRewriteError("the launch is too long")
+    openings: list[Edit] = []
+    closings: list[Edit] = []
+    for access in sorted(accesses, key=lambda one: (one.node.start, -one.node.end)):
+        place = access.operand
+        if access.by_pointer or access.space != "global" or len(access.objects) != 1:
+            raise CannotRewriteError("the access is not to one buffer's element")
+        if taints_control(facts, loads_of(facts, access.objects), sizes):
+            raise CannotRewriteError("the values steer the kernel")
+        slots = min(sizes[access.objects[0].name] // place.type.size, 1 << 31)
+        base = f"(global {place.type.spelling} *){_name_of_buffer(facts, access)}"
+        turn = " + ".join(["0", *_counters(access.node)])
+        openings.append(Edit(place.start, place.start, f"(({base})[_cw_slot((size_t)&("))
+        closings.insert(0, Edit(place.end, place.end, f"), {turn}, {slots}u)])"))
+    return _SLOT + splice(facts.unit.expanded.text, [*closings, *openings])
+
+
+def _counters(node: Node) -> list[str]:
+    loops = filter(None, map(counted_loop, node.ancestors()))
+    return [loop.counter.name for loop in loops if loop.body in node.ancestors()]
+
+
+def _name_of_buffer(facts: Facts, access: Access) -> str:
+    """A parameter of the function at hand that points to the buffer's start."""
+    function, start = facts.unit.function_of(access.node), Polynomial.of(access.objects[0])
+    assert function.body
+    names = (node for node in function.body.walk() if node.kind == "name")
+    for node in names:
+        is_fixed = (
+            node.variable in function.parameters and node.variable not in facts.indexes.changed
+        )
+        if is_fixed and facts.indexes.of(node) == start:
+            return node.op
+    raise CannotRewriteError("the buffer's start is out of reach")

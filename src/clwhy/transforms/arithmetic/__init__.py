@@ -1,0 +1,1 @@
+"""Transforms to cheaper arithmetic."""

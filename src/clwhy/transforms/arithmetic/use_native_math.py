@@ -1,0 +1,47 @@
+"""Calls the native_ forms of math functions, whose accuracy the device decides."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from clwhy.records.source import Source
+from clwhy.source.costly import small_powers
+from clwhy.source.editor import Editor
+from clwhy.source.survey import Survey
+from clwhy.source.tree import Node, Unit
+from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.helpers import where_possible
+from clwhy.transforms.setting import Setting
+
+_NATIVE = "sin cos tan exp exp2 exp10 log log2 log10 sqrt rsqrt powr"
+_TWINS = {name: f"native_{name}" for name in _NATIVE.split()}
+_TWINS |= {name: f"fast_{name}" for name in ("length", "distance", "normalize")}
+_TWINS["pow"] = "native_powr"  # only for bases that are not negative
+
+
+class UseNativeMath(Transform, frozen=True):
+    lines: tuple[int, ...] | None = None  # None: all
+
+    def rewrite(self, setting: Setting) -> Applied:
+        found = calls_with_native_twins(setting.survey)
+        sites = {call: call for call in found if setting.on_lines(call, self.lines)}
+        source = where_possible(setting.unit, sites, partial(_with_native_calls, setting.unit))
+        return Applied(source, exactness="approximate", reads_constants=False)
+
+
+def calls_with_native_twins(survey: Survey) -> list[Node]:
+    """The twins exist in single precision alone. Small powers have an exact form instead."""
+    exact = {power.call for power in small_powers(survey)}
+    nodes = (operation.node for region in survey.regions for operation in region.operations)
+    return [
+        call
+        for call in dict.fromkeys(nodes)
+        if call.kind == "call" and call.op in _TWINS and call.type.scalar == "float"
+        if call not in exact
+    ]
+
+
+def _with_native_calls(unit: Unit, calls: Iterable[Node]) -> Source:
+    editor = Editor(unit)
+    for call in calls:
+        editor.replace_range(call.start, call.start + len(call.op), _TWINS[call.op])
+    return editor.source()

@@ -1,0 +1,119 @@
+"""Transforms one after another, with their launch maps and preconditions composed."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from clwhy.source.editor import CannotRewriteError
+from clwhy.source.flatten import flatten
+from clwhy.source.program import Program
+from clwhy.transforms.base import Applied, Exactness, Refused, Transform
+from clwhy.transforms.formulas import Formula
+from clwhy.transforms.kernel import Kernel
+from clwhy.transforms.launch_map import LaunchMap
+from clwhy.transforms.ndrange.set_group import SetGroup
+from clwhy.transforms.preconditions import (
+    Aligned,
+    Dimensions,
+    HasGroup,
+    NoAlias,
+    NoOffset,
+    Precondition,
+    Relation,
+    simplified,
+)
+
+_EXACTNESS: tuple[Exactness, ...] = ("identical", "reordered", "approximate", "ablation")
+
+
+@dataclass(frozen=True)
+class Chain:
+    original: Kernel
+    kernel: Kernel  # what the steps made of it, edited in place
+    launch_map: LaunchMap  # from the user's launch
+    steps: tuple[Transform, ...] = ()
+    preconditions: tuple[Precondition, ...] = ()  # of the user's launch
+    exactness: Exactness = "identical"
+    needs_host: bool = False  # the new source is right only with the map and the preconditions
+    reads_constants: bool = False
+
+    @classmethod
+    def start(cls, kernel: Kernel) -> Chain:
+        return cls(kernel, kernel, LaunchMap.identity(len(kernel.call.launch.global_size)))
+
+    @property
+    def changes_launch(self) -> bool:
+        return self.launch_map != LaunchMap.identity(len(self.original.call.launch.global_size))
+
+    @property
+    def guard(self) -> tuple[Precondition, ...]:
+        """All that a host must check, in an order in which it can."""
+        if not (self.preconditions or self.changes_launch):
+            return ()
+        leaves = self.launch_map.leaves | _leaves(self.preconditions)
+        first: list[Precondition] = [Dimensions(len(self.original.call.launch.global_size))]
+        first += [HasGroup(True)] if _reads_group(leaves) else []
+        return simplified(sorted([*first, *self.preconditions], key=_rank))
+
+    def then(self, *transforms: Transform) -> Chain:
+        """Raises CannotRewriteError, with the place, if one refuses."""
+        chain = self
+        for transform in transforms:
+            result = transform.apply(chain.kernel)
+            if isinstance(result, Refused):
+                raise CannotRewriteError(result.reason, result.location)
+            leaves = _leaves(result.preconditions)
+            leaves |= result.launch_map.leaves if result.launch_map else set()
+            if _reads_group(leaves) and not chain.kernel.call.launch.local_size:
+                chain = chain.then(SetGroup(chain.kernel.group))  # a host cannot know the driver's
+            chain = chain._with(transform, result)
+        return chain
+
+    def _with(self, transform: Transform, applied: Applied) -> Chain:
+        old, step_map = self.kernel, applied.launch_map
+        call = step_map.applied(old.call) if step_map else old.call
+        sizes = call.launch.global_size
+        kept = old.group if sizes == old.call.launch.global_size else (1,) * len(sizes)
+        kernel = dataclasses.replace(
+            old, call=call, group=call.launch.local_size or kept, elastic=applied.elastic
+        )
+        if applied.exactness == "ablation":  # it is only run, so it need not be read
+            kernel = dataclasses.replace(
+                kernel, program=Program(flatten(applied.source)), indexes=None
+            )
+        else:
+            kernel = kernel.with_source(applied.source)
+        if kernel.program.problem and not old.program.problem:
+            raise CannotRewriteError(f"the new source does not compile: {kernel.program.problem}")
+        own = Dimensions(len(self.original.call.launch.global_size))
+        added = [
+            own if isinstance(one, Dimensions) else one
+            for stated in applied.preconditions
+            for one in stated.before(self.launch_map)
+        ]
+        rewrites = applied.source.files != old.source.files
+        return Chain(
+            self.original,
+            kernel,
+            self.launch_map.then(step_map) if step_map else self.launch_map,
+            (*self.steps, transform),
+            (*self.preconditions, *added),
+            max(self.exactness, applied.exactness, key=_EXACTNESS.index),
+            self.needs_host or (rewrites and bool(step_map or applied.preconditions)),
+            self.reads_constants or applied.reads_constants,
+        )
+
+
+def _rank(one: Precondition) -> int:
+    kinds = (Dimensions, HasGroup, NoOffset, Relation, Aligned, NoAlias)
+    return next(rank for rank, kind in enumerate(kinds) if isinstance(one, kind))
+
+
+def _leaves(preconditions: Iterable[Precondition]) -> set[Formula]:
+    return {leaf for one in preconditions for formula in one.formulas for leaf in formula.leaves}
+
+
+def _reads_group(leaves: set[Formula]) -> bool:
+    return any(leaf.op == "local_size" for leaf in leaves)

@@ -1,0 +1,232 @@
+"""A package's guard and launch map as a function to paste into the host, in C and in Python."""
+
+import keyword
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+
+from clwhy.source.accesses import memory_type
+from clwhy.source.tree import Variable
+from clwhy.transforms.formulas import Formula, argument
+from clwhy.transforms.launch_map import LaunchMap
+from clwhy.transforms.packaging import Package
+from clwhy.transforms.preconditions import (
+    Aligned,
+    AtMost,
+    Dimensions,
+    Divisible,
+    Equals,
+    HasGroup,
+    NoAlias,
+    NoOffset,
+    Precondition,
+    Relation,
+)
+from clwhy.transforms.written_types import type_of
+
+if TYPE_CHECKING:
+    import jinja2
+
+_OWN_NAMES = re.compile(  # and the keywords of C++
+    "queue|kernel|work_dim|(new_|global_)?offset|(global|local)_size|new_(global|local)|zeros|waits"
+    "|wait_list|wait_for|event|overlap|aligned|host_address|bytes_of|cl|np|len|int|any|class|new"
+    "|delete|this|template|namespace|operator|public|protected|friend|virtual|catch|throw|using|xor"
+)
+_ARRAYS = ("global_size", "local_size", "offset")
+_WIDTH = 92
+
+
+class _Parameter(NamedTuple):
+    name: str  # in the host
+    kind: Literal["memory", "local", "number", "value"]
+    scalar: str = ""
+
+
+def c_code(package: Package, parameters: Sequence[Variable]) -> str:
+    return _C(package, parameters).text()
+
+
+def python_code(package: Package, parameters: Sequence[Variable]) -> str:
+    return _Python(package, parameters).text()
+
+
+def function_name(package: Package) -> str:
+    return f"try_{package.kernel}" if package.is_beside else f"try_{package.kernel}_fast"
+
+
+class _Writer:
+    template: ClassVar[str]
+    division: ClassVar[str]
+
+    def __init__(self, package: Package, parameters: Sequence[Variable]):
+        self.package, chain = package, package.chain
+        self.guard, self.launch_map = chain.guard, chain.launch_map
+        self.dimensions = len(chain.original.call.launch.global_size)
+        formulas = [formula for one in self.guard for formula in one.formulas]
+        self.leaves = self.launch_map.leaves.union(*(formula.leaves for formula in formulas))
+        self.parameters = {p.name: self._parameter(p, parameters) for p in parameters}
+
+    def text(self) -> str:
+        tests, launch = [self.test(one) for one in self.guard], self.launch()
+        kinds = {type(one) for one in self.guard}
+        sized = (leaf for leaf in self.leaves if leaf.op == "bytes")
+        return _template(self.template).render(
+            function=function_name(self.package),
+            original=self.package.chain.original.name,
+            kernel=self.package.kernel,
+            is_beside=self.package.is_beside,
+            parameters=list(self.parameters.values()),
+            tests=tests,
+            needs_overlap=NoAlias in kinds,
+            needs_aligned=Aligned in kinds,
+            needs_bytes=any(self.parameters[str(leaf.key)].kind != "local" for leaf in sized),
+            reads_offset=any(re.search(r"\boffset\[", str(part)) for part in (tests, launch)),
+            wrapped=_wrapped,
+            **launch,
+        )
+
+    def launch(self) -> dict[str, object]:
+        """Each array as its formulas; "same" or "none" where it needs no working out."""
+        new, same = self.launch_map, LaunchMap.identity(self.dimensions)
+        is_zero = all(part.constant == 0 or NoOffset() in self.guard for part in new.offset)
+
+        def array(formulas: Sequence[Formula] | None, old: object) -> str | list[str]:
+            return "same" if formulas == old else [*map(self.formula, formulas or ())] or "none"
+
+        return {
+            "dimensions": len(new.global_size) if self.package.chain.changes_launch else None,
+            "global_size": array(new.global_size, same.global_size),
+            "local_size": array(new.local_size, same.local_size),
+            "offset": array(None if is_zero else new.offset, same.offset),
+            "resized": {self.parameters[n].name: self.formula(size) for n, size in new.local_bytes},
+        }
+
+    def formula(self, formula: Formula) -> str:
+        return formula.text(self.leaf, self.division)
+
+    def test(self, one: Precondition) -> str:
+        match one:
+            case Equals(left, right) | AtMost(left, right):
+                comparison = "==" if isinstance(one, Equals) else "<="
+                return f"{self.formula(left)} {comparison} {self.formula(right)}"
+            case Divisible(left, right):
+                return f"{self.formula(Formula('%', operands=(left, right)))} == 0"
+            case Aligned(buffer, nbytes):
+                return f"aligned({self.parameters[buffer].name}, {nbytes})"
+        return self.own_test(one)
+
+    def leaf(self, leaf: Formula) -> str:
+        raise NotImplementedError
+
+    def own_test(self, one: Precondition) -> str:
+        raise NotImplementedError
+
+    def _parameter(self, parameter: Variable, parameters: Sequence[Variable]) -> _Parameter:
+        name, ctype = re.sub(r"\W|^(?=\d)", "_", parameter.name), parameter.type
+        others = {other.name + end for other in parameters for end in ("_bytes", "")} - {name}
+        while _OWN_NAMES.fullmatch(name) or keyword.iskeyword(name) or name in others:
+            name += "_"
+        if ctype.kind == "pointer":
+            return _Parameter(
+                name, "local" if memory_type(parameter).space == "local" else "memory"
+            )
+        if "image" in ctype.spelling and ctype.kind == "opaque":
+            return _Parameter(name, "memory")
+        # Behind a macro or a typedef, the type may be another in the next build.
+        unit = self.package.chain.original.program.unit
+        is_plain = bool(unit) and ctype.is_number and ctype.width == 1
+        is_fixed = unit and is_plain and _PLAIN_TYPE.fullmatch(type_of(unit, parameter))
+        if is_fixed or argument(parameter.name) in self.leaves:
+            return _Parameter(name, "number", ctype.scalar)
+        return _Parameter(name, "value")
+
+
+_PLAIN_TYPE = re.compile(r"(unsigned|signed|u?char|u?short|u?int|u?long|float|double| )+")
+
+
+class _C(_Writer):
+    template, division = "host.c.jinja", "/"
+
+    def leaf(self, leaf: Formula) -> str:
+        """All are signed and wide, so that no difference wraps."""
+        if leaf.op in _ARRAYS:
+            return f"(cl_long){leaf.op}[{leaf.key}]"
+        name, kind, _ = self.parameters[str(leaf.key)]
+        if leaf.op == "argument":
+            return f"(cl_long){name}"
+        return f"(cl_long){name}_bytes" if kind == "local" else f"bytes_of({name})"
+
+    def formula(self, formula: Formula) -> str:
+        """A size that is only divided needs no cast."""
+        text = super().formula(formula)
+        is_harmless = {leaf.op for leaf in formula.leaves} <= {*_ARRAYS, "number"}
+        return (
+            text.replace("(cl_long)", "") if is_harmless and not re.search("[-+*]", text) else text
+        )
+
+    def test(self, one: Precondition) -> str:
+        """Both sides are bare, or both are cast: C compares a mixed pair without their signs."""
+        if isinstance(one, Relation) and any("cl_long" in self.formula(f) for f in one.formulas):
+            left, right = (_Writer.formula(self, side) for side in one.formulas)
+            if isinstance(one, Divisible):
+                return f"{_Writer.formula(self, Formula('%', operands=(one.left, one.right)))} == 0"
+            return f"{left} {'==' if isinstance(one, Equals) else '<='} {right}"
+        return super().test(one)
+
+    def own_test(self, one: Precondition) -> str:
+        match one:
+            case Dimensions(count):
+                return f"work_dim == {count}"
+            case HasGroup(given):
+                return "local_size" if given else "!local_size"
+            case NoAlias(first, second):
+                return f"!overlap({self.parameters[first].name}, {self.parameters[second].name})"
+        return " && ".join(f"!offset[{d}]" for d in range(self.dimensions))
+
+
+class _Python(_Writer):
+    template, division = "host.py.jinja", "//"
+
+    def leaf(self, leaf: Formula) -> str:
+        if leaf.op in _ARRAYS:
+            return f"{leaf.op}[{leaf.key}]"
+        name, kind, _ = self.parameters[str(leaf.key)]
+        if leaf.op == "argument":
+            return f"int({name})"
+        return f"{name}.size" if kind == "local" else f"({name}.size if {name} else 0)"
+
+    def own_test(self, one: Precondition) -> str:
+        match one:
+            case Dimensions(count):
+                return f"len(global_size) == {count}"
+            case HasGroup(given):
+                return "local_size" if given else "not local_size"
+            case NoAlias(first, second):
+                return f"not overlap({self.parameters[first].name}, {self.parameters[second].name})"
+        return "not any(global_offset or ())"
+
+
+def _wrapped(items: Iterable[str], joint: str, indent: int) -> str:
+    """Lines are broken between the items alone."""
+    lines = [""]
+    for text in items:
+        if lines[-1] and indent + len(lines[-1] + joint + text) > _WIDTH:
+            leads = not joint.startswith(",")
+            lines[-1] += "" if leads else joint.rstrip()
+            lines.append(joint.lstrip() + text if leads else text)
+        else:
+            lines[-1] += joint + text if lines[-1] else text
+    return ("\n" + " " * indent).join(lines)
+
+
+@cache
+def _template(name: str) -> "jinja2.Template":
+    import jinja2
+
+    text = (Path(__file__).parent / "templates" / name).read_text(encoding="utf-8")
+    environment = jinja2.Environment(
+        trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
+    )
+    return environment.from_string(text)

@@ -1,0 +1,48 @@
+"""What a transform is applied to: one kernel of a program, and one call of it."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from clwhy.records.source import Location, Source
+from clwhy.source.flatten import Flat, flatten
+from clwhy.source.indexes import Indexes
+from clwhy.source.program import Program, read_program
+from clwhy.source.survey import Survey
+from clwhy.transforms.formulas import Invocation
+
+
+@dataclass(frozen=True)
+class Kernel:
+    program: Program
+    name: str
+    indexes: Indexes | None  # None: the source cannot be analysed, or it launches kernels
+    call: Invocation
+    group: tuple[int, ...]  # the local size, or the driver's choice where the host gives none
+    predefined: Mapping[str, str] = field(default_factory=dict)  # the device's macros
+    overrides: Mapping[str, str] = field(default_factory=dict)  # other values for the user's
+    elastic: tuple[int, ...] = ()  # the dimensions whose size may be rounded up
+
+    @property
+    def source(self) -> Source:
+        return self.program.flat.source
+
+    @property
+    def location(self) -> Location | None:
+        unit = self.program.unit
+        function = unit.functions.get(self.name) if unit else None
+        return unit.expanded.location(function.name_start) if unit and function else None
+
+    def with_source(self, source: Source) -> Self:
+        return self if source == self.source else self._read(flatten(source), self.overrides)
+
+    def with_macros(self, overrides: Mapping[str, str]) -> Self:
+        return self._read(self.program.flat, overrides)
+
+    def _read(self, flat: Flat, overrides: Mapping[str, str]) -> Self:
+        program = read_program(flat, self.predefined, overrides)
+        unit = program.unit
+        is_read = unit and not program.problem and self.name in unit.functions
+        indexes = Indexes(Survey(unit, self.name)) if unit and is_read else None
+        return dataclasses.replace(self, program=program, indexes=indexes, overrides=overrides)

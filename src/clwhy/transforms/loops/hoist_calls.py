@@ -1,0 +1,42 @@
+"""Computes a math function once ahead of the loop in which its arguments hold still."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
+
+from clwhy.records.source import Source
+from clwhy.source import costly
+from clwhy.source.editor import Editor
+from clwhy.source.tree import Node, Unit
+from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.helpers import where_possible
+from clwhy.transforms.setting import Setting
+from clwhy.transforms.written_types import type_of
+
+
+class HoistCalls(Transform, frozen=True):
+    lines: tuple[int, ...] | None = None  # None: all
+
+    def rewrite(self, setting: Setting) -> Applied:
+        found = costly.repeated_calls(setting.survey)
+        sites = {one.call: one for one in found if setting.on_lines(one.call, self.lines)}
+        source = where_possible(setting.unit, sites, partial(_hoisted, setting.unit))
+        return Applied(source, reads_constants=False)
+
+
+def _hoisted(unit: Unit, calls: Iterable[costly.RepeatedCall]) -> Source:
+    editor = Editor(unit)
+    names: dict[tuple[Node, str], str] = {}
+    declared = defaultdict(list)
+    for repeated in calls:
+        call, loop = repeated.call, repeated.loop
+        text = editor.text(call)
+        if (loop, text) not in names:
+            words = re.findall(r"\b[A-Za-z_]\w*", text)
+            name = names[loop, text] = editor.fresh("_".join([*words, "value"][:2]).lower())
+            declared[loop].append(f"const {type_of(unit, call)} {name} = {text};")
+        editor.replace(call, names[loop, text])
+    for loop, lines in declared.items():
+        editor.surround(loop, lines)
+    return editor.source()

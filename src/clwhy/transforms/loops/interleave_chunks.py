@@ -1,0 +1,114 @@
+"""Deals out interleaved elements to work-items that each walked a chunk of their own."""
+
+from contextlib import suppress
+
+from clwhy.source.editor import CannotRewriteError, Editor
+from clwhy.source.effects import CountedLoop, used_variables
+from clwhy.source.facts import least_of
+from clwhy.source.jumps import exits
+from clwhy.source.polynomial import Opaque, Polynomial, WorkItem
+from clwhy.source.tree import Node, Variable
+from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.formulas import global_size, number
+from clwhy.transforms.loops.parallel_loops import parallel_loop
+from clwhy.transforms.ndrange.ids import as_global, escapes, operand, replace_all, spellings, typed
+from clwhy.transforms.preconditions import INT_MAX, AtMost, NoOffset
+from clwhy.transforms.setting import Setting
+
+_ID = WorkItem("get_global_id", 0)
+
+
+class InterleaveChunks(Transform, frozen=True):
+    """Element `id * chunk + k` becomes element `id + k * work-items`: the same ones in all."""
+
+    def rewrite(self, setting: Setting) -> Applied:
+        loop, editor = parallel_loop(setting), Editor(setting.unit)
+        if setting.step(loop).constant != 1 or loop.comparison != "<":
+            raise CannotRewriteError("the loop does not walk a chunk", loop.node)
+        setting.require(NoOffset())
+        is_from_zero = loop.first.value == 0
+        texts = _by_index(setting, loop) if is_from_zero else _by_header(setting, editor, loop)
+        replace_all(setting, editor, texts)
+        return Applied(editor.source(), setting.same_launch.with_group(None))
+
+
+def _by_index(facts: Setting, loop: CountedLoop) -> dict[Node, str]:
+    """`for (k = 0; k < chunk; k++)`, with `id * chunk + k` inside."""
+    chunk = facts.indexes.of(loop.bound)
+    places = spellings(facts, Polynomial.of(_ID) * chunk + Polynomial.of(loop.counter))
+    start, test, step, _ = loop.node.children
+    header = [start, test.children[0], step]
+    in_reach = all(loop.body in place.ancestors() for place in places)
+    if not (places and in_reach and _is_uniform(facts, chunk)):
+        raise CannotRewriteError("the loop does not walk a chunk", loop.node)
+    if escapes(facts, [_ID, loop.counter], [*places, *header]):
+        raise CannotRewriteError("the id or the counter has another use")
+    _require_rising_exits(facts, loop)
+    text = f"get_global_id(0) + {loop.counter.name} * get_global_size(0)"
+    return {place: typed(text, place) for place in places}
+
+
+def _by_header(facts: Setting, editor: Editor, loop: CountedLoop) -> dict[Node, str]:
+    """`for (i = id * chunk; i < min(id * chunk + chunk, n); i++)`."""
+    first = as_global(facts.indexes.of(loop.first))
+    chunk = first.coefficient(_ID)
+    if chunk is None or first != chunk * Polynomial.of(_ID) or not _is_uniform(facts, chunk):
+        raise CannotRewriteError("the loop does not walk a chunk", loop.node)
+    limits = set(least_of(as_global(facts.indexes.of(loop.bound))))
+    if first + chunk not in limits or escapes(facts, [_ID], [loop.first, loop.bound]):
+        raise CannotRewriteError("the chunks are uneven, or the id has another use")
+    _require_rising_exits(facts, loop)
+    counter = loop.counter.type.scalar
+    if loop.counter.type.size <= 4:  # the counter now steps past the last chunk's end
+        with suppress(CannotRewriteError):
+            end = (facts.formula(chunk) + 1) * global_size(0)
+            facts.require(AtMost(end, number(INT_MAX)))
+    if not facts.prover.is_nonnegative(chunk):
+        raise CannotRewriteError("the chunk's size may be negative", loop.node)
+    ends = [_named(facts, editor, limit, loop) for limit in limits - {first + chunk}]
+    ends.append(f"{_named(facts, editor, chunk, loop)} * ({counter})get_global_size(0)")
+    test = " && ".join(f"{loop.counter.name} < {end}" for end in ends)
+    step = f"{loop.counter.name} += get_global_size(0)"
+    return {
+        loop.first: "get_global_id(0)",
+        loop.node.children[1]: test,
+        loop.node.children[2]: step,
+    }
+
+
+def _require_rising_exits(facts: Setting, loop: CountedLoop) -> None:
+    """An exit must cut off the same elements, whoever holds them."""
+    for jump in exits(loop.node):
+        guard = next(outer for outer in jump.ancestors() if outer.kind == "if")
+        if loop.counter not in facts.indexes.of(guard.children[0]).symbols:
+            raise CannotRewriteError("the loop ends for a reason of its own")
+
+
+def _is_uniform(facts: Setting, value: Polynomial) -> bool:
+    """The same for every work-item, all along."""
+    return all(
+        symbol in facts.known or (isinstance(symbol, Opaque) and not symbol.reads_memory)
+        for symbol in value.symbols
+    )
+
+
+def _named(facts: Setting, editor: Editor, value: Polynomial, loop: CountedLoop) -> str:
+    """The user's shortest words for a uniform value, that are still valid at the loop."""
+    function = facts.unit.function_of(loop.node)
+    scopes = set(loop.node.ancestors())
+    visible: set[Variable | None] = {*function.parameters, *facts.unit.constants}
+    for node in facts.nodes:
+        holder = node.parent.parent if node.kind == "variable" and node.parent else None
+        if holder in scopes and node.start < loop.node.start:
+            visible.add(node.variable)
+    texts = [
+        operand(editor, node, {})
+        for node in facts.nodes
+        if function.start <= node.start < loop.body.start
+        and node.type.kind == "int"
+        and used_variables(node) <= visible
+        and facts.indexes.of(node) == value
+    ]
+    if not (texts and _is_uniform(facts, value)):
+        raise CannotRewriteError("the chunk's size has no name")
+    return min(texts, key=lambda text: (not text.isidentifier(), len(text)))

@@ -1,0 +1,197 @@
+"""Finds the loads of a kernel's main loop that its group could fetch together."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from clwhy.source.accesses import Access
+from clwhy.source.editor import CannotRewriteError
+from clwhy.source.effects import (
+    CountedLoop,
+    accesses_in,
+    counted_loop,
+    used_variables,
+    with_callees,
+)
+from clwhy.source.jumps import exits
+from clwhy.source.tree import LOOPS, CType, Node, Variable
+from clwhy.transforms.loops.frame import Frame, is_simple
+from clwhy.transforms.setting import Setting, global_id
+
+VECTOR_BYTES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    """One value that each turn of the loop loads, in one place or several."""
+
+    nodes: list[Node]
+    buffer: Variable
+    dimensions: frozenset[int]  # of the ids that its address depends on
+    runs_along_loop: bool  # the next turn's lies nearer in memory than the next work-item's
+
+    @property
+    def type(self) -> CType:
+        return self.nodes[0].type
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All are powers of two, and a tile of loads has at least one for each work-item."""
+
+    tile: tuple[int, ...]  # the old work-items that a group stands for, in one or two dimensions
+    group: tuple[int, ...]
+    depth: int  # turns of the loop
+
+    def local_bytes(self, operands: list[Operand]) -> int:
+        return sum(self.depth * o.type.size * (self.width(o) + self.padding(o)) for o in operands)
+
+    def width(self, operand: Operand) -> int:
+        return math.prod(self.tile[d] for d in operand.dimensions if d < len(self.tile))
+
+    def padding(self, operand: Operand) -> int:
+        """It spreads a column over the banks. Rows that are read as vectors stay aligned."""
+        if not (operand.runs_along_loop and self.width(operand) > 1):
+            return 0
+        return max(VECTOR_BYTES // operand.type.size, 1) if len(self.tile) == 2 else 1
+
+
+class MainLoop:
+    def __init__(self, setting: Setting, node: Node):
+        loop = counted_loop(node)
+        if loop is None or loop.sign < 0 or loop.comparison not in ("<", "<="):
+            raise CannotRewriteError("the loop does not count upwards")
+        if loop.step and loop.step.value != 1:
+            raise CannotRewriteError("the loop does not count in ones")
+        self.loop: CountedLoop = loop
+        self.frame = frame = Frame(setting, node)
+        position = next((n for n, step in enumerate(frame.steps) if step.node is node), None)
+        if position is None:
+            raise CannotRewriteError("the loop lies in another loop or a branch")
+        self.before, self.after = frame.steps[:position], frame.steps[position + 1 :]
+        self.guards = frame.steps[position].guards
+        self._check_in_step()
+        # Each phase sets the counter before it reads it, so it is no work-item's state.
+        frame.state = [variable for variable in frame.state if variable is not loop.counter]
+        self._outer_names = {
+            v.name for v in (*frame.formulas, *frame.state, *setting.kernel.parameters)
+        }
+        if loop.counter.name in self._outer_names:
+            raise CannotRewriteError("the loop's counter hides another variable")
+        self.formulas = frame.formulas | self._inner_formulas()
+        self.operands = self._operands()
+
+    @property
+    def is_product(self) -> bool:
+        """Whether the loop combines a value for each column with one for each row, and no more."""
+        survey, body = self.frame.setting.survey, self.loop.body
+        staged = {node for operand in self.operands for node in operand.nodes}
+        kinds = {operand.dimensions for operand in self.operands}
+        # Work-items past the edge run the body too, so it must be harmless and must end.
+        return (
+            kinds - {frozenset()} == {frozenset([0]), frozenset([1])}
+            and all(access.operand in staged for access in accesses_in(survey, body))
+            and not any({0, 1} <= self.frame.dimensions(guard.test) for guard in self.guards)
+            and not any(node.kind in LOOPS for node in with_callees(survey, body))
+        )
+
+    def _check_in_step(self) -> None:
+        """Barriers will stand in the loop, so all work-items must make the same turns."""
+        loop, frame = self.loop, self.frame
+        for end in (loop.first, loop.bound):
+            if not frame.is_formula(end, frame.formulas) or frame.dimensions(end):
+                raise CannotRewriteError(
+                    "the work-items make different numbers of turns", loop.node
+                )
+        if loop.counter.type.size < 4 or loop.bound.type.kind != "int":
+            raise CannotRewriteError("the loop's counter is too narrow, or its bound no integer")
+        if exits(loop.node):
+            raise CannotRewriteError("the loop can be left early")
+        if any(_reads_old_value(step.node, loop.counter) for step in self.after):
+            raise CannotRewriteError("the loop's counter is used after it")
+
+    def _inner_formulas(self) -> dict[Variable, Node]:
+        frame, body = self.frame, self.loop.body
+        found: dict[Variable, Node] = {}
+        for statement in body.children if body.kind == "block" else ():
+            for node in statement.children if statement.kind == "declare" else ():
+                variable, known = node.variable, [*frame.formulas, *found, self.loop.counter]
+                if not (variable and node.children) or variable in frame.setting.indexes.changed:
+                    continue
+                is_new = variable.name not in {*self._outer_names, self.loop.counter.name}
+                if is_simple(node) and is_new and frame.is_formula(node.children[0], known):
+                    found[variable] = node.children[0]
+        return found
+
+    def _operands(self) -> list[Operand]:
+        frame, survey = self.frame, self.frame.setting.survey
+        alike: defaultdict[tuple[str, frozenset[Variable]], list[Access]] = defaultdict(list)
+        inside = set(self.loop.body.walk())
+        for access in sorted(survey.accesses, key=lambda access: access.node.start):
+            if access.node in inside and self._can_be_staged(access):
+                node = access.operand
+                key = frame.unit.text[node.start : node.end], frozenset(used_variables(node))
+                alike[key].append(access)
+        return [
+            self._operand(same)
+            for same in alike.values()
+            if any(frame.setting.always_runs(a.node, self.loop.node) for a in same)
+        ]
+
+    def _can_be_staged(self, access: Access) -> bool:
+        frame, node = self.frame, access.operand
+        if not is_plain_load(access):
+            return False
+        known = [*self.formulas, self.loop.counter]
+        if not has_formula_address(frame, access, known):
+            return False
+        needed = [self.formulas[variable] for variable in frame.needed([node], self.formulas)]
+        moves = any(self.loop.counter in used_variables(part) for part in (node, *needed))
+        return moves and not any(self._may_change(a, access) for a in frame.setting.survey.accesses)
+
+    def _may_change(self, other: Access, load: Access) -> bool:
+        """Another work-item will make the load early, and would miss what its owner wrote."""
+        if not other.stores or load.objects[0] not in other.objects:
+            return False
+        setting = self.frame.setting
+        earlier = [*(step.node for step in self.before), self.loop.node]
+        is_earlier = any(other in accesses_in(setting.survey, node) for node in earlier)
+        offset = setting.indexes.offset(load)
+        is_own = offset == setting.indexes.offset(other) and all(
+            setting.stride(load, global_id(d)) for d, size in enumerate(setting.sizes) if size > 1
+        )
+        return is_earlier or not (is_own or setting.prover.work_items_are_independent(load, other))
+
+    def _operand(self, same: list[Access]) -> Operand:
+        setting, access = self.frame.setting, same[0]
+        dimensions = self.frame.dimensions(access.operand, self.formulas) & {0, 1}
+        along = setting.stride(access, self.loop.counter)
+        across = [setting.stride(access, global_id(dimension)) for dimension in dimensions]
+        nearer = along is not None and all(s is None or abs(along) < abs(s) for s in across)
+        nodes = [access.operand for access in same]
+        return Operand(nodes, access.objects[0], frozenset(dimensions), nearer)
+
+
+def is_plain_load(access: Access) -> bool:
+    """Of a number or a vector, from one known buffer."""
+    node = access.operand
+    is_number = node.type.is_number and node.type.scalar != "half"
+    is_global = access.space == "global" and len(access.objects) == 1
+    return is_number and is_global and not access.stores and not access.by_pointer
+
+
+def has_formula_address(frame: Frame, access: Access, known: list[Variable]) -> bool:
+    node = access.operand
+    while node.kind == "member" or (node.kind == "index" and node.children[0].type.kind == "array"):
+        if not all(frame.is_formula(index, known) for index in node.children[1:]):
+            return False
+        node = node.children[0]
+    return all(frame.is_formula(part, known) for part in node.children or [node])
+
+
+def _reads_old_value(statement: Node, counter: Variable) -> bool:
+    if (loop := counted_loop(statement)) and loop.counter is counter:
+        return counter in used_variables(loop.first)
+    if statement.kind == "name":
+        return statement.variable is counter
+    return any(_reads_old_value(child, counter) for child in statement.children)

@@ -1,0 +1,272 @@
+"""Tiles a kernel's main loop: a group fetches a stretch of its loads into local memory at once.
+
+Each result is still summed by one work-item in the old order, so the output does not change.
+With a flat tile a work-item keeps its one result. With a square one it has a block of them.
+"""
+
+import math
+from contextlib import suppress
+
+from clwhy.source.editor import CannotRewriteError
+from clwhy.source.effects import used_variables
+from clwhy.source.intervals import NEGATED
+from clwhy.source.polynomial import Polynomial, Symbol, WorkItem
+from clwhy.source.tree import Node
+from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.formulas import global_size, number
+from clwhy.transforms.loops.frame import Guard, Step
+from clwhy.transforms.loops.parallel_loops import require_headroom
+from clwhy.transforms.loops.phases import Phases, Role, nodes_of
+from clwhy.transforms.loops.staging import VECTOR_BYTES, MainLoop, Operand, Plan
+from clwhy.transforms.preconditions import AtMost, Divisible
+from clwhy.transforms.printing import BARRIER, UNROLL, nested
+from clwhy.transforms.setting import Setting, Site, global_id
+from clwhy.transforms.written_types import declaration, type_name, type_of
+
+_UNROLLED_TURNS = 16
+_WITNESSES = 17  # ids to try: a guard may keep a border out
+_NAMES = ("GROUP", "DEPTH", "item", "base", "step", "turn", "lane")
+_FLAT_NAMES = ("TILE", "first")
+_SQUARE_NAMES = ("COLS", "ROWS", "left", "top", "c", "r", "x", "y")
+
+
+class TileLoop(Transform, frozen=True):
+    loop: Site
+    tile: tuple[int, ...]
+    group: tuple[int, ...]
+    depth: int
+
+    def rewrite(self, setting: Setting) -> Applied:
+        main = MainLoop(setting, setting.at(self.loop, "for"))
+        if not main.operands or (len(self.tile) == 2 and not main.is_product):
+            raise CannotRewriteError("the loop's loads cannot be shared")
+        if max(*self.tile, self.depth) > math.prod(self.group):
+            raise CannotRewriteError("the group is too small to fetch a row of the tile")
+        require_headroom(setting, main.loop, self.depth)
+        return _Writer(main, Plan(self.tile, self.group, self.depth)).write()
+
+
+class _Writer:
+    def __init__(self, main: MainLoop, plan: Plan):
+        self.main, self.loop, self.plan = main, main.loop, plan
+        self.unit = main.frame.unit
+        self.phases = Phases(main.frame, plan.tile, plan.group)
+        self.is_flat = len(plan.tile) == 1
+        fresh = self.phases.editor.fresh
+        words = _NAMES + (_FLAT_NAMES if self.is_flat else _SQUARE_NAMES)
+        self.names = {word: fresh(word) for word in words}
+        self.tiles = {operand: fresh(f"{operand.buffer.name}_tile") for operand in main.operands}
+        self.block = [tile // group for tile, group in zip(plan.tile, plan.group, strict=True)]
+        self.owner = self._owner()
+        # A kernel that counts on whole tiles of results may as well count on whole stretches.
+        self.is_exact = not self.is_flat and self.phases.needs_whole_tiles and self._divides()
+
+    def write(self) -> Applied:
+        main, loop, phases = self.main, self.loop, self.phases
+        base, depth = self.names["base"], self.names["DEPTH"]
+        first = phases.text(loop.first, Role({}))
+        head = (
+            f"for ({type_of(self.unit, loop.counter)} {base} = {first}; "
+            f"{base} {loop.comparison} {self._bound()}; {base} += {depth})"
+        )
+        # A fetch behind a branch goes last, so that the others' loads are all under way at once.
+        order = sorted(main.operands, key=lambda operand: not self._width(operand))
+        fetches = [line for operand in order for line in self._fetch(operand)]
+        lines = [
+            *self._sizes_and_ids(),
+            *phases.shared_formulas(),
+            *self._state(),
+            *self._for_each_result(main.before),
+            *phases.comments_before(loop.node),
+            *nested(head, [*fetches, BARRIER, *self._turns(), BARRIER], phases.step),
+            *self._for_each_result(main.after),
+        ]
+        return phases.finish(lines)
+
+    def _divides(self) -> bool:
+        setting, loop = self.main.frame.setting, self.loop
+        turns = setting.indexes.of(loop.bound) - setting.indexes.of(loop.first)
+        with suppress(CannotRewriteError):
+            count = setting.formula(turns) + (loop.comparison == "<=")
+            setting.require(Divisible(count, number(self.plan.depth)))
+            return True
+        return False
+
+    def _require_passed_by_one(self, operand: Operand, guards: list[Guard]) -> None:
+        """A shared value is fetched whatever these guards say, so some work-item must read it."""
+        frame, setting = self.main.frame, self.main.frame.setting
+        for dimension in set(range(len(self.plan.tile))) - operand.dimensions:
+            own = [guard for guard in guards if dimension in frame.dimensions(guard.test)]
+            ids = range(min(setting.sizes[dimension], _WITNESSES))
+            passing = (n for n in ids if all(_passes(setting, g, dimension, n) for g in own))
+            if (witness := next(passing, None)) is None:
+                text = frame.unit.spelling(operand.nodes[0])
+                reason = f"{text} would be read even where the kernel's guard skips it"
+                raise CannotRewriteError(reason, own[0].test)
+            setting.require(AtMost(number(witness + 1), global_size(dimension)))
+
+    def _named(self, template: str, **others: object) -> str:
+        return template.format(**self.names, **others)
+
+    def _bound(self) -> str:
+        return self.phases.term(self.loop.bound, Role({}))
+
+    def _sizes_and_ids(self) -> list[str]:
+        plan = self.plan
+        if self.is_flat:
+            sizes = "{TILE} = {tile[0]}"
+            ids = ["const int {item} = get_local_id(0), {first} = get_group_id(0) * {TILE};"]
+        else:
+            sizes = "{COLS} = {tile[0]}, {ROWS} = {tile[1]}"
+            ids = [
+                "const int {x} = get_local_id(0), {y} = get_local_id(1), "
+                "{item} = {y} * {group[0]} + {x};",
+                "const int {left} = get_group_id(0) * {COLS}, {top} = get_group_id(1) * {ROWS};",
+            ]
+        sizes = "enum {{ " + sizes + ", {DEPTH} = {depth}, {GROUP} = {items} }};"
+        return [
+            self._named(sizes, tile=plan.tile, depth=plan.depth, items=math.prod(plan.group)),
+            *map(self._tile_declaration, self.main.operands),
+            *(self._named(line, group=plan.group) for line in ids),
+        ]
+
+    def _state(self) -> list[str]:
+        main, phases, counter = self.main, self.phases, self.loop.counter
+        if self.is_flat:
+            lines = phases.formulas(nodes_of(main.frame.steps), self.owner)
+            lines += phases.state(self.owner, self._is_owner())
+        else:
+            columns, rows = self.block
+            lines = [f"{declaration(self.unit, v)}[{rows}][{columns}];" for v in main.frame.state]
+        others = [step.node for step in (*main.before, *main.after)]
+        is_reused = any(counter in {node.variable, *used_variables(node)} for node in others)
+        return [*lines, f"{declaration(self.unit, counter)};"] if is_reused else lines
+
+    def _width(self, operand: Operand) -> str | None:
+        names = ("TILE",) if self.is_flat else ("COLS", "ROWS")
+        return next((self.names[names[d]] for d in operand.dimensions if d < len(names)), None)
+
+    def _tile_declaration(self, operand: Operand) -> str:
+        width, padding = self._width(operand), self.plan.padding(operand)
+        spelled = type_of(self.unit, operand.nodes[0])
+        follows_type = not self.is_flat and spelled != type_name(operand.type)
+        more = f"{VECTOR_BYTES} / sizeof({spelled})" if follows_type else padding
+        row = f"[{width} + {more}]" if padding else f"[{width}]" if width else ""
+        if width and not self.is_flat and operand.type.alignment < VECTOR_BYTES:
+            row += f" __attribute__((aligned({VECTOR_BYTES})))"
+        tile = f"{self.tiles[operand]}[{self.names['DEPTH']}]{row}"
+        return f"local {spelled} {tile};"
+
+    def _place(self, dimension: int) -> str:
+        """In the tile. A block's results are adjacent, so that its loads merge into vectors."""
+        if self.is_flat:
+            return self.names["item"]
+        return self._named(
+            ("{x} * {n} + {c}", "{y} * {n} + {r}")[dimension], n=self.block[dimension]
+        )
+
+    def _origin(self, dimension: int) -> str:
+        return self.names["first" if self.is_flat else ("left", "top")[dimension]]
+
+    def _owner(self) -> Role:
+        dimensions = range(len(self.plan.tile))
+        loads: dict[Node, str] = {}
+        for operand, name in self.tiles.items():
+            place = "".join(f"[{self._place(d)}]" for d in dimensions if d in operand.dimensions)
+            loads |= dict.fromkeys(operand.nodes, f"{name}[{self.names['step']}]{place}")
+        ids = {d: f"{self._origin(d)} + {self._place(d)}" for d in dimensions}
+        return Role(ids, "" if self.is_flat else self._named("[{r}][{c}]"), loads)
+
+    def _is_owner(self) -> list[str]:
+        """In a group larger than its tile, the others only help to fetch."""
+        return [self._named("{item} < {TILE}")] if self.plan.tile[0] < self.plan.group[0] else []
+
+    def _over_block(self, lines: list[str]) -> list[str]:
+        for word, count in zip("cr", self.block, strict=True):
+            lines = [UNROLL, *self.phases.count(self.names[word], str(count), lines)]
+        return lines
+
+    def _for_each_result(self, steps: list[Step]) -> list[str]:
+        lines = self.phases.steps(steps, self.owner, self._is_owner())
+        if self.is_flat or not lines:
+            return lines
+        return self._over_block([*self.phases.formulas(nodes_of(steps), self.owner), *lines])
+
+    def _counter(self) -> str:
+        declared = declaration(self.unit, self.loop.counter, const=True)
+        return f"{declared} = {self._named('{base} + {step}')};"
+
+    def _fetch(self, operand: Operand) -> list[str]:
+        """Neighbouring work-items take what is adjacent in memory."""
+        phases, named, width = self.phases, self._named, self._width(operand)
+        lines = self._fetch_one(operand)
+        if width is None:
+            lines = [named("const int {step} = {item};"), *lines]
+            return phases.when([named("{item} < {DEPTH}")], lines)
+        fast, slow, run = self.names["lane"], self.names["step"], width
+        if operand.runs_along_loop:
+            fast, slow, run = slow, fast, self.names["DEPTH"]
+        place = "const int {fast} = {item} % {run}, "
+        place += "{slow} = {item} / {run} + {turn} * ({GROUP} / {run});"
+        lines = [named(place, fast=fast, slow=slow, run=run), *lines]
+        turns = named("{width} * {DEPTH} / {GROUP}", width=width)
+        return [UNROLL, *phases.count(self.names["turn"], turns, lines)]
+
+    def _fetch_one(self, operand: Operand) -> list[str]:
+        main, loop, phases = self.main, self.loop, self.phases
+        node, tiled = operand.nodes[0], set(range(len(self.plan.tile)))
+        ids = {d: f"{self._origin(d)} + {self.names['lane']}" for d in operand.dimensions & tiled}
+        role = Role(ids)
+        guards = [g for g in main.guards if main.frame.dimensions(g.test) & tiled <= {*ids}]
+        self._require_passed_by_one(operand, [g for g in main.guards if g not in guards])
+        tests = phases.tests(guards, role)
+        tests += [] if self.is_exact else [f"{loop.counter.name} {loop.comparison} {self._bound()}"]
+        slot = self._named("[{step}][{lane}]" if ids else "[{step}]")
+        return [
+            self._counter(),
+            *phases.formulas([node, *(guard.test for guard in guards)], role, main.formulas),
+            f"{self.tiles[operand]}{slot} = {phases.load(node, role, tests)};",
+        ]
+
+    def _turns(self) -> list[str]:
+        main, loop, phases = self.main, self.loop, self.phases
+        turns = self.names["DEPTH"]
+        if not self.is_exact:
+            last = " + 1" if loop.comparison == "<=" else ""
+            turns = f"min((int){turns}, (int)({self._bound()} - {self.names['base']}){last})"
+        lines = phases.count(self.names["step"], turns, self._one_turn())
+        tests = [*self._is_owner(), *phases.tests(main.guards, self.owner)] if self.is_flat else []
+        return phases.when(tests, [f"{UNROLL} {_UNROLLED_TURNS}", *lines])
+
+    def _one_turn(self) -> list[str]:
+        main, phases, role, body = self.main, self.phases, self.owner, self.loop.body
+        statements = body.children if body.kind == "block" else [body]
+        lines = [line for node in statements for line in phases.statement(node, role)]
+        staged = {part for node in role.loads for part in node.walk()}
+        names = [node for node in body.walk() if node.kind == "name" and node not in staged]
+        if not self.is_flat:
+            # Past an edge it computes on zeros, unless something later would see that.
+            is_seen = any(not {*main.guards} <= {*step.guards} for step in main.after)
+            guards = main.guards if is_seen else ()
+            lines = phases.when(phases.tests(guards, role) if guards else (), lines)
+            needed = phases.formulas([*names, *(guard.test for guard in guards)], role)
+            lines = self._over_block([*needed, *lines])
+        uses_counter = any(name.variable is self.loop.counter for name in names)
+        return [self._counter(), *lines] if uses_counter else lines
+
+
+def _passes(setting: Setting, guard: Guard, dimension: int, id_value: int) -> bool:
+    """Whether the guard lets in every work-item that has this id along the dimension."""
+    test = guard.test
+    if test.kind != "binary" or test.op not in ("<", "<=", ">", ">="):
+        return False
+    if test.children[0].type.kind != "int":
+        return False
+    comparison = test.op if guard.holds else NEGATED[test.op]
+    own: dict[Symbol, int] = {global_id(dimension): id_value}
+    own |= {WorkItem("get_group_id", dimension): 0, WorkItem("get_local_id", dimension): id_value}
+    sides = test.children[:: -1 if ">" in comparison else 1]
+    low, high = (setting.indexes.of(side).substituted(own) for side in sides)
+    room = high - low - Polynomial.of(int("=" not in comparison))
+    needed = [low, room] if test.children[0].type.scalar.startswith("u") else [room]
+    return all(map(setting.prover.is_nonnegative, needed))

@@ -1,0 +1,246 @@
+"""Which values of the user's macros a chain is right for, as a test for the preprocessor.
+
+A transform sees one expansion of the source. Its proof holds for another value of a macro if
+replaying it there writes the very same patch. Any other macro is pinned to the value that it has.
+"""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec.structs import replace
+
+from clwhy.source.editor import CannotRewriteError
+from clwhy.source.group_use import group_use_in
+from clwhy.source.preprocessor.conditions import INTEGER
+from clwhy.source.preprocessor.preprocess import macros_at
+from clwhy.source.tokens import Word
+from clwhy.source.tree import SCALAR_SIZES
+from clwhy.transforms.chain import Chain
+from clwhy.transforms.kernel import Kernel
+from clwhy.transforms.ndrange.set_group import SetGroup
+from clwhy.transforms.reach import Conditional, Reach
+
+_OTHER_TYPES = ("float", "double", "int", "uchar", "float4")
+_TYPE = re.compile(rf"({'|'.join(SCALAR_SIZES)})(2|3|4|8|16)?")
+_NUMBER = re.compile(r"\.?\d[\w.+-]*")
+_ARITHMETIC = frozenset(["+", "-", "*", "/", "%", "(", ")", "<<", ">>", "|", "&", "~", "^"])
+_MOST_VARIED = 3  # macros of one kind; each takes several replays
+_PORTABLE_LOCAL_BYTES = 32 << 10  # with more, some drivers refuse to build the whole program
+
+
+@dataclass(frozen=True)
+class MacroEquals:
+    """A precondition on the build. The fixed code is compiled only where it holds."""
+
+    name: str
+    values: tuple[str, ...]  # any of these. With none, the macro is not defined.
+    form: Literal["defined", "number", "word"]
+
+    def __str__(self) -> str:
+        if self.form == "defined":
+            return f"{self.name} is {'' if self.values else 'not '}defined"
+        return f"{self.name} is {' or '.join(value or 'empty' for value in self.values)}"
+
+
+def macro_guard(chain: Chain) -> tuple[MacroEquals, ...]:
+    """Raises CannotRewriteError if the chain rests on a macro that no #if can test."""
+    kernel, unit = chain.original, chain.original.program.unit
+    if unit is None or kernel.indexes is None:
+        return ()
+    reach = Reach(unit, kernel.name)
+    only_regroups = all(isinstance(step, SetGroup) for step in chain.steps)
+    if only_regroups and group_use_in(reach.written) == "none":
+        return ()
+    return tuple(dict.fromkeys(_Macros(chain, reach).guard()))
+
+
+def directive_lines(guard: Sequence[MacroEquals], prefix: str) -> list[str]:
+    """The #if, behind the definitions that it needs. `prefix` starts their names."""
+    definitions, tests = [], []
+    for one in guard:
+        if one.form == "defined":
+            tests.append(f"{'' if one.values else '!'}defined({one.name})")
+        elif one.form == "number":
+            tests.append(f"({one.name}) == {one.values[0]}")
+        else:
+            stem = f"{prefix}_{one.name}_"
+            definitions += [f"#define {stem}{value} 1" for value in one.values]
+            if "unsigned" not in one.values:  # the rest of a name in two words must parse too
+                definitions.append(f"#define {stem}unsigned 0 &&")
+            tests.append(f"({prefix}_JOIN({stem}, {one.name}) + 0)")
+    if definitions:
+        joined = f"#define {prefix}_JOIN(a, b) {prefix}_PASTE(a, b)"
+        definitions[:0] = [f"#define {prefix}_PASTE(a, b) a##b", joined]
+    return [*definitions, "#if " + " && ".join(tests)]
+
+
+class _Macros:
+    def __init__(self, chain: Chain, reach: Reach):
+        self._chain, self._reach, self._kernel = chain, reach, chain.original
+        flat = self._kernel.program.flat
+        self._expander, self._definitions = macros_at(
+            flat, self._kernel.predefined, reach.kernel_span.start
+        )
+        self._given = {name for name, at in self._definitions.items() if not flat.origin(at.start)}
+        self._conditionals = list(reach.conditionals())
+        self._defaults = {name for one in self._conditionals for name in self._defaults_of(one)}
+
+    def guard(self) -> Iterator[MacroEquals]:
+        yield from self._branches()
+        kinds: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
+        for name in self._definitions:
+            if name in self._reach.words and self._is_value(name):
+                words = self._expansion(name)
+                kinds[_kind_of(words)][name] = words
+        yield from self._integers(kinds["integer"])
+        yield from self._types(kinds["type"])
+        is_open = self._given | self._defaults
+        for name, words in kinds["word"].items():
+            if name in is_open:
+                yield MacroEquals(name, ("".join(words),), "word")
+        for name, words in kinds["float"].items():
+            other = re.sub(r"[\d.]+(e[+-]?\d+)?", "1.375", "".join(words), count=1)
+            if name in is_open and len(words) == 1 and self._differs({name: other}):
+                raise CannotRewriteError(f"the change would write out the value of {name}")
+        for name in kinds["code"].keys() & is_open if self._chain.reads_constants else ():
+            raise CannotRewriteError(f"it rests on the macro {name}, which #if cannot test")
+
+    def _is_value(self, name: str) -> bool:
+        """Unless a -D gives it, one with arguments is code, and one of others follows them."""
+        body = self._definitions[name].words[2:]
+        is_plain = self._expander.macros[name].arity is None
+        follows = any(word in self._definitions for word in body)
+        return name in self._given or (is_plain and (name in self._defaults or not follows))
+
+    def _expansion(self, name: str) -> list[str]:
+        if self._expander.macros[name].arity is not None:
+            return self._definitions[name].words[1:]
+        return [
+            word.text for use in self._expander.expand([Word(name, 0, 0)]) for word in use.words
+        ]
+
+    def _defaults_of(self, conditional: Conditional) -> set[str]:
+        """The macros that it tests and then defines."""
+        start, end = conditional.span
+        inside = (line for line in self._reach.lines if start <= line.start < end)
+        defined = {line.words[1] for line in inside if line.name == "define" and line.words[1:]}
+        return defined.intersection(conditional.tests[0].words[1:])
+
+    def _branches(self) -> Iterator[MacroEquals]:
+        switches: dict[str, None] = {}
+        for conditional in self._conditionals:
+            for line in conditional.tests:
+                for at, name in enumerate(line.words[1:], 1):
+                    asks_if_defined = (
+                        "def" in line.name or "defined" in line.words[max(at - 2, 0) : at]
+                    )
+                    if not name.isidentifier() or name == "defined":
+                        continue
+                    if asks_if_defined or name not in self._expander.macros:
+                        if name not in self._defaults_of(conditional):
+                            switches[name] = None
+                    else:
+                        yield from self._compared(name)
+        if not self._is_indifferent_to(list(switches)):
+            for name in switches:
+                yield MacroEquals(name, ("",) * (name in self._expander.macros), "defined")
+
+    def _compared(self, name: str) -> Iterator[MacroEquals]:
+        is_plain = self._expander.macros[name].arity is None
+        words = self._expansion(name) if is_plain else []
+        if _kind_of(words) == "integer":
+            yield MacroEquals(name, (_bracketed(words),), "number")
+        elif name in self._given:
+            raise CannotRewriteError(f"it rests on the macro {name}, which #if cannot test")
+
+    def _is_indifferent_to(self, switches: list[str]) -> bool:
+        """To every way of giving them or leaving them out. Only a plain #ifdef has just two."""
+        compared = {
+            w
+            for one in self._conditionals
+            for t in one.tests
+            if "def" not in t.name
+            for w in t.words
+        }
+        is_fixed = (name in self._expander.macros and name not in self._given for name in switches)
+        if len(switches) > _MOST_VARIED or compared.intersection(switches) or any(is_fixed):
+            return False
+        source = self._kernel.source
+        for count in range(1, len(switches) + 1):
+            for flipped in itertools.combinations(switches, count):
+                kept = (o for o in source.options if o[2:].partition("=")[0] not in flipped)
+                options = (*kept, *(f"-D{name}" for name in flipped if name not in self._given))
+                other = self._kernel.with_source(replace(source, options=options))
+                if other.indexes is None or not self._replays(other):
+                    return False
+        return True
+
+    def _integers(self, macros: dict[str, list[str]]) -> Iterator[MacroEquals]:
+        others = {name: str(13 + 2 * rank) for rank, name in enumerate(macros)}
+        if macros and (self._chain.reads_constants or self._differs(others) is not False):
+            for name, words in macros.items():
+                yield MacroEquals(name, (_bracketed(words),), "number")
+
+    def _types(self, macros: dict[str, list[str]]) -> Iterator[MacroEquals]:
+        is_few = len(macros) <= _MOST_VARIED
+        outcomes = {
+            name: {other: self._differs({name: other}) for other in _OTHER_TYPES if [other] != own}
+            for name, own in (macros.items() if is_few else ())
+        }
+        together = len(macros) == 1 or not (
+            macros and is_few and self._differs(dict.fromkeys(macros, "double"))
+        )
+        for name, (own,) in macros.items():
+            if not (is_few and together):
+                yield MacroEquals(name, (own,), "word")
+            elif any(outcomes[name].values()):
+                alike = (other for other, differs in outcomes[name].items() if differs is False)
+                yield MacroEquals(name, (own, *alike), "word")
+
+    def _differs(self, overrides: dict[str, str]) -> bool | None:
+        """None if the original does not compile with those values either."""
+        other = self._kernel.with_macros(overrides)
+        return None if other.indexes is None else not self._replays(other)
+
+    def _replays(self, kernel: Kernel) -> bool:
+        chain = self._chain
+        try:
+            again = Chain.start(kernel).then(*chain.steps)
+        except CannotRewriteError:
+            return False
+        room = max(_PORTABLE_LOCAL_BYTES, *map(_local_bytes, (kernel, chain.kernel)))
+        return _outcome(again) == _outcome(chain) and _local_bytes(again.kernel) <= room
+
+
+def _outcome(chain: Chain) -> object:
+    return chain.kernel.source.files, chain.guard, chain.launch_map
+
+
+def _local_bytes(kernel: Kernel) -> int:
+    nodes = kernel.program.unit.nodes(kernel.name) if kernel.program.unit else ()
+    types = (node.variable.type for node in nodes if node.kind == "variable" and node.variable)
+    return sum(ctype.size for ctype in types if ctype.space == "local")
+
+
+def _kind_of(words: list[str]) -> str:
+    rest = [word for word in words if word not in _ARITHMETIC]
+    if rest and all(INTEGER.fullmatch(word) for word in rest):
+        return "integer"
+    if len(words) == 1 and _TYPE.fullmatch(words[0]):
+        return "type"
+    if any(map(_NUMBER.fullmatch, rest)) and all(
+        _NUMBER.fullmatch(word) or _TYPE.fullmatch(word) or word in ",{}" for word in rest
+    ):
+        is_cast_integer = all(
+            INTEGER.fullmatch(w) or w in ("int", "uint", "long", "ulong") for w in rest
+        )
+        return "code" if is_cast_integer else "float"
+    return "word" if len(words) <= 1 and all(map(str.isidentifier, words)) else "code"
+
+
+def _bracketed(words: list[str]) -> str:
+    return words[0] if len(words) == 1 else f"({' '.join(words)})"

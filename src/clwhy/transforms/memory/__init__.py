@@ -1,0 +1,1 @@
+"""Transforms of where data lies and how it is reached."""

@@ -1,0 +1,56 @@
+"""Marks a kernel's buffers `restrict`, so that the compiler may keep and reorder their loads."""
+
+from clwhy.records.source import Source
+from clwhy.source.accesses import memory_type
+from clwhy.source.editor import CannotRewriteError, Editor
+from clwhy.source.effects import accesses_in, synchronises
+from clwhy.source.survey import Survey
+from clwhy.source.tree import LOOPS
+from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.setting import Setting
+
+
+class AddRestrict(Transform, frozen=True):
+    def rewrite(self, setting: Setting) -> Applied:
+        source = _restricted(setting.survey)
+        setting.require_no_alias()
+        return Applied(source)
+
+
+def _restricted(survey: Survey) -> Source:
+    unit = survey.unit
+    kernel = unit.functions[survey.kernel]
+    assert kernel.body
+    if kernel in unit.other_kernels_reach(survey.kernel):
+        raise CannotRewriteError("another kernel calls this one, with buffers that may overlap")
+    touched = {buffer for access in survey.accesses for buffer in access.objects}
+    written = {buffer for access in survey.accesses if access.stores for buffer in access.objects}
+    buffers = [p for p in kernel.parameters if p in touched and memory_type(p).space == "global"]
+    # Compilers have moved accesses to a restricted buffer across barriers.
+    shared = written if synchronises(survey, kernel.body) else set()
+    plain = [
+        buffer
+        for buffer in buffers
+        if not (unit.is_restricted(buffer) or memory_type(buffer).volatile or buffer in shared)
+        and unit.text[buffer.start : buffer.end].endswith(buffer.name)
+    ]
+    if not plain or survey.unseen or not _loads_follow_stores(survey):
+        raise CannotRewriteError("restrict would tell the compiler nothing")
+    editor = Editor(unit)
+    for buffer in plain:
+        editor.wrap(buffer.end - len(buffer.name), buffer.end, "restrict ", "")
+    return editor.source()
+
+
+def _loads_follow_stores(survey: Survey) -> bool:
+    """Whether a load may have to wait for a store to another buffer: in a loop, or further on."""
+    shared = [access for access in survey.accesses if access.space == "global"]
+    loops = [node for node in survey.unit.nodes(survey.kernel) if node.kind in LOOPS]
+    looped = [set(accesses_in(survey, loop)) for loop in loops]
+    return any(
+        (store.node.parent or store.node).end <= load.node.start
+        or any({store, load} <= inside for inside in looped)
+        for store in shared
+        for load in shared
+        if store.stores and load.loads and store.objects != load.objects
+    )

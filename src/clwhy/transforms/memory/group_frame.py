@@ -1,0 +1,129 @@
+"""Puts code for the whole group before and behind a kernel's body.
+
+Both stand at the top level, and early returns are led there, so every work-item reaches their
+barriers.
+"""
+
+import re
+
+from clwhy.records.source import Source
+from clwhy.source.editor import CannotRewriteError, Editor
+from clwhy.source.effects import changed_variables, synchronises
+from clwhy.source.invariance import body_of, loops_around
+from clwhy.source.survey import Survey
+from clwhy.source.tree import Node
+from clwhy.transforms.printing import BARRIER
+
+_OF_THE_LAUNCH = re.compile(r"get_(global_(?!offset)|group|num_g)\w+")
+_COUNTS = {"get_global_id": "get_global_size", "get_group_id": "get_num_groups"}
+
+
+class GroupFrame:
+    """A tab in a line is one more level of indentation."""
+
+    def __init__(self, survey: Survey, dimensions: int):
+        self.survey, self.unit = survey, survey.unit
+        self.kernel = survey.unit.functions[survey.kernel]
+        assert self.kernel.body
+        self.body = self.kernel.body
+        self.dimensions = dimensions
+        self.editor = Editor(self.unit)
+        self.declared: list[str] = []
+        self.cleared: list[str] = []  # a barrier follows
+        self.gathered: list[str] = []  # a barrier follows
+        self.flushed: list[str] = []
+        self._nodes = list(self.unit.nodes(survey.kernel))
+        self._returns = [node for node in self.body.walk() if node.kind == "return"]
+        self._check()
+
+    @property
+    def local(self) -> str:
+        """The keyword, in the user's spelling."""
+        header = self.unit.text[self.kernel.start : self.body.start]
+        return "__local" if "__global" in header else "local"
+
+    @property
+    def is_leader(self) -> str:
+        return " && ".join(f"get_local_id({d}) == 0" for d in range(self.dimensions))
+
+    @property
+    def place_and_size(self) -> tuple[str, str]:
+        """A work-item's number within its group, and the number of them."""
+        place, items = "get_local_id(0)", "get_local_size(0)"
+        for dimension in range(1, self.dimensions):
+            place += f" + {items} * get_local_id({dimension})"
+            items += f" * get_local_size({dimension})"
+        return place, items
+
+    def source(self, share: int) -> Source:
+        """With a share above one, a group plays that many of the original groups in turn."""
+        body, editor = self.body, self.editor
+        opening = [*self.declared, *self.cleared, *[BARRIER] * bool(self.cleared)]
+        landing = self._lead_returns(in_loop=share > 1)
+        step = editor.indent_step(body)
+        if share > 1:
+            opening.append(self._share_loop(share))
+            landing = [*(f"\t{line}" for line in landing), "}"]
+            editor.indent(body.start, body.end - 1, step)
+        closing = [*landing, *self.gathered, BARRIER, *self.flushed]
+        before = "".join(f"\n\t{line}" for line in opening).replace("\t", step)
+        after = "".join(f"\t{line}\n" for line in closing).replace("\t", step)
+        editor.wrap(body.start, body.start + 1, "", before)
+        editor.wrap(body.end - 1, body.end, after, "")
+        return editor.source()
+
+    def _check(self) -> None:
+        bodies = [function.body for function in self.unit.functions.values() if function.body]
+        if any(n.kind == "call" and n.op == self.kernel.name for b in bodies for n in b.walk()):
+            raise CannotRewriteError("another kernel calls this one")
+        if self._returns and synchronises(self.survey, self.body):
+            raise CannotRewriteError("a work-item that returns early would meet another barrier")
+        # The code behind the body uses the arguments, and some of OpenCL's own names.
+        names = {parameter.name for parameter in self.kernel.parameters} | {"min", "max"}
+        if any(node.variable.name in names for node in self._declarations() if node.variable):
+            raise CannotRewriteError("a variable hides a name that the new code needs")
+
+    def _declarations(self) -> list[Node]:
+        return [node for node in self.body.walk() if node.kind == "variable"]
+
+    def _lead_returns(self, in_loop: bool) -> list[str]:
+        """Returns the label that they need, if any."""
+        label = None
+        for node in self._returns:
+            if in_loop and not loops_around(node):
+                self.editor.replace(node, "continue;")
+            else:
+                label = label or self.editor.fresh("done")
+                self.editor.replace(node, f"goto {label};")
+        return [f"{label}:;"] if label else []
+
+    def _share_loop(self, share: int) -> str:
+        """Its turns lie a whole launch apart, so that neighbours still reach adjacent memory."""
+        declared = [n.variable for n in self._nodes if n.kind == "variable" and n.variable]
+        if (
+            synchronises(self.survey, self.body)
+            or any(access.space == "local" for access in self.survey.accesses)
+            or any(variable.type.space != "private" for variable in declared)
+            or changed_variables(self.body) & set(self.kernel.parameters)
+        ):
+            raise CannotRewriteError("its work-items cannot be run one after another")
+        part = self.editor.fresh("part")
+        for call in self._nodes:
+            if call.kind == "call" and _OF_THE_LAUNCH.fullmatch(call.op):
+                self._renumber(call, part, share)
+        return f"for (int {part} = 0; {part} < {share}; {part}++) {{"
+
+    def _renumber(self, call: Node, part: str, share: int) -> None:
+        dimension, last = call.children[0].value if call.children else None, self.dimensions - 1
+        if dimension is None or (dimension == last and body_of(call) is not self.body):
+            raise CannotRewriteError("a helper, or a computed dimension, reads the ids")
+        if dimension != last:
+            return
+        count = _COUNTS.get(call.op)
+        added = f" + {part} * {count}({last})" if count else f" * {share}"
+        user = next(outer for outer in call.ancestors() if outer.kind != "convert")
+        token = self.unit.expanded.token_at(call.start)
+        stands_alone = user.kind in ("variable", "index", "assign") and not token.is_from_macro
+        self.editor.wrap(
+            call.start, call.end, *(("", added) if stands_alone else ("(", f"{added})"))
+        )

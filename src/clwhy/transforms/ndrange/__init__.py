@@ -1,0 +1,1 @@
+"""Transforms that change which work-item does what."""

@@ -1,0 +1,114 @@
+"""Lets the global size be rounded up, by making sure that the extra work-items do nothing."""
+
+from typing import Literal
+
+from clwhy.source.editor import CannotRewriteError, Editor
+from clwhy.source.effects import counted_loop
+from clwhy.source.tree import Node
+from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.formulas import global_offset, global_size, number
+from clwhy.transforms.ndrange.ids import (
+    calls_of,
+    replace_all,
+    require_lone_items,
+    require_own_code,
+    size_argument,
+)
+from clwhy.transforms.preconditions import INT_MAX, AtMost, Equals
+from clwhy.transforms.setting import Setting
+
+_Outcome = Literal["goes on", "returns", "works"]
+
+
+_MOST_ADDED = (1 << 20) - 1  # by rounding up
+
+
+class RoundUp(Transform, frozen=True):
+    """It leaves the sizes elastic, for the choice of a group to round them."""
+
+    dimensions: tuple[int, ...]
+
+    def rewrite(self, setting: Setting) -> Applied:
+        require_lone_items(setting)
+        if max(self.dimensions) >= setting.dimensions or not setting.body.children:
+            raise CannotRewriteError("the launch has too few dimensions, or the kernel is empty")
+        editor, tests = Editor(setting.unit), []
+        texts: dict[Node, str] = {}
+        for dimension in self.dimensions:
+            reads = calls_of(setting, "get_global_size", dimension)
+            if not reads and is_guarded(setting, dimension):
+                continue
+            in_kernel = all(setting.body in read.ancestors() for read in reads)
+            size = size_argument(setting, dimension, in_kernel)
+            texts |= dict.fromkeys(reads, f"(size_t){size}")
+            shifted = setting.launch.origin[dimension]
+            if not shifted:
+                setting.require(Equals(global_offset(dimension), number(0)))
+            offset = f" - get_global_offset({dimension})" if shifted else ""
+            tests.append(f"get_global_id({dimension}){offset} >= {size}")
+        if tests:
+            require_own_code(setting, [setting.body])
+            guard = [f"if ({' || '.join(tests)})", editor.indent_step(setting.body) + "return;"]
+            editor.surround(setting.body.children[0], guard)
+            replace_all(setting, editor, texts)
+        return Applied(
+            editor.source(), setting.same_launch.with_group(None), elastic=self.dimensions
+        )
+
+
+def is_guarded(setting: Setting, dimension: int) -> bool:
+    """Whether work-items past the launch's end already touch no memory."""
+    if _Idler(setting, dimension).run(setting.body) == "works":
+        return False
+    # Their ids must not wrap around to ones that the guard lets through.
+    end = global_size(dimension) + global_offset(dimension)
+    setting.require(AtMost(end, number(INT_MAX - _MOST_ADDED)))
+    return True
+
+
+class _Idler:
+    """Follows the work-items past the end of one dimension, until they touch memory."""
+
+    def __init__(self, facts: Setting, dimension: int):
+        self._facts = facts
+        self._dimension = dimension
+        self._touches = {a.node for a in facts.survey.accesses if a.space != "private"}
+        self._touches |= set(facts.survey.unseen)
+
+    def run(self, node: Node) -> _Outcome:
+        if node.kind == "block":
+            outcomes = (self.run(child) for child in node.children)
+            return next((outcome for outcome in outcomes if outcome != "goes on"), "goes on")
+        if node.kind in ("if", "conditional"):
+            return self._branch(node)
+        if node.kind == "for":
+            return "goes on" if self._is_skipped(node) else "works"
+        if node in self._touches or node.kind in ("goto", "while", "do", "switch"):
+            return "works"
+        children = node.children
+        if node.kind == "binary" and node.op in ("&&", "||"):
+            settled = self._decide(children[0]) is (node.op == "||")
+            children = children[:1] if settled else children
+        callee = self._facts.unit.callee(node)
+        parts = [*children, callee.body] if callee and callee.body else children
+        if any(self.run(part) == "works" for part in parts):
+            return "works"
+        return "returns" if node.kind == "return" else "goes on"
+
+    def _decide(self, test: Node) -> bool | None:
+        fails = self._facts.prover.fails_past_the_end
+        return next((not way for way in (True, False) if fails(test, way, self._dimension)), None)
+
+    def _branch(self, node: Node) -> _Outcome:
+        test, *arms = node.children
+        if self.run(test) == "works":
+            return "works"
+        outcomes: list[_Outcome] = [*map(self.run, arms), "goes on"]
+        taken = {True: outcomes[:1], False: outcomes[1:2], None: outcomes[:2]}[self._decide(test)]
+        return "works" if "works" in taken else "goes on" if "goes on" in taken else "returns"
+
+    def _is_skipped(self, node: Node) -> bool:
+        loop = counted_loop(node)
+        if loop is None or any(self.run(part) == "works" for part in node.children[:2]):
+            return False
+        return self._facts.prover.is_skipped_past_the_end(loop, self._dimension)

@@ -1,0 +1,58 @@
+"""Gives two dimensions to a launch whose kernel takes its one id apart with `/` and `%`."""
+
+from clwhy.source.editor import CannotRewriteError, Editor
+from clwhy.source.effects import used_variables
+from clwhy.source.polynomial import Opaque, Polynomial
+from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.formulas import global_size, number
+from clwhy.transforms.launch_map import LaunchMap
+from clwhy.transforms.ndrange.ids import (
+    as_global,
+    calls_of,
+    global_id_reads,
+    id_calls,
+    item,
+    replace_all,
+    require_lone_items,
+    spellings,
+    typed,
+)
+from clwhy.transforms.preconditions import INT_MAX, AtMost, Divisible
+from clwhy.transforms.setting import Setting
+
+
+class SplitId(Transform, frozen=True):
+    def rewrite(self, setting: Setting) -> Applied:
+        whole = item("get_global_id", 0)
+        divisors = [
+            node.children[1]
+            for node in setting.body.walk()
+            if (node.kind, node.op, node.type.kind) == ("binary", "/", "int")
+            and as_global(setting.indexes.of(node.children[0])) == whole
+            and used_variables(node.children[1]) <= setting.numbers.keys()
+        ]
+        if setting.dimensions > 1 or not divisors:
+            raise CannotRewriteError("the kernel does not divide its one id into rows")
+        require_lone_items(setting)
+        if reads := calls_of(setting, "get_global_size", 0):
+            raise CannotRewriteError("the kernel reads the global size", reads[0])
+        if others := [call for call, d in id_calls(setting).items() if d]:
+            raise CannotRewriteError("the kernel reads another dimension", others[0])
+        editor, width = Editor(setting.unit), setting.indexes.of(divisors[0])
+        columns, items = setting.formula(width), global_size(0)
+        setting.require(AtMost(number(1), columns), Divisible(items, columns))
+        setting.require(AtMost(items, number(INT_MAX)))
+        linear = f"(get_global_id(1) * {editor.operand(divisors[0])} + get_global_id(0))"
+        row, column = (Polynomial.of(Opaque(name, (whole, width))) for name in "/%")
+        remainders = spellings(setting, column) + spellings(setting, whole - row * width)
+        texts = {
+            node: typed(text, node)
+            for nodes, text in (
+                (global_id_reads(setting, 0), linear),
+                (spellings(setting, row), "get_global_id(1)"),
+                (remainders, "get_global_id(0)"),
+            )
+            for node in nodes
+        }
+        replace_all(setting, editor, texts)
+        return Applied(editor.source(), LaunchMap.of([columns, items // columns]))

@@ -1,0 +1,92 @@
+"""The written text that one kernel depends on, whichever way the conditionals go."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from clwhy.source.expand import Span
+from clwhy.source.tokens import (
+    FIRST_BRANCHES,
+    LATER_BRANCHES,
+    Directive,
+    Token,
+    code_tokens,
+    directives,
+)
+from clwhy.source.tree import Function, Unit
+
+
+@dataclass(frozen=True)
+class Conditional:
+    span: Span  # from its #if to its #endif
+    tests: list[Directive]
+
+
+class Reach:
+    """Offsets are in the flat text."""
+
+    def __init__(self, unit: Unit, kernel: str):
+        self.text = text = unit.expanded.flat.for_driver
+        self.lines = list(directives(text))
+        self.kernel_span = written_span(unit, unit.functions[kernel])
+        self.spans = [written_span(unit, function) for function in unit.reachable(kernel)]
+        self.words = {word for span in self.spans for word in self._words_in(span)}
+        others = [*_declarations(unit, self.lines), *self._definitions()]
+        while found := [(names, span) for names, span in others if names & self.words]:
+            others = [other for other in others if other not in found]
+            self.spans += [span for _, span in found]
+            self.words |= {word for _, span in found for word in self._words_in(span)}
+
+    @property
+    def written(self) -> str:
+        return "\n".join(self.text[slice(*span)] for span in self.spans)
+
+    def conditionals(self) -> Iterator[Conditional]:
+        """Those that choose some of its text. One around the whole kernel also holds its copy."""
+        opened: list[list[Directive]] = []
+        for line in self.lines:
+            if line.name in FIRST_BRANCHES:
+                opened.append([line])
+            elif line.name in LATER_BRANCHES and opened:
+                opened[-1].append(line)
+            elif line.name == "endif" and opened:
+                tests = opened.pop()
+                start, end = tests[0].start, line.end
+                chooses = any(s.start < end and start < s.end for s in self.spans)
+                if chooses and not start <= self.kernel_span.start < self.kernel_span.end <= end:
+                    yield Conditional(Span(start, end), tests)
+
+    def _words_in(self, span: Span) -> set[str]:
+        return {
+            token.text for token in code_tokens(self.text[slice(*span)]) if token.kind == "name"
+        }
+
+    def _definitions(self) -> Iterator[tuple[set[str], Span]]:
+        for line in self.lines:
+            if line.name in ("define", "undef"):
+                yield set(line.words[1:2]), Span(line.start, line.end)
+
+
+def written_span(unit: Unit, function: Function) -> Span:
+    expanded = unit.expanded
+    return Span(
+        expanded.token_at(function.start).used.start, expanded.token_before(function.end).used.end
+    )
+
+
+def _declarations(unit: Unit, lines: list[Directive]) -> Iterator[tuple[set[str], Span]]:
+    """Of types and constants, each with the names that it may declare."""
+    text = unit.expanded.flat.for_driver
+    skipped = [written_span(unit, function) for function in unit.declarations]
+    code = list(text)
+    for start, end in [*skipped, *((line.start, line.end) for line in lines)]:
+        code[start:end] = " " * (end - start)
+    depth, statement = 0, list[Token]()
+    for token in code_tokens("".join(code)):
+        statement.append(token)
+        depth = max(depth + (token.text == "{") - (token.text == "}"), 0)
+        if depth == 0 and token.text == ";":
+            pairs = itertools.pairwise(statement)
+            names = {a.text for a, b in pairs if a.kind == "name" and b.text in ";=[,{}"}
+            yield names, Span(statement[0].start, token.end)
+            statement = []

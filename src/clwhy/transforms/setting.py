@@ -1,0 +1,221 @@
+"""A kernel while one transform works on it: what is known, and what the transform has relied on."""
+
+import dataclasses
+import functools
+import itertools
+import operator
+from collections.abc import Collection
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from clwhy.source.accesses import Access, memory_type
+from clwhy.source.editor import CannotRewriteError
+from clwhy.source.effects import counted_loop
+from clwhy.source.facts import Facts
+from clwhy.source.jumps import has_jump
+from clwhy.source.polynomial import Opaque, Polynomial, Symbol, WorkItem
+from clwhy.source.prover import Prover
+from clwhy.source.tree import LOOPS, Node, NodeKind, Variable
+from clwhy.transforms.branches import BRANCHES
+from clwhy.transforms.formulas import (
+    Formula,
+    argument,
+    global_offset,
+    global_size,
+    local_size,
+    number,
+)
+from clwhy.transforms.kernel import Kernel
+from clwhy.transforms.launch_map import LaunchMap
+from clwhy.transforms.preconditions import (
+    AtMost,
+    Dimensions,
+    Equals,
+    NoAlias,
+    NoOffset,
+    Precondition,
+)
+
+
+class Site(NamedTuple):
+    """Names a node so that the name can be stored: by its line, and its rank there."""
+
+    line: int
+    rank: int = 0  # among the nodes of its kind
+
+
+def global_id(dimension: int) -> WorkItem:
+    return WorkItem("get_global_id", dimension)
+
+
+class Setting(Facts):
+    """`interval`, `value` and `decide` speak of this launch alone, so they may guide a choice.
+
+    Whatever a transform's legality rests on goes through `prover` or `require`.
+    """
+
+    def __init__(self, kernel: Kernel):
+        if kernel.indexes is None:
+            raise CannotRewriteError("the source cannot be analysed")
+        self.call = call = kernel.call
+        parameters = [p for p in kernel.indexes.parameters if p.name in call.numbers]
+        numbers = {p: int(call.numbers[p.name]) for p in parameters if p.type.kind == "int"}
+        super().__init__(kernel.indexes, replace(call.launch, local_size=kernel.group), numbers)
+        self.program, self.argument_bytes = kernel.program, call.sizes
+        self.dimensions = len(call.launch.global_size)
+        self.same_launch = LaunchMap.identity(self.dimensions)
+        self.prover = Prover(self)
+        self._required: list[Precondition] = []
+
+    @property
+    def preconditions(self) -> tuple[Precondition, ...]:
+        for value, relation in self.prover.requirements:
+            sides = [[(m, f * sign) for m, f in value.terms if f * sign > 0] for sign in (-1, 1)]
+            less, more = (self.formula(Polynomial(frozenset(terms))) for terms in sides)
+            if relation == ">=":
+                self.require(AtMost(less, more))
+            elif {less.op, more.op} == {"offset", "number"} and 0 in (less.constant, more.constant):
+                self.require(Equals(less, more) if any(self.launch.origin) else NoOffset())
+            else:
+                self.require(Equals(*sorted([more, less], key=lambda side: side.op == "number")))
+        return tuple(dict.fromkeys(self._required))
+
+    def require(self, *preconditions: Precondition) -> None:
+        call = dataclasses.replace(self.call, launch=self.launch)
+        for one in preconditions:
+            if not one.holds(call):
+                raise CannotRewriteError(f"it is right only if {one}")
+            self._required.append(one)
+
+    def require_no_alias(self, buffers: Collection[Variable] | None = None) -> bool:
+        """No written buffer overlaps another; or none that pairs with one of these.
+
+        Returns whether that asks for anything.
+        """
+        accesses = [a for a in self.survey.accesses if a.space in ("global", "constant", "generic")]
+        written = {buffer for access in accesses if access.stores for buffer in access.objects}
+        touched = {buffer for access in accesses for buffer in access.objects}
+        unpromised = [
+            parameter
+            for parameter in self.kernel.parameters
+            if parameter in touched and memory_type(parameter).space != "local"
+            if not self.unit.is_restricted(parameter)
+        ]
+        pairs = [
+            NoAlias(pair[0].name, pair[1].name)
+            for pair in itertools.combinations(unpromised, 2)
+            if written.intersection(pair) and (buffers is None or set(buffers).intersection(pair))
+        ]
+        self.require(*pairs)
+        return bool(pairs)
+
+    def formula(self, value: Polynomial) -> Formula:
+        """The value as a host would work it out, if a host can."""
+        terms = []
+        for monomial, factor in value.terms:
+            parts = [self._known_to_host(s) for s, power in monomial for _ in range(power)]
+            product = functools.reduce(operator.mul, sorted(parts, key=str), number(1))
+            terms.append((factor < 0, not parts, str(product), product * abs(factor)))
+        total = number(0)
+        for is_negative, *_, term in sorted(terms, key=lambda term: term[:3]):
+            total = total - term if is_negative else total + term
+        return total
+
+    def _known_to_host(self, symbol: Symbol) -> Formula:
+        if isinstance(symbol, Variable) and symbol in self.numbers:
+            return argument(symbol.name)
+        if isinstance(symbol, Opaque) and symbol.name in ("/", "%"):
+            left, right = map(self.formula, symbol.operands)
+            self.require(AtMost(number(0), left), AtMost(number(1), right))
+            return left // right if symbol.name == "/" else left % right
+        if not (isinstance(symbol, WorkItem) and symbol in self.known):
+            raise CannotRewriteError("it depends on a value that the host does not know")
+        d = symbol.dimension
+        if d >= self.dimensions:
+            self.require(Dimensions(self.dimensions))
+            return number(self.known[symbol])
+        return {
+            "get_global_size": global_size(d),
+            "get_global_offset": global_offset(d),
+            "get_local_size": local_size(d),
+            "get_num_groups": global_size(d).ceil_div(local_size(d)),
+        }[symbol.function]
+
+    def site_of(self, node: Node) -> Site:
+        line = self.unit.location(node).line
+        return Site(line, self._on_line(line, _family(node.kind)).index(node))
+
+    def at(self, site: Site, kind: NodeKind) -> Node:
+        """Any kind of loop or branch finds the others too."""
+        found = self._on_line(site.line, _family(kind))
+        if site.rank >= len(found):
+            raise CannotRewriteError(f"line {site.line} does not hold the code to change")
+        return found[site.rank]
+
+    def on_lines(self, node: Node, lines: Collection[int] | None) -> bool:
+        """None stands for all lines."""
+        return lines is None or self.unit.location(node).line in lines
+
+    def variable(self, name: str, line: int | None = None) -> Variable:
+        declared = (n for n in self.nodes if n.kind == "variable" and line in (None, self._line(n)))
+        for variable in (*(node.variable for node in declared), *self.kernel.parameters):
+            if variable and variable.name == name:
+                return variable
+        raise CannotRewriteError(f"the kernel has no variable {name}")
+
+    def _line(self, node: Node) -> int:
+        return self.unit.location(node).line
+
+    def _on_line(self, line: int, kinds: Collection[str]) -> list[Node]:
+        return [node for node in self.nodes if node.kind in kinds and self._line(node) == line]
+
+    def evaluated(self, value: Polynomial) -> Polynomial:
+        """With this launch's numbers put in, and the local ids in terms of the global ones."""
+        return value.substituted(self.known).substituted(self._local_ids)
+
+    def stride(self, access: Access, symbol: Symbol) -> int | None:
+        """In bytes, for each step of the symbol."""
+        offset = self.indexes.offset(access)
+        growth = self.evaluated(offset).coefficient(symbol) if offset else None
+        return growth.constant if growth else None
+
+    def is_entered(self, node: Node) -> bool:
+        """Whether the loop's body is proved to run."""
+        loop = counted_loop(node)
+        return self.prover.is_entered(loop) if loop else node.kind == "do"
+
+    def always_runs(self, node: Node, scope: Node) -> bool:
+        """Whether each run of the statement `scope`, or each turn of that loop, gets to `node`."""
+        inner = node
+        for outer in node.ancestors():
+            position = outer.children.index(inner)
+            if outer.kind == "block" and any(has_jump(c) for c in outer.children[:position]):
+                return False
+            if outer.kind in LOOPS:
+                if (outer.kind, position) in (("for", 2), ("do", 1)):
+                    return False
+                if outer is not scope and not self.is_entered(outer):
+                    return False
+            elif position and (
+                outer.kind in ("if", "switch", "conditional") or outer.op in ("&&", "||")
+            ):
+                return False
+            if outer is scope:
+                return True
+            inner = outer
+        return False
+
+    @cached_property
+    def _local_ids(self) -> dict[Symbol, Polynomial]:
+        return {
+            WorkItem("get_local_id", d): Polynomial.of(global_id(d))
+            - Polynomial.of(WorkItem("get_group_id", d)) * Polynomial.of(size)
+            - Polynomial.of(self.known[WorkItem("get_global_offset", d)])
+            for d, size in enumerate(self.launch.local_size or ())
+        }
+
+
+def _family(kind: str) -> tuple[str, ...]:
+    return BRANCHES if kind in BRANCHES else (kind,)

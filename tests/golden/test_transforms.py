@@ -1,0 +1,45 @@
+"""Each transform's patch, against the stored one. CLWHY_UPDATE_GOLDEN=1 stores them anew."""
+
+import difflib
+import os
+import tomllib
+from pathlib import Path
+
+import pytest
+from kernels import kernel_of
+
+from clwhy.transforms.chain import Chain
+from clwhy.transforms.packaging import launch_words
+from clwhy.transforms.registry import restored, stored, transforms
+
+CASES = sorted((Path(__file__).parent / "transforms").glob("*.toml"))
+
+
+def chain_of(path):
+    case = tomllib.loads(path.read_text())
+    kernel = kernel_of(case["text"], case["global"], case["local"], **case["args"])
+    return Chain.start(kernel).then(*map(restored, case["transforms"]))
+
+
+def described(chain):
+    """What a host must do comes first; `git apply` skips it."""
+    before, after = (one.source.files["k.cl"] for one in (chain.original, chain.kernel))
+    lines = [f"exactness: {chain.exactness}\n"]
+    lines += [f"launch: {launch_words(chain)}\n"] if chain.changes_launch else []
+    lines += [f"only if: {one}\n" for one in chain.guard]
+    diff = difflib.unified_diff(before.splitlines(True), after.splitlines(True), "a/k.cl", "b/k.cl")
+    return "".join([*lines, *diff])
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_patch(path):
+    chain, golden = chain_of(path), path.with_suffix(".patch")
+    if os.environ.get("CLWHY_UPDATE_GOLDEN"):
+        golden.write_text(described(chain))
+    assert described(chain) == golden.read_text()
+    assert tuple(restored(stored(step)) for step in chain.steps) == chain.steps
+
+
+def test_every_transform_has_a_golden_patch():
+    used = {one["name"] for path in CASES for one in tomllib.loads(path.read_text())["transforms"]}
+    assert used == set(transforms())
