@@ -8,8 +8,9 @@ from collections.abc import Iterable, Mapping
 
 from clwhy.records.launch import Launch
 from clwhy.source import intervals
-from clwhy.source.intervals import ANY, NEGATED, Interval
+from clwhy.source.intervals import ANY, LIMITS, NEGATED, Interval
 from clwhy.source.pointers import address_operand, inner_lvalue
+from clwhy.source.polynomial import Symbol, WorkItem
 from clwhy.source.survey import Survey
 from clwhy.source.tree import LOOPS, CType, Function, Node, Variable
 from clwhy.source.work_items import work_item_ranges
@@ -44,6 +45,13 @@ def value_ranges(
 ) -> dict[Node, Interval]:
     """What each expression that the launch reaches can come to. Empty if the analysis gives up."""
     interpreter = Interpreter(survey, launch)
+    return interpreter.ranges if interpreter.run_kernel(numbers, ()) else {}
+
+
+def exact_ranges(survey: Survey, known: Mapping[Symbol, int]) -> dict[Node, Interval]:
+    """As `value_ranges`, in C's own arithmetic, for all launches that have the known numbers."""
+    interpreter = _ExactInterpreter(survey, known)
+    numbers = {symbol: number for symbol, number in known.items() if isinstance(symbol, Variable)}
     return interpreter.ranges if interpreter.run_kernel(numbers, ()) else {}
 
 
@@ -269,7 +277,7 @@ class Interpreter:
             skipped = operands[-2] * stride if access.step else _ZERO
             self._note(node, operands[node.children.index(access.operand)] + skipped)
         if node.op.startswith("get_") and len(operands) == 1:
-            return _work_item_range(node.op, node.children[0].value, self._launch)
+            return self._work_item(node.op, node.children[0].value)
         return intervals.call(node.op, operands)
 
     def _address(self, lvalue: Node, values: Values) -> Interval:
@@ -292,8 +300,7 @@ class Interpreter:
                 end = address.high + access.shift + access.size
                 self.ends[variable] = max(self.ends.get(variable, 0), end)
 
-    @staticmethod
-    def _fit(value: Interval, ctype: CType) -> Interval:
+    def _fit(self, value: Interval, ctype: CType) -> Interval:
         """Small types wrap. Wide ones are taken not to: an index that does is out of bounds."""
         if ctype.is_address:
             return value
@@ -307,10 +314,68 @@ class Interpreter:
         whole = Interval(least, least + count - 1)
         return value if value & whole == value else whole
 
+    def _work_item(self, name: str, dimension: float | None) -> Interval:
+        if not isinstance(dimension, int) or dimension < 0:
+            return ANY
+        if dimension >= len(self._launch.global_size):
+            return _ZERO if name.endswith(("_id", "_offset")) else Interval(1, 1)
+        return work_item_ranges(self._launch, dimension).get(name, Interval(low=0))
 
-def _work_item_range(name: str, dimension: float | None, launch: Launch) -> Interval:
-    if not isinstance(dimension, int) or dimension < 0:
-        return ANY
-    if dimension >= len(launch.global_size):
-        return _ZERO if name.endswith(("_id", "_offset")) else Interval(1, 1)
-    return work_item_ranges(launch, dimension).get(name, Interval(low=0))
+
+class _ExactInterpreter(Interpreter):
+    """What leaves its type's range may be anywhere in it."""
+
+    def __init__(self, survey: Survey, known: Mapping[Symbol, int]):
+        super().__init__(survey, Launch((1,)))
+        self._known = known
+
+    def _fit(self, value: Interval, ctype: CType) -> Interval:
+        if ctype.kind == "int" and ctype.width == 1 and ctype.scalar in LIMITS:
+            return intervals.fitted(value, ctype.scalar)
+        return super()._fit(value, ctype)
+
+    def _evaluate(self, node: Node, values: Values) -> Interval:
+        found = super()._evaluate(node, values)
+        if node.kind == "name" and node.type.kind == "int" and node.type.width == 1:
+            is_shared = node.type.space != "private"  # other work-items may change it
+            return (ANY if is_shared else found) & LIMITS.get(node.type.scalar, ANY)
+        return self._fit(found, node.type) if node.value is not None else found
+
+    def _apply(self, node: Node, operands: list[Interval]) -> Interval:
+        narrow = Interval(0, 2**23 - 1)
+        if node.op in ("mul24", "mad24") and not all(map(narrow.holds, operands[:2])):
+            return ANY
+        found = super()._apply(node, operands)
+        is_signed = node.kind == "binary" and node.type.scalar in ("int", "long")
+        kept = found & LIMITS[node.type.scalar] if is_signed and node.op in "+-*" else found
+        return found if kept.is_empty else kept
+
+    def _binary(self, node: Node, operator: str, left: Interval, right: Interval) -> Interval:
+        if node.kind == "assign" and operator in ("/", "%") and min(left.low, right.low) < 0:
+            return ANY  # the operands may be converted
+        if operator in ("<<", ">>") and not Interval(0, 31).holds(right):
+            return ANY
+        return super()._binary(node, operator, left, right)
+
+    def _narrow(self, node: Node, allowed: Interval, values: Values) -> None:
+        if node.kind == "convert":
+            inner = node.children[0]
+            if LIMITS.get(node.type.scalar, ANY).holds(self._value(inner, values)):
+                self._narrow(inner, allowed, values)
+        elif node.kind == "name" or node.type.scalar in ("int", "long"):
+            super()._narrow(node, allowed, values)
+
+    def _work_item(self, name: str, dimension: float | None) -> Interval:
+        def size(function: str) -> Interval:
+            number = self._known.get(WorkItem(function, int(dimension or 0)))
+            return (
+                Interval(0, 2**31 - 1) if None in (number, dimension) else Interval.of(number or 0)
+            )
+
+        if name == "get_global_id":
+            first = size("get_global_offset")
+            return Interval(first.low, min((first + size("get_global_size")).high, 2**31 - 1) - 1)
+        counts = {"get_local_id": "get_local_size", "get_group_id": "get_num_groups"}
+        if name in counts:
+            return Interval(0, size(counts[name]).high - 1)
+        return size(name) | Interval.of(1) if name == "get_local_size" else size(name)

@@ -1,13 +1,9 @@
 """Whether two iterations, or two work-items, can touch the same byte. In doubt, they can.
 
-The answers hold for the launch's own sizes and arguments, and take different buffers not to
-overlap. `assumptions` puts both conditions into words.
+A proof says which sizes and arguments it holds for. Different buffers are taken not to overlap.
 """
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from clwhy.source.accesses import Access
 from clwhy.source.effects import (
@@ -17,26 +13,19 @@ from clwhy.source.effects import (
     declared_variables,
     with_callees,
 )
-from clwhy.source.facts import Facts
-from clwhy.source.intervals import Interval
-from clwhy.source.polynomial import Monomial, Opaque, Polynomial, Symbol, WorkItem, is_load
-from clwhy.source.tree import Node
+from clwhy.source.equations import Equation, Problem, refute
+from clwhy.source.facts import Facts, Ranges
+from clwhy.source.inequalities import Needs, together
+from clwhy.source.integers import Value
+from clwhy.source.intervals import ANY, LIMITS, Interval
+from clwhy.source.invariance import loops_around
+from clwhy.source.paths import enclosing
+from clwhy.source.polynomial import Polynomial, Symbol
+from clwhy.source.scopes import Scope
+from clwhy.source.symbolic import Model, Proof, search
+from clwhy.source.tree import Node, Variable
 
-_SEARCH_STEPS = 2000
 _COMMUTING = ({"add", "sub", "inc", "dec"}, {"min"}, {"max"}, {"and"}, {"or"}, {"xor"})
-
-
-class _Term(NamedTuple):
-    factor: int
-    values: Interval
-
-
-class _Place(NamedTuple):
-    """An access's offset, with each enclosing loop's counter given by its iteration's number."""
-
-    offset: Polynomial
-    size: int
-    ranges: dict[Symbol, Interval]
 
 
 def conflicting(accesses: Sequence[Access]) -> Iterator[tuple[Access, Access]]:
@@ -48,35 +37,79 @@ def conflicting(accesses: Sequence[Access]) -> Iterator[tuple[Access, Access]]:
                 yield first, second
 
 
-def iterations_may_meet(facts: Facts, loop: CountedLoop, first: Access, second: Access) -> bool:
+def iterations_apart(
+    facts: Facts, loop: CountedLoop, first: Access, second: Access
+) -> Proof | None:
     """In different iterations of one work-item's loop. Either may also lie outside the loop."""
+    chains = [enclosing(facts.survey, access.node) for access in (first, second)]
     inside = set(with_callees(facts.survey, loop.node))
-    both_inside = {first.node, second.node} <= inside
+    told_apart = all(loop.body in chain for chain in chains)
     varying = _varying_in(facts, loop.node, inside)
-    if not both_inside:
-        varying |= facts.indexes.changed
-    in_body = set(with_callees(facts.survey, loop.body))
-    places = [
-        _place(facts, access, loop if access.node in in_body else None, varying)
-        for access in (first, second)
-    ]
-    told_apart = {first.node, second.node} <= in_body
-    return _may_meet(facts, places, varying, [_iteration(loop)] if told_apart else [])
+    if not told_apart:
+        varying |= _repeated(facts)
+
+    def attempt(model: Model) -> Needs | None:
+        shared = Scope(model)
+        if told_apart:
+            shared.held_in = loop.body
+            shared.reach(loop.node)
+            shared.start(loop.node)
+        scopes = [Scope(model, shared, varying) for _ in chains]
+        for scope, access in zip(scopes, (first, second), strict=True):
+            scope.reach(access.node)
+        turns = [scope.turns[loop.node] for scope in scopes if loop.node in scope.turns]
+        gaps = [turns[0] - turns[1]] if told_apart and len(turns) == 2 else []
+        return _apart(model, scopes, first, second, gaps)
+
+    return search(facts, attempt)
+
+
+def work_items_apart(facts: Facts, first: Access, second: Access) -> Proof | None:
+    """For global memory, by two different work-items of the launch."""
+
+    def attempt(model: Model) -> Needs | None:
+        one, other = Scope(model), Scope(model)
+        gaps = [one.global_id(d) - other.global_id(d) for d in range(3)]
+        one.reach(first.node)
+        other.reach(second.node)
+        return _apart(model, [one, other], first, second, gaps)
+
+    return search(facts, attempt)
+
+
+def iterations_may_meet(facts: Facts, loop: CountedLoop, first: Access, second: Access) -> bool:
+    """In this launch."""
+    return iterations_apart(facts, loop, first, second) is None
 
 
 def work_items_may_meet(facts: Facts, first: Access, second: Access) -> bool:
-    """For global memory, by two different work-items of the launch."""
-    ids: list[Symbol] = [WorkItem("get_global_id", d) for d in range(3) if facts.sizes[d] > 1]
-    varying = _varying_in(facts, facts.body, set(facts.nodes)) | set(ids)
-    varying |= {WorkItem(name, d) for name in ("get_local_id", "get_group_id") for d in range(3)}
-    places = [_place(facts, access, None, varying) for access in (first, second)]
-    return bool(ids) and _may_meet(facts, places, varying, ids)
+    """In this launch."""
+    return work_items_apart(facts, first, second) is None
 
 
 def offsets_reached(facts: Facts, access: Access) -> Interval:
-    """Of its first byte, whatever the tests around it say."""
-    place = _place(facts, access, None, set(facts.indexes.changed))
-    return facts.interval(place.offset, place.ranges) if place else Interval()
+    """Of its first byte in this launch, whatever the tests around it say."""
+    offset = facts.indexes.exact.offset(access)
+    around = [access.node, *access.node.ancestors()]
+    loops = [loop for node in around if (loop := counted_loop(node)) and loop.body in around]
+    ranges: dict[Symbol, Interval] = {}
+    for loop in reversed(loops):
+        ranges[loop.counter] = _counted(facts, loop, ranges)
+    return facts.interval(offset, ranges) if offset else Interval()
+
+
+def _counted(facts: Facts, loop: CountedLoop, ranges: Ranges) -> Interval:
+    """What the counter is in the loop's body. Anything, if its header may wrap."""
+    indexes, step = facts.indexes, facts.interval(facts.step(loop), ranges)
+    turns = Interval(0, max(facts.most_trips(loop, ranges) - 1, 0))
+    values = facts.interval(indexes.of(loop.first), ranges) + step * turns
+    is_exact = all(
+        facts.interval(indexes.exact.of(part), ranges) == facts.interval(indexes.of(part), ranges)
+        for part in filter(None, [loop.first, loop.bound, loop.step])
+    )
+    types = (loop.counter.type.scalar, loop.bound.type.scalar)
+    fits = all(LIMITS.get(scalar, ANY).holds(values | values + step) for scalar in types)
+    return values if is_exact and fits and loop.counter not in facts.escaped else ANY
 
 
 def assumptions(facts: Facts, accesses: Sequence[Access]) -> list[str]:
@@ -131,112 +164,34 @@ def _varying_in(facts: Facts, node: Node, inside: set[Node]) -> set[Symbol]:
     for function in facts.unit.reachable(facts.survey.kernel)[1:]:
         if function.body and function.body in inside:
             varying |= {*function.parameters, *declared_variables(function.body)}
-    for part in facts.nodes:
-        if part.takes_address:
-            varying |= changed_variables(part)
-    return varying
+    return varying | facts.escaped
 
 
-def _iteration(loop: CountedLoop) -> Symbol:
-    return Opaque(f"iteration of the loop at {loop.node.start}", ())
+def _repeated(facts: Facts) -> set[Symbol]:
+    """The variables that a work-item may set more than once."""
+    once = {
+        node.variable
+        for node in facts.body.walk()
+        if node.kind == "variable" and not (facts.has_goto or loops_around(node))
+    }
+    return {v for v in facts.uses if v and (v not in once or _is_set_late(facts, v))}
 
 
-def _place(
-    facts: Facts, access: Access, outer: CountedLoop | None, varying: set[Symbol]
-) -> _Place | None:
-    offset = facts.indexes.offset(access)
-    if offset is None:
-        return None
-    around = [access.node, *access.node.ancestors()]
-    loops = [loop for node in around if (loop := counted_loop(node)) and loop.body in around]
-    if outer and outer not in loops:
-        loops.append(outer)
-    ranges: dict[Symbol, Interval] = {}
-    counters: dict[Symbol, Polynomial] = {}
-    for loop in reversed(loops):
-        if loop.counter in varying and loop.counter.type.size >= 4:
-            number = _iteration(loop)
-            value = facts.indexes.of(loop.first) + facts.step(loop) * Polynomial.of(number)
-            ranges[number] = Interval(0, max(facts.most_trips(loop, ranges) - 1, 0))
-            ranges[loop.counter] = facts.interval(value, ranges)
-            counters[loop.counter] = value.substituted(counters)
-    offset = offset.substituted(counters)
-    ranges = {symbol: span for symbol, span in ranges.items() if symbol not in counters}
-    return _Place(offset.substituted(facts.known), access.size, ranges)
+def _is_set_late(facts: Facts, variable: Variable) -> bool:
+    defined = facts.indexes.definition(variable)
+    return defined is None or bool(loops_around(defined))
 
 
-def _may_meet(
-    facts: Facts, places: list[_Place | None], varying: set[Symbol], differing: list[Symbol]
-) -> bool:
-    """With at least one of `differing`, if there are any, not the same on the two sides."""
-    first, second = places
-    if first is None or second is None:
-        return True
-    ranges = first.ranges | second.ranges
-    varying = varying | set(ranges)
-    window = Interval(1 - first.size, second.size - 1)
-    left, right = Counter(dict(first.offset.terms)), Counter(dict(second.offset.terms))
-    window += Interval.of(right.pop(frozenset(), 0) - left.pop(frozenset(), 0))
-
-    def span(monomial: Monomial) -> Interval:
-        return facts.interval(Polynomial(frozenset([(monomial, 1)])), ranges)
-
-    gaps = []
-    for symbol in differing:
-        alone = frozenset([(symbol, 1)])
-        if left[alone] != right[alone]:
-            return _may_meet(facts, places, varying, [])
-        right.pop(alone, 0)
-        gaps.append(_Term(left.pop(alone, 0), span(alone) + -span(alone)))
-    terms = []
-    for monomial in left.keys() | right.keys():
-        a, b, values = left[monomial], right[monomial], span(monomial)
-        if not _varies(monomial, varying):
-            terms.append(_Term(a - b, values))
-        else:
-            terms += (
-                [_Term(a, values + -values)] if a == b else [_Term(a, values), _Term(-b, values)]
-            )
-    return any(_solvable([*terms, *choice], window) for choice in _not_all_zero(gaps))
-
-
-def _varies(monomial: Monomial, varying: set[Symbol]) -> bool:
-    symbols = Polynomial(frozenset([(monomial, 1)])).symbols
-    return any(s in varying or is_load(s) for s in symbols)
-
-
-def _not_all_zero(gaps: list[_Term]) -> Iterator[list[_Term]]:
-    if not gaps:
-        yield []
-    for index, gap in enumerate(gaps):
-        for side in (Interval(low=1), Interval(high=-1)):
-            yield [gap._replace(values=gap.values & side), *gaps[index + 1 :]]
-
-
-def _solvable(terms: Iterable[_Term], window: Interval) -> bool:
-    """Whether the terms can add up to a number in the window. Large factors are tried first."""
-    terms = list(terms)
-    if any(term.values.is_empty for term in terms):
-        return False
-    positive = [_Term(abs(f), values if f > 0 else -values) for f, values in terms if f]
-    pending = [(sorted(positive, key=lambda term: -term.factor), window)]
-    for _ in range(_SEARCH_STEPS):
-        if not pending:
-            return False
-        remaining, wanted = pending.pop()
-        if not remaining:
-            if wanted.low <= 0 <= wanted.high:
-                return True
-            continue
-        divisor = math.gcd(*(term.factor for term in remaining))
-        if wanted.high // divisor * divisor < wanted.low:
-            continue
-        (factor, values), *rest = remaining
-        room = wanted + -sum((Interval.of(f) * v for f, v in rest), Interval.of(0))
-        fitting = values & Interval(room.low / factor, room.high / factor)
-        if fitting.high - fitting.low > _SEARCH_STEPS:
-            return True
-        if not fitting.is_empty:
-            choices = range(math.ceil(fitting.low), math.floor(fitting.high) + 1)
-            pending += [(rest, wanted + Interval.of(-factor * choice)) for choice in choices]
-    return True
+def _apart(
+    model: Model, scopes: list[Scope], first: Access, second: Access, gaps: list[Polynomial]
+) -> Needs | None:
+    """That the two meet only where all the gaps are 0. With no gaps, that they never do."""
+    places = []
+    for scope, access in zip(scopes, (first, second), strict=True):
+        offset = model.facts.indexes.exact.offset(access)
+        places.append(scope.value(offset, access.node) if offset else Value(model.unknown()))
+    here, there = places
+    distance = here.amount - there.amount + Polynomial.of(first.size - 1)
+    overlap = Equation(distance, first.size + second.size - 2)
+    found = refute(Problem(model.known, (overlap,), tuple(gaps), tuple(model.links)))
+    return together([here.needs, there.needs, found])

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from clwhy.records.launch import Launch, in_three
 from clwhy.source import intervals
-from clwhy.source.effects import CountedLoop
+from clwhy.source.effects import CountedLoop, changed_variables
 from clwhy.source.indexes import Indexes
 from clwhy.source.intervals import ANY, NEGATED, Interval
 from clwhy.source.polynomial import Opaque, Polynomial, Symbol, WorkItem, apply
@@ -15,6 +15,7 @@ from clwhy.source.tree import Node, Variable
 from clwhy.source.work_items import work_item_ranges
 
 Ranges = Mapping[Symbol, Interval]
+_NARROW = {"int": Interval(-(2**23), 2**23 - 1), "uint": Interval(0, 2**24 - 1)}
 
 
 class Facts:
@@ -45,6 +46,15 @@ class Facts:
             if node.kind == "name" and node.variable:
                 found[node.variable].append(node)
         return found
+
+    @cached_property
+    def escaped(self) -> set[Variable]:
+        """Those that a pointer may change."""
+        return {v for node in self.nodes if node.takes_address for v in changed_variables(node)}
+
+    @cached_property
+    def has_goto(self) -> bool:
+        return any(node.kind == "goto" for node in self.nodes)
 
     def _note_dimension(self, dimension: int) -> None:
         for name, span in work_item_ranges(self.launch, dimension).items():
@@ -81,6 +91,10 @@ class Facts:
         match symbol.name.split(), operands:
             case ["call", name, *_], _ if name not in self.unit.functions:
                 return intervals.call(name, operands)
+            case ["wrap", scalar, *_], [whole]:
+                return intervals.fitted(whole, scalar)
+            case ["mul24", scalar], [left, right] if _NARROW[scalar].holds(left | right):
+                return intervals.fitted(left * right, scalar)
             case ["conditional", *_], [_, first, second]:
                 return first | second
             case [operator], [left, right]:

@@ -1,13 +1,32 @@
 """Reads indexes and addresses as polynomials, through the variables and helpers that make them.
 
 A variable that is set once stands for its value. Any other stays a symbol; only a counted loop's
-counter is then known to hold still within an iteration. Overflow is not modelled.
+counter is then known to hold still within an iteration.
+
+Signed arithmetic may not overflow. Unsigned arithmetic, conversions and left shifts wrap:
+`Indexes.exact` shows each place where they can. `Indexes` itself shows those where they are likely
+to, and reads the rest as whole numbers, which `Prover.is_exact` can then confirm.
 """
+
+from __future__ import annotations
+
+import copy
+from functools import cached_property
 
 from clwhy.source.accesses import Access
 from clwhy.source.effects import changed_variables, counted_loop
+from clwhy.source.intervals import BITS
 from clwhy.source.pointers import address_operand, inner_lvalue
-from clwhy.source.polynomial import Opaque, Polynomial, Symbol, WorkItem, apply, is_load
+from clwhy.source.polynomial import (
+    Opaque,
+    Polynomial,
+    Symbol,
+    WorkItem,
+    apply,
+    is_load,
+    wrap_types,
+    wrapped,
+)
 from clwhy.source.survey import Survey
 from clwhy.source.tree import CType, Node, Variable
 
@@ -35,13 +54,22 @@ class Indexes:
         self._holders = {value: variable for variable, value in self._values.items()}
         self._known: dict[Node, Polynomial] = {}
         self._reading: set[Node] = set()
+        self._is_exact = False
+
+    @cached_property
+    def exact(self) -> Indexes:
+        """The same reader, in C's own arithmetic. Ids and sizes are taken to fit in 31 bits."""
+        twin = copy.copy(self)
+        twin._known, twin._reading, twin._is_exact = {}, set(), True
+        return twin
 
     def of(self, node: Node) -> Polynomial:
         """An integer's value. A pointer's is in bytes, with its buffer as a symbol."""
         if node in self._known:
             return self._known[node]
         if isinstance(node.value, int):
-            return Polynomial.of(node.value)
+            is_unsigned = self._is_exact and node.type.scalar == "ulong"
+            return Polynomial.of(node.value % 2**64 if is_unsigned else node.value)
         if node in self._reading:  # a cycle
             return Polynomial.of(self._opaque(node, ()))
         self._reading.add(node)
@@ -55,7 +83,9 @@ class Indexes:
         """In bytes from the start of its one buffer or array."""
         address = self.of(access.operand) if access.by_pointer else self._address(access.operand)
         if access.step:
-            address += self.of(access.node.children[-2]) * _stride(access.operand.type, access.step)
+            address += self._index(access.node.children[-2]) * _stride(
+                access.operand.type, access.step
+            )
         if len(access.objects) != 1 or access.objects[0] not in address.symbols:
             return None
         owner = access.objects[0]
@@ -95,7 +125,9 @@ class Indexes:
         if holder := self.holder(parent.children[1] if assigns else node):
             is_kept = assigns and not parent.is_statement
             return not is_kept and self._variable(holder) != Polynomial.of(holder)
-        if not _is_exact(parent.type) or self._opaque(parent, ()) in self.of(parent).symbols:
+        if not _is_wide(parent.type) or self._opaque(parent, ()) in self.of(parent).symbols:
+            return False
+        if wrap_types(self.of(parent).symbol):
             return False
         return self._arithmetic(parent, tuple(map(self.of, parent.children))) is not None
 
@@ -113,9 +145,7 @@ class Indexes:
             if block is None or block.kind != "block" or target.type.space != "private":
                 continue
             follow = all(node.end <= use.start < block.end for use in others)
-            if follow and not any(
-                target in changed_variables(u.parent) for u in others if u.parent
-            ):
+            if follow and not any(map(_is_changed, others)):
                 self._values[target] = node.children[1]
                 self.changed.discard(target)
 
@@ -127,10 +157,50 @@ class Indexes:
         if node.takes_address:
             return self._address(node.children[0])
         operands = tuple(map(self.of, node.children))
-        if not _is_exact(node.type):
+        if not (_is_wide(node.type) or (self._is_exact and _is_integer(node.type))):
             return Polynomial.of(self._opaque(node, operands))
-        found = self._arithmetic(node, operands) or self._returned(node, operands)
-        return found or apply(self._opaque(node, operands))
+        if found := self._arithmetic(node, operands) or self._bitwise(node, operands):
+            return self._fitted(node, found) if _is_integer(node.type) else found
+        return self._returned(node, operands) or apply(self._opaque(node, operands))
+
+    def _fitted(self, node: Node, value: Polynomial) -> Polynomial:
+        """The result of an operation or a conversion, as its type holds it."""
+        scalar, source = node.type.scalar, node.children[0].type
+        converts = node.kind in ("cast", "convert")
+        if node.op == ">>" or not (converts or scalar[0] == "u" or node.op in ("<<", "mad24")):
+            return value
+        if converts and not self._is_exact and source.scalar == "uint" and node.type.size > 4:
+            return wrapped(value, "uint") if self._may_fall_below_zero(value) else value
+        is_known = self._is_exact and converts and _is_integer(source)
+        found = wrapped(value, scalar, source.scalar if is_known else "")
+        symbol = found.symbol
+        if self._is_exact or not (isinstance(symbol, Opaque) and wrap_types(symbol)):
+            return found
+        whole = symbol.operands[0]
+        is_vast = any(abs(f) >> BITS[scalar] - (8 if m else 2) for m, f in whole.terms)
+        return found if is_vast else whole
+
+    def _may_fall_below_zero(self, value: Polynomial) -> bool:
+        subtracts = any(factor < 0 for _, factor in value.terms)
+        return subtracts and not value.symbols <= set(self.parameters)
+
+    def _bitwise(self, node: Node, operands: tuple[Polynomial, ...]) -> Polynomial | None:
+        """OpenCL C takes a shift's count modulo the width."""
+        if self._is_exact and (node.kind, node.op) == ("unary", "~"):
+            return Polynomial.of(-1) - operands[0]
+        if node.kind != "binary" or node.op not in ("<<", ">>"):
+            return None
+        count = apply(Opaque("&", (operands[1], Polynomial.of(8 * node.type.size - 1))))
+        if count.constant is None and not self._is_exact:
+            return None
+        if node.op == ">>":
+            return apply(Opaque(">>", (operands[0], count)))
+        return operands[0] * apply(Opaque("power of two", (count,)))
+
+    def _index(self, node: Node) -> Polynomial:
+        """Addresses have 64 bits, so a vast index steps backwards."""
+        is_unsigned = self._is_exact and node.type.scalar == "ulong"
+        return wrapped(self.of(node), "long") if is_unsigned else self.of(node)
 
     def _returned(self, call: Node, operands: tuple[Polynomial, ...]) -> Polynomial | None:
         """The value of a helper that is one formula, as `at(row, col)` usually is."""
@@ -140,7 +210,8 @@ class Indexes:
             return None
         result = statements[0].children[0]
         value = self.of(result)
-        if self.unsteady(value, result) or any(part.changes_operand for part in result.walk()):
+        moving = self.unsteady(value, result) & self.unsteady(value, call)
+        if moving or any(part.changes_operand for part in result.walk()):
             return None
         return value.substituted(dict(zip(helper.parameters, operands, strict=False)))
 
@@ -152,16 +223,21 @@ class Indexes:
             case "unary", "-", (value,):
                 return Polynomial() - value
             case "binary", "+" | "-", (left, right) if not all(t.is_address for t in types):
-                left = left * _stride(types[1]) if types[1].is_address else left
-                right = right * _stride(types[0]) if types[0].is_address else right
+                if types[1].is_address:
+                    left = self._index(node.children[0]) * _stride(types[1])
+                if types[0].is_address:
+                    right = self._index(node.children[1]) * _stride(types[0])
                 return left + right if node.op == "+" else left - right
+            case "call", name, _ if name in self._unit.functions:
+                return None
+            case "call", "mul24" | "mad24", (left, right, *added) if self._is_exact:
+                product = Opaque(f"mul24 {node.type.scalar}", (left, right))
+                return sum(added, Polynomial.of(product))
             case ("binary", "*", (left, right)) | ("call", "mul24", (left, right)):
                 return left * right
             case "call", "mad24", (left, right, added):
                 return left * right + added
-            case "call", name, (dimension,) if (
-                name.startswith("get_") and name not in self._unit.functions
-            ):
+            case "call", name, (dimension,) if name.startswith("get_"):
                 known = dimension.constant
                 return None if known is None else Polynomial.of(WorkItem(name, known))
         return None
@@ -182,7 +258,7 @@ class Indexes:
         address = self._address(inner) if inner else self.of(base)
         if lvalue.kind == "index" and not base.type.is_number:
             index = next(child for child in lvalue.children if child is not base)
-            return address + self.of(index) * _stride(base.type)
+            return address + self._index(index) * _stride(base.type)
         fields = (base.type.element or base.type).fields
         return address + Polynomial.of(sum(f.offset for f in fields if f.name == lvalue.op))
 
@@ -193,14 +269,29 @@ class Indexes:
         )
         unknown = not operands and node.kind != "literal"
         name = f"{node.kind} {node.op} {node.type.scalar} {node.value}"
-        if (node.kind, node.type.kind) == ("binary", "int"):
+        if node.kind == "binary" and _is_integer(node.type):
             name = node.op
-        return Opaque(name, operands, loads or calls or unknown or node.changes_operand)
+        acts = calls or node.changes_operand
+        if self._is_exact and (acts or node.type.volatile):
+            name += f" {node.start}"  # so that two of them never cancel
+        return Opaque(name, operands, loads or acts or unknown)
 
 
-def _is_exact(ctype: CType) -> bool:
+def _is_changed(name: Node) -> bool:
+    """In whole or in part."""
+    while name.parent and inner_lvalue(name.parent) is name:
+        name = name.parent
+    user = name.parent
+    return bool(user and (user.changes_operand or user.takes_address) and user.children[0] is name)
+
+
+def _is_integer(ctype: CType) -> bool:
+    return ctype.kind == "int" and ctype.width == 1 and ctype.scalar in BITS
+
+
+def _is_wide(ctype: CType) -> bool:
     """Small integers wrap too soon to be read as numbers."""
-    return ctype.kind == "pointer" or (ctype.kind == "int" and ctype.size >= 4 and ctype.width == 1)
+    return ctype.kind == "pointer" or (_is_integer(ctype) and ctype.size >= 4)
 
 
 def _stride(pointer: CType, times: int = 1) -> Polynomial:

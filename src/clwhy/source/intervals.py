@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from clwhy.source.tree import SCALAR_SIZES
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -29,11 +31,15 @@ class Interval:
 
     def __mul__(self, other: Interval) -> Interval:
         ends = (self.low, self.high), (other.low, other.high)
-        return Interval.of(*(a * b if a and b else 0 for a in ends[0] for b in ends[1]))
+        products = [a * b if a and b else 0 for a in ends[0] for b in ends[1]]
+        return Interval(min(products), max(products))
 
     @property
     def is_empty(self) -> bool:
         return self.low > self.high
+
+    def holds(self, other: Interval) -> bool:
+        return self.low <= other.low and other.high <= self.high
 
     def widened(self, later: Interval) -> Interval:
         """An end that still moves is given up, so that a loop's analysis ends."""
@@ -41,9 +47,23 @@ class Interval:
         return Interval(low, self.high if later.high <= self.high else math.inf)
 
 
+_FLOATS = ("half", "float", "double")
 ANY = Interval()
 TRUTH = Interval(0, 1)
 NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+BITS = {name: 8 * size for name, size in SCALAR_SIZES.items() if name not in _FLOATS}
+# What each integer type can hold.
+LIMITS = {"bool": TRUTH} | {
+    name: Interval(0, 2**bits - 1)
+    if name.startswith("u")
+    else Interval(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+    for name, bits in BITS.items()
+}
+
+
+def fitted(value: Interval, scalar: str) -> Interval:
+    """As a value of that type."""
+    return value if LIMITS[scalar].holds(value) else LIMITS[scalar]
 
 
 def combine(operator: str, left: Interval, right: Interval) -> Interval:
@@ -103,7 +123,7 @@ def _quotient(left: Interval, right: Interval) -> Interval:
     def divide(a: float, b: float) -> float:
         if math.isinf(a) or math.isinf(b):
             return a if math.isinf(a) else 0
-        return int(math.copysign(abs(a) // b, a))
+        return a // b if a >= 0 else -(-a // b)
 
     return Interval.of(
         *(divide(a, b) for a in (left.low, left.high) for b in (right.low, right.high))

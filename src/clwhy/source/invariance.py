@@ -6,6 +6,9 @@ from clwhy.source.effects import changed_variables, counted_loop, declared_varia
 from clwhy.source.pointers import address_operand
 from clwhy.source.tree import LOOPS, Node, Unit, Variable
 
+_IDS = ("get_global", "get_local", "get_group")
+_ID_SHAPES = [f"+(*(get_group_id({d}), get_local_size({d})), get_local_id({d}))" for d in range(3)]
+
 
 def body_of(node: Node) -> Node:
     """That of the function which holds it."""
@@ -88,17 +91,22 @@ def _all_never_negative(parts: list[Node]) -> bool:
 
 
 def _is_made_of_ids(node: Node) -> bool:
-    if node.kind == "binary" and node.op in ("+", "*"):
-        return all(map(_is_made_of_ids, node.children))
-    is_id = node.kind == "call" and node.op.startswith(("get_global", "get_local", "get_group"))
-    return is_id or (isinstance(node.value, int) and 0 <= node.value < 1 << 16)
+    """An id or a size, or `group * size + local id`. A larger number may not fit an int."""
+    return _shape(node) in _ID_SHAPES or (node.kind == "call" and node.op.startswith(_IDS))
+
+
+def _shape(node: Node) -> str:
+    parts = sorted(map(_shape, node.children))
+    return f"{node.op}({', '.join(parts)})" if parts and node.value is None else str(node.value)
 
 
 def _holds_no_negative(use: Node, variable: Variable) -> bool:
     body = body_of(use)
     for loop in filter(None, map(counted_loop, loops_around(use))):
         if loop.counter is variable and variable not in escaped_variables(body):
-            rises = loop.sign > 0 and (loop.step is None or (loop.step.value or 0) > 0)
+            step = loop.step
+            is_signed = step is None or step.type.scalar in ("int", variable.type.scalar)
+            rises = loop.sign > 0 and is_signed and (step is None or (step.value or 0) > 0)
             return rises and variable.type.size >= 4 and never_negative(loop.first)
     value = initial_value(variable, body)
     return value is not None and value.end <= use.start and never_negative(value)

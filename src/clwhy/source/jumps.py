@@ -14,6 +14,13 @@ def has_jump(statement: Node) -> bool:
     return not all(stays_within(jump, statement) for jump in found)
 
 
+def has_label(statement: Node) -> bool:
+    """Whether a switch around it can jump into it."""
+    cases = (part for part in statement.walk() if part.kind == "case")
+    is_in_switch = any(outer.kind == "switch" for outer in statement.ancestors())
+    return is_in_switch and not all(stays_within(case, statement) for case in cases)
+
+
 def stays_within(jump: Node, statement: Node) -> bool:
     """Whether the loop or switch that it belongs to is the statement, or lies inside it."""
     around = itertools.takewhile(lambda outer: outer is not statement.parent, jump.ancestors())

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import msgspec
 
+from clwhy.source.intervals import BITS, LIMITS
 from clwhy.source.tree import Variable
 
 
@@ -53,9 +52,16 @@ class Polynomial(msgspec.Struct, frozen=True, cache_hash=True):
         return _collect([*self.terms, *other.terms])
 
     def __sub__(self, other: Polynomial) -> Polynomial:
-        return self + other * Polynomial.of(-1)
+        return _collect([*self.terms, *((monomial, -factor) for monomial, factor in other.terms)])
+
+    def __neg__(self) -> Polynomial:
+        return Polynomial(frozenset((monomial, -factor) for monomial, factor in self.terms))
 
     def __mul__(self, other: Polynomial) -> Polynomial:
+        for number, rest in ((self, other), (other, self)):
+            if len(number.terms) == 1 and (times := number.constant):
+                scaled = ((monomial, factor * times) for monomial, factor in rest.terms)
+                return rest if times == 1 else Polynomial(frozenset(scaled))
         return _collect(
             [(_product(left, right), a * b) for left, a in self.terms for right, b in other.terms]
         )
@@ -81,7 +87,9 @@ class Polynomial(msgspec.Struct, frozen=True, cache_hash=True):
     @property
     def symbol(self) -> Symbol | None:
         """The one symbol that it is, if it is no more than that."""
-        return next((s for s in self.symbols if self == Polynomial.of(s)), None)
+        alone = (symbol for monomial, _ in self.terms for symbol, _ in monomial)
+        symbol = next(alone, None) if len(self.terms) == 1 else None
+        return symbol if symbol and self == Polynomial.of(symbol) else None
 
     def coefficient(self, symbol: Symbol) -> Polynomial | None:
         """How much it grows when the symbol grows by one. None if that is not linear."""
@@ -108,29 +116,84 @@ class Polynomial(msgspec.Struct, frozen=True, cache_hash=True):
 
 
 def apply(operation: Opaque) -> Polynomial:
-    """Works a division, a mask or a shift out where its operands allow."""
+    """Works a division, a mask, a shift or a wrap out where its operands allow."""
+    if types := wrap_types(operation):
+        return wrapped(operation.operands[0], *types)
     match operation.name, [operand.constant for operand in operation.operands]:
         case "/", [int(left), int(right)] if right:
-            return Polynomial.of(int(math.copysign(abs(left) // abs(right), left * right)))
+            return Polynomial.of(abs(left) // abs(right) * (1 if left * right > 0 else -1))
         case "%", [int(left), int(right)] if right:
-            return Polynomial.of(int(math.copysign(abs(left) % abs(right), left)))
+            return Polynomial.of(abs(left) % abs(right) * (1 if left > 0 else -1))
         case "&", [int(left), int(right)]:
             return Polynomial.of(left & right)
-        case ">>", [int(left), int(right)] if 0 <= right < 32:
+        case ">>", [int(left), int(right)] if 0 <= right < 64:
             return Polynomial.of(left >> right)
-        case "<<", [_, int(right)] if 0 <= right < 32:
+        case "<<", [_, int(right)] if 0 <= right < 64:
             return operation.operands[0] * Polynomial.of(1 << right)
+        case "power of two", [int(exponent)]:
+            return Polynomial.of(1 << exponent)
     return Polynomial.of(operation)
+
+
+def wrapped(value: Polynomial, scalar: str, source: str = "") -> Polynomial:
+    """As a value of an integer type: modulo its size. `source` is a type known to hold it."""
+    limits, bits, symbol = LIMITS[scalar], BITS[scalar], value.symbol
+    if (inner := wrap_types(symbol)) and isinstance(symbol, Opaque):
+        if inner[1] and BITS[inner[0]] >= bits:
+            return wrapped(symbol.operands[0], scalar, inner[1])
+        source = inner[0]
+    elif isinstance(symbol, Variable) and symbol.type.scalar in LIMITS:
+        source = symbol.type.scalar
+    is_small_id = isinstance(symbol, WorkItem) and bits >= 32
+    if is_small_id or (source and limits.holds(LIMITS[source])):
+        return value
+    congruent = _congruent(value, bits)
+    if (number := congruent.constant) is not None:
+        return Polynomial.of((number - int(limits.low)) % 2**bits + int(limits.low))
+    if congruent != value:
+        return wrapped(congruent, scalar)
+    return Polynomial.of(Opaque(f"wrap {scalar} {source}", (value,)))
+
+
+def wrap_types(symbol: Symbol | None) -> tuple[str, str] | None:
+    """The type and the source that `wrapped` made it with, if it did."""
+    if not isinstance(symbol, Opaque) or not symbol.name.startswith("wrap "):
+        return None
+    _, scalar, source = symbol.name.split(" ")
+    return scalar, source
+
+
+def _congruent(value: Polynomial, bits: int) -> Polynomial:
+    """The simplest with the same low bits."""
+    total, whole = Polynomial(), 2**bits
+    for monomial, factor in value.terms:
+        product = Polynomial.of(factor)
+        for symbol, power in monomial:
+            part = Polynomial.of(symbol)
+            if isinstance(symbol, Opaque) and (types := wrap_types(symbol)):
+                part = _congruent(symbol.operands[0], bits) if BITS[types[0]] >= bits else part
+            for _ in range(power):
+                product *= part
+        total += product
+    return _collect(
+        [
+            (m, f if 4 * abs(f) < 3 * whole else (f + whole // 2) % whole - whole // 2)
+            for m, f in total.terms
+        ]
+    )
 
 
 def _product(left: Monomial, right: Monomial) -> Monomial:
     if not (left and right):
         return left or right
-    return frozenset((Counter(dict(left)) + Counter(dict(right))).items())
+    powers = dict(left)
+    for symbol, power in right:
+        powers[symbol] = powers.get(symbol, 0) + power
+    return frozenset(powers.items())
 
 
 def _collect(terms: list[tuple[Monomial, int]]) -> Polynomial:
     sums: dict[Monomial, int] = {}
     for monomial, factor in terms:
         sums[monomial] = sums.get(monomial, 0) + factor
-    return Polynomial(frozenset((monomial, total) for monomial, total in sums.items() if total))
+    return Polynomial(frozenset([term for term in sums.items() if term[1]]))
