@@ -2,7 +2,7 @@
 
 from unittest.mock import patch
 
-from clwhy.probes import operations, pipeline, sizing
+from clwhy.probes import operations, overhead, pipeline, sizing, streams, timing, variants
 from clwhy.probes.registry import PROBES
 from clwhy.runtime.bench import Bench
 from clwhy.runtime.race import same_output
@@ -33,3 +33,20 @@ def narrow_and_wide(device):
 def short_loops(device):
     with patch.object(pipeline, "_CODE_SIZES", (128, 256, 512)):
         return list(PROBES["code-size"].measure(device))
+
+
+def work_of_an_empty_launch_s(device):
+    empty = variants.kernel(device, overhead.EMPTY, device.zeros(4))
+    return min(timing.run_s(empty, sizing.line(1, 1)) for _ in range(9))
+
+
+def probed_bytes(device):
+    return streams.noise_buffer(device, 256 * sizing.MIB).size
+
+
+def no_longer_with_more_rounds(rounds):
+    return 1e-6
+
+
+def a_microsecond_a_round(rounds):
+    return rounds * 1e-6

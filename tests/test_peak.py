@@ -2,6 +2,7 @@
 
 import json
 
+import jobs
 import pytest
 from support import clwhy, clwhy_json
 
@@ -87,10 +88,10 @@ def test_an_unmeasured_clock_may_have_boosted():
     assert limits.judged(target, found, 1980)[0].kind == "impossible"
 
 
-def test_a_removed_loop_is_noticed():
+def test_a_removed_loop_is_noticed(worker):
     with pytest.raises(WrongResultError, match="does not grow"):
-        timing.calibrate(lambda rounds: 1e-6, 0.008)
-    assert timing.calibrate(lambda rounds: rounds * 1e-6, 0.008) == 8000
+        worker.call(timing.calibrate, jobs.no_longer_with_more_rounds, 0.008)
+    assert worker.call(timing.calibrate, jobs.a_microsecond_a_round, 0.008) == 8000
 
 
 @pytest.mark.parametrize("spike", [None, 5, 20])

@@ -143,13 +143,6 @@ def test_each_probe_fails_alone_and_no_failure_is_cached(cache):
     assert not list(cache.iterdir())
 
 
-def test_a_wrong_event_clock_is_noticed():
-    fault = with_fault("peak_slow_event_clock")
-    result = clwhy_json("peak", "--device", "cpu", "--only", "clock", env=fault)
-    assert "event_clock" in names(result)
-    assert "event clock is wrong" in result["notes"][0]
-
-
 def test_units_that_the_driver_only_claims_are_not_counted():
     claimed = 3 * os.cpu_count()
     env = {"POCL_MAX_PTHREAD_COUNT": str(claimed)}

@@ -38,7 +38,7 @@ def _measure(device: Device, name: str, space: str, contended: bool) -> Measurem
     def run(rounds: int) -> float:
         return timing.run_s(adding.bind([counters, table, np.int32(rounds)]), launch)
 
-    rounds = timing.calibrate(run, timing.BRIEF_S)
+    rounds = timing.calibrate(device, run, timing.BRIEF_S)
     device.clear(counters)
     run(rounds)
     if space == "local":

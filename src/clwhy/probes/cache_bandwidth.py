@@ -42,7 +42,7 @@ class _Wanderer:
         self.check(nbytes)
         laps = 8 if nbytes <= largest_cache(self.device.info) else 1
         fewest = 1 + laps * nbytes // (self.tiling.tile_bytes * self.launch.groups)
-        return timing.calibrate(partial(self.run, nbytes), timing.BRIEF_S, fewest)
+        return timing.calibrate(self.device, partial(self.run, nbytes), timing.BRIEF_S, fewest)
 
 
 def bandwidth(device: Device) -> Readings:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from clwhy.probes import shapes, sizing, timing
+from clwhy.probes import shapes, sizing, streams, timing
 from clwhy.probes.checks import Readings, expect
 from clwhy.probes.variants import Variant, kernel
 from clwhy.records.device import DeviceInfo
@@ -18,8 +18,8 @@ _LINK, _CHASE = Variant.of("link"), Variant.of("chase", STEPS=_STEPS)
 _LARGEST_GPU_CACHE = 128 * sizing.MIB
 
 
-def variants(_: DeviceInfo) -> list[Variant]:
-    return [_LINK, _CHASE]
+def variants(info: DeviceInfo) -> list[Variant]:
+    return [_LINK, _CHASE, streams.writer(info).variant("write")]
 
 
 def working_sets(info: DeviceInfo, smallest: int) -> list[int]:
@@ -34,6 +34,7 @@ def largest_cache(info: DeviceInfo) -> int:
 
 def latency(device: Device) -> Readings:
     sizes = working_sets(device.info, 4 * sizing.KIB)
+    sizes = [nbytes for nbytes in sizes if nbytes <= streams.affordable_bytes(device)] or sizes[:1]
     nodes = device.allocate(sizes[-1])
     times = {nbytes: _chase(device, nodes, nbytes) for nbytes in sizes}
     if device.info.kind == "cpu":
@@ -81,15 +82,15 @@ def _chase(device: Device, nodes: Buffer, nbytes: int) -> Spread:
         chase.bind([nodes, position, *map(np.uint32, (warm, spacing, rounds))])
         return timing.run_s(chase, group)
 
-    spread = _time_a_step(run)
+    spread = _time_a_step(device, run)
     expect(device.read(position, np.uint32, 1), order[taken % count])
     return spread
 
 
-def _time_a_step(run: Callable[[int], float]) -> Spread:
+def _time_a_step(device: Device, run: Callable[[int], float]) -> Spread:
     """Seconds for one step. Warming the caches is timed apart, taken off, and kept a small part."""
     warming_s = min(run(0) for _ in range(2))
-    rounds = timing.calibrate(run, timing.BRIEF_S / 2 + 5 * warming_s, start=16)
+    rounds = timing.calibrate(device, run, timing.BRIEF_S / 2 + 5 * warming_s, start=16)
     while True:
         totals = [run(rounds) for _ in range(3)]
         warming_s = min(warming_s, run(0))

@@ -69,6 +69,8 @@ def ceilings_of(readings: Sequence[Reading]) -> Ceilings:
         for field, (name, factor) in _SOURCES.items()
         if name in found
     }
+    if "launch_host_s" in figures:  # without events, the host times an empty launch too
+        figures.setdefault("launch_s", figures["launch_host_s"])
     units = round(found["units"].value) if "units" in found else None
     clock_mhz = found["clock"].best if "clock" in found else None
     busy = found["cpu_share"].value < IDLE_PERCENT if "cpu_share" in found else None

@@ -103,7 +103,10 @@ class ChainRun:
         self.launch = launch or sizing.full_launch(device.info, group)
         self._out = device.zeros(self.launch.items * np.dtype(self._result).itemsize)
         self._arguments = [device.upload(self._seeds), self._out, *map(self._pass, self._operands)]
-        self._check(rounds=3)
+        self.set_rounds(1)
+        checked = timing.affordable_part(self.kernel, self.launch)
+        self.launch = launch or checked
+        self._check(checked, rounds=3)
 
     def set_rounds(self, rounds: int) -> None:
         self.rounds = rounds
@@ -114,7 +117,7 @@ class ChainRun:
             self.set_rounds(rounds)
             return self.once(launch)
 
-        self.set_rounds(timing.calibrate(run, target_s))
+        self.set_rounds(timing.calibrate(self.device, run, target_s))
 
     def once(self, launch: Launch | None = None) -> float:
         """`launch` may be any that is no larger than this run's own."""
@@ -136,10 +139,10 @@ class ChainRun:
             return np.tile(operand, 2).view(np.uint32)[0]
         return operand.astype(self._result)[0]
 
-    def _check(self, rounds: int) -> None:
+    def _check(self, launch: Launch, rounds: int) -> None:
         chains = self.chains
         self.set_rounds(rounds)
-        self.kernel.run(self.launch)
+        self.kernel.run(launch)
         values = self._seeds
         for _ in range(rounds * chains.depth):
             values = chains.operation.reference(values, *self._operands)
@@ -149,7 +152,7 @@ class ChainRun:
         shifted = [np.roll(by_seed, -chain) for chain in range(chains.chains)]
         by_item = np.array(shifted).sum(axis=0, dtype=self._result)
         tolerance = max(chains.number.tolerance, chains.operation.tolerance)
-        for items in spot_ranges(self.launch.items, _CHECKED_ITEMS):
+        for items in spot_ranges(launch.items, _CHECKED_ITEMS):
             offset = items.start * by_seed.itemsize
             got = self.device.read(self._out, self._result, len(items), offset)
             expect(got, by_item[np.arange(items.start, items.stop) % _SEEDS], tolerance)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from msgspec.structs import replace
 
-from clwhy.probes import event_clock, launches, sizing, timing
+from clwhy.probes import overhead, sizing, timing
 from clwhy.probes.checks import Readings, UnsupportedError, expect
 from clwhy.probes.variants import kernel
 from clwhy.records.errors import DeviceError
@@ -20,22 +20,20 @@ _ROUNDS = 15
 
 def child_launch(device: Device) -> Readings:
     try:
-        on_events = nested.trial(device).events_cover_children
+        nested.trial(device)
     except DeviceError as error:
         raise unsupported(error) from None
     device.announce("measuring the cost of a child launch")
-    event_scale = event_clock.scale(device)
-    scale = event_scale if on_events else 1.0
     host = _each_further(_from_host(device), _GENERATIONS)
-    yield timing.cost("launch.in_a_row", "µs", 1e6 * event_scale, host, "each, queued by the host")
+    yield timing.cost("launch.in_a_row", "µs", 1e6, host, "each, queued by the host")
 
     for name, how, family, count in (
         ("launch.child", "each launched by the last", _generations, _GENERATIONS),
         ("launch.child.many", f"each of {_AT_ONCE} at once", _many, _AT_ONCE),
     ):
         spread = _each_further(family(device), count)
-        found = timing.cost(name, "µs", 1e6 * scale, spread)
-        times = spread.median_s * scale / (host.median_s * event_scale)
+        found = timing.cost(name, "µs", 1e6, spread)
+        times = spread.median_s / host.median_s
         yield replace(found, how=f"{how}; {times:.2g}x the host's")
 
 
@@ -53,7 +51,7 @@ def _each_further(chain_with: Callable[[int], Chain], count: int) -> Spread:
 def _from_host(device: Device) -> Callable[[int], Chain]:
     def chain_with(count: int) -> Chain:
         out = device.zeros(4)
-        link = Link(kernel(device, launches.EMPTY, out), sizing.line(1, 1), 1 + count)
+        link = Link(kernel(device, overhead.EMPTY, out), sizing.line(1, 1), 1 + count)
         chain = Chain(device, [link])
         chain.run()
         expect(device.read(out, np.uint32), 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clwhy.probes import event_clock, sizing, timing
+from clwhy.probes import sizing, timing
 from clwhy.probes.checks import Readings, UnsupportedError, expect
 from clwhy.probes.variants import Variant, kernel
 from clwhy.records.device import DeviceInfo
@@ -12,19 +12,21 @@ from clwhy.runtime.device import Device
 
 _COUNTER = Variant.of("cycles")
 _CYCLES = 16_000_000
+_STEPS = 32  # of two instructions each
+_SPIN = Variant.of("spin", STEPS=_STEPS)
+_SAMPLES, _FEWEST_SAMPLES, _SAMPLES_S = 40, 5, 0.5
 
 
 def variants(info: DeviceInfo) -> list[Variant]:
-    return [_COUNTER] if sizing.is_nvidia(info) else []
+    return [_COUNTER] if sizing.is_nvidia(info) else [_SPIN] if info.kind == "cpu" else []
 
 
 def clock(device: Device) -> Readings:
-    if (scale := event_clock.scale(device)) != 1:
-        yield timing.between("event_clock", "factor", [scale], "host time over event time")
     if sizing.is_nvidia(device.info):
         yield _from_counter(device)
-    elif device.info.kind == "cpu":
-        yield _from_chain(device, scale)
+    # llvmpipe makes vector instructions of everything, and those may take longer than a cycle.
+    elif device.info.kind == "cpu" and "llvmpipe" not in (device.info.name or ""):
+        yield _from_chain(device)
     else:
         raise UnsupportedError("OpenCL offers no cycle counter on this device.")
 
@@ -38,11 +40,19 @@ def _from_counter(device: Device) -> Measurement:
     return timing.rate("clock", "MHz", 1000 * _CYCLES, spread, "by the cycle counter")
 
 
-def _from_chain(device: Device, scale: float) -> Measurement:
-    def run(rounds: int) -> float:
-        return scale * event_clock.spin(device, rounds)[0]
+def _from_chain(device: Device) -> Measurement:
+    out, spinning = device.zeros(4), kernel(device, _SPIN)
 
-    rounds = timing.calibrate(run, timing.BRIEF_S)
-    spread = Spread.of([run(rounds) for _ in range(40)])
-    cycles = rounds * event_clock.INSTRUCTIONS_PER_ROUND
+    def run(rounds: int) -> float:
+        # With an even b, x ^ 1 only flips the low bit, so the result is easy to know.
+        spinning.bind([out, np.uint32(1), np.uint32(6), np.int32(rounds)])
+        seconds = timing.run_s(spinning, sizing.line(1, 1))
+        expect(device.read(out, np.uint32), 6 * _STEPS * rounds % 2**32)
+        return seconds
+
+    rounds = timing.calibrate(device, run, timing.BRIEF_S)
+    times: list[float] = []
+    while len(times) < _FEWEST_SAMPLES or (len(times) < _SAMPLES and sum(times) < _SAMPLES_S):
+        times.append(run(rounds))
+    spread, cycles = Spread.of(times), 2 * _STEPS * rounds
     return timing.rate("clock", "MHz", 1000 * cycles, spread, "by one-cycle instructions")

@@ -4,8 +4,9 @@ import time
 
 import numpy as np
 
-from clwhy.probes import event_clock, sizing, streams, timing
+from clwhy.probes import sizing, streams, timing
 from clwhy.probes.checks import Readings, expect
+from clwhy.probes.overhead import EMPTY, long_enough
 from clwhy.probes.variants import Variant, kernel
 from clwhy.records.device import DeviceInfo
 from clwhy.records.launch import Launch
@@ -13,7 +14,6 @@ from clwhy.records.spread import Spread
 from clwhy.records.units import size
 from clwhy.runtime.device import Buffer, Device, Event, Kernel, duration_s
 
-EMPTY = Variant.of("empty")
 _LAUNCHES = 200
 _FEWEST_CPU_GROUPS = 1 << 16  # PoCL compiles the kernel again from this size on
 _MOST_GROUPS = 1 << 26
@@ -27,16 +27,17 @@ def launch_cost(device: Device) -> Readings:
     device.announce("measuring the cost of a launch")
     out = device.zeros(4)
     empty = kernel(device, EMPTY, out)
-    scale = event_clock.scale(device)
     events, waits, trips = _round_trips(empty, sizing.line(1, 1))
     expect(device.read(out, np.uint32), 1)
-    yield timing.cost("launch.event", "µs", 1e6 * scale, events, "an empty kernel, start to end")
-    yield timing.cost("launch.dispatch", "µs", 1e6 * scale, waits, "from queued to started")
+    if device.clock == "event":
+        yield timing.cost("launch.event", "µs", 1e6, events, "an empty kernel, start to end")
+        yield timing.cost("launch.dispatch", "µs", 1e6, waits, "from queued to started")
     yield timing.cost("launch.host", "µs", 1e6, trips, "enqueue to finish, on the host")
 
     groups = _FEWEST_CPU_GROUPS if device.info.kind == "cpu" else 256
+    enough_s = long_enough(device, timing.BRIEF_S)
     empty.run(sizing.line(groups, 1))
-    while groups < _MOST_GROUPS and timing.run_s(empty, sizing.line(groups, 1)) < timing.BRIEF_S:
+    while groups < _MOST_GROUPS and timing.run_s(empty, sizing.line(groups, 1)) < enough_s:
         groups *= 4
     spread = timing.timed(empty, sizing.line(groups, 1), "launch.groups", 0.1)
     expect(device.read(out, np.uint32), groups)

@@ -1,5 +1,6 @@
 """Runs probes and sets what they find against the hardware model."""
 
+import math
 import time
 from collections.abc import Sequence
 
@@ -8,13 +9,16 @@ from msgspec.structs import asdict, replace
 from clwhy.hardware.ladder import ladder
 from clwhy.hardware.peaks import peaks
 from clwhy.hardware.targets import identify
-from clwhy.probes import limits, store
+from clwhy.probes import limits, overhead, store, streams
 from clwhy.probes.ceilings import CEILING_PROBES, ceilings_of, is_disturbed, is_sound
 from clwhy.probes.checks import Reading
 from clwhy.probes.runner import run_probes
 from clwhy.records.ceilings import Ceilings
 from clwhy.records.device import DeviceInfo
+from clwhy.records.errors import DeviceError
 from clwhy.records.peak import Curve, Failure, Measurement, PeakResult
+from clwhy.records.units import seconds, size
+from clwhy.runtime.device import Device
 from clwhy.runtime.worker import Worker
 
 
@@ -49,7 +53,7 @@ def measure_peak(
         curves=tuple(r for r in readings if isinstance(r, Curve)),
         failures=tuple(f for f in missing if f.kind != "unsupported"),
         skipped=tuple(f for f in missing if f.kind == "unsupported"),
-        notes=_notes(measurements, ceilings, clock_mhz),
+        notes=(*_how_timed(worker), *_notes(measurements, ceilings, clock_mhz)),
         elapsed_s=time.perf_counter() - start,
     )
 
@@ -89,6 +93,24 @@ def _with_metered_power(measurements: list[Measurement]) -> tuple[Measurement, .
     )
 
 
+def _how_timed(worker: Worker) -> list[str]:
+    try:
+        return worker.call(_timing_notes)
+    except DeviceError:
+        return []  # the probes have failed too, and say why
+
+
+def _timing_notes(device: Device) -> list[str]:
+    notes = []
+    if device.clock == "host":
+        notes.append("The driver's event times cannot be true, so all times are the host's.")
+    if launch_s := overhead.overhead(device).least_s:
+        notes.append(f"An empty launch takes {seconds(launch_s)}. The rates leave that out.")
+    if (nbytes := device.kept.get(streams.AFFORDABLE, math.inf)) < math.inf:
+        notes.append(f"The device is slow, so memory was probed in {size(nbytes)} at most.")
+    return notes
+
+
 def _notes(
     measurements: Sequence[Measurement], ceilings: Ceilings, clock_mhz: float | None
 ) -> tuple[str, ...]:
@@ -102,8 +124,6 @@ def _notes(
         )
     if ceilings.busy:
         notes.append("Other programs or a quota took much of the CPU: the figures may be too low.")
-    if "event_clock" in names:
-        notes.append("The driver's event clock is wrong. Times were rescaled to the host's clock.")
     if clock_mhz is None and "latency.fp32" in names:
         notes.append("The clock was not measured. If you know it, pass --clock-mhz.")
     return tuple(notes)

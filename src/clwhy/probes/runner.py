@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from clwhy.probes import event_clock, variants
+from clwhy.probes import overhead, variants
 from clwhy.probes.checks import Reading, failure
 from clwhy.probes.registry import PROBES
 from clwhy.records.errors import CrashError, DeviceError
@@ -31,7 +31,7 @@ def run_probes(worker: Worker, names: Sequence[str]) -> list[Reading]:
 
 def _prepare(device: Device, names: Sequence[str]) -> None:
     wanted = [variant for name in names for variant in PROBES[name].variants(device.info)]
-    variants.prepare(device, [event_clock.SPIN, *wanted])
+    variants.prepare(device, [overhead.EMPTY, *wanted])
 
 
 def _measure(device: Device, name: str) -> list[Reading]:

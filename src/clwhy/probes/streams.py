@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clwhy.probes import sizing
+from clwhy.probes import sizing, timing
 from clwhy.probes.checks import expect, noise, spot_ranges
 from clwhy.probes.variants import Variant, kernel, vector
 from clwhy.records.device import DeviceInfo
@@ -15,8 +16,12 @@ from clwhy.records.errors import LaunchError
 from clwhy.records.launch import Launch
 from clwhy.runtime.device import Buffer, Device, DriverError
 
+AFFORDABLE = "affordable bytes"
 _CHECKED_WORDS = 1 << 16
 _CPU_RUN_BYTES = sizing.MIB  # prefetchers need long runs
+_MOST_STEPS = 1 << 15  # llvmpipe ends a loop after 65,535
+_PASS_S, _TRIAL_S = 0.4, 0.03
+_TRIAL_BYTES = 16 * sizing.MIB  # a device that writes so much within a trial is fast enough
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class Tiling:
             group = min(sizing.group_size(info), 256 if info.wave_size else 64)
             return cls(group, width or 4, max(loads, 1 if group == 256 else 4))
         width = width or sizing.native_width(info)
-        return cls(1, width, cpu_loads, _CPU_RUN_BYTES // (4 * width * cpu_loads))
+        return cls(1, width, cpu_loads, min(_CPU_RUN_BYTES // (4 * width * cpu_loads), _MOST_STEPS))
 
     @property
     def tile_bytes(self) -> int:
@@ -44,6 +49,11 @@ class Tiling:
     @property
     def run_bytes(self) -> int:
         return self.tile_bytes * self.run
+
+    @property
+    def granule(self) -> int:
+        """Every tiling of this device divides a buffer of such pieces."""
+        return 16 * self.tile_bytes if self.run == 1 else 2 * _CPU_RUN_BYTES
 
     def variant(self, template: str) -> Variant:
         return Variant.of(
@@ -63,10 +73,31 @@ def writer(info: DeviceInfo) -> Tiling:
     return Tiling.of(info, loads=1, cpu_loads=2)
 
 
+def affordable_bytes(device: Device) -> float:
+    """The most that a very slow device passes over in a moment. For others, there is no limit."""
+
+    def measure() -> float:
+        tiling = writer(device.info)
+        nbytes, most = tiling.granule, sizing.buffer_limit(device.info, _TRIAL_BYTES)
+        while nbytes <= most:
+            fill = kernel(device, tiling.variant("write"), device.allocate(nbytes))
+            seconds = math.inf
+            for _ in range(4):
+                seconds = min(seconds, timing.run_s(fill, tiling.launch(nbytes)))
+                if seconds < _TRIAL_S:
+                    break
+            else:
+                return nbytes * _PASS_S / seconds
+            nbytes *= 2
+        return math.inf
+
+    return device.once(AFFORDABLE, measure)
+
+
 def noise_buffer(device: Device, nbytes: int) -> Buffer:
-    """About `nbytes` of noise; less, if other programs hold the device's memory."""
+    """About `nbytes` of noise; less, if the device is very slow or others hold its memory."""
     tiling = writer(device.info)
-    granule = 16 * tiling.tile_bytes if tiling.run == 1 else 2 * tiling.run_bytes
+    granule, nbytes = tiling.granule, int(min(nbytes, affordable_bytes(device)))
     fill = kernel(device, tiling.variant("write"))
     while True:
         nbytes = max(granule, nbytes // granule * granule)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clwhy.probes import sizing, timing
+from clwhy.probes import overhead, sizing, timing
 from clwhy.probes.checks import Readings, attempt, expect, noise
 from clwhy.probes.variants import Variant, kernel, prepare, vector
 from clwhy.records.device import DeviceInfo
@@ -14,6 +14,7 @@ from clwhy.records.peak import Measurement
 from clwhy.records.units import size
 from clwhy.runtime.device import Device
 
+_MOST_ROUNDS = 1 << 14  # llvmpipe ends a loop after 65,535
 _TABLE_BYTES = {"local": 8 * sizing.KIB, "constant": sizing.KIB}
 
 
@@ -70,14 +71,18 @@ def read(device: Device, table: Table, name: str) -> Measurement:
     allowed = reading.resources().max_work_group_size or 1
     launch = sizing.full_launch(device.info, min(allowed, sizing.group_size(device.info)))
     source, out = device.upload(words), device.zeros(4 * launch.items)
+    reading.bind([source, out, np.uint32(table.span - 1), np.int32(1)])
+    launch = timing.affordable_part(reading, launch)
 
     def run(rounds: int) -> float:
         reading.bind([source, out, np.uint32(table.span - 1), np.int32(rounds)])
         return timing.run_s(reading, launch)
 
-    run(1)
-    rounds = timing.calibrate(run, timing.LAUNCH_S)
-    run(rounds)
+    filling_s = min(run(0) for _ in range(3))
+    rounds = timing.calibrate(device, run, timing.LAUNCH_S)
+    # Until filling the table is a small part.
+    while run(rounds) < min(10 * filling_s, overhead.LONGEST_S / 2) and rounds < _MOST_ROUNDS:
+        rounds *= 2
     spread = timing.timed(reading, launch, name, 0.15)
 
     by_start = words.reshape(table.loads, table.span, -1).sum(axis=(0, 2), dtype=np.uint32)
@@ -85,7 +90,7 @@ def read(device: Device, table: Table, name: str) -> Measurement:
     starts = np.arange(launch.group_items) * (table.space == "local")
     last_lap = by_start[(starts[:, None] + np.arange(rest)) % table.span].sum(axis=1)
     sums = (last_lap + laps * int(by_start.sum(dtype=np.uint32))).astype(np.uint32)
-    expect(device.read(out, np.uint32).reshape(launch.groups, -1), sums)
+    expect(device.read(out, np.uint32, launch.items).reshape(launch.groups, -1), sums)
 
     nbytes = 4 * table.width * table.loads * rounds * launch.items
     how = f"{size(words.nbytes)} as {vector('uint', table.width)}"

@@ -6,23 +6,27 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import astuple
 
-from clwhy.probes import event_clock
-from clwhy.probes.checks import WrongResultError
+from clwhy.probes import sizing
+from clwhy.probes.checks import UnsupportedError, WrongResultError
+from clwhy.probes.overhead import long_enough, overhead
 from clwhy.records.launch import Launch
 from clwhy.records.peak import Measurement
 from clwhy.records.spread import Spread
-from clwhy.runtime.device import Kernel
+from clwhy.records.units import seconds as in_words
+from clwhy.runtime.device import Device, Kernel
 from clwhy.runtime.sampling import sample
 
 # Long enough to hide a launch's own cost, and far below a display watchdog's two seconds.
 LAUNCH_S = 0.008
 BRIEF_S = 0.002  # for a point on a curve, or to choose among kernels
 _MOST_ROUNDS = 1 << 26
+_LEAST_WORK_S = 0.05  # the most that one round of a launch should take
+_TICK_S = 1e-9
 
 
-def calibrate(run: Callable[[int], float], target_s: float, start: int = 1) -> int:
+def calibrate(device: Device, run: Callable[[int], float], target_s: float, start: int = 1) -> int:
     """The count of rounds for which `run` takes about `target_s`, approached from below."""
-    rounds = start
+    rounds, target_s = start, long_enough(device, target_s)
     while rounds <= _MOST_ROUNDS:
         seconds = run(rounds)
         if seconds > target_s / 4:
@@ -34,12 +38,27 @@ def calibrate(run: Callable[[int], float], target_s: float, start: int = 1) -> i
 
 
 def run_s(kernel: Kernel, launch: Launch) -> float:
-    return event_clock.scale(kernel.program.device) * kernel.run(launch)
+    """The time of the work, without that of the launch."""
+    launch_s = overhead(kernel.program.device).least_s
+    return max(kernel.run(launch) - launch_s, _TICK_S)
+
+
+def affordable_part(kernel: Kernel, launch: Launch) -> Launch:
+    """All of it; on a very slow device, fewer groups to a unit. Bind the least work first."""
+    device, group = kernel.program.device, launch.group_items
+    units, most_s = sizing.units(device.info), long_enough(device, _LEAST_WORK_S)
+    waves = 1
+    for _ in range(3):  # other load may hold one up
+        if waves * units >= launch.groups:
+            break
+        waves = max(waves, int(most_s / run_s(kernel, sizing.line(units, group))))
+    return sizing.line(min(waves * units, launch.groups), group)
 
 
 def timed(kernel: Kernel, launch: Launch, step: str, limit_s: float) -> Spread:
+    """The time of the work, without that of the launch."""
     device = kernel.program.device
-    scale = event_clock.scale(device)
+    least_s, usual_s = overhead(device)
     spread = sample(
         device,
         lambda: kernel.enqueue(launch),
@@ -50,8 +69,10 @@ def timed(kernel: Kernel, launch: Launch, step: str, limit_s: float) -> Spread:
     )
     if not spread.min_s > 0:
         raise WrongResultError("The driver's event clock says that the launch took no time.")
+    if spread.min_s - least_s <= 4 * (usual_s - least_s) + least_s / 10:
+        raise UnsupportedError(f"A launch costs {in_words(usual_s)}, which hides this work's time.")
     *times, samples = astuple(spread)
-    median_s, low_s, high_s, min_s, max_s = (scale * seconds for seconds in times)
+    median_s, low_s, high_s, min_s, max_s = (seconds - least_s for seconds in times)
     return Spread(median_s, low_s, high_s, min_s, max_s, samples)
 
 

@@ -16,12 +16,13 @@ from clwhy.runtime import host_memory
 from clwhy.runtime.device import Buffer, Device
 
 _PAGE_BYTES = 4096
+_LONGEST_S = 0.3  # of one transfer
 Words = NDArray[np.uint32]
 Move = Callable[[Words], None]
 
 
 def transfers(device: Device) -> Readings:
-    words = sizing.floor_power_of_two(sizing.buffer_limit(device.info, 128 * sizing.MIB)) // 4
+    words = sizing.floor_power_of_two(sizing.buffer_limit(device.info, _affordable(device))) // 4
     # No link compresses across megabytes, so one block of noise may repeat.
     data, buffer = np.resize(noise(np.arange(1_000_003)), words), device.allocate(4 * words)
     pageable, write = _page_aligned(words), partial(device.write, buffer)
@@ -35,6 +36,17 @@ def transfers(device: Device) -> Readings:
     shared = host_memory.host_buffer(device, 4 * words)
     write, read_mapped = partial(_fill, device, shared), partial(_drain, device, shared)
     yield from _route(device, "mapped", data, pageable, write, read_mapped)
+
+
+def _affordable(device: Device) -> int:
+    """Fewer bytes over a slow link."""
+    buffer, block = device.allocate(sizing.MIB), noise(np.arange(sizing.MIB // 4))
+    whole_s, word_s = (
+        min(timing.host_s(device.write, buffer, part) for _ in range(3))
+        for part in (block, block[:1])
+    )
+    megabytes = _LONGEST_S / max(whole_s - word_s, 1e-9)
+    return int(min(max(megabytes, 1), 128) * sizing.MIB)
 
 
 def _page_aligned(words: int) -> Words:

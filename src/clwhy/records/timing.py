@@ -14,9 +14,9 @@ class Timing(Record, frozen=True):
     noise_target: float
     clock: str
     host_s: float  # steady state, from enqueue to finish
-    event_to_host_ratio: float  # over the whole stretch of launches
+    event_to_host_ratio: float | None  # over all launches; None if the events were not used at all
     first_s: float  # on the host's clock
-    first_event_s: float
+    first_event_s: float | None  # None unless `clock` is "event"
     build_s: float
     upload_s: float
     upload_bytes: int

@@ -21,10 +21,8 @@ def time_rows(time: Timing, result: Explanation) -> Iterator[Row]:
     )
     yield "steady", f"{seconds(time.median_s)} {spread if time.samples > 1 else 'in one launch'}"
     yield "host clock", f"{seconds(time.host_s)} from enqueue to finish; {_clocks(time, result)}"
-    yield (
-        "first",
-        f"{seconds(time.first_s)} on the host, {seconds(time.first_event_s)} by its event",
-    )
+    by_event = "" if time.first_event_s is None else f", {seconds(time.first_event_s)} by its event"
+    yield "first", f"{seconds(time.first_s)} on the host{by_event}"
     yield "build", seconds(time.build_s)
     transfers = [
         f"{size(moved)} {way} in {seconds(took)}"
@@ -48,6 +46,8 @@ def _clocks(time: Timing, result: Explanation) -> str:
         return "this driver's events end before the children do, so all times are the host's"
     if time.clock == "event":
         return "the two clocks agree"
+    if time.event_to_host_ratio is None:
+        return "this driver's event times cannot be true, so all times are the host's"
     return (
         f"the event clock shows {time.event_to_host_ratio:.3g} times what the host's does, so "
         "the steady time is the host's"

@@ -31,6 +31,8 @@ def kernels(listed: Sequence[KernelSummary], decimals: int) -> Table:
     for one in listed:
         total = "~" * (one.timed_launches < one.launches) + seconds(one.total_s)
         share = f"{one.share:.{decimals}%}"
+        if not (one.timed_launches or one.total_s):
+            total, share = "unknown", "-"
         table.append([one.name, f"{one.launches:,}", total, share, _time(one.median_s)])
     return table
 

@@ -69,8 +69,8 @@ class Stretch:
 
 def completed_ns(event: Event) -> int:
     """When the last child ended. Some drivers lack that time, and put it into the parent's end."""
-    with suppress(DriverError, AttributeError):
-        return max(event.profile.end, event.profile.complete)
+    with suppress(DriverError):
+        return max(event.profile.end, getattr(event.profile, "complete", 0))
     return event.profile.end
 
 

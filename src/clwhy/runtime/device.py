@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias, TypeVar
+from importlib import resources
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import pyopencl as cl
@@ -16,12 +19,15 @@ from numpy.typing import DTypeLike, NDArray
 from clwhy.records.device import DeviceInfo, KernelResources
 from clwhy.records.errors import BuildError, DeviceError, LaunchError
 from clwhy.records.launch import Launch
+from clwhy.runtime.event_clock import HostTimed, events_are_true
 
 Buffer: TypeAlias = cl.Buffer
-Event: TypeAlias = cl.Event
+Event: TypeAlias = cl.Event | HostTimed
 LocalMemory: TypeAlias = cl.LocalMemory
 DriverError: TypeAlias = cl.Error
 T = TypeVar("T")
+
+_TRUE_EVENTS: dict[int, bool] = {}  # by the device's index, for all its contexts
 
 
 class Timeable(Protocol):
@@ -59,10 +65,22 @@ class Device:
         self.queue = cl.CommandQueue(
             self.context, properties=cl.command_queue_properties.PROFILING_ENABLE
         )
-        # Names the step that comes next, and starts its deadline afresh.
-        self.announce = announce
+        self._announce, self._step = announce, "opening the device"
+        self.waiter = ThreadPoolExecutor(1)
         # What one job leaves for the next. It is gone after a hang or a crash.
         self.kept: dict[str, Any] = {}
+
+    def announce(self, step: str) -> None:
+        """Names the step that comes next, and starts its deadline afresh."""
+        self._step = step
+        self._announce(step)
+
+    @property
+    def clock(self) -> Literal["event", "host"]:
+        """Whose times a launch's event holds. The first use takes some launches."""
+        if self.info.index not in _TRUE_EVENTS:
+            _TRUE_EVENTS[self.info.index] = self._check_events()
+        return "event" if _TRUE_EVENTS[self.info.index] else "host"
 
     def once(self, name: str, make: Callable[[], T]) -> T:
         """Made at the first call, and kept for later jobs."""
@@ -125,6 +143,24 @@ class Device:
     def finish(self) -> None:
         self.queue.finish()
 
+    def _check_events(self) -> bool:
+        self._announce("checking the event clock")
+        text = resources.files(__package__).joinpath("event_clock.cl").read_text()
+        spin, out = self.build(text).kernel("spin"), self.allocate(4)
+        operands = (out, np.uint32(1), np.uint32(3))
+        self.finish()
+        are_true = events_are_true(
+            lambda rounds: spin.bind([*operands, np.int32(rounds)]).start(Launch((1,), (1,)))
+        )
+        if not are_true:
+            logging.getLogger("clwhy").warning(
+                "The event times of %s cannot be true, so the host's clock is used. Times then "
+                "include the cost of a launch.",
+                self.info.name,
+            )
+        self._announce(self._step)
+        return are_true
+
     def _log(self, program: cl.Program) -> str:
         log: str = program.get_build_info(self.handle, cl.program_build_info.LOG)  # type: ignore[no-untyped-call]
         return log.strip()
@@ -159,6 +195,14 @@ class Kernel:
         return self
 
     def enqueue(self, launch: Launch) -> Event:
+        """The event's times are true: where the driver's are not, they are the host's."""
+        device = self.program.device
+        if device.clock == "event":
+            return self.start(launch)
+        return HostTimed(device.queue, lambda: self.start(launch), device.waiter)
+
+    def start(self, launch: Launch) -> cl.Event:
+        """For a launch whose time is of no interest."""
         queue = self.program.device.queue
         try:
             return cl.enqueue_nd_range_kernel(

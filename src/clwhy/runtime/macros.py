@@ -20,7 +20,7 @@ def predefined_macros(device: Device, names: Sequence[str], options: str) -> dic
     template = resources.files(__package__).joinpath("macros.cl").read_text()
     text = template.replace("QUESTIONS", questions).replace("SLOT_BYTES", str(_SLOT_BYTES))
     answers = device.zeros(_SLOT_BYTES * len(names))
-    device.build(text, options).kernel("spell", answers).run(Launch((1,)))
+    device.build(text, options).kernel("spell", answers).start(Launch((1,))).wait()
     spelled = device.read(answers, np.dtype(f"S{_SLOT_BYTES}"))
     return {
         name: answer[1:].decode("ascii", "replace")

@@ -41,7 +41,8 @@ def time_or_give_up(
     if not _end_within(events, limit_s):
         return None
     first_s = sum(map(duration_s, events))
-    if first_s > min(max(sample_s, LONG_LAUNCH_S), _HOPELESS * to_beat_s):
+    is_steady = device.clock == "event"  # the host's also counts the compiling
+    if is_steady and first_s > min(max(sample_s, LONG_LAUNCH_S), _HOPELESS * to_beat_s):
         return Lap(Spread.of([first_s]), 0.0)
     changes_its_input = runnable.aliased or any(buffer.reads for buffer in bench.outputs)
     host: list[float] = []

@@ -32,6 +32,7 @@ _EVICTED_LAUNCHES = 7
 def first_launch_s(device: Device, runnable: Runnable, layout: Layout) -> float:
     """In a new context."""
     device.kept.clear()  # makes room
+    _ = device.clock  # checked in the old context, so that the new one stays untouched
     stage = _Stage(Device(device.info, device.handle, device.announce), runnable, layout)
     device.announce(f"running {runnable.kernel} for the first time")
     return stage.kernel.run(runnable.launch)

@@ -37,7 +37,7 @@ def take_roll(
     device.announce(f"checking that every work-item of {kernel} runs")
     roll = device.zeros(4 * (HEADER_WORDS + -(-launch.items // 32)))
     program = device.build(with_roll_call(text, kernel, launch), options)
-    program.kernel(kernel, *arguments, roll).run(launch)
+    program.kernel(kernel, *arguments, roll).start(launch).wait()
     words = device.read(roll, np.uint32)
     repeated, stray, *group = words[:HEADER_WORDS].tolist()
     seen = tuple(max(size, 1) for size in group[: len(launch.global_size)])

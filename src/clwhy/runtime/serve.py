@@ -1,6 +1,7 @@
 """The worker process: reads jobs from its parent and runs them on a device."""
 
 import functools
+import logging
 import os
 import pickle
 import queue
@@ -8,12 +9,22 @@ import shutil
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from clwhy.records.errors import BuildError, ClwhyError, DeviceError
 from clwhy.runtime.icd import register_hidden_nvidia
 from clwhy.runtime.scratch import full_disk
+
+
+class _Relay(logging.Handler):
+    def __init__(self, send: Callable[[str, object], None]):
+        super().__init__()
+        self._send = send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send("warning", record.getMessage().removeprefix("warning: "))
 
 
 def main(scratch: Path) -> None:
@@ -28,6 +39,7 @@ def main(scratch: Path) -> None:
         except BrokenPipeError:
             _end(scratch)
 
+    logging.getLogger("clwhy").addHandler(_Relay(send))
     # pyopencl's own cache would hide build logs and build times.
     os.environ["PYOPENCL_NO_CACHE"] = "1"
     hidden_driver = register_hidden_nvidia(scratch)

@@ -47,7 +47,7 @@ class _Moment:
 def time_kernel(device: Device, runnable: Runnable, limit_s: float) -> Timed:
     """Leaves the kernel's output as the bench's reference. A limit of 0 asks for a rough time."""
     bench = Bench.of(device, runnable)
-    kernel = bench.launcher(runnable)
+    kernel, has_events = bench.launcher(runnable), device.clock == "event"
     bench.reset()
     device.announce(f"running {runnable.kernel}")
     start = time.perf_counter()
@@ -59,7 +59,10 @@ def time_kernel(device: Device, runnable: Runnable, limit_s: float) -> Timed:
     is_long = (bench.run(runnable) if runnable.calls else first_event_s) > LONG_LAUNCH_S
     host, spread = _one_by_one(bench, kernel, runnable, limit_s if is_long else _HOST_SAMPLES_S)
     against_itself = bench.compare()
-    if is_long:  # it needs no warm-up, and the host adds little to it
+    ratio: float | None
+    if not has_events:
+        ratio, trusted = None, False
+    elif is_long:  # it needs no warm-up, and the host adds little to it
         ratio = spread.median_s / host.median_s
         trusted = 0.5 <= ratio <= 1 + _CLOCK_SLACK
     else:
@@ -81,7 +84,7 @@ def time_kernel(device: Device, runnable: Runnable, limit_s: float) -> Timed:
         host_s=host.median_s,
         event_to_host_ratio=ratio,
         first_s=first_s,
-        first_event_s=first_event_s,
+        first_event_s=first_event_s if trusted else None,
         build_s=built(device, runnable).build_s,
         upload_s=bench.upload_s,
         upload_bytes=bench.uploaded_bytes,

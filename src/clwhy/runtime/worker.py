@@ -7,6 +7,7 @@ announces has the full deadline. After a hang or a crash, the next job gets a fr
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import os
 import pickle
@@ -53,7 +54,6 @@ class Worker:
         self._on_step = on_step
         self._step = ""
         self._faults: dict[int, Oddity | None] = {}
-        self._told: set[str] = set()
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -87,12 +87,12 @@ class Worker:
                 passed_over.append(fault)
                 continue
             any_works = True
-            self._tell_of(passed_over)
+            _tell_of(passed_over)
             yield device
         if passed_over and not any_works:
             told = [f"{fault.message} {fault.remedy}" for fault in passed_over]
             raise DeviceError("\n".join([*told, *full_disk(self._log.parent)]))
-        self._tell_of(passed_over)
+        _tell_of(passed_over)
 
     def fault_of(self, device: DeviceInfo) -> Oddity | None:
         """Why it builds nothing, if so. It is tried once."""
@@ -163,15 +163,6 @@ class Worker:
             pickle.dump((device.index, *request), process.stdin)
             process.stdin.flush()
 
-    def _tell_of(self, passed_over: Iterable[Oddity]) -> None:
-        for fault in passed_over:
-            self._warn(f"{fault.message} It is not used. `clwhy devices` gives the remedy.")
-
-    def _warn(self, message: str) -> None:
-        if message not in self._told:
-            self._told.add(message)
-            logging.getLogger("clwhy").warning("warning: %s", message)
-
     def _reply(self, timeout_s: float) -> Any:
         while True:
             try:
@@ -187,6 +178,8 @@ class Worker:
             if kind == "step":
                 self._step = payload
                 self._on_step(payload)
+            elif kind == "warning":
+                _warn(payload)
             elif kind == "closed":
                 raise CrashError(describe_death(self._last_status(), self._step, self._log))
             else:
@@ -200,6 +193,17 @@ class Worker:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(_EXIT_S)
         return self.stop()
+
+
+def _tell_of(passed_over: Iterable[Oddity]) -> None:
+    for fault in passed_over:
+        _warn(f"{fault.message} It is not used. `clwhy devices` gives the remedy.")
+
+
+@functools.cache
+def _warn(message: str) -> None:
+    """Once, however many workers there are."""
+    logging.getLogger("clwhy").warning("warning: %s", message)
 
 
 def _relay(stream: IO[bytes], messages: queue.SimpleQueue[tuple[str, Any]]) -> None:

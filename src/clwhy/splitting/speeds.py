@@ -34,7 +34,7 @@ def check_partitions(device: Device, members: Sequence[Member]) -> None:
 def enter(
     lead: Device, members: Sequence[Member], runnable: Runnable, slabs: Slabs
 ) -> tuple[list[Entrant], list[str]]:
-    """Also says who was left out, and why."""
+    """With notes: who was left out and why, and whose events are not used."""
 
     @cache
     def devices(info: DeviceInfo, partition: tuple[int, ...]) -> list[Device]:
@@ -56,7 +56,10 @@ def enter(
         raise DeviceError("\n".join(["Fewer than two devices can run the launch.", *left_out]))
     while (best := min(entrants, key=lambda entrant: entrant.alone_s)).scaled:
         entrants[entrants.index(best)] = _in_full(best.player)
-    return _useful(entrants, slabs, left_out), left_out
+    useful = _useful(entrants, slabs, left_out)
+    by_host = [one.player.member.name for one in useful if one.player.clock == "host"]
+    told = f"The event times of {' and '.join(by_host)} cannot be true, so the host's are used."
+    return useful, left_out + [told] * bool(by_host)
 
 
 def own_build(shared: Runnable, info: DeviceInfo, number: int) -> Runnable:

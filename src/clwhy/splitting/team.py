@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from clwhy.cases.arguments import Runnable
-from clwhy.probes import event_clock
 from clwhy.records.launch import Launch
 from clwhy.runtime.device import Device, Event, Kernel, duration_s
 from clwhy.runtime.replica import Replica
@@ -25,7 +24,7 @@ class Player:
         self.replica = Replica(device, original)
         self.original = self.replica.kernel(original)
         self.shared = self.replica.kernel(shared)
-        self.clock_scale = event_clock.scale(device)
+        self.clock = device.clock
 
     @property
     def whole(self) -> "Task":
@@ -83,15 +82,15 @@ def run(tasks: Sequence[Task]) -> Lap:
     for _, event in reversed(queued):
         event.wait()
     wall_s, cpu_s = time.perf_counter() - start, time.process_time() - cpu_start
-    spans = (_span(task.player, *sent) for task, sent in zip(tasks, queued, strict=True))
+    spans = (_span(*sent) for sent in queued)
     return Lap(wall_s, cpu_s, tuple(spans))
 
 
-def _span(player: Player, queued_s: float, event: Event) -> tuple[float, float]:
+def _span(queued_s: float, event: Event) -> tuple[float, float]:
     """Each device has a clock of its own. The moment of the enqueue ties it to the host's."""
-    waited_s = max(0, event.profile.start - event.profile.queued) * 1e-9 * player.clock_scale
+    waited_s = max(0, event.profile.start - event.profile.queued) * 1e-9
     start_s = queued_s + waited_s
-    return start_s, start_s + max(duration_s(event) * player.clock_scale, _TICK_S)
+    return start_s, start_s + max(duration_s(event), _TICK_S)
 
 
 def fastest_of_few(once: Callable[[], Sequence[float]]) -> list[float]:

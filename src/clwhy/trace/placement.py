@@ -8,15 +8,21 @@ from clwhy.trace.disturbance import (
     forget_held_up,
     mark_disturbed,
 )
+from clwhy.trace.event_clock import false_clocks, time_by_host
 from clwhy.trace.format import BLOCKING, COMMANDS, Table, has_flag, is_call
 from clwhy.trace.spans import Seconds, positions_by
 
 _STEADY_S = 0.25  # two clocks drift apart by microseconds in this time
 
 
-def place_commands(calls: Table, times: Table) -> None:
-    """Fills in `took`, `timed`, `ran_from`, `ran_to` and `ready`."""
-    _measured(calls, times)
+def place_commands(calls: Table, times: Table) -> list[int]:
+    """Fills in `took`, `timed`, `ran_from`, `ran_to` and `ready`.
+
+    Returns the devices whose event times cannot be true, and were not used.
+    """
+    on_host = _measured(calls, times)
+    if on_host:
+        time_by_host(calls, on_host)
     forget_held_up(calls)
     forget_deadlocked(calls)
     mark_disturbed(calls)
@@ -31,9 +37,10 @@ def place_commands(calls: Table, times: Table) -> None:
     _estimate(calls, commands)
     for at in positions_by(calls["queue"][commands]):
         _line_up(calls, commands[at])
+    return on_host
 
 
-def _measured(calls: Table, times: Table) -> None:
+def _measured(calls: Table, times: Table) -> list[int]:
     rows = np.searchsorted(calls["index"], times["command"])
     logged = rows < len(calls)
     logged[logged] = calls["index"][rows[logged]] == times["command"][logged]
@@ -41,6 +48,8 @@ def _measured(calls: Table, times: Table) -> None:
     calls["outcome"][rows] = times["status"]
     sound = (times["status"] == 0) & (times["start_ns"] > 0)
     sound &= times["end_ns"] >= times["start_ns"]
+    on_host = false_clocks(calls, rows[sound], times[sound])
+    sound &= ~np.isin(calls["device"][rows], on_host)
     rows, times = rows[sound], times[sound]
     calls["timed"][rows] = True
     calls["took"][rows] = (times["end_ns"] - times["start_ns"]) * 1e-9
@@ -53,6 +62,7 @@ def _measured(calls: Table, times: Table) -> None:
         offset = (called[at] - (queued_ns[at] - zero_ns) * 1e-9).max()
         calls["ran_from"][rows[at]] = (times["start_ns"][at] - zero_ns) * 1e-9 + offset
     calls["ran_to"] = calls["ran_from"] + calls["took"]
+    return on_host
 
 
 def _estimate(calls: Table, commands: Table) -> None:

@@ -1,5 +1,6 @@
 """Reads a trace folder into tables, one for each process."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -61,6 +62,7 @@ class Process:
     geometries: Table
     geometry_rows: Table  # for each call that is a launch, its row there
     sites: list[Site]
+    false_clocks: Sequence[int] = ()  # the devices whose event times were not used
 
     def noted(self, kind: type[N]) -> list[N]:
         return [note for note in self.notes if isinstance(note, kind)]
@@ -144,11 +146,13 @@ def _read_process(
 ) -> Process:
     kept = is_call(records, *set(Call) - {Call.DeviceTimes, Call.Geometry})
     calls = _calls(records, kept, recording)
-    place_commands(calls, records.view(fmt.DEVICE_TIMES)[records["call"] == Call.DeviceTimes])
+    times = records.view(fmt.DEVICE_TIMES)[records["call"] == Call.DeviceTimes]
+    false_clocks = place_commands(calls, times)
     places = _merge_sites(calls, {n.id: sites[n] for n in notes if isinstance(n, SiteNote)})
     unnamed = ProcessNote(0, "unknown")
     process = next((note for note in notes if isinstance(note, ProcessNote)), unnamed)
-    return Process(process.pid, process.name, notes, calls, *_geometries(records, calls), places)
+    geometries = _geometries(records, calls)
+    return Process(process.pid, process.name, notes, calls, *geometries, places, false_clocks)
 
 
 def _calls(records: Table, kept: Table, recording: Recording) -> Table:

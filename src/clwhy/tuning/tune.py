@@ -121,7 +121,9 @@ def _caveats(baseline: Baseline, space: Space, winner: Winner | None) -> Iterato
     subject = baseline.parts[0]
     for read in (baseline.stray_reads or ())[:1]:
         yield f"As written, {bounds.described(read)}. Candidates were allowed to do the same."
-    if baseline.timing.clock == "host":
+    if baseline.timing.event_to_host_ratio is None:
+        yield "The driver's event times cannot be true, so all times are the host's."
+    elif baseline.timing.clock == "host":
         yield (
             "The event clock disagreed with the host's: the machine is busy, or the driver's "
             "clock is wrong. The ratios are safer than the times."

@@ -82,6 +82,12 @@ def _notes(trace: Trace) -> Iterator[str]:
             f"The trace could not be written in full to {trace.folder}: {trace.write_failure}. "
             "Calls are missing from this report."
         )
+    mistimed = (p.devices[n] for p in trace.processes for n in p.false_clocks if n in p.devices)
+    for name in dict.fromkeys(device.name.strip() for device in mistimed):
+        yield (
+            f"The event times of {name} cannot be true. Its commands are timed by the host's clock "
+            "where the program awaits one alone; other times are estimated from those, or unknown."
+        )
     for name in trace.damaged:
         yield f"The trace file {name} is damaged or cut short, so figures may be wrong or missing."
     if not trace.processes:

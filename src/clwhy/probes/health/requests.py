@@ -51,7 +51,7 @@ def largest_group(axis: int, device: Device, seed: int) -> str:
     items = math.prod(group)
     out = device.upload(np.zeros(_GROUPS * items, np.uint32))
     kernel.bind([out, LocalMemory(4 * items), np.uint32(seed)])
-    kernel.run(Launch((_GROUPS * group[0], *group[1:]), group))
+    kernel.start(Launch((_GROUPS * group[0], *group[1:]), group)).wait()
     written = np.arange(_GROUPS * items).reshape(_GROUPS, items) + seed
     expect(device.read(out, np.uint32), written[:, ::-1].ravel())
     return f"groups of {shape(group)}"
@@ -79,7 +79,7 @@ def sgemm(n: int, device: Device, seed: int) -> str:
     tiles = [LocalMemory(4 * side * side) for _ in range(2)]
     kernel.bind([device.upload(a), device.upload(b), c, *tiles, np.int32(n)])
     padded = -(-n // side) * side
-    kernel.run(Launch((padded, padded), (side, side)))
+    kernel.start(Launch((padded, padded), (side, side))).wait()
     expect(device.read(c, np.float32), (a @ b).ravel())
     return f"groups of {side}x{side}"
 
