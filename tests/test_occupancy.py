@@ -191,7 +191,9 @@ def test_a_trial_overrules_a_misreported_limit(kernels, monkeypatch):
     for name, value in with_fault("understated_kernel_limit").items():
         monkeypatch.setenv(name, value)
     with Worker("cpu") as faulty:
-        answer = on_device(question(kernels, "staged", local_size=(64,)), faulty)
+        answer = on_device(
+            question(kernels, "staged", local_size=(64,), local_memory_bytes=256), faulty
+        )
     assert (answer.legal, answer.broken_rules) == (True, ())
     assert "CL_KERNEL_WORK_GROUP_SIZE" in answer.notes[0]
 
@@ -230,3 +232,33 @@ def test_amd_occupancy_equals_llvms(tmp_path, key):
         # LLVM counts waves, not whole groups, so the group here has one wave for each SIMD.
         found = occupancy(target, (4 * model.wave_size,), count, 0)
         assert found.waves_per_simd == int(llvm), count
+
+
+def on_h100(tmp_path, text, *flags):
+    (tmp_path / "k.cl").write_text(text)
+    return clwhy_json("occupancy", tmp_path / "k.cl", "--target", "h100-sxm", *flags)
+
+
+def test_a_target_takes_the_branch_of_its_own_compiler(tmp_path):
+    text = """#ifdef __NV_CL_C_VERSION
+    #define TILE 4096
+    #else
+    #define TILE 16
+    #endif
+    kernel void k(global float *x) { local float tile[TILE]; x[0] = tile[get_local_id(0)]; }"""
+    assert on_h100(tmp_path, text, "--local", 64)["targets"][0]["local_memory_bytes"] == 16384
+
+
+@pytest.mark.parametrize(
+    ("parameter", "flags", "legal"),
+    [
+        ("global", ("--local", 256), True),
+        ("global", ("--local", 1024), None),
+        ("global", ("--local", 1024, "--registers", 32), True),
+        ("local", ("--local", 64), None),
+        ("local", ("--local", 64, "--local-memory", "1K"), True),
+    ],
+)
+def test_legality_is_unknown_where_a_missing_figure_decides(tmp_path, parameter, flags, legal):
+    text = f"kernel void k({parameter} float *x) {{ x[0] = 1; }}"
+    assert on_h100(tmp_path, text, *flags)["legal"] is legal

@@ -8,6 +8,7 @@ from support import ROOT, clwhy, clwhy_json, with_fault
 
 from clwhy.cases.load import Flags, load_case
 from clwhy.diagnose.explain import explain
+from clwhy.diagnose.offloading.growth import work_may_grow
 from clwhy.diagnose.offloading.judging import Leg, Sizes, contest, winner
 from clwhy.hardware.targets import resolve_target
 from clwhy.probes import store
@@ -16,6 +17,10 @@ from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
 from clwhy.records.offload import Cost, Offload
 from clwhy.report.offload import offload_headline, offload_rows
+from clwhy.source.files import read_source
+from clwhy.source.flatten import flatten
+from clwhy.source.program import read_program
+from clwhy.source.survey import Survey
 
 ADD = """kernel void add(global const float *a, global const float *b, global float *sum)
 {
@@ -249,3 +254,24 @@ def test_a_wrong_cpu_is_refused(modelled, tmp_path):
     done = clwhy("explain", tmp_path / "k.cl", "--global", 64, "--cpu", "Posing", env=env)
     assert done.returncode == 2
     assert "not a CPU" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "may_grow"),
+    [
+        ("x[i] = x[i] * 2;", False),
+        ("for (int k = 0; k < 9; k++) s += x[i + k];", False),
+        ("for (int k = 0; k < n; k++) s = s * s + 1;", False),
+        ("for (int k = 0; k < n; k++) s += x[k];", True),
+        ("for (int k = n; k > 0; k--) s += x[k];", True),
+        ("while (i < n) s += at(x, i++);", True),
+    ],
+)
+def test_no_size_is_extrapolated_where_each_item_may_get_more_work(tmp_path, body, may_grow):
+    (tmp_path / "k.cl").write_text(
+        "float at(global float *x, int i) { return x[i]; }\n"
+        "kernel void k(global float *x, int n) {"
+        f" int i = get_global_id(0); float s = 0; {body} x[i] = s; }}"
+    )
+    unit = read_program(flatten(read_source(tmp_path / "k.cl")), {}).unit
+    assert work_may_grow(Survey(unit, "k")) is may_grow

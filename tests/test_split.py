@@ -248,3 +248,12 @@ def test_devices_that_run_in_turn_on_one_core_and_disagree_are_told(tmp_path):
     }
     assert "The split is not the cause" in conclusions(msgspec.convert(result, Split))[0]
     assert "No local size was given" in result["notes"][0]
+
+
+def test_a_kernel_that_would_notice_its_share_gets_the_replacements(tmp_path):
+    body = "a[get_global_id(0)] = get_group_id(0) * get_num_groups(0);"
+    (tmp_path / "k.cl").write_text(f"kernel void k(global int *a) {{ {body} }}")
+    flags = ("--global", N, "--local", 16, "--device", "cpu", "--sub-devices", 2)
+    (note,) = [n for n in clwhy_json("split", tmp_path / "k.cl", *flags)["notes"] if "replace" in n]
+    assert "get_num_groups(0) by 64" in note
+    assert "get_group_id(0) by (get_group_id(0) + get_global_offset(0) / 16)" in note

@@ -44,7 +44,7 @@ def _open_posing(self, info, *arguments, **options):
     _delay("enqueue_copy", is_gpu and POSE.get("copy_s"))
     if not is_gpu and "cpu_options" in POSE:
         build = self.build
-        self.build = lambda source, _: build(source, POSE["cpu_options"])
+        self.build = lambda source, _="": build(source, POSE["cpu_options"])
 
 
 discovery.find_devices = _find_with_gpu

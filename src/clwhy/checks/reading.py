@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from clwhy.checks.machine import predefined_macros
 from clwhy.checks.unknowns import forget_stand_ins, with_names, with_stand_ins
+from clwhy.hardware.predefined import predefined_macros
 from clwhy.records.hardware import Target
 from clwhy.records.source import Source
 from clwhy.source.expand import Expanded, UnreadableError, expand, tested_macros

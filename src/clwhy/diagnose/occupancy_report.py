@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from clwhy.hardware import predefined
+from clwhy.hardware.occupancy import largest_group
 from clwhy.hardware.occupancy_table import assess
 from clwhy.hardware.targets import identify
 from clwhy.probes import launch_trial
@@ -59,10 +61,12 @@ def report_of(answers: Sequence[TargetOccupancy]) -> OccupancyReport:
 def on_paper(question: Question, target: Target, timeout_s: float) -> TargetOccupancy:
     if question.source is None:
         return _assess(question, target, KernelResources(), [])
-    unit, kernel = _read_on_paper(question.source, question.kernel)
+    tested = tested_macros(flatten(question.source))
+    macros = predefined.predefined_macros(target, tested, question.source.options)
+    unit, kernel = _read_on_paper(question.source, question.kernel, macros)
     notes = _argument_notes(question, kernel)
     try:
-        resources = _compiled_offline(question.source, kernel, target, timeout_s)
+        resources = _compiled_offline(question.source, kernel, target, macros, timeout_s)
     except OfflineError as error:
         resources = None
         notes += [] if question.registers else [f"No register count: {error}."]
@@ -71,7 +75,10 @@ def on_paper(question: Question, target: Target, timeout_s: float) -> TargetOccu
         notes.append("Local memory is as the source declares it; a compiler may drop some.")
     elif question.registers is None:
         notes.append(_ESTIMATED)
-    return _assess(question, target, resources, notes)
+    answer = _assess(question, target, resources, notes)
+    if doubt := answer.legal and _doubt_of_registers(answer, target, resources):
+        answer = replace(answer, legal=None, notes=(*answer.notes, doubt))
+    return _unless_left_out(answer, question, kernel)
 
 
 def on_device(question: Question, worker: Worker) -> TargetOccupancy:
@@ -84,19 +91,21 @@ def on_device(question: Question, worker: Worker) -> TargetOccupancy:
         launch_trial.kernel_resources, flat.for_driver, options, question.kernel
     )
     names = tested_macros(flat)
-    unit = read_program(flat, worker.call(predefined_macros, names, options) if names else {}).unit
+    macros = worker.call(predefined_macros, names, options) if names else {}
+    unit = read_program(flat, macros).unit
     kernel = unit.functions.get(name) if unit and not unit.errors else None
     notes = _argument_notes(question, kernel) if kernel else []
     if resources.registers is None and question.registers is None and kernel:
         try:
-            estimate = _compiled_offline(source, kernel, target, worker.timeout_s)
+            estimate = _compiled_offline(source, kernel, target, macros, worker.timeout_s)
         except OfflineError as error:
             estimate = None
             notes.append(f"No register count: {error}.")
         if estimate:
             resources = replace(resources, registers=estimate.registers)
             notes.append(_ESTIMATED)
-    return _tried(_assess(question, target, resources, notes), question, worker, unit, kernel)
+    answer = _tried(_assess(question, target, resources, notes), question, worker, unit, kernel)
+    return _unless_left_out(answer, question, kernel) if kernel else answer
 
 
 def _assess(
@@ -112,8 +121,10 @@ def _assess(
     return replace(answer, notes=(*notes, *answer.notes))
 
 
-def _read_on_paper(source: Source, name: str | None) -> tuple[Unit, Function]:
-    program = read_program(flatten(source), {})
+def _read_on_paper(
+    source: Source, name: str | None, macros: dict[str, str]
+) -> tuple[Unit, Function]:
+    program = read_program(flatten(source), macros)
     unit = program.unit
     kernels = {n: f for n, f in unit.functions.items() if f.is_kernel} if unit else {}
     if unit is None or (unit.errors and not kernels):
@@ -122,10 +133,10 @@ def _read_on_paper(source: Source, name: str | None) -> tuple[Unit, Function]:
 
 
 def _compiled_offline(
-    source: Source, kernel: Function, target: Target, timeout_s: float
+    source: Source, kernel: Function, target: Target, macros: dict[str, str], timeout_s: float
 ) -> KernelResources | None:
     processor = target.architecture and target.architecture.llvm_processor
-    return amd_resources(source, kernel.name, processor, timeout_s) if processor else None
+    return amd_resources(source, kernel.name, processor, timeout_s, macros) if processor else None
 
 
 def _declared(source: Source, unit: Unit, kernel: Function) -> KernelResources:
@@ -148,6 +159,30 @@ def _argument_notes(question: Question, kernel: Function) -> list[str]:
     if not names or question.local_memory_bytes is not None:
         return []
     return [f"The local arguments ({', '.join(names)}) are left out: add them with --local-memory."]
+
+
+def _unless_left_out(
+    answer: TargetOccupancy, question: Question, kernel: Function
+) -> TargetOccupancy:
+    """Local arguments of unknown size may break the limit."""
+    return (
+        replace(answer, legal=None)
+        if answer.legal and _argument_notes(question, kernel)
+        else answer
+    )
+
+
+def _doubt_of_registers(
+    answer: TargetOccupancy, target: Target, resources: KernelResources
+) -> str | None:
+    """A compiler keeps to a group that the kernel declares; any other may not fit."""
+    model = target.architecture
+    if answer.registers or resources.required_group or not (model and model.max_registers):
+        return None
+    certain = largest_group(model, model.max_registers)
+    if certain is None or math.prod(answer.local_size) <= certain:
+        return None
+    return f"Whether a group above {certain:,} fits depends on the registers: give --registers."
 
 
 def _tried(

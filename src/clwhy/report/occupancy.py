@@ -48,7 +48,7 @@ def _headline(answer: TargetOccupancy) -> str:
 
 def _legality(answer: TargetOccupancy) -> Iterator[str]:
     if not answer.broken_rules:
-        unknown = "It breaks no known rule, but not all of this device's limits are known."
+        unknown = "It breaks no known rule, but not all the limits and needs are known."
         yield "The launch is legal." if answer.legal else unknown
     for rule in answer.broken_rules:
         yield wrapped(rule.rule, "  ", "MAY FAIL: " if rule.needs_trial else "ILLEGAL: ")

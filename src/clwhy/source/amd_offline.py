@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 
@@ -30,13 +31,17 @@ class OfflineError(Exception):
     """Says why there is no count."""
 
 
-def amd_resources(source: Source, kernel: str, processor: str, timeout_s: float) -> KernelResources:
-    """`processor` is LLVM's name for the GPU, such as gfx803."""
-    assembly = compile_for_amd(source, processor, timeout_s)
+def amd_resources(
+    source: Source, kernel: str, processor: str, timeout_s: float, macros: Mapping[str, str]
+) -> KernelResources:
+    """`processor` is LLVM's name for the GPU, such as gfx803. `macros` are the driver's."""
+    assembly = compile_for_amd(source, processor, timeout_s, macros)
     return read_resources(assembly, kernel)
 
 
-def compile_for_amd(source: Source, processor: str, timeout_s: float) -> str:
+def compile_for_amd(
+    source: Source, processor: str, timeout_s: float, macros: Mapping[str, str] | None = None
+) -> str:
     if importlib.util.find_spec("ziglang") is None:
         raise OfflineError("compiling for AMD needs: pip install ziglang (clwhy's `amd` extra)")
     headers = f"-I{cindex.Config.resource_dir}/include"
@@ -47,8 +52,17 @@ def compile_for_amd(source: Source, processor: str, timeout_s: float) -> str:
     with tempfile.TemporaryDirectory(prefix="clwhy-") as folder:
         library = str(Path(folder, "builtins.bc"))
         _clang([*common, *_BUILTINS.split(), "-o", library], builtins, timeout_s)
-        text = flatten(source).for_driver
+        text = _defined(macros or {}) + flatten(source).for_driver
         return _clang([*common, *options, *_KERNELS.split(), library], text, timeout_s)
+
+
+def _defined(macros: Mapping[str, str]) -> str:
+    """The flags and versions that only a driver knows. The compiler has its own constants."""
+    return "".join(
+        f"#ifndef {name}\n#define {name} {value}\n#endif\n"
+        for name, value in macros.items()
+        if value.isdecimal()
+    )
 
 
 def read_resources(assembly: str, kernel: str) -> KernelResources:

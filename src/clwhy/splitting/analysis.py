@@ -20,6 +20,7 @@ from clwhy.source.spans import spans_reached
 from clwhy.source.survey import Survey
 from clwhy.source.tree import Node
 from clwhy.splitting.rehearsal import Objection
+from clwhy.splitting.slabs import SHARE_BUILTINS, Slabs
 
 Spans = dict[str, Interval] | None  # None: the analysis gave up
 
@@ -119,6 +120,31 @@ def cautions(subject: Subject, whole: Launch, shares: Sequence[Launch]) -> list[
         "Only the experiment vouches for that, with this data and these cuts."
     )
     return [note] if names else []
+
+
+def host_changes(subject: Subject, slabs: Slabs) -> list[str]:
+    """What a host that launches these shares must do besides, or get another output."""
+    survey, along = subject.survey, slabs.dimension
+    if survey:
+        called = [node.op for node in survey.unit.nodes(survey.kernel) if node.kind == "call"]
+    else:
+        called = [found[0] for found in SHARE_BUILTINS.finditer(subject.runnable.text)]
+    first, side = (slabs.launch.offset or (0, 0, 0))[along], slabs.group[along]
+    offset = f"(get_global_offset({along}) - {first})" if first else f"get_global_offset({along})"
+    whole = {
+        "get_global_size": str(slabs.launch.global_size[along]),
+        "get_num_groups": str(slabs.count),
+        "get_global_offset": str(first),
+        "get_group_id": f"(get_group_id({along}) + {offset} / {side})",
+    }
+    changes = [f"{name}({along}) by {value}" for name, value in whole.items() if name in called]
+    if "get_global_linear_id" in called:
+        changes.append("get_global_linear_id() by its value in the whole launch")
+    note = (
+        "The kernel would notice its share, so clwhy gave it the whole launch's ids. To launch "
+        f"these shares yourself, replace {', '.join(changes)}."
+    )
+    return [note] if changes else []
 
 
 def _may_meet(subject: Subject, buffer: BufferArgument, written: Spans, reached: Spans) -> bool:

@@ -12,8 +12,9 @@ from clwhy.cases.arguments import Runnable
 from clwhy.records.launch import Launch
 
 _FINE_ENOUGH = 32
+SHARE_BUILTINS = re.compile(r"get_(global_(size|offset|linear_id)|num_groups|group_id)")
 # A name may also be pasted together, or broken over two lines.
-_SEES_THE_SHARE = re.compile(r"get_(global_(size|offset|linear_id)|num_groups|group_id)|##|\w\\")
+_SEES_THE_SHARE = re.compile(rf"{SHARE_BUILTINS.pattern}|##|\w\\")
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,7 @@ def share(
     whole_needs = analysis.needs_of(subject, whole, whole)
     delivered = worker.call(split_with_transfers, runnable.buffers, needs, whole_needs, keep_output)
     notes = [*result.notes, *resident.notes, *analysis.cautions(subject, whole, shares)]
+    notes += analysis.host_changes(subject, slabs)
     if not delivered.traffic.download_bytes:
         notes.append("With this data the kernel changes no output, so the check proves little.")
     result = replace(

@@ -11,6 +11,7 @@ from clwhy.diagnose.offloading.choice import Cpu
 from clwhy.diagnose.offloading.cpu_model import modelled_leg, profiled_host, this_host
 from clwhy.diagnose.offloading.cpu_shapes import cpu_launches
 from clwhy.diagnose.offloading.cpu_trial import CpuTrial
+from clwhy.diagnose.offloading.growth import work_may_grow
 from clwhy.diagnose.offloading.judging import Leg, Sizes, contest, one_launch_winner
 from clwhy.diagnose.offloading.on_device import device_legs
 from clwhy.diagnose.offloading.traffic import Traffic, listed_routes, measured_routes, traffic_of
@@ -133,8 +134,11 @@ class Offloading:
             self._notes.append(f"The transfers could not be timed: {error.summary}")
             return {}
 
-    def _sizes(self) -> Sizes:
-        evidence = self._evidence
+    def _sizes(self) -> Sizes | None:
+        """None where the cost of another size cannot be told from this one's."""
+        evidence, survey = self._evidence, self._evidence.subject.survey
+        if survey is None or work_may_grow(survey):
+            return None
         held = sum(buffer.nbytes for buffer in evidence.measured.runnable.buffers)
         memory = evidence.target.device.global_memory_bytes
         room = memory / held if memory and held else _LARGEST_SCALE

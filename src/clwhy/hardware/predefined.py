@@ -1,0 +1,45 @@
+"""What the compiler of a device that is not here predefines."""
+
+import functools
+import re
+import tomllib
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any
+
+from clwhy.records.hardware import Target
+
+
+def predefined_macros(
+    target: Target, tested: Sequence[str], options: Sequence[str]
+) -> dict[str, str]:
+    """Those among the `tested` names."""
+    table, device, model = _table(), target.device, target.architecture
+    language = _version(r"-cl-std=CL(\d)\.(\d)", " ".join(options)) or 120
+    version = _version(r"OpenCL (\d)\.(\d)", device.device_version or "") or language
+    known = table["standard"] | dict.fromkeys(device.extensions, 1)
+    known |= {"__OPENCL_C_VERSION__": min(language, version), "__OPENCL_VERSION__": version}
+    # A compiler names every version that it knows, whichever one it is asked to compile.
+    newest = max(version, language) if device.device_version else 300
+    known |= {f"CL_VERSION_{major}_0": 100 * major for major in (2, 3) if newest >= 100 * major}
+    if device.images is not False:
+        known["__IMAGE_SUPPORT__"] = 1
+    if "-cl-fast-relaxed-math" in options:
+        known["__FAST_RELAXED_MATH__"] = 1
+    if model:
+        known |= table["vendor"].get(model.vendor, {})
+    if model and model.llvm_processor:
+        known |= table["amdgcn"] | {f"__{model.llvm_processor}__": 1}
+    constants = [table["constants"][kind] for kind in ("always", "fp64")[: 1 + device.has_fp64]]
+    known |= {name: name for name in tested if re.fullmatch("|".join(constants), name)}
+    return {name: str(known[name]) for name in tested if name in known}
+
+
+def _version(pattern: str, text: str) -> int | None:
+    found = re.search(pattern, text)
+    return 100 * int(found[1]) + 10 * int(found[2]) if found else None
+
+
+@functools.cache
+def _table() -> dict[str, Any]:
+    return tomllib.loads(resources.files(__package__).joinpath("predefined.toml").read_text())
