@@ -4,6 +4,7 @@ import json
 import os
 import re
 import runpy
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import clwhy
-from traced import ENVIRONMENT, compiled, found, marked_line, plain, run
+from traced import ENVIRONMENT, PROGRAMS, compiled, found, marked_line, plain, run
 
 from clwhy.trace import compiler
 from clwhy.trace.format import Call
@@ -145,6 +146,18 @@ def test_a_helper_that_is_called_from_two_lines_has_two_sites(tmp_path):
     second = marked_line("behaviours.c", "SECOND")
     callers = [process.sites[site][1].line for site in process.launches["site"]]
     assert callers == [second - 1, second]
+
+
+def test_a_headers_line_keeps_its_file_with_gnus_tools(tmp_path, monkeypatch):
+    run(tmp_path, compiled("behaviours"), "plain", flags=["--trace-only"])
+    which = shutil.which
+    monkeypatch.setattr(shutil, "which", lambda name: None if "llvm" in name else which(name))
+    [process] = read_trace(tmp_path / "trace").processes
+    stack = process.sites[process.launches["site"][0]]
+    assert [frame.file for frame in stack[:2]] == [
+        f"{PROGRAMS}/common.h",
+        f"{PROGRAMS}/behaviours.c",
+    ]
 
 
 def test_a_program_without_calls_keeps_its_input_and_is_explained(tmp_path):

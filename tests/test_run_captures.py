@@ -64,6 +64,24 @@ def test_a_kernels_fix_is_ranked_by_its_share_of_the_run(tmp_path):
     assert (again.returncode, case.exists()) == (0, False), "all that it wrote is known as its own"
 
 
+def test_a_case_has_its_own_copy_of_each_header(tmp_path):
+    (tmp_path / "include").mkdir()
+    (tmp_path / "step.h").write_text("#define STEP 3\n")
+    (tmp_path / "include" / "all.h").write_text('#include "../step.h"\n')
+    script = (
+        f"import sys; sys.path.append({str(PROGRAMS)!r}); import generator as g, pyopencl as cl\n"
+        "text = '#include <all.h>\\n' + g.SOURCE\n"
+        "built = cl.Program(g.context, text).build('-I include')\n"
+        "g.evaluate([(built.fill, cl.Buffer(g.context, 1, 4 << 16))])"
+    )
+    _, report = run(tmp_path / "out", sys.executable, "-c", script, cwd=tmp_path)
+    case = Path(report["kernels"][0]["capture"]["case"])
+    files = [Path(name).resolve() for name in load_case(case, Flags()).source.files]
+    assert sorted(file.name for file in files) == ["all.h", "program.cl", "step.h"]
+    assert all(file.is_relative_to(case.parent) for file in files)
+    assert clwhy("run", "-o", tmp_path / "out", "--", "true").returncode == 0
+
+
 def test_a_capture_over_the_limit_is_refused_with_its_size(tmp_path):
     flags = "--capture-limit", 1
     _, report = run(tmp_path, compiled("redundant_transfer"), flags=flags)

@@ -38,12 +38,15 @@ def test_work_that_waits_for_the_paused_thread_costs_only_the_capture(how, tmp_p
         assert np.isnan(process.launches["took"][0]), "clwhy's wait is not the kernel's time"
 
 
-def test_a_capture_waits_for_a_writer_on_another_queue(tmp_path):
-    done, report = run(
-        tmp_path, compiled("waits"), "writer", flags=("--kernels", 0, "--patience", 60)
-    )
-    [case] = [k["capture"]["case"] for k in report["kernels"] if k["name"] == "derive"]
-    saved = np.fromfile(Path(case).with_name("memory0.bin"), np.float32)
+@pytest.mark.parametrize("how", ["writer", "released"])
+def test_a_capture_is_not_torn_by_a_writer_on_another_queue(how, tmp_path):
+    done, report = run(tmp_path, compiled("waits"), how)
+    [kernel] = [kernel for kernel in report["kernels"] if kernel["name"] == "derive"]
+    if how == "released" and not kernel["capture"]:  # that queue cannot be waited for
+        [process] = read_trace(tmp_path / "trace").processes
+        assert [note.reason for note in process.noted(RefusalNote)] == ["torn"]
+        return
+    saved = np.fromfile(Path(kernel["capture"]["case"]).with_name("memory0.bin"), np.float32)
     assert saved[[1, 63]].tolist() == np.float32(done.stdout.split()[:2]).tolist()
 
 

@@ -1,4 +1,4 @@
-/* Launches, transfers and waits that seem needless and are not. Arguments: a name, build options. */
+/* Launches, transfers and waits that seem needless and are not. Arguments: KIND FORM OPTIONS. */
 #include "common.h"
 
 #define ROUNDS 12
@@ -41,10 +41,11 @@ static handle unseen_buffer(void) {
 
 static void launches(const char *how) {
     handle rebuild = on("rebuild", x, y), move = on("move", x, NULL), copy = on("copy", x, y);
+    handle lent = clCreateBuffer(context, CL_MEM_USE_HOST_PTR, sizeof zeros, zeros, NULL);
     if (!strcmp(how, "extension"))
         copy = on("copy", x, unseen_buffer());
     if (!strcmp(how, "host-pointer"))
-        copy = on("copy", clCreateBuffer(context, CL_MEM_USE_HOST_PTR, sizeof zeros, zeros, NULL), y);
+        copy = on("copy", lent, y);
     if (!strcmp(how, "mapped"))
         clEnqueueMapBuffer(queue, x, 1, CL_MAP_READ, 0, sizeof zeros, NO_EVENTS, NULL);
     if (!strcmp(how, "sub-buffer"))
@@ -102,6 +103,11 @@ int main(int argc, char **argv) {
     program = build(argc > 3 ? argv[3] : "");
     x = filled(ITEMS);
     y = filled(ITEMS);
-    (!strcmp(argv[1], "launches") ? launches : !strcmp(argv[1], "waits") ? waits : transfers)(argv[2]);
+    if (!strcmp(argv[1], "launches"))
+        launches(argv[2]);
+    else if (!strcmp(argv[1], "waits"))
+        waits(argv[2]);
+    else
+        transfers(argv[2]);
     print_result(y);
 }

@@ -22,7 +22,9 @@ static handle on_flag(handle program, const char *name) {
     return made;
 }
 
-static void start(handle on, handle task) { CHECK(clEnqueueTask(on, task, NO_EVENTS) || clFlush(on)); }
+static void start(handle on, handle task) {
+    CHECK(clEnqueueTask(on, task, NO_EVENTS) || clFlush(on));
+}
 
 static void for_the_host(int rounds) {
     for (int round = 0; round < rounds; round++) {
@@ -63,7 +65,8 @@ static void launch_from_destructor(handle memory, void *nothing) { launch_from_n
 
 static void from_a_callback(int is_native) {
     if (is_native) {
-        CHECK(clEnqueueNativeKernel(queue, launch_from_native, &(int){0}, 4, 0, NULL, NULL, NO_EVENTS));
+        CHECK(clEnqueueNativeKernel(queue, launch_from_native, &(int){0}, 4, 0, NULL, NULL,
+                                    NO_EVENTS));
     } else { /* the driver's own thread drops the last reference */
         handle doomed = filled(64);
         CHECK(clSetMemObjectDestructorCallback(doomed, launch_from_destructor, NULL));
@@ -78,11 +81,13 @@ static void from_a_callback(int is_native) {
 }
 
 /* The launch's input is still being made on another queue, with nothing to order the two. */
-static void beside_a_writer(handle program, handle in) {
+static void beside_a_writer(handle program, handle in, int releases) {
     handle other = clCreateCommandQueue(context, device, 0, NULL);
-    launch(other, bound(program, "advance", filled(64), in, 3000000), 64, NULL);
+    handle written;
+    launch(other, bound(program, "advance", filled(64), in, 3000000), 64, &written);
+    CHECK(releases && clReleaseCommandQueue(other));
     launch(queue, bound(program, "derive", in, filled(64), 3000000), 64, NULL);
-    CHECK(clFinish(other) || clFinish(queue));
+    CHECK(clWaitForEvents(1, &written) || clFinish(queue));
     print_result(in);
 }
 
@@ -100,8 +105,8 @@ int main(int argc, char **argv) {
         for_another_queue();
     else if (!strcmp(argv[1], "lock"))
         for_a_lock();
-    else if (!strcmp(argv[1], "writer"))
-        beside_a_writer(program, filled(64));
+    else if (!strcmp(argv[1], "writer") || !strcmp(argv[1], "released"))
+        beside_a_writer(program, filled(64), !strcmp(argv[1], "released"));
     else
         from_a_callback(!strcmp(argv[1], "native"));
     print_result(out);

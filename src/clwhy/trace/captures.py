@@ -11,7 +11,7 @@ from clwhy.records.errors import InputError
 from clwhy.records.files import write_whole
 from clwhy.records.launch import Launch
 from clwhy.records.units import size
-from clwhy.source.files import as_bytes, read_text
+from clwhy.source.files import as_bytes, read_source, read_text
 from clwhy.source.layout import with_readable_lines
 from clwhy.source.options import parse_options
 from clwhy.trace.ledger import Ledger
@@ -19,6 +19,7 @@ from clwhy.trace.notes import CaptureNote, KernelNote, RefusalNote, SavedArgumen
 from clwhy.trace.read import Process, Trace
 
 CASE_FILE = "case.toml"
+_HEADERS = "headers"
 _REFUSALS = {
     "failed": "its program or memory could not be read or saved.",
     "arguments": "an argument is shared virtual memory, or an object that an extension made.",
@@ -60,6 +61,7 @@ class Saved:
                 _restore_lines(program)
             if b"include" in program.read_bytes():
                 options += (f"-I{working}",)  # drivers look there
+                options = _with_own_headers(program, options, ledger)
         args = args or {str(at): entry for at, entry in enumerate(self.entries)}
         case = folder / CASE_FILE
         with ledger.writing(case):
@@ -88,6 +90,27 @@ def why_not_saved(process: Process, code: int, limit_bytes: int) -> str:
     if last.bytes > limit_bytes:
         return f"Not captured: it needs {size(last.bytes)}, which is over --capture-limit."
     return "Not captured: other kernels filled the room. Raise --capture-limit, or add --rerun."
+
+
+def _with_own_headers(program: Path, options: tuple[str, ...], ledger: Ledger) -> tuple[str, ...]:
+    """Copies them, so that the case stays what ran, and no fix is applied to the user's."""
+
+    def copy_of(path: str) -> Path:
+        return Path(_HEADERS, *Path(path).absolute().parts[1:])
+
+    root = program.parent / _HEADERS
+    if not root.exists():
+        try:
+            source = read_source(program, options)
+        except InputError:  # `explain` says why
+            return options
+        for name in source.files.keys() - {source.path}:
+            copy = program.parent / copy_of(name)
+            root.mkdir(mode=0o700, exist_ok=True)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            with ledger.writing(copy):
+                write_whole(copy, as_bytes(source.files[name]), private=True)
+    return tuple(f"-I{copy_of(word[2:])}" if word[:2] == "-I" else word for word in options)
 
 
 def _restore_lines(program: Path) -> None:

@@ -1,5 +1,6 @@
 """Turns return addresses into files and lines, with addr2line."""
 
+import bisect
 import os
 import re
 import shutil
@@ -7,6 +8,8 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from clwhy.records.run import Frame
 from clwhy.trace.notes import SiteNote
@@ -17,6 +20,7 @@ _Address = tuple[str, int]
 _MOST_FRAMES = 3
 _SECTION_NAMES_BYTES = 1 << 16  # they lie at the end of the file
 _PLUMBING = re.compile(r"(libOpenCL|libc[.-]|libpthread|libstdc\+\+|libgomp|ld-)")
+_LINE_ROW = re.compile(rb"(\S.*?) +(\d+|-) +(0x[0-9a-f]+|0)\b")
 _NOT_THE_USERS = re.compile(r"^/usr/(local/)?(include|lib)/|/(cl|cl2|opencl)\.hpp$")
 
 
@@ -46,13 +50,13 @@ def _site(note: SiteNote, known: dict[_Address, list[Frame]]) -> Site:
 def _look_up(module: str, addresses: list[int]) -> dict[_Address, list[Frame]]:
     """An address has several frames where functions were inlined."""
     found = {(module, at): [Frame(address=f"{module}+{at:#x}")] for at in addresses}
-    # GNU's, in 2.40, puts a header's lines into the main file.
-    tool = shutil.which("llvm-addr2line") or shutil.which("addr2line")
+    llvm = shutil.which("llvm-addr2line")
+    tool = llvm or shutil.which("addr2line")
     if not tool or not _has_symbols(Path(module)):
         return found
     done = subprocess.run(
         [tool, "-a", "-C", "-f", "-i", "-e", module],
-        env={**os.environ, "DEBUGINFOD_URLS": ""},  # or it would ask servers
+        env=_offline(),
         input="".join(f"{at:#x}\n" for at in addresses),
         capture_output=True,
         text=True,
@@ -63,7 +67,40 @@ def _look_up(module: str, addresses: list[int]) -> dict[_Address, list[Frame]]:
         at = int(digits, 16)
         pairs = zip(lines[::2], lines[1::2], strict=False)
         found[module, at] = [_frame(*pair, f"{module}+{at:#x}") for pair in pairs]
+    if not llvm and any(frames and frames[0].line for frames in found.values()):
+        for at, name in _file_names(module, addresses).items():
+            found[module, at][:1] = [_in_file(frame, name) for frame in found[module, at][:1]]
     return found
+
+
+def _file_names(module: str, addresses: list[int]) -> dict[int, str]:
+    """From the line table itself: GNU's addr2line can put a header's lines into the main file."""
+    names: dict[int, str] = {}
+    if not shutil.which("readelf"):
+        return names
+    command = ["readelf", "--wide", "--debug-dump=decodedline", module]
+    with subprocess.Popen(
+        command, env=_offline(), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as listing:
+        name, start = None, 0
+        for row in filter(None, map(_LINE_ROW.match, listing.stdout or ())):
+            end = int(row[3], 16)
+            first, last = (bisect.bisect_left(addresses, edge) for edge in (start, end))
+            if name and start:
+                names |= dict.fromkeys(addresses[first:last], os.fsdecode(name))
+            name, start = None if row[2] == b"-" else row[1], end
+    return names
+
+
+def _in_file(frame: Frame, name: str) -> Frame:
+    if not frame.file or Path(frame.file).name == Path(name).name:
+        return frame
+    beside = Path(frame.file).parent / name
+    return replace(frame, file=str(beside) if beside.is_file() else name)
+
+
+def _offline() -> dict[str, str]:
+    return {**os.environ, "DEBUGINFOD_URLS": ""}  # or the tools would ask servers
 
 
 def _has_symbols(module: Path) -> bool:
