@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from clwhy.diagnose.causes import repeated_local_access
 from clwhy.diagnose.causes.repeated_local_access import BLOCK, LOADS_PER_OPERATION
-from clwhy.diagnose.evidence import Attempt, Evidence, Suspect
+from clwhy.diagnose.evidence import Attempt, Evidence, Experiment, Suspect
 from clwhy.diagnose.spreading import coarser_items
 from clwhy.diagnose.tiles import tiled_products, tiled_rows
 from clwhy.diagnose.wording import other_lines
@@ -154,7 +154,9 @@ def _experiments(evidence: Evidence, setting: Setting) -> Iterator[Attempt]:
         change = f"Keep {names} in a register for the length of the loop."
         yield evidence.attempt(change, PromoteScalars())
     yield from tiled_products(evidence)
-    yield evidence.attempt("Mark the buffers restrict.", AddRestrict())
+    restricted = evidence.attempt("Mark the buffers restrict.", AddRestrict())
+    if isinstance(restricted, Experiment):  # mostly it is needless, which is no news
+        yield restricted
     if window_loads(setting):
         yield from coarser_items(evidence)
     elif not chosen:
