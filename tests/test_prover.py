@@ -242,6 +242,12 @@ def test_requirements_that_others_imply_are_dropped():
     assert asked.needs(all(answers)) == {"m >= 1", "n >= m"}
 
 
+def test_a_division_comes_after_what_its_operands_need():
+    asked = Asked("for (uint j = 0; j < n / s; j++) a[j] = 1;")
+    assert asked.needs(asked.prover.is_entered(asked.loop)) >= {"n >= 0", "s >= 1"}
+    assert "/" in written([*asked.prover.requirements][-1].value)
+
+
 def test_wrapping_is_not_read_as_a_whole_number():
     def read_as(index):
         asked = Asked(f"a[{index}] = 1;")

@@ -62,11 +62,8 @@ def _proofs(problem: Problem) -> Iterator[Needs | None]:
     known = problem.known
     yield known.absurdity()
     if not problem.equations:
-        closed = _closed(problem)
-        yield closed
-        linked = (value for link in problem.links for value in (link.whole, link.result))
-        if closed is None or _mention(linked, problem.gaps):
-            yield _follow_link(problem)
+        yield _follow_link(problem)
+        yield _closed(problem)
         return
     equation, rest = _reduced(problem.equations[0]), problem.equations[1:]
     if equation is None:
@@ -91,7 +88,7 @@ def _proofs(problem: Problem) -> Iterator[Needs | None]:
 
 
 def _closed(problem: Problem) -> Needs | None:
-    both_ways = (side for gap in problem.gaps for side in (gap, -gap))
+    both_ways = [side for gap in problem.gaps for side in (gap, -gap)]
     return problem.known.prove(*both_ways) if problem.gaps else None
 
 

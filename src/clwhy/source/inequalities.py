@@ -7,6 +7,7 @@ the host's own unknowns remain is a need, provided that it is true of the launch
 from __future__ import annotations
 
 import copy
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ FREE: Needs = frozenset()
 ONE, _MINUS_ONE = Polynomial.of(1), Polynomial.of(-1)
 _VAST = 2**30  # a bound beyond this is a type's, and says little
 _MOST_BOUNDS, _MOST_TERMS, _MOST_STEPS = 14, 24, 1500
-_EXAMPLES_KEPT = 3
+_EXAMPLES_KEPT, _PROOFS_COMPARED = 3, 4
 
 
 class Given(NamedTuple):
@@ -57,37 +58,52 @@ class _Example:
     ):
         self._bounds, self._choices, self._meets_needs = bounds, choices, meets_needs
         self._numbers: dict[Symbol, int | None] = dict(numbers.items())
+        self._pulls: dict[Symbol, int] = {}
 
-    def number(
-        self, value: Polynomial, goal: Polynomial, without: Symbol | None = None
-    ) -> int | None:
+    def refutes(self, goal: Polynomial) -> bool:
+        self._pull(goal, 1)
+        return (self._number(goal) or 0) < 0
+
+    def _pull(self, value: Polynomial, way: int) -> None:
+        """Notes which way its unknowns make it small, and so on through their bounds."""
+        pulls: dict[Symbol, int] = {}
+        for monomial, factor in value.terms:
+            for symbol, _ in monomial:
+                if symbol not in self._pulls and symbol not in self._numbers:
+                    pulls[symbol] = pulls.get(symbol, 0) + way * factor
+        self._pulls |= pulls
+        for symbol in sorted(pulls, key=rank, reverse=True):
+            for bound in reversed(self._bounds.get(symbol, ())):
+                if (bound.slope.constant or 0) * pulls[symbol] > 0:
+                    self._pull(bound.value, -1)
+
+    def _number(self, value: Polynomial, without: Symbol | None = None) -> int | None:
         """None at a dead end. `without` counts as 0."""
         total = 0
         for monomial, factor in value.terms:
             for symbol, power in monomial:
                 if symbol is not without and symbol not in self._numbers:
-                    self._numbers[symbol] = self._pick(symbol, goal)
+                    self._numbers[symbol] = self._pick(symbol)
                 if (number := 0 if symbol is without else self._numbers[symbol]) is None:
                     return None
                 factor *= number**power
             total += factor
         return total
 
-    def _pick(self, symbol: Symbol, goal: Polynomial) -> int | None:
+    def _pick(self, symbol: Symbol) -> int | None:
         lows, highs = [], []
         for bound in self._bounds.get(symbol, ()):
             if self._meets_needs or not bound.needs:
-                rate, rest = self.number(bound.slope, goal), self.number(bound.value, goal, symbol)
+                rate, rest = self._number(bound.slope), self._number(bound.value, symbol)
                 if rate is None or rest is None or (rate == 0 and rest < 0):
                     return None
                 lows += [-(rest // rate)] if rate > 0 else []
                 highs += [rest // -rate] if rate < 0 else []
         low = max(lows, default=min([0, *highs]) - _VAST)
         high = min(highs, default=max(low, 0) + _VAST)
-        options = [self.number(value, goal) for value in self._choices.get(symbol, ())]
+        options = [self._number(value) for value in self._choices.get(symbol, ())]
         fitting = [n for n in options or (low, high) if n is not None and low <= n <= high]
-        pull = sum(factor for monomial, factor in goal.terms for s, _ in monomial if s is symbol)
-        return (min if pull > 0 else max)(fitting, default=None)
+        return (min if self._pulls.get(symbol, 0) > 0 else max)(fitting, default=None)
 
 
 class Inequalities:
@@ -96,6 +112,7 @@ class Inequalities:
     def __init__(self) -> None:
         self.given: dict[Symbol, Given] = {}
         self.choices: dict[Symbol, tuple[Polynomial, ...]] = {}  # it equals one of them
+        self.quotients: set[Symbol] = set()  # their bounds are worth multiplying out
         self._bounds: dict[Symbol, tuple[_Bound, ...]] = {}
         self._spans: dict[Symbol, Interval] = {}
         self._absurd: tuple[Needs, ...] = ()
@@ -157,6 +174,8 @@ class Inequalities:
 
     def prove(self, *goals: Polynomial) -> Needs | None:
         """That none is negative."""
+        if any(self._has_counterexample(goal, True) for goal in goals[1:]):
+            return None
         return together(self._search(goal, True) for goal in goals)
 
     def cheapest(self, proofs: Iterable[Needs | None]) -> Needs | None:
@@ -223,16 +242,17 @@ class Inequalities:
             return self._need(goal)
         if self._has_counterexample(goal, may_need):
             return None
-        return self.cheapest(self._eliminations(goal, symbol, may_need))
+        found = (needs for needs in self._eliminations(goal, symbol, may_need) if needs is not None)
+        return self.cheapest(itertools.islice(found, _PROOFS_COMPARED))
 
     def _has_counterexample(self, goal: Polynomial, may_need: bool) -> bool:
         """Most goals on the way are false, and an example shows that sooner than a search does."""
         examples = self._examples[may_need]
-        if any((example.number(goal, goal) or 0) < 0 for example in examples):
+        if any(example.refutes(goal) for example in examples):
             return True
         numbers = {s: given.number for s, given in self.given.items()} if may_need else {}
         example = _Example(self._bounds, self.choices, numbers, may_need)
-        if (example.number(goal, goal) or 0) >= 0:
+        if not example.refutes(goal):
             return False
         examples[:] = [example, *examples[:_EXAMPLES_KEPT]]
         return True
@@ -260,20 +280,26 @@ class Inequalities:
             alike = (b for b in bounds if b.slope == bound.slope and not _is_vast(b.value))
             if may_need and _is_vast(bound.value) and any(alike):
                 continue
-            for found in _steps(goal, slope, bound, search):
+            for found in _steps(goal, slope, bound, search, symbol in self.quotients):
                 yield None if found is None else found | bound.needs
         if values := self.choices.get(symbol):
             yield search(*(goal.substituted({symbol: value}) for value in values))
 
 
 def _steps(
-    goal: Polynomial, slope: Polynomial, bound: _Bound, search: Callable[..., Needs | None]
+    goal: Polynomial,
+    slope: Polynomial,
+    bound: _Bound,
+    search: Callable[..., Needs | None],
+    is_quotient: bool,
 ) -> Iterator[Needs | None]:
     """A goal follows from what is left of it after a multiple of the bound is taken away."""
     times, rest = divided(slope, bound.slope)
     if not rest.terms:
         if (times.constant or 0) >= 0:
             yield search(times, goal - times * bound.value)
+        return
+    if bound.slope.constant is None and not is_quotient:
         return
     for scale, times in ((bound.slope, slope), (-bound.slope, -slope)):
         if (scale.constant or 0) >= 0 and (times.constant or 0) >= 0:

@@ -140,6 +140,7 @@ class Integers:
             quotient, rest = self.unknown(), self.unknown()
         if divides is None:
             return quotient, rest
+        known.quotients |= quotient.symbols
         known.assume(by - ONE - rest, divides)
         known.assume(rest if floors else rest + by - ONE, divides)
         if both is not None:

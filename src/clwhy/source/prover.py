@@ -16,7 +16,7 @@ from clwhy.source.effects import CountedLoop
 from clwhy.source.facts import Facts, Ranges
 from clwhy.source.inequalities import Needs, together
 from clwhy.source.intervals import ANY, Interval
-from clwhy.source.polynomial import Polynomial, Symbol, WorkItem
+from clwhy.source.polynomial import Opaque, Polynomial, Symbol, WorkItem
 from clwhy.source.scopes import Scope
 from clwhy.source.symbolic import Hints, Model, Proof, search
 from clwhy.source.tree import Node
@@ -173,17 +173,19 @@ class Prover:
         return True
 
     def _simplest(self, requirements: list[Requirement]) -> list[Requirement]:
-        """Without those that the others imply. Where they leave one value, it is named."""
+        """Without those that the others imply. Divisions follow what their operands need."""
         for one in reversed(requirements[:]):
             value, others = one.value, [other for other in requirements if other != one]
-            if self._imply(others, value, *([-value] if one.relation == "==" else [])):
+            # A division says nothing of its operands: it relies on what is required of them.
+            premises = [other for other in others if _depth(other.value) <= _depth(value)]
+            if self._imply(premises, value, *([-value] if one.relation == "==" else [])):
                 requirements = others
-            elif one.relation == ">=" and self._imply(others, -value):
+            elif one.relation == ">=" and self._imply(premises, -value):
                 index = requirements.index(one)
                 leads = next((factor for monomial, factor in value.terms if monomial), 0)
                 is_turned = len(value.symbols) == 1 and leads < 0
                 requirements[index] = Requirement(-value if is_turned else value, "==")
-        return requirements
+        return sorted(requirements, key=lambda one: _depth(one.value))
 
     def _imply(self, requirements: list[Requirement], *goals: Polynomial) -> bool:
         model = Model(self.facts, Hints(), avoids_wraps=False)
@@ -191,6 +193,12 @@ class Prover:
             allowed = Interval(0, 0) if relation == "==" else Interval(low=0)
             model.known.assume_within(model.read_back(value), allowed)
         return model.known.is_plain(*map(model.read_back, goals))
+
+
+def _depth(value: Polynomial) -> int:
+    """Of the divisions in it."""
+    operands = (part for s in value.symbols if isinstance(s, Opaque) for part in s.operands)
+    return max((1 + _depth(part) for part in operands), default=0)
 
 
 def _first_test(scope: Scope, loop: CountedLoop, outcome: bool) -> Needs | None:
