@@ -31,3 +31,15 @@ def worker():
         patch.setenv("PYTHONPATH", str(Path(__file__).parent), os.pathsep)  # for jobs.py
         with Worker("cpu") as opened:
             yield opened
+
+
+@pytest.fixture(scope="module")
+def host_worker():
+    """For the hosts in hosts.py, which launch one kernel in many shapes."""
+    from hosts import ENVIRONMENT
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in ENVIRONMENT.items():
+            patch.setenv(name, value)
+        with Worker("cpu", timeout_s=120) as opened:
+            yield opened

@@ -112,46 +112,6 @@ def _counted(facts: Facts, loop: CountedLoop, ranges: Ranges) -> Interval:
     return values if is_exact and fits and loop.counter not in facts.escaped else ANY
 
 
-def assumptions(facts: Facts, accesses: Sequence[Access]) -> list[str]:
-    """What a proof that these accesses never meet leaves to the user."""
-    return overlap_assumption(facts, accesses) + argument_assumption(facts, accesses)
-
-
-def argument_assumption(facts: Facts, accesses: Sequence[Access]) -> list[str]:
-    symbols = {symbol for pair in conflicting(accesses) for symbol in _relied_on(facts, pair)}
-    used = [f"{v.name} = {number}" for v, number in facts.numbers.items() if v in symbols]
-    return [f"The iterations are independent; that is proved for {_listed(used)}."] if used else []
-
-
-def _relied_on(facts: Facts, pair: tuple[Access, Access]) -> set[Symbol]:
-    """`a[j + 64] = a[j]` is harmless only in a short loop; `a[j] += 1` is in any."""
-    offsets = set(filter(None, map(facts.indexes.offset, pair)))
-    symbols = {symbol for offset in offsets for symbol in offset.symbols}
-    loops = filter(None, map(counted_loop, facts.nodes))
-    moving = [loop for loop in loops if loop.counter in symbols]
-    if len(offsets) > 1 or len({loop.counter for loop in moving}) > 1:
-        for loop in moving:
-            for end in filter(None, [loop.first, loop.bound, loop.step]):
-                symbols |= facts.indexes.of(end).symbols
-    return symbols
-
-
-def overlap_assumption(facts: Facts, accesses: Sequence[Access]) -> list[str]:
-    """Nothing, if `restrict` says so already or no overlap could matter."""
-    shared = [access for access in accesses if access.space == "global"]
-    touched = {buffer for access in shared for buffer in access.objects}
-    written = {buffer for access in shared if access.stores for buffer in access.objects}
-    buffers = [parameter for parameter in facts.kernel.parameters if parameter in touched]
-    open_to_it = [buffer for buffer in buffers if not facts.unit.is_restricted(buffer)]
-    at_risk = len(open_to_it) > 1 and written.intersection(open_to_it)
-    names = [parameter.name for parameter in open_to_it]
-    return [f"The buffers {_listed(names)} do not overlap."] if at_risk else []
-
-
-def _listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
-
-
 def _commute(first: Access, second: Access) -> bool:
     if not all(access.atomic and access.node.is_statement for access in (first, second)):
         return False

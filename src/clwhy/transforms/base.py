@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import msgspec
 
@@ -37,6 +37,9 @@ class Refused:
 
 class Transform(msgspec.Struct, frozen=True, tag=True, tag_field="name"):
     """A small value that can be stored and replayed. Its fields name code by line, not by node."""
+
+    # False: it only renumbers work-items, and its proof holds whatever they compute.
+    reads_operations: ClassVar[bool] = True
 
     def apply(self, kernel: Kernel) -> Applied | Refused:
         try:

@@ -53,9 +53,16 @@ class Chain:
         if not (self.preconditions or self.changes_launch):
             return ()
         leaves = self.launch_map.leaves | _leaves(self.preconditions)
+        on_buffers = all(isinstance(one, NoAlias | Aligned) for one in self.preconditions)
         first: list[Precondition] = [Dimensions(len(self.original.call.launch.global_size))]
+        first = [] if on_buffers and not self.changes_launch else first
         first += [HasGroup(True)] if _reads_group(leaves) else []
         return simplified(sorted([*first, *self.preconditions], key=_rank))
+
+    @property
+    def leaves(self) -> set[Formula]:
+        """What a host reads, to check the guard and to work out the launch."""
+        return self.launch_map.leaves | _leaves(self.guard)
 
     def then(self, *transforms: Transform) -> Chain:
         """Raises CannotRewriteError, with the place, if one refuses."""

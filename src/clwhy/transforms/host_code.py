@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, ClassVar
 
-from clwhy.source.accesses import memory_type
-from clwhy.source.tree import Variable
-from clwhy.transforms.formulas import Formula, argument
+from clwhy.source.tree import SCALAR_SIZES, Variable
+from clwhy.transforms.formulas import Formula
 from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.packaging import Package
 from clwhy.transforms.preconditions import (
@@ -24,7 +23,7 @@ from clwhy.transforms.preconditions import (
     Precondition,
     Relation,
 )
-from clwhy.transforms.written_types import type_of
+from clwhy.transforms.signature import Passed, passed
 
 if TYPE_CHECKING:
     import jinja2
@@ -33,15 +32,11 @@ _OWN_NAMES = re.compile(  # and the keywords of C++
     "queue|kernel|work_dim|(new_|global_)?offset|(global|local)_size|new_(global|local)|zeros|waits"
     "|wait_list|wait_for|event|overlap|aligned|host_address|bytes_of|cl|np|len|int|any|class|new"
     "|delete|this|template|namespace|operator|public|protected|friend|virtual|catch|throw|using|xor"
+    "|(and|or|xor|not)_eq|bit(and|or)|compl|concept|requires|explicit|export|mutable|typename|typeid"
+    "|decltype|nullptr|noexcept|constexpr|cl_\\w*[^_]|errno|stdin|stdout|stderr|linux|unix|near|far|I"
 )
 _ARRAYS = ("global_size", "local_size", "offset")
 _WIDTH = 92
-
-
-class _Parameter(NamedTuple):
-    name: str  # in the host
-    kind: Literal["memory", "local", "number", "value"]
-    scalar: str = ""
 
 
 def c_code(package: Package, parameters: Sequence[Variable]) -> str:
@@ -64,15 +59,17 @@ class _Writer:
         self.package, chain = package, package.chain
         self.guard, self.launch_map = chain.guard, chain.launch_map
         self.dimensions = len(chain.original.call.launch.global_size)
-        formulas = [formula for one in self.guard for formula in one.formulas]
-        self.leaves = self.launch_map.leaves.union(*(formula.leaves for formula in formulas))
+        self.leaves = chain.leaves
         self.parameters = {p.name: self._parameter(p, parameters) for p in parameters}
 
     def text(self) -> str:
         tests, launch = [self.test(one) for one in self.guard], self.launch()
         kinds = {type(one) for one in self.guard}
         sized = (leaf for leaf in self.leaves if leaf.op == "bytes")
+        read = {leaf.key for leaf in self.leaves if leaf.op == "argument"}
         return _template(self.template).render(
+            read=[parameter for name, parameter in self.parameters.items() if name in read],
+            unused=self.unused(tests, launch),
             function=function_name(self.package),
             original=self.package.chain.original.name,
             kernel=self.package.kernel,
@@ -86,6 +83,12 @@ class _Writer:
             wrapped=_wrapped,
             **launch,
         )
+
+    def unused(self, tests: list[str], launch: dict[str, object]) -> list[str]:
+        """The parameters that a compiler would warn of."""
+        resized = [f"{self.parameters[name].name}_bytes" for name, _ in self.launch_map.local_bytes]
+        words = set(re.findall(r"\w+", str([tests, *launch.values()])))
+        return [n for n in (*_ARRAYS, *resized) if n not in words and launch.get(n) != "same"]
 
     def launch(self) -> dict[str, object]:
         """Each array as its formulas; "same" or "none" where it needs no working out."""
@@ -123,27 +126,13 @@ class _Writer:
     def own_test(self, one: Precondition) -> str:
         raise NotImplementedError
 
-    def _parameter(self, parameter: Variable, parameters: Sequence[Variable]) -> _Parameter:
-        name, ctype = re.sub(r"\W|^(?=\d)", "_", parameter.name), parameter.type
+    def _parameter(self, parameter: Variable, parameters: Sequence[Variable]) -> Passed:
+        """Under a name that means nothing else in the host."""
+        name = re.sub(r"\W|^(?=\d)", "_", parameter.name)
         others = {other.name + end for other in parameters for end in ("_bytes", "")} - {name}
         while _OWN_NAMES.fullmatch(name) or keyword.iskeyword(name) or name in others:
             name += "_"
-        if ctype.kind == "pointer":
-            return _Parameter(
-                name, "local" if memory_type(parameter).space == "local" else "memory"
-            )
-        if "image" in ctype.spelling and ctype.kind == "opaque":
-            return _Parameter(name, "memory")
-        # Behind a macro or a typedef, the type may be another in the next build.
-        unit = self.package.chain.original.program.unit
-        is_plain = bool(unit) and ctype.is_number and ctype.width == 1
-        is_fixed = unit and is_plain and _PLAIN_TYPE.fullmatch(type_of(unit, parameter))
-        if is_fixed or argument(parameter.name) in self.leaves:
-            return _Parameter(name, "number", ctype.scalar)
-        return _Parameter(name, "value")
-
-
-_PLAIN_TYPE = re.compile(r"(unsigned|signed|u?char|u?short|u?int|u?long|float|double| )+")
+        return passed(self.package.chain, parameter)._replace(name=name)
 
 
 class _C(_Writer):
@@ -172,8 +161,21 @@ class _C(_Writer):
             left, right = (_Writer.formula(self, side) for side in one.formulas)
             if isinstance(one, Divisible):
                 return f"{_Writer.formula(self, Formula('%', operands=(one.left, one.right)))} == 0"
-            return f"{left} {'==' if isinstance(one, Equals) else '<='} {right}"
+            text = f"{left} {'==' if isinstance(one, Equals) else '<='} {right}"
+            if isinstance(one, AtMost) and max(map(self._largest, one.formulas)) >= 1 << 63:
+                return text if re.search("[/%]", text) else text.replace("(cl_long)", "(double)")
+            return text
         return super().test(one)
+
+    def _largest(self, formula: Formula) -> int:
+        """Of its magnitude. What may overflow a long is compared as a double."""
+        if formula.operands:
+            left, right = map(self._largest, formula.operands)
+            return {"*": left * right, "+": left + right, "-": left + right}.get(formula.op, left)
+        if formula.op != "argument":
+            return abs(formula.constant or 1 << 31)
+        scalar = self.parameters[str(formula.key)].scalar
+        return (1 << 8 * SCALAR_SIZES[scalar] - (scalar[0] != "u")) - 1
 
     def own_test(self, one: Precondition) -> str:
         match one:
@@ -194,7 +196,7 @@ class _Python(_Writer):
             return f"{leaf.op}[{leaf.key}]"
         name, kind, _ = self.parameters[str(leaf.key)]
         if leaf.op == "argument":
-            return f"int({name})"
+            return name
         return f"{name}.size" if kind == "local" else f"({name}.size if {name} else 0)"
 
     def own_test(self, one: Precondition) -> str:

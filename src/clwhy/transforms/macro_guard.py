@@ -22,11 +22,18 @@ from clwhy.source.tree import SCALAR_SIZES
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.kernel import Kernel
 from clwhy.transforms.ndrange.set_group import SetGroup
+from clwhy.transforms.parts import changed_parts
+from clwhy.transforms.preconditions import NoAlias
 from clwhy.transforms.reach import Conditional, Reach
+from clwhy.transforms.signature import passed
 
-_OTHER_TYPES = ("float", "double", "int", "uchar", "float4")
+_OTHER_TYPES = ("float", "double", "int", "uint", "long", "uchar", "float4")
 _TYPE = re.compile(rf"({'|'.join(SCALAR_SIZES)})(2|3|4|8|16)?")
 _NUMBER = re.compile(r"\.?\d[\w.+-]*")
+_TYPE_WORDS = frozenset(["unsigned", "signed", "char", "short", "int", "long"])
+# The compiler's own macros, which only it expands.
+_NAMED_INTEGER = re.compile(r"[US]?(CHAR|SHRT|INT|LONG)_(MAX|MIN)|CLK_\w+")
+_NAMED_FLOAT = re.compile(r"(FLT|DBL|HALF|M)_[A-Z\d_]+|INFINITY|NAN|MAXFLOAT|HUGE_VALF?")
 _ARITHMETIC = frozenset(["+", "-", "*", "/", "%", "(", ")", "<<", ">>", "|", "&", "~", "^"])
 _MOST_VARIED = 3  # macros of one kind; each takes several replays
 _PORTABLE_LOCAL_BYTES = 32 << 10  # with more, some drivers refuse to build the whole program
@@ -68,14 +75,22 @@ def directive_lines(guard: Sequence[MacroEquals], prefix: str) -> list[str]:
             tests.append(f"({one.name}) == {one.values[0]}")
         else:
             stem = f"{prefix}_{one.name}_"
-            definitions += [f"#define {stem}{value} 1" for value in one.values]
-            if "unsigned" not in one.values:  # the rest of a name in two words must parse too
-                definitions.append(f"#define {stem}unsigned 0 &&")
+            definitions += [f"#define {stem}{word} {test}" for word, test in _pasted(one.values)]
             tests.append(f"({prefix}_JOIN({stem}, {one.name}) + 0)")
     if definitions:
         joined = f"#define {prefix}_JOIN(a, b) {prefix}_PASTE(a, b)"
         definitions[:0] = [f"#define {prefix}_PASTE(a, b) a##b", joined]
     return [*definitions, "#if " + " && ".join(tests)]
+
+
+def _pasted(values: Sequence[str]) -> list[tuple[str, str]]:
+    """What each first word of the macro makes of the test. A second word must parse too."""
+    found = {value: "1 +" if value in ("short", "long") else "1" for value in values}
+    if _TYPE.fullmatch(values[0]):
+        found = dict.fromkeys(["unsigned", "signed", "short", "long"], "0 &&") | found
+    elif values[0].islower():
+        found[f"_cl_{values[0]}"] = "1"  # PoCL renames the built-in functions with macros
+    return sorted(found.items(), key=lambda pair: pair[1] == "0 &&")
 
 
 class _Macros:
@@ -96,18 +111,51 @@ class _Macros:
             if name in self._reach.words and self._is_value(name):
                 words = self._expansion(name)
                 kinds[_kind_of(words)][name] = words
-        yield from self._integers(kinds["integer"])
-        yield from self._types(kinds["type"])
         is_open = self._given | self._defaults
+        integers = kinds["integer"].items()
+        yield from self._integers({n: words for n, words in integers if not self._is_factor(n)})
+        yield from self._types(kinds["type"])
         for name, words in kinds["word"].items():
             if name in is_open:
                 yield MacroEquals(name, ("".join(words),), "word")
         for name, words in kinds["float"].items():
-            other = re.sub(r"[\d.]+(e[+-]?\d+)?", "1.375", "".join(words), count=1)
-            if name in is_open and len(words) == 1 and self._differs({name: other}):
+            other = " ".join("1.375f" if _is_number(word) else word for word in words)
+            if name in is_open and self._differs({name: other}):
                 raise CannotRewriteError(f"the change would write out the value of {name}")
-        for name in kinds["code"].keys() & is_open if self._chain.reads_constants else ():
-            raise CannotRewriteError(f"it rests on the macro {name}, which #if cannot test")
+        for name in sorted(kinds["code"].keys() & is_open) if self._reads_code else ():
+            if name in self._written_words:  # else it is part of another, which is judged whole
+                raise _untestable(name)
+
+    @property
+    def _reads_code(self) -> bool:
+        chain = self._chain
+        rests_on_buffers = any(isinstance(one, NoAlias) for one in chain.guard)
+        reads_operations = any(step.reads_operations for step in chain.steps)
+        return chain.reads_constants or rests_on_buffers or reads_operations
+
+    @property
+    def _written_words(self) -> set[str]:
+        """Those of the kernel's text, apart from the values of options."""
+        flat, reach = self._kernel.program.flat, self._reach
+        texts = (reach.text[slice(*span)] for span in reach.spans if flat.origin(span.start))
+        return {word for text in texts for word in re.findall(r"\w+", text)}
+
+    def _is_factor(self, name: str) -> bool:
+        """An integer that only becomes a float. The next build may give 0.5f, which breaks #if."""
+        unit, line = self._kernel.program.unit, self._definitions[name]
+        assert unit
+        converted = (
+            node.children[0]
+            for function in unit.functions.values()
+            for node in unit.nodes_of(function)
+            if node.kind in ("convert", "cast") and node.type.kind == "float"
+        )
+        tokens = [
+            unit.expanded.token_at(node.start) for node in converted if node.kind == "literal"
+        ]
+        own = [t for t in tokens if t.spelled and line.start <= t.spelled.start < line.end]
+        is_all = bool(own) and len(own) == unit.expanded.copies_of(own[0]) and len(line.words) == 3
+        return is_all and self._differs({name: "1.375f"}) is False
 
     def _is_value(self, name: str) -> bool:
         """Unless a -D gives it, one with arguments is code, and one of others follows them."""
@@ -155,7 +203,7 @@ class _Macros:
         if _kind_of(words) == "integer":
             yield MacroEquals(name, (_bracketed(words),), "number")
         elif name in self._given:
-            raise CannotRewriteError(f"it rests on the macro {name}, which #if cannot test")
+            raise _untestable(name)
 
     def _is_indifferent_to(self, switches: list[str]) -> bool:
         """To every way of giving them or leaving them out. Only a plain #ifdef has just two."""
@@ -175,7 +223,7 @@ class _Macros:
                 kept = (o for o in source.options if o[2:].partition("=")[0] not in flipped)
                 options = (*kept, *(f"-D{name}" for name in flipped if name not in self._given))
                 other = self._kernel.with_source(replace(source, options=options))
-                if other.indexes is None or not self._replays(other):
+                if other.indexes is None or not self._replays(other, with_parts=True):
                     return False
         return True
 
@@ -194,22 +242,27 @@ class _Macros:
         together = len(macros) == 1 or not (
             macros and is_few and self._differs(dict.fromkeys(macros, "double"))
         )
-        for name, (own,) in macros.items():
-            if not (is_few and together):
-                yield MacroEquals(name, (own,), "word")
-            elif any(outcomes[name].values()):
-                alike = (other for other, differs in outcomes[name].items() if differs is False)
-                yield MacroEquals(name, (own, *alike), "word")
+        for name, words in macros.items():
+            if is_few and together and not any(outcomes[name].values()):
+                continue
+            if len(words) > 1:
+                raise _untestable(name)
+            tried = outcomes[name] if is_few and together else {}
+            alike = (other for other, differs in tried.items() if differs is False)
+            yield MacroEquals(name, (*words, *alike), "word")
 
     def _differs(self, overrides: dict[str, str]) -> bool | None:
         """None if the original does not compile with those values either."""
         other = self._kernel.with_macros(overrides)
         return None if other.indexes is None else not self._replays(other)
 
-    def _replays(self, kernel: Kernel) -> bool:
+    def _replays(self, kernel: Kernel, with_parts: bool = False) -> bool:
+        """The parts that would be copied can differ only where other branches are compiled."""
         chain = self._chain
         try:
             again = Chain.start(kernel).then(*chain.steps)
+            if with_parts and changed_parts(again) != changed_parts(chain):
+                return False
         except CannotRewriteError:
             return False
         room = max(_PORTABLE_LOCAL_BYTES, *map(_local_bytes, (kernel, chain.kernel)))
@@ -217,7 +270,17 @@ class _Macros:
 
 
 def _outcome(chain: Chain) -> object:
-    return chain.kernel.source.files, chain.guard, chain.launch_map
+    parameters = chain.original.indexes.parameters if chain.original.indexes else ()
+    signature = [passed(chain, parameter) for parameter in parameters]
+    return chain.kernel.source.files, chain.guard, chain.launch_map, signature
+
+
+def _untestable(name: str) -> CannotRewriteError:
+    return CannotRewriteError(f"it rests on the macro {name}, which #if cannot test")
+
+
+def _is_number(word: str) -> bool:
+    return any(form.fullmatch(word) for form in (_NUMBER, _NAMED_INTEGER, _NAMED_FLOAT))
 
 
 def _local_bytes(kernel: Kernel) -> int:
@@ -228,12 +291,12 @@ def _local_bytes(kernel: Kernel) -> int:
 
 def _kind_of(words: list[str]) -> str:
     rest = [word for word in words if word not in _ARITHMETIC]
-    if rest and all(INTEGER.fullmatch(word) for word in rest):
+    if rest and all(INTEGER.fullmatch(word) or _NAMED_INTEGER.fullmatch(word) for word in rest):
         return "integer"
-    if len(words) == 1 and _TYPE.fullmatch(words[0]):
+    if words and (_TYPE.fullmatch(" ".join(words)) or _TYPE_WORDS.issuperset(words)):
         return "type"
-    if any(map(_NUMBER.fullmatch, rest)) and all(
-        _NUMBER.fullmatch(word) or _TYPE.fullmatch(word) or word in ",{}" for word in rest
+    if any(map(_is_number, rest)) and all(
+        _is_number(word) or _TYPE.fullmatch(word) or word in ",{}" for word in rest
     ):
         is_cast_integer = all(
             INTEGER.fullmatch(w) or w in ("int", "uint", "long", "ulong") for w in rest

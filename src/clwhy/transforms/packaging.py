@@ -5,7 +5,6 @@ precondition, becomes a second kernel beside the original, which stays as it was
 kernels share is copied first, and code that holds only for some macro values stands under #if.
 """
 
-import graphlib
 import itertools
 import re
 import textwrap
@@ -19,17 +18,14 @@ from clwhy.records.source import Source
 from clwhy.records.units import listed
 from clwhy.source.editor import CannotRewriteError
 from clwhy.source.edits import Edit, edited, splice
-from clwhy.source.expand import Span
 from clwhy.source.group_use import group_use
-from clwhy.source.preprocessor.preprocess import macros_at
 from clwhy.source.program import Program
-from clwhy.source.tokens import code_tokens
-from clwhy.source.tree import Unit
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.formulas import Formula, Invocation
 from clwhy.transforms.kernel import Kernel
 from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.macro_guard import MacroEquals, directive_lines, macro_guard
+from clwhy.transforms.parts import changed_parts, names_in, parts_of
 from clwhy.transforms.preconditions import NoOffset, all_hold
 from clwhy.transforms.reach import Reach, written_span
 
@@ -69,7 +65,7 @@ def package(chain: Chain) -> Package:
     macros = macro_guard(chain)
     rewrites = changed.source.files != original.source.files
     is_beside = chain.needs_host or (bool(macros) and chain.changes_launch)
-    if not (is_beside or (rewrites and (macros or _reaches_others(original, changed)))):
+    if not (is_beside or (rewrites and (macros or _is_shared(chain)))):
         return Package(chain, changed.program, original.name)
     if not is_beside:
         with suppress(CannotRewriteError):
@@ -77,12 +73,12 @@ def package(chain: Chain) -> Package:
     return _Copier(chain, macros, is_beside=True).package()
 
 
-def _code(kernel: Kernel, name: str) -> list[list[str]] | None:
+def _code(kernel: Kernel, name: str) -> list[str] | None:
     """All that a kernel runs, as the compiler sees it."""
     unit = kernel.program.unit
     if unit is None or name not in unit.functions:
         return None
-    return [unit.expanded.text[f.start : f.end].split() for f in unit.reachable(name)]
+    return [" ".join(unit.expanded.text[f.start : f.end].split()) for f in unit.reachable(name)]
 
 
 def _reaches_others(original: Kernel, changed: Kernel) -> bool:
@@ -91,34 +87,19 @@ def _reaches_others(original: Kernel, changed: Kernel) -> bool:
     return any(_code(original, name) != _code(changed, name) for name in others)
 
 
-def _written(unit: Unit, span: Span) -> str:
-    """From the user's file, since the flat text has marks of its own."""
-    flat = unit.expanded.flat
-    first, last = flat.origin(span.start), flat.origin(span.end - 1)
-    if first is None or last is None or first[0] != last[0]:
-        return flat.for_driver[slice(*span)]
-    return flat.source.files[first[0]][first[1] : last[1] + 1].replace("\r\n", "\n")
-
-
-def _parts(kernel: Kernel) -> dict[str, str]:
-    """The text of the macros in force, then of the kernel's functions, each after its callees."""
-    unit = kernel.program.unit
+def _is_shared(chain: Chain) -> bool:
+    """Whether other code would change too, be it code that only another build compiles."""
+    original, unit = chain.original, chain.original.program.unit
     assert unit
-    start = written_span(unit, unit.functions[kernel.name]).start
-    _, lines = macros_at(kernel.program.flat, kernel.predefined, start)
-    used = Reach(unit, kernel.name).words
-    spans = {name: Span(line.start, line.end) for name, line in lines.items() if name in used}
-    callees = {
-        function: {callee for node in unit.nodes_of(function) if (callee := unit.callee(node))}
-        for function in sorted(unit.reachable(kernel.name), key=lambda function: function.start)
+    reach = Reach(unit, original.name)
+    own = [*reach.spans, *(written_span(unit, function) for function in unit.declarations)]
+    elsewhere = {
+        token.text
+        for token in names_in(reach.text)
+        if not any(start <= token.start < end for start, end in own)
     }
-    in_order = {f: sorted(called, key=lambda g: g.start) for f, called in callees.items()}
-    try:
-        for function in graphlib.TopologicalSorter(in_order).static_order():
-            spans[function.name] = written_span(unit, function)
-    except graphlib.CycleError:
-        raise CannotRewriteError("the kernel's functions are recursive") from None
-    return {name: _written(unit, span).strip() for name, span in spans.items()}
+    is_named = not elsewhere.isdisjoint(changed_parts(chain).keys() - {original.name})
+    return is_named or _reaches_others(original, chain.kernel)
 
 
 class _Copier:
@@ -128,45 +109,46 @@ class _Copier:
         unit = self._original.program.unit
         assert unit
         self._unit = unit
-        old, self._new = _parts(chain.original), _parts(chain.kernel)
+        old, self._new = parts_of(chain.original), changed_parts(chain)
         self._taken = set(re.findall(r"\w+", chain.kernel.program.flat.for_driver))
-        self._copied = {name for name, text in self._new.items() if old.get(name) != text}
-        self._copied.add(self._name)
-        words = {name: {t.text for t in code_tokens(text)} for name, text in self._new.items()}
-        while users := {n for n in words.keys() - self._copied if words[n] & self._copied}:
-            self._copied |= users
-        renamed = [name for name in self._new if name in self._copied and name in old]
+        renamed = [name for name in self._new if name in old]
         self._names = {n: self._fresh(n) for n in renamed if is_beside or n != self._name}
 
     def package(self) -> Package:
         name = self._names.get(self._name, self._name)
         source = replace(self._placed(), options=self._chain.kernel.source.options)
         written = self._original.with_source(source)
-        renamed = [
-            [self._names.get(word, word) for word in words]
-            for words in _code(self._chain.kernel, self._name) or ()
-        ]
+        renamed = map(self._renamed, _code(self._chain.kernel, self._name) or ())
         is_intact = not self._is_beside or _code(written, self._name) == _code(
             self._original, self._name
         )
         if written.program.problem or not is_intact or _reaches_others(self._original, written):
             raise CannotRewriteError("a copy of the kernel cannot stand beside the other code")
-        found = [_without_required_group(words) for words in _code(written, name) or ()]
-        if found != [_without_required_group(words) for words in renamed]:
+        found = map(_without_required_group, _code(written, name) or ())
+        if [*found] != [*map(_without_required_group, renamed)]:
             raise CannotRewriteError("a copy of the kernel would not mean the same")
         return Package(self._chain, written.program, name, self._macros)
 
+    def _renamed(self, text: str) -> str:
+        found = (token for token in names_in(text) if token.text in self._names)
+        return splice(text, [Edit(t.start, t.end, self._names[t.text]) for t in found])
+
     def _fresh(self, name: str) -> str:
+        """No name starts with it either, since it may become a prefix."""
         stem = name.removesuffix(_SUFFIX) + (_SUFFIX.upper() if name.isupper() else _SUFFIX)
         numbered = (f"{stem}{number}" for number in itertools.count(2))
-        chosen = next(n for n in itertools.chain([stem], numbered) if n not in self._taken)
+        chosen = next(
+            candidate
+            for candidate in itertools.chain([stem], numbered)
+            if not any(f"{word}_".startswith(f"{candidate}_") for word in self._taken)
+        )
         self._taken.add(chosen)
         return chosen
 
     def _placed(self) -> Source:
         flat = self._unit.expanded.flat
         start, end = written_span(self._unit, self._unit.functions[self._name])
-        copy = "\n\n".join(self._copy(name) for name in self._new if name in self._copied)
+        copy = "\n\n".join(map(self._copy, self._new))
         test = "\n".join(directive_lines(self._macros, self._fresh(self._name.upper())))
         if self._is_beside:
             rest = re.compile(r"[ \t;]*(//[^\r\n\\]*)?(?=\r?\n|\Z)").match(flat.for_driver, end)
@@ -189,17 +171,15 @@ class _Copier:
         return source
 
     def _copy(self, name: str) -> str:
-        text = self._new[name]
-        tokens = [token for token in code_tokens(text) if token.kind == "name"]
-        edits = [Edit(t.start, t.end, self._names[t.text]) for t in tokens if t.text in self._names]
+        text = self._renamed(self._new[name])
         group = [side.constant for side in self._chain.launch_map.local_size or ()]
         is_fixed = group and all(group) and "work_group_size" not in text
         if name == self._name and self._is_beside and is_fixed and self._needs_its_group():
             # Any other group then fails with an error, where it might give a wrong result.
             sides = ", ".join(map(str, [*group, 1, 1][:3]))
-            edits.insert(0, Edit(0, 0, f"__attribute__((reqd_work_group_size({sides})))\n"))
+            text = f"__attribute__((reqd_work_group_size({sides})))\n{text}"
         is_headed = name == self._name and self._is_beside
-        return f"{self._heading()}\n" * is_headed + splice(text, edits)
+        return f"{self._heading()}\n" * is_headed + text
 
     def _needs_its_group(self) -> bool:
         return group_use(self._chain.kernel.program, self._name) != "none"
@@ -213,10 +193,8 @@ class _Copier:
         return "\n".join(f"// {line}" for line in lines)
 
 
-def _without_required_group(words: list[str]) -> str:
-    return re.sub(
-        r"^__attribute__ \( \( reqd_work_group_size \([^)]*\) \) \) ", "", " ".join(words)
-    )
+def _without_required_group(code: str) -> str:
+    return re.sub(r"^__attribute__ \( \( reqd_work_group_size \([^)]*\) \) \) ", "", code)
 
 
 def launch_words(chain: Chain) -> str:

@@ -12,6 +12,7 @@ from clwhy.transforms.formulas import Formula, Invocation, local_size, number
 from clwhy.transforms.launch_map import LaunchMap
 
 INT_MAX = 2**31 - 1
+_BILLION = 10**9
 
 
 class Precondition(msgspec.Struct, frozen=True):
@@ -128,6 +129,18 @@ def all_hold(preconditions: Iterable[Precondition], call: Invocation) -> bool:
     return all(one.holds(call) for one in preconditions)
 
 
+def rounded(one: AtMost) -> AtMost:
+    """A limit against overflow, as a round number that implies it. Many then become one."""
+    left, limit = one.left, one.right.constant
+    if limit is None or limit < _BILLION:
+        return one
+    while left.op in ("+", "-") and (added := left.operands[1].constant) is not None:
+        left, limit = left.operands[0], limit - (added if left.op == "+" else -added)
+    if left.op == "-" and (start := left.operands[0].constant) is not None:
+        return AtMost(number(-((limit - start) // _BILLION * _BILLION)), left.operands[1])
+    return AtMost(left, number(limit // _BILLION * _BILLION))
+
+
 def simplified(preconditions: Iterable[Precondition]) -> tuple[Precondition, ...]:
     """The same, in as few as a person would write. What guards another stays ahead of it."""
     given = list(preconditions)
@@ -145,7 +158,20 @@ def simplified(preconditions: Iterable[Precondition]) -> tuple[Precondition, ...
             weaker = [at for at, other in enumerate(kept) if _implies(one, other)]
             kept = [other for at, other in enumerate(kept) if at not in weaker]
             kept.insert(min(weaker, default=len(kept)), one)
+    for one in kept[::-1]:
+        if _follows(one, [other for other in kept if other is not one]):
+            kept.remove(one)
     return tuple(kept)
+
+
+def _follows(one: Precondition, others: list[Precondition]) -> bool:
+    """`n` is at most 100, if it is at most `m` and that is."""
+    if not isinstance(one, AtMost) or one.right.constant is None:
+        return False
+    steps = [(o.left, o.right) for o in others if isinstance(o, AtMost | Equals)]
+    steps += [(o.right, o.left) for o in others if isinstance(o, Equals)]
+    larger = (AtMost(high, one.right) for low, high in steps if low == one.left)
+    return any(_implies(other, limit) for limit in larger for other in others)
 
 
 def _undivided(one: Relation, earlier: list[Precondition]) -> Relation:

@@ -5,6 +5,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ from clwhy.transforms.preconditions import (
     NoAlias,
     NoOffset,
     Precondition,
+    rounded,
 )
 
 
@@ -87,7 +89,8 @@ class Setting(Facts):
         for one in preconditions:
             if not one.holds(call):
                 raise CannotRewriteError(f"it is right only if {one}")
-            self._required.append(one)
+            plainer = rounded(one) if isinstance(one, AtMost) else one
+            self._required.append(plainer if plainer.holds(call) else one)
 
     def require_no_alias(self, buffers: Collection[Variable] | None = None) -> bool:
         """No written buffer overlaps another; or none that pairs with one of these.
@@ -122,6 +125,11 @@ class Setting(Facts):
         for is_negative, *_, term in sorted(terms, key=lambda term: term[:3]):
             total = total - term if is_negative else total + term
         return total
+
+    def formula_if_known(self, value: Polynomial) -> Formula | None:
+        with suppress(CannotRewriteError):
+            return self.formula(value)
+        return None
 
     def _known_to_host(self, symbol: Symbol) -> Formula:
         if isinstance(symbol, Variable) and symbol in self.numbers:

@@ -1,7 +1,5 @@
 """Deals out interleaved elements to work-items that each walked a chunk of their own."""
 
-from contextlib import suppress
-
 from clwhy.source.editor import CannotRewriteError, Editor
 from clwhy.source.effects import CountedLoop, used_variables
 from clwhy.source.facts import least_of
@@ -59,10 +57,9 @@ def _by_header(facts: Setting, editor: Editor, loop: CountedLoop) -> dict[Node, 
         raise CannotRewriteError("the chunks are uneven, or the id has another use")
     _require_rising_exits(facts, loop)
     counter = loop.counter.type.scalar
-    if loop.counter.type.size <= 4:  # the counter now steps past the last chunk's end
-        with suppress(CannotRewriteError):
-            end = (facts.formula(chunk) + 1) * global_size(0)
-            facts.require(AtMost(end, number(INT_MAX)))
+    if loop.counter.type.size <= 4 and (length := facts.formula_if_known(chunk)):
+        # The counter now steps past the last chunk's end.
+        facts.require(AtMost((length + 1) * global_size(0), number(INT_MAX)))
     if not facts.prover.is_nonnegative(chunk):
         raise CannotRewriteError("the chunk's size may be negative", loop.node)
     ends = [_named(facts, editor, limit, loop) for limit in limits - {first + chunk}]

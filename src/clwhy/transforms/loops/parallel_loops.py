@@ -95,13 +95,20 @@ def require_progress(facts: Setting, loop: CountedLoop) -> None:
 
 
 def require_headroom(facts: Setting, loop: CountedLoop, strides: Formula | int) -> None:
-    """A counter that takes so many steps at once must not overflow behind its bound."""
-    if loop.counter.type.size > 4 or loop.sign < 0:
+    """A counter that takes so many steps at once must not overflow, from its start or its bound.
+
+    An end that comes from memory or from an id is an index's, so within half of the range.
+    """
+    if loop.counter.type.size > 4:
         return
-    with suppress(CannotRewriteError):  # a bound from memory or from an id is an index's anyway
-        bound, step = map(facts.formula, (facts.indexes.of(loop.bound), facts.step(loop)))
-        if bound.constant is None:
-            facts.require(AtMost(bound, number(INT_MAX) - step * strides))
+    step = facts.formula_if_known(facts.step(loop) * Polynomial.of(loop.sign))
+    if step is None:
+        return
+    for end in (loop.first, loop.bound):
+        far = facts.formula_if_known(facts.indexes.of(end) * Polynomial.of(loop.sign))
+        is_behind = far is not None and far.constant is not None and end is loop.first
+        if not is_behind:
+            facts.require(AtMost((far or number(INT_MAX // 2)) + step * strides, number(INT_MAX)))
 
 
 def require_independent_iterations(

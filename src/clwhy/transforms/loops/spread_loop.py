@@ -96,7 +96,10 @@ def shared_header(
     if loop.first.value != 0 or loop.sign < 0:
         is_sum = loop.first.bare.kind == "binary" and loop.first.bare.op in ("+", "-", "*")
         written = printed(editor, loop.first, texts.get)
-        start = f"{written if is_sum else operand(editor, loop.first, texts)} {sign} {start}"
+        written = written if is_sum else operand(editor, loop.first, texts)
+        if loop.first.bare.type.kind != "int":
+            written = f"({loop.counter.type.scalar})({written})"
+        start = f"{written} {sign} {start}"
     step = f"{loop.counter.name} {sign}= {count}{times}"
     return {loop.first: start, loop.node.children[2]: step}
 

@@ -64,6 +64,8 @@ class ShrinkLocal(Transform, frozen=True):
             raise CannotRewriteError("not all uses of the local arrays can be followed")
         for array in arrays:
             lengths = self.lengths[array.name]
+            if len(lengths) != len(array.lengths):
+                raise CannotRewriteError(f"{array.name} has other dimensions")
             check_size_is_unread(setting, array)
             for use in subscripts(setting, array) if self.is_proved else ():
                 require_indexes_below(setting, use, lengths)

@@ -3,7 +3,7 @@
 from clwhy.source.editor import CannotRewriteError
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import global_size, number
-from clwhy.transforms.ndrange.ids import calls_of
+from clwhy.transforms.ndrange.ids import calls_of, renumbered
 from clwhy.transforms.ndrange.outline import Outline
 from clwhy.transforms.preconditions import Divisible
 from clwhy.transforms.printing import UNROLL
@@ -20,6 +20,8 @@ class Coarsen(Transform, frozen=True):
     dimension: int
     factor: int
     restrict: bool = True
+
+    reads_operations = False
 
     def rewrite(self, setting: Setting) -> Applied:
         dimension, factor = self.dimension, self.factor
@@ -41,4 +43,4 @@ class Coarsen(Transform, frozen=True):
         restrict = self.restrict and not setting.call.overlaps and not setting.survey.unseen
         restrict = restrict and setting.require_no_alias()
         shrunk = setting.same_launch.with_size(dimension, global_size(dimension) // factor)
-        return Applied(outline.source(lines, restrict=restrict), shrunk.with_group(None))
+        return renumbered(setting, outline.source(lines, restrict=restrict), shrunk)

@@ -8,6 +8,7 @@ from clwhy.source.intervals import Interval
 from clwhy.source.polynomial import Opaque, WorkItem
 from clwhy.source.tree import Node
 from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.ndrange.ids import renumbered
 from clwhy.transforms.ndrange.outline import Outline
 from clwhy.transforms.setting import Setting
 
@@ -18,6 +19,8 @@ _LONGEST_PERIOD = 4096
 class GatherRareIds(Transform, frozen=True):
     period: int
     remainder: int
+
+    reads_operations = False
 
     def rewrite(self, setting: Setting) -> Applied:
         outline, period, odd = Outline(setting, 0), self.period, self.remainder
@@ -31,7 +34,7 @@ class GatherRareIds(Transform, frozen=True):
             f"if ({own} % {period} != {odd})",
             f"\t{outline.call(own)};",
         ]
-        return Applied(outline.source(lines), setting.same_launch.with_group(None))
+        return renumbered(setting, outline.source(lines), setting.same_launch)
 
 
 def rare_remainder(facts: Facts, test: Node, period: int) -> int:

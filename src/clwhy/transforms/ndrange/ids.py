@@ -7,6 +7,7 @@ id to exactly one work-item keeps the result of a kernel that has no race.
 import re
 from collections.abc import Collection, Iterable, Mapping
 
+from clwhy.records.source import Source
 from clwhy.source.accesses import Access
 from clwhy.source.editor import CannotRewriteError, Editor
 from clwhy.source.effects import accesses_in, counted_loop, declared_variables, synchronises
@@ -14,7 +15,9 @@ from clwhy.source.facts import Facts
 from clwhy.source.group_use import group_use
 from clwhy.source.polynomial import Polynomial, Symbol, WorkItem
 from clwhy.source.tree import Node, Variable
+from clwhy.transforms.base import Applied
 from clwhy.transforms.formulas import argument, global_size, number
+from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.preconditions import Equals, NoOffset
 from clwhy.transforms.printing import printed
 from clwhy.transforms.setting import Setting
@@ -22,6 +25,7 @@ from clwhy.transforms.setting import Setting
 _OF_GROUPS = ("get_local_id", "get_local_size", "get_group_id", "get_num_groups")
 _BY_DIMENSION = (*_OF_GROUPS, "get_global_id", "get_global_size", "get_global_offset")
 _OF_ALL_DIMENSIONS = re.compile(r"get_(work_dim|\w+_linear_id|enqueued_\w+|\w*sub_group\w*)")
+_IN_ORDER_OF_IDS = re.compile(r"work_group_(scan|broadcast)")
 _FAR = 128  # bytes: a cache line for each lane is as bad as it gets
 
 
@@ -169,6 +173,8 @@ def require_any_lane_order(facts: Facts) -> None:
     has_assembly = any(node.kind == "other" for node in facts.survey.unseen)
     if has_assembly or any("sub_group" in node.op for node in facts.nodes):
         raise CannotRewriteError("the kernel depends on which work-items share a wave")
+    if at := next((n for n in facts.nodes if _IN_ORDER_OF_IDS.match(n.op)), None):
+        raise CannotRewriteError(f"{at.op} depends on the order of a group's work-items", at)
     for access in facts.survey.accesses:
         if access.space == "local" and access.operand_type.volatile and not access.atomic:
             raise CannotRewriteError(
@@ -194,6 +200,11 @@ def global_id_reads(facts: Setting, dimension: int) -> list[Node]:
     if escapes(facts, [WorkItem("get_global_id", dimension)], reads):
         raise CannotRewriteError("the id is put together piece by piece")
     return reads
+
+
+def renumbered(facts: Facts, source: Source, launch_map: LaunchMap) -> Applied:
+    """For any group. Only where ids are spelled through groups did the proof read arithmetic."""
+    return Applied(source, launch_map.with_group(None), reads_constants=bool(group_reads(facts)))
 
 
 def require_own_code(facts: Facts, nodes: Iterable[Node]) -> None:

@@ -10,6 +10,7 @@ from clwhy.transforms.helpers import declare_helper
 from clwhy.transforms.ndrange.ids import (
     as_global,
     global_id_reads,
+    renumbered,
     replace_all,
     require_lone_items,
     typed,
@@ -38,6 +39,8 @@ class InterleaveIds(Transform, frozen=True):
     period: int
     run: int
 
+    reads_operations = False
+
     def rewrite(self, setting: Setting) -> Applied:
         require_lone_items(setting)
         reads, editor = global_id_reads(setting, 0), Editor(setting.unit)
@@ -56,4 +59,4 @@ class InterleaveIds(Transform, frozen=True):
         first = min(reads, key=lambda read: read.start)
         declare_helper(editor, first, f"size_t {name}(void)", lines)
         replace_all(setting, editor, {read: typed(f"{name}()", read) for read in reads})
-        return Applied(editor.source(), setting.same_launch.with_group(None))
+        return renumbered(setting, editor.source(), setting.same_launch)

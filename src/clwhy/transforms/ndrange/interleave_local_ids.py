@@ -15,6 +15,8 @@ class InterleaveLocalIds(Transform, frozen=True):
 
     period: int
 
+    reads_operations = False
+
     def rewrite(self, setting: Setting) -> Applied:
         require_any_lane_order(setting)
         period, editor = self.period, Editor(setting.unit)
@@ -36,4 +38,4 @@ class InterleaveLocalIds(Transform, frozen=True):
         first = min(texts, key=lambda call: call.start)
         declare_helper(editor, first, f"size_t {name}(void)", lines)
         replace_all(setting, editor, texts)
-        return Applied(editor.source())
+        return Applied(editor.source(), reads_constants=False)

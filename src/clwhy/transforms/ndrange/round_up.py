@@ -14,7 +14,7 @@ from clwhy.transforms.ndrange.ids import (
     require_own_code,
     size_argument,
 )
-from clwhy.transforms.preconditions import INT_MAX, AtMost, Equals
+from clwhy.transforms.preconditions import INT_MAX, AtMost, Equals, NoOffset
 from clwhy.transforms.setting import Setting
 
 _Outcome = Literal["goes on", "returns", "works"]
@@ -43,7 +43,8 @@ class RoundUp(Transform, frozen=True):
             texts |= dict.fromkeys(reads, f"(size_t){size}")
             shifted = setting.launch.origin[dimension]
             if not shifted:
-                setting.require(Equals(global_offset(dimension), number(0)))
+                at_zero = Equals(global_offset(dimension), number(0))
+                setting.require(at_zero if any(setting.launch.origin) else NoOffset())
             offset = f" - get_global_offset({dimension})" if shifted else ""
             tests.append(f"get_global_id({dimension}){offset} >= {size}")
         if tests:

@@ -16,6 +16,8 @@ class SetGroup(Transform, frozen=True):
 
     shape: tuple[int, ...]
 
+    reads_operations = False
+
     def transformed(self, kernel: Kernel) -> Applied:
         launch = kernel.call.launch
         if len(self.shape) != len(launch.global_size):

@@ -42,6 +42,8 @@ class SwapDimensions(Transform, frozen=True):
     second: int
     keeps_group: bool = True  # False: the group is left open, which not every kernel allows
 
+    reads_operations = False
+
     def rewrite(self, setting: Setting) -> Applied:
         unit, kernel, same = setting.unit, setting.kernel, setting.same_launch
         if max(self.first, self.second) >= setting.dimensions:

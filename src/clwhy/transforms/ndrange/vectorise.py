@@ -123,6 +123,15 @@ class _Widener:
             self._broadcast(node.children[1:])
         elif not self._keeps_its_form(node):
             raise CannotRewriteError(f"{node.op or node.kind} has no vector form here", node)
+        else:
+            self._fix_types(node.children)
+
+    def _fix_types(self, operands: list[Node]) -> None:
+        """A macro may be a double in the next build, and that may not meet a vector of floats."""
+        token_at = self._facts.unit.expanded.token_at
+        for node in (o for o in operands if o not in self._wide and o.type.scalar == "float"):
+            if any(p.kind == "literal" and token_at(p.start).is_from_macro for p in node.walk()):
+                self.editor.wrap(node.start, node.end, "(float)(", ")")
 
     def _is_lane_by_lane(self, call: Node) -> bool:
         alike = all(child.type.scalar == call.type.scalar for child in call.children)

@@ -11,6 +11,8 @@ class AddOption(Transform, frozen=True):
     option: str
     exactness: Exactness
 
+    reads_operations = False
+
     def rewrite(self, setting: Setting) -> Applied:
         source, name = setting.program.flat.source, self.option.partition("=")[0]
         if any(option.startswith(name) for option in source.options):

@@ -13,6 +13,8 @@ from clwhy.transforms.setting import Setting
 class Specialise(Transform, frozen=True):
     values: dict[str, int]
 
+    reads_operations = False
+
     def rewrite(self, setting: Setting) -> Applied:
         editor = Editor(setting.unit)
         values = {

@@ -1,0 +1,226 @@
+"""Hosts that follow a fix's printed code, in Python or in C, and hosts that were not changed.
+
+They run in the worker, since a wrong fix may crash. A `Build` says what they need to know.
+"""
+
+import ctypes
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyopencl as cl
+from traced import LINK_FLAGS, LOADER, PROGRAMS
+
+from clwhy.transforms.host_code import c_code, function_name, python_code
+from clwhy.transforms.signature import passed
+
+# PoCL then compiles a kernel once, and not again for each shape of group.
+ENVIRONMENT = {
+    "POCL_WORK_GROUP_SPECIALIZATION": "0",
+    "PYOPENCL_NO_CACHE": "1",
+    "PYTHONPATH": str(Path(__file__).parent),
+}
+_CANARY_BYTES = 4096
+
+
+class Pasted(NamedTuple):
+    language: str
+    code: str
+    function: str
+    kernel: str
+    kinds: tuple[str, ...]  # of the arguments
+
+
+class Build(NamedTuple):
+    text: str
+    options: tuple[str, ...]
+    kernel: str
+    pasted: Pasted | None = None
+
+
+def builds_of(fix, options=None, language=None):
+    """The original and the fixed program. With no language, the host stays as it was."""
+    original, pasted = fix.chain.original, None
+    options = original.source.options if options is None else tuple(options)
+    added = tuple(option for option in fix.source.options if option not in original.source.options)
+    if language and fix.needs_host:
+        parameters = original.indexes.parameters
+        code = {"c": c_code, "python": python_code}[language](fix, parameters)
+        kinds = tuple(passed(fix.chain, parameter).kind for parameter in parameters)
+        pasted = Pasted(language, code, function_name(fix), fix.kernel, kinds)
+    old, new = (source.files[source.path] for source in (original.source, fix.source))
+    return Build(old, options, original.name), Build(new, options + added, original.name, pasted)
+
+
+class Memory:
+    """Buffers in the host's own memory, each at the call's alignment and between canaries."""
+
+    def __init__(self, context, arrays, call):
+        self.buffers, self.arrays, self._fences = {}, {}, {}
+        for name, array in arrays.items():
+            if twins := [other for other in self.buffers if {name, other} in call.overlaps]:
+                self.buffers[name] = self.buffers[twins[0]]
+                continue
+            whole = np.full(array.nbytes + 3 * _CANARY_BYTES, 0x7F, np.uint8)
+            start = _CANARY_BYTES + -whole.ctypes.data % 1024 + call.alignments.get(name, 0)
+            self.arrays[name] = whole[start : start + array.nbytes].view(array.dtype)
+            self.arrays[name][:] = array
+            self._fences[name] = whole[:start], whole[start + array.nbytes :]
+            flags = cl.mem_flags.USE_HOST_PTR
+            self.buffers[name] = cl.Buffer(context, flags, hostbuf=self.arrays[name])
+
+    def read(self, queue):
+        for name, array in self.arrays.items():
+            cl.enqueue_copy(queue, array, self.buffers[name])
+            assert all((side == 0x7F).all() for side in self._fences[name]), f"around {name}"
+        return self.arrays
+
+
+class Host:
+    def __init__(self, queue, build):
+        self.queue, pasted = queue, build.pasted
+        program = cl.Program(queue.context, build.text).build(list(build.options))
+        self._original = getattr(program, build.kernel)
+        self.fast = pasted and getattr(program, pasted.kernel, None)
+        self._try = pasted and {"c": _in_c, "python": _in_python}[pasted.language](pasted)
+
+    def launch(self, launch, arguments):
+        """Returns what the printed code launched, if it did."""
+        made = self._try and self._try(self.fast, self.queue, launch, arguments)
+        if not made:
+            sizes = launch.global_size, launch.local_size
+            self._original(self.queue, *sizes, *arguments, global_offset=launch.offset)
+        return made and _plain(*made)
+
+    def run(self, call, arrays, values):
+        """The buffers afterwards, and that launch. Among the values, a buffer is its name."""
+        memory = Memory(self.queue.context, arrays, call)
+        arguments = [memory.buffers[v] if isinstance(v, str) else v for v in values]
+        made = self.launch(call.launch, arguments)
+        return memory.read(self.queue), made
+
+
+def as_launched(call):
+    """A package's dispatch, as a host reports it."""
+    return call and _plain(call.launch.global_size, call.launch.local_size, call.launch.offset)
+
+
+def _plain(*arrays):
+    return tuple(tuple(array) if any(array or ()) else None for array in arrays)
+
+
+def _in_python(pasted):
+    names = {}
+    exec(pasted.code, names)
+
+    def attempt(kernel, queue, launch, arguments):
+        made = []
+
+        def noted(*given, **options):
+            made.extend([*given[1:3], options["global_offset"]])
+            return kernel(*given, **options)
+
+        given = queue, launch.global_size, launch.local_size, *arguments
+        return (
+            names[pasted.function](kernel and noted, *given, global_offset=launch.offset) and made
+        )
+
+    return attempt
+
+
+def compile_c(pasted, *flags, compiler=("gcc", "-xc", "-std=c99")):
+    """A warning is an error."""
+    entry = f"void (*entry)(void) = (void (*)(void)){pasted.function};\n"
+    text = f'#include "{PROGRAMS / "pasted.h"}"\n{pasted.code}{entry}'
+    strict = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-", "-xnone"]
+    done = subprocess.run([*compiler, *strict, *flags], input=text, text=True, capture_output=True)
+    assert done.returncode == 0, f"{done.stderr}\n{pasted.code}"
+
+
+def _in_c(pasted):
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/pasted.so"
+        compile_c(pasted, "-shared", "-fPIC", "-o", path, LOADER, *LINK_FLAGS)
+        library = ctypes.CDLL(path)
+    function = ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.c_void_p.in_dll(library, "entry").value)
+    launched = (ctypes.c_size_t * 10).in_dll(library, "launched")
+
+    def attempt(kernel, queue, launch, arguments):
+        arrays = launch.offset, launch.global_size, launch.local_size
+        sizes = [array and (ctypes.c_size_t * len(array))(*array) for array in arrays]
+        values = [part for pair in zip(pasted.kinds, arguments, strict=True) for part in _c(*pair)]
+        count = len(launch.global_size)
+        if not function(_handle(queue), _handle(kernel), count, *sizes, *values, 0, None, None):
+            return None
+        return [launched[at : at + launched[0]] for at in (1, 4, 7)]
+
+    return attempt
+
+
+def _handle(thing):
+    return ctypes.c_void_p(thing and thing.int_ptr)
+
+
+def _c(kind, value):
+    if kind == "memory":
+        return [_handle(value)]
+    if kind == "local":
+        return [ctypes.c_size_t(value.size)]
+    if kind == "number":
+        return [np.ctypeslib.as_ctypes_type(value.dtype)(value.item())]
+    data = bytes(_handle(value)) if isinstance(value, cl.Sampler) else value.tobytes()
+    return [ctypes.c_size_t(len(data)), data]
+
+
+def outcomes(device, original, fixed, runs):
+    """For each (call, arrays, values): whether the buffers end alike, and the new launch."""
+    old, new, found = Host(device.queue, original), Host(device.queue, fixed), []
+    for run in runs:
+        (wanted, _), (given, made) = old.run(*run), new.run(*run)
+        alike = (
+            np.allclose(given[n], a, 100 * np.finfo(a.dtype).eps, 0) for n, a in wanted.items()
+        )
+        found.append((all(alike), made))
+    return found
+
+
+def launches_by_kind_of_memory(device, build, launch):
+    """For a kernel of two buffers and then one of each other kind: what the printed code does."""
+    context, host, flags = device.context, Host(device.queue, build), cl.mem_flags
+    whole, spare = (cl.Buffer(context, flags.READ_WRITE, 1 << 14) for _ in range(2))
+    array = np.zeros(1 << 15, np.uint8)
+    start = -array.ctypes.data % 4096
+
+    def in_host(at):
+        return cl.Buffer(context, flags.USE_HOST_PTR, hostbuf=array[start + at :][:8192])
+
+    odd, even = in_host(4), in_host(0)
+    pairs = {
+        "apart": (whole, spare),
+        "same": (whole, whole),
+        "null": (None, whole),
+        "halves": (whole[:4096], whole[4096:]),
+        "shifted parts": (whole[:4096], whole[1024:]),
+        "part and whole": (whole[4096:], whole),
+        "apart in the host": (even, in_host(8192)),
+        "shifted in the host": (even, in_host(1024)),
+        "part in the host": (even.get_sub_region(4096, 4096), in_host(4096)),
+        "halves in the host": (even.get_sub_region(0, 4096), even.get_sub_region(4096, 4096)),
+        "misaligned": (whole, odd),
+        "part of misaligned": (whole, odd.get_sub_region(1024, 4096)),
+    }
+    image_format = cl.ImageFormat(cl.channel_order.RGBA, cl.channel_type.FLOAT)
+    others = [
+        cl.LocalMemory(64),
+        np.zeros(2, np.int32),
+        np.zeros(4, np.float32),
+        cl.create_image(context, flags.READ_ONLY, image_format, (4, 4)),
+        cl.Sampler(context, False, cl.addressing_mode.CLAMP, cl.filter_mode.NEAREST),
+        np.uint32(0),
+        np.float32(1),
+    ]
+    found = {name: bool(host.launch(launch, [*pair, *others])) for name, pair in pairs.items()}
+    device.queue.finish()
+    return found

@@ -1,0 +1,217 @@
+"""Random chains of transforms, made at one launch and held against the original at others."""
+
+import random
+import traceback
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyopencl as cl
+from generated_kernels import ELEMENTS, FAMILIES, sample
+from hosts import Host, as_launched, builds_of
+
+from clwhy.records.source import Source
+from clwhy.source.editor import CannotRewriteError
+from clwhy.source.flatten import flatten
+from clwhy.source.indexes import Indexes
+from clwhy.source.program import read_program
+from clwhy.source.survey import Survey
+from clwhy.transforms.chain import Chain
+from clwhy.transforms.kernel import Kernel
+from clwhy.transforms.packaging import package
+from clwhy.transforms.registry import transforms
+from clwhy.transforms.setting import Setting, Site
+
+_TYPES = {"float": np.float32, "double": np.float64, "uint": np.uint32}
+_LAUNCHES = 24  # of each build
+
+
+def _parameters(random, kernel):
+    """For each transform that keeps the output, its fields."""
+    pick, setting = random.choice, Setting(kernel)
+    dimensions = setting.dimensions
+
+    def site(*kinds):
+        return pick([setting.site_of(n) for n in setting.nodes if n.kind in kinds] or [Site(0)])
+
+    def power(low, high):
+        return 1 << random.randint(low, high)
+
+    flag, dimension, period = pick([True, False]), random.randrange(dimensions), pick([2, 3, 4])
+    flat, square = ((power(4, 6),), (64,), power(2, 4)), ((power(3, 5),) * 2, (8, 8), 8)
+    return {
+        "AddOption": ("-cl-mad-enable", "approximate"),
+        "AddRestrict": (),
+        "Coarsen": (dimension, pick([2, 3, 4]), flag),
+        "CombineAtomics": (("count", "out"), 4096, pick([1, 2, 4])),
+        "Compact": (site("if", "for"), power(6, 8), power(3, 5), 2),
+        "ExpandPowers": (),
+        "FuseLoops": ("t",),
+        "GatherRareIds": (period, random.randrange(period)),
+        "GrowLaunch": (site("for"), pick([96, 512, 1000])),
+        "HoistCalls": (),
+        "InlineHelper": (),
+        "InterleaveChunks": (),
+        "InterleaveIds": (period, power(1, 4)),
+        "InterleaveLocalIds": (period,),
+        "NarrowDoubles": (),
+        "NarrowLiterals": (),
+        "PadLocal": (("tile", "scratch"), power(5, 7), pick([1, 2])),
+        "PrivateToLocal": ("t",),
+        "PromoteScalars": (),
+        "Recompute": ("t",),
+        "RoundUp": (pick([(dimension,), tuple(range(dimensions))]),),
+        "ScalariseArrays": (("t",), pick([{}, {"s": kernel.call.numbers["s"]}])),
+        "SetGroup": (
+            tuple(pick([1, 2, 4, 8, 7, 16][: 7 - dimensions]) for _ in range(dimensions)),
+        ),
+        "ShareLoops": (power(1, 4), pick([None, None, 4])),
+        "ShrinkLocal": (pick([{"tile": (power(7, 10),)}, {"tile": (power(3, 5), 16)}]),),
+        "ShrinkPrivate": ("t", power(2, 4)),
+        "SinkAtomics": (("count",),),
+        "Specialise": ({"s": kernel.call.numbers["s"]},),
+        "SplitAccumulator": (site("for"), pick([2, 4])),
+        "SplitId": (),
+        "SpreadLoop": (site("for"), pick([2, 5, 8]), flag),
+        "SwapDimensions": (0, pick([1, 1, 2]), flag),
+        "TileLoop": (site("for"), *pick([flat, square])),
+        "TileTranspose": (power(3, 4), power(1, 3)),
+        "UseNativeMath": (),
+        "UseReciprocals": (),
+        "UseShifts": (),
+        "Vectorise": (power(1, 3),),
+    }
+
+
+def keeping_transforms():
+    return {name for name, kind in transforms().items() if "ablations" not in kind.__module__}
+
+
+@dataclass
+class Tally:
+    counts: Counter = field(default_factory=Counter)
+    chains: Counter = field(default_factory=Counter)  # by transform
+    passed: Counter = field(default_factory=Counter)  # by transform: launches of the new code
+    faults: list = field(default_factory=list)
+
+
+def campaign(worker, seeds, tally=None):
+    """One kernel and one chain for each seed."""
+    tally = tally or Tally()
+    for seed in seeds:
+        trial = _Trial(seed)
+        try:
+            trial.run(worker, tally)
+        except Exception:
+            tally.faults.append(f"seed {seed}: {traceback.format_exc()}\n{trial}")
+    return tally
+
+
+class _Trial:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.sample = sample(self.random, FAMILIES[seed % len(FAMILIES)])
+        self.call = self.sample.call(self.random)
+        self.macros = {name: values[0] for name, values in self.sample.macros.items()}
+        self.steps, self.text = [], self.sample.text
+
+    def __str__(self):
+        return f"{self.steps}\n{self.call}\n{self.macros}\n{self.text}"
+
+    def run(self, worker, tally):
+        tally.counts["kernels"] += 1
+        chain = self._chain()
+        try:
+            fix = package(chain) if chain.steps else None
+        except CannotRewriteError:
+            fix = None
+        if fix is None:
+            return
+        self.text, names = (
+            fix.program.flat.source.files["k.cl"],
+            {type(s).__name__ for s in chain.steps},
+        )
+        assert fix.dispatch(self.call), "the guard refuses the launch that it was made for"
+        tally.counts["chains"] += 1
+        tally.chains.update(names)
+        builds = [self.macros]
+        if self.macros:
+            name = self.random.choice(list(self.macros))
+            builds.append(self.macros | {name: self.random.choice(self.sample.macros[name][1:])})
+        for macros in builds:
+            calls = [self.sample.call(self.random, self.call) for _ in range(_LAUNCHES)]
+            old, new = builds_of(fix, _options(macros), self.random.choice(["c", "python"]))
+            code = new.pasted
+            launches, has_kernel = worker.call(
+                compare,
+                old,
+                new,
+                macros.get("T", self.sample.element),
+                chain.exactness,
+                calls,
+            )
+            assert has_kernel or macros != self.macros, "the new kernel is not built"
+            expected = [
+                as_launched(fix.dispatch(c)) if code and has_kernel else None for c in calls
+            ]
+            assert launches == expected, "the printed code and the package disagree"
+            passed = sum(map(bool, launches)) if code else len(calls)
+            tally.counts.update(builds=1, launches=len(calls), passed=passed)
+            tally.counts.update(guarded=len(calls) * bool(code), guard_passed=passed * bool(code))
+            tally.passed.update(dict.fromkeys(names, passed))
+
+    def _chain(self):
+        source = Source("k.cl", {"k.cl": self.sample.text}, _options(self.macros))
+        program, launch = read_program(flatten(source), {}), self.call.launch
+        assert program.problem is None, program.problem
+        group = launch.local_size or (self.random.choice([1, 8, 16]),) * len(launch.global_size)
+        indexes = Indexes(Survey(program.unit, "k"))
+        chain = Chain.start(Kernel(program, "k", indexes, self.call, group))
+        for _ in range(self.random.choice([1, 2, 2, 3])):
+            chain = self._longer(chain)
+        if chain.launch_map.local_size is None and self.random.random() < 0.7:
+            chain = self._longer(chain, "SetGroup")
+        return chain
+
+    def _longer(self, chain, only=None):
+        """Those that suit nearly any kernel come last more often, or they would crowd the rest."""
+        common = ("AddOption", "Coarsen", "GatherRareIds", "Interleave", "RoundUp", "Spec", "SetG")
+        fields = _parameters(self.random, chain.kernel)
+        assert fields.keys() == keeping_transforms()
+
+        def lateness(name):
+            is_common = name.startswith(common) and name != "InterleaveChunks"
+            return self.random.random() * (5 if is_common else 1)
+
+        for name in [only] if only else sorted(fields, key=lateness):
+            self.steps = [*chain.steps, transforms()[name](*fields[name])]
+            with suppress(CannotRewriteError):
+                return chain.then(self.steps[-1])
+        self.steps = list(chain.steps)
+        return chain
+
+
+def _options(macros):
+    return tuple(f"-D{name}={value}" for name, value in macros.items() if value is not None)
+
+
+def compare(device, original, fixed, element, exactness, calls):
+    """For each call, the launch that the printed code made; and whether the new kernel exists."""
+    old, new = (Host(device.queue, build) for build in (original, fixed))
+    data, launches = np.random.default_rng(0), []
+    arrays = {
+        name: data.integers(0, 6, ELEMENTS).astype(_TYPES[element]) for name in ("a", "b", "out")
+    }
+    for call in calls:
+        arrays["count"] = data.integers(0, 6, call.numbers["bins"], np.uint32)
+        values = [*arrays, *map(np.int32, call.numbers.values())]
+        values += [cl.LocalMemory(call.sizes["scratch"])] if "scratch" in call.sizes else []
+        (wanted, _), (found, launch) = (host.run(call, arrays, values) for host in (old, new))
+        for name, array in wanted.items():
+            is_exact = array.dtype.kind == "u"
+            tolerance = 0 if is_exact else 1e-3 if exactness == "approximate" else 1e-5
+            is_same = np.array_equal(found[name], array)
+            assert is_same or np.allclose(found[name], array, tolerance, 0), f"{name} in {call}"
+        launches.append(launch)
+    return launches, bool(new.fast or not fixed.pasted)

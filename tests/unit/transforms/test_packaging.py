@@ -1,0 +1,132 @@
+"""Where a fix is written, and for which macro values it is compiled."""
+
+import pytest
+from kernels import kernel_of
+
+from clwhy.source.editor import CannotRewriteError
+from clwhy.source.flatten import flatten
+from clwhy.source.program import read_program
+from clwhy.transforms.chain import Chain
+from clwhy.transforms.packaging import package
+from clwhy.transforms.registry import transforms
+from clwhy.transforms.setting import Site
+
+T = transforms()
+COARSEN, VECTORISE = T["Coarsen"](0, 2), T["Vectorise"](4)
+PLAIN = "kernel void k(global float *y)\n{\n    y[get_global_id(0)] += 1;\n}\n"
+
+
+def fix_of(text, *steps, options=(), **args):
+    kernel = kernel_of(text, (64,), (16,), None, options, y="zeros:4096", **args)
+    return package(Chain.start(kernel).then(*steps))
+
+
+def built(fix, *options):
+    """Each function of another build, as the compiler sees it."""
+    source = fix.source
+    program = read_program(flatten(type(source)(source.path, source.files, options)), {})
+    assert program.problem is None, program.problem
+    unit = program.unit
+    return {name: unit.text[f.start : f.end] for name, f in unit.functions.items()}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN,
+        PLAIN.rstrip(),
+        PLAIN.replace("\n", "\r\n"),
+        "\ufeff" + PLAIN,
+        PLAIN.rstrip() + " // adds\nkernel void other(global float *y) {}\n",
+        "kernel void k(global float *y);\n" + PLAIN,
+        "__attribute__((vec_type_hint(float)))\n" + PLAIN,
+        PLAIN.replace("kernel void k", "#define KERNEL(name) kernel void name\nKERNEL(k)"),
+        "#ifndef OMIT\n" + PLAIN + "#endif\n",
+        "typedef struct { float k; } S;\n" + PLAIN.replace("y[", "S s = {1};\n    s.k += y["),
+    ],
+)
+def test_the_original_stays_beside_the_new_kernel(text):
+    fix = fix_of(text, T["Coarsen"](0, 2))
+    patched = fix.source.files["k.cl"]
+    assert fix.kernel == "k_fast"
+    assert set(text.splitlines()) <= set(patched.splitlines())
+    assert patched.count("\r\n") == patched.count("\n") * ("\r\n" in text)
+    assert {"k", "k_fast"} <= built(fix).keys()
+
+
+def test_a_second_fix_has_names_of_its_own():
+    text = PLAIN.replace("float", "T")
+    first = fix_of(text, VECTORISE, options=["-DT=float"])
+    second = fix_of(first.source.files["k.cl"], T["Vectorise"](2), options=["-DT=int"])
+    assert built(second, "-DT=float").keys() == {"k", "k_fast"}
+    assert built(second, "-DT=int").keys() == {"k", second.kernel}
+    assert built(second, "-DT=long int").keys() == built(second, "-DT=signed char").keys() == {"k"}
+
+
+def test_a_kernel_of_another_build_keeps_its_helper():
+    text = """float wave(float x) { return sin(x); }
+kernel void k(global float *y) { y[get_global_id(0)] = wave(y[get_global_id(0)]); }
+#ifdef EXACT
+kernel void exact(global float *y) { y[0] = wave(y[0]); }
+#endif
+"""
+    functions = built(fix_of(text, T["UseNativeMath"]()), "-DEXACT")
+    assert "native_sin" not in functions["wave"]
+    assert "wave_fast" in functions["k"]
+
+
+def test_a_copied_helper_is_not_used_for_its_other_branch():
+    text = """size_t own(void) { return get_global_id(0); }
+#ifdef TWICE
+size_t place(void) { return own() * 2; }
+#else
+size_t place(void) { return own(); }
+#endif
+kernel void k(global float *y) { y[place()] += 1; }
+"""
+    fix = fix_of(text, T["InterleaveIds"](2, 4))
+    assert "k_fast" in built(fix)
+    assert "k_fast" not in built(fix, "-DTWICE")
+
+
+def test_the_host_code_is_not_used_for_another_signature():
+    text = PLAIN.replace("*y)", "*y\n#ifdef SCALED\n, float scale\n#endif\n)")
+    assert "k_fast" not in built(fix_of(text, T["InterleaveIds"](2, 4)), "-DSCALED")
+
+
+def test_an_argument_that_the_guard_reads_keeps_its_type():
+    text = (
+        "kernel void k(global float *y, I n) { if (get_global_id(0) < n) y[get_global_id(0)] = 1; }"
+    )
+    fix = fix_of(text, VECTORISE, options=["-DI=int"], n=64)
+    assert ["k_fast" in built(fix, f"-DI={name}") for name in ("int", "uint", "long")] == [1, 0, 0]
+
+
+SUM = """kernel void k(global float *y, global const float *x, int n) {
+    float v = START;
+    for (int j = 0; j < n; j++) v = OP(v, x[j]);
+    y[get_global_id(0)] = v;
+}"""
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "step"),
+    [
+        ("#define OP(a, b) a + b\n" + SUM, ["-DSTART=(0.0f)"], T["ShareLoops"](8)),
+        (SUM, ["-DSTART=1.0f", "-DOP(a,b)=a+b"], T["SplitAccumulator"](Site(3), 2)),
+    ],
+)
+def test_a_value_that_no_conditional_can_test_is_not_relied_on(text, options, step):
+    kernel = kernel_of(text, (64,), (16,), None, options, y="zeros:64", x="zeros:64", n=64)
+    chain = Chain.start(kernel).then(step)
+    with pytest.raises(CannotRewriteError, match=r"START|OP"):
+        package(chain)
+
+
+def test_options_that_a_fix_does_not_rest_on_stay_free():
+    text = """constant float taps[] = {COEFF};
+kernel void k(global T *y) { y[get_global_id(0) * STEP] = taps[SIZE - 1]; }
+"""
+    options = ["-DDIG(a)=a,", "-DCOEFF=DIG(0.5f)DIG(0.5f)", "-DSIZE=2", "-DSTEP=3", "-DT=float"]
+    assert fix_of(text, COARSEN, options=[*options, "-DUNUSED=a+b"]).macros == ()
+    assert fix_of(text, COARSEN, options=[*options[:-1], "-DT=unsigned char"]).macros == ()
