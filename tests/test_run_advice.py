@@ -39,7 +39,6 @@ def test_the_plain_form_is_found(kind, count, tmp_path):
         "transfers reset",
         "transfers poll",
         "transfers late",
-        "waits stopwatch",
         "waits c11-stopwatch",
         "waits events",
         "waits other-queue",
@@ -48,6 +47,11 @@ def test_the_plain_form_is_found(kind, count, tmp_path):
 )
 def test_a_lookalike_that_matters_is_left_alone(arguments, tmp_path):
     assert not findings(tmp_path, *arguments.split(maxsplit=2))
+
+
+def test_a_benchmark_keeps_its_samples(tmp_path):
+    _, report = run(tmp_path, compiled("lookalikes"), "waits", "stopwatch", flags=NO_CAPTURES)
+    assert not found(report, "repeated-launch") + found(report, "needless-sync")
 
 
 @pytest.mark.parametrize(

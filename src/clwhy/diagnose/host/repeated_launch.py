@@ -6,7 +6,7 @@ import numpy as np
 
 from clwhy.diagnose.host.scene import Scene, device_cost
 from clwhy.records.run import RunFinding
-from clwhy.trace.format import NO_EFFECT, Table, has_flag
+from clwhy.trace.format import NO_EFFECT, Call, Table, has_flag
 from clwhy.trace.spans import grouped, positions_by
 
 _FEWEST = 3  # the first repeat shows that it is idle, the second that its data stays put
@@ -16,7 +16,7 @@ _LEAST_SHARE = 1 / 3
 def repeated_launch(scene: Scene) -> Iterator[RunFinding]:
     for launches in grouped(scene.process.launches, "code", fewest=_FEWEST):
         idle = _idle(launches)
-        if len(idle) < _LEAST_SHARE * len(launches):
+        if len(idle) < _LEAST_SHARE * len(launches) or _are_timed(scene, idle):
             continue
         footprint = scene.sources.footprint(launches["code"][0])
         if not footprint or footprint.reaches_out or footprint.keeps_state:
@@ -33,6 +33,13 @@ def repeated_launch(scene: Scene) -> Iterator[RunFinding]:
             device_cost(idle),
             kernel=name,
         )
+
+
+def _are_timed(scene: Scene, launches: Table) -> bool:
+    """One by one, as a benchmark takes its samples."""
+    readings = scene.process.only(Call.ClockReads, Call.GetEventProfilingInfo)
+    own = readings["index"][np.isin(readings["thread"], launches["thread"])]
+    return bool(np.mean(np.diff(np.searchsorted(own, launches["index"])) > 0) > 0.5)
 
 
 def _idle(launches: Table) -> Table:
