@@ -27,6 +27,7 @@ CASE = "case.toml --device cpu"
 COMMANDS = {  # in this order: compare reads a sample
     "explain": f"explain {CASE} --budget 10",
     "tune": f"tune {CASE} --budget 20",
+    "verify": "verify case.toml case.toml --device cpu",
     "split": "split case.toml",
     "peak": "peak --device cpu --only fp32,saturation",
     "compare": "compare explain.json explain.json",

@@ -198,3 +198,36 @@ def test_on_a_cpu_nothing_runs_beside_a_timing():
         thread.join()
     assert [names for names in seen if "alone" in names] == [["alone"]] * 20
     assert max(map(len, seen)) > 1
+
+
+def test_outputs_that_are_all_nan_give_no_winner(tmp_path):
+    source = """
+    kernel void k(global const float *x, global float *y)
+    {
+        int i = get_global_id(0);
+        float t = sqrt(x[i] * x[i] - 1.0f), v = x[i];
+        for (int k = 0; k < STEPS; k++)
+            v = 0.5f * (v + t / v);
+        y[i] = v;
+    }"""
+    case = write_case(tmp_path, source, 'options = "-DSTEPS=40"\n[tune.defines]\nSTEPS = [1, 40]')
+    result = tune(case, "--jobs", 1)
+    assert (result["winner"], result["candidates"], bool(result["unproved"])) == (None, [], True)
+
+
+def test_fast_math_wins_only_under_a_tolerance(tmp_path):
+    source = """
+    kernel void k(global const float *in, global volatile float *out)
+    {
+        int i = get_global_id(0);
+    #ifndef __FAST_RELAXED_MATH__
+        for (int n = 0; n < 4000; n++)
+            out[i] = n;
+    #endif
+        out[i] = 2 * in[i];
+    }"""
+    table = '[tune.options]\nmath = ["-cl-fast-relaxed-math"]'
+    case = write_case(tmp_path, source, BUFFERS + table)
+    result = tune(case, "--jobs", 1)
+    assert (result["winner"], result["candidates"][0]["outcome"]) == (None, "approximate")
+    assert tune(case, "--jobs", 1, "--tolerance", 1e-4)["winner"]["approximate"]

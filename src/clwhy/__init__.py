@@ -3,8 +3,8 @@
     result = clwhy.explain(source, global_size=len(x), args=[x, y, 2.0])
     print(result)
 
-The names here are the whole Python interface: `explain`, `tune`, `split`, `peak` and `load`, their
-results, and the errors. Every subpackage is private.
+The names here are the whole Python interface: `explain`, `tune`, `verify`, `split`, `peak` and
+`load`, their results, and the errors. Every subpackage is private.
 """
 
 from typing import TYPE_CHECKING
@@ -38,11 +38,13 @@ __all__ = [
     "RunResult",
     "SplitResult",
     "TuneResult",
+    "VerifyResult",
     "explain",
     "load",
     "peak",
     "split",
     "tune",
+    "verify",
 ]
 
 if TYPE_CHECKING:
@@ -57,11 +59,13 @@ if TYPE_CHECKING:
         RunResult,
         SplitResult,
         TuneResult,
+        VerifyResult,
         explain,
         load,
         peak,
         split,
         tune,
+        verify,
     )
 else:
 

@@ -1,6 +1,6 @@
 """The Python interface. Users reach it through `clwhy` itself."""
 
-from clwhy.api.functions import explain, load, peak, split, tune
+from clwhy.api.functions import explain, load, peak, split, tune, verify
 from clwhy.api.results import (
     CheckResult,
     CompareResult,
@@ -12,6 +12,7 @@ from clwhy.api.results import (
     RunResult,
     SplitResult,
     TuneResult,
+    VerifyResult,
 )
 
 __all__ = [
@@ -25,9 +26,11 @@ __all__ = [
     "RunResult",
     "SplitResult",
     "TuneResult",
+    "VerifyResult",
     "explain",
     "load",
     "peak",
     "split",
     "tune",
+    "verify",
 ]

@@ -12,13 +12,14 @@ from clwhy.api import requests
 from clwhy.api.arguments import Arrays
 from clwhy.api.isolation import Progress, call_isolated
 from clwhy.api.outputs import check_receivers, deliver
-from clwhy.api.requests import checked, device_name, launch_request, listed
+from clwhy.api.requests import checked, device_name, launch_request, listed, side_request
 from clwhy.api.results import (
     ExplainResult,
     PeakResult,
     Result,
     SplitResult,
     TuneResult,
+    VerifyResult,
     presented,
     result_class,
 )
@@ -109,6 +110,7 @@ def tune(
     jobs: int | None = None,
     seed: int = 0,
     fresh: bool = False,
+    tolerance: float | None = None,
     timeout_s: float = DEFAULT_TIMEOUT_S,
     progress: Progress | None = None,
 ) -> TuneResult:
@@ -121,6 +123,7 @@ def tune(
         jobs: Processes that build. By default as cores and memory allow.
         seed: For the order of the search.
         fresh: Forget what earlier searches of this launch measured.
+        tolerance: Allow approximate candidates, up to this relative error in each element.
     """
     asked = checked(
         requests.TuneRequest,
@@ -131,12 +134,49 @@ def tune(
         jobs=jobs,
         seed=seed,
         fresh=fresh,
+        tolerance=tolerance,
     )
     sizes = {"global_size": global_size, "local_size": local_size, "offset": offset}
     with _call() as (scratch, arrays):
         launch = launch_request(source, arrays, args, options, kernel=kernel, **sizes)
         result = call_isolated("tune", [launch, asked], scratch, progress)
     return presented(result, TuneResult)
+
+
+def verify(
+    old: TextOrPath | Mapping[str, Any],
+    new: TextOrPath | Mapping[str, Any],
+    *,
+    kernel: str | None = None,
+    global_size: Sizes | None = None,
+    local_size: Sizes | None = None,
+    offset: Sizes | None = None,
+    args: Args | None = None,
+    options: str | Sequence[str] = "",
+    tolerance: float | None = None,
+    device: int | str | None = None,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+    progress: Progress | None = None,
+) -> VerifyResult:
+    """Checks that a rewrite gives the original's output, and times it. See `result.agrees`.
+
+    The launch's keywords are those of `explain`, and hold for both.
+
+    Args:
+        old: The original: a kernel's text, or the path of a kernel file or a case file. Or a dict
+            of "source" and any of the launch's keywords, which then hold for this one alone.
+        new: The rewrite, in the same forms. It runs on the original's data.
+        tolerance: Allow this relative error in each element.
+    """
+    asked = checked(
+        requests.VerifyRequest, device=device_name(device), timeout_s=timeout_s, tolerance=tolerance
+    )
+    sizes = {"global_size": global_size, "local_size": local_size, "offset": offset}
+    both = {"kernel": kernel, "args": args, "options": options, **sizes}
+    with _call() as (scratch, arrays):
+        sides = [side_request(*side, arrays, both) for side in (("old", old), ("new", new))]
+        result = call_isolated("verify", [*sides, asked], scratch, progress)
+    return presented(result, VerifyResult)
 
 
 def split(

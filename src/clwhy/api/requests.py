@@ -18,6 +18,7 @@ TEXT_NAME = "<source>"  # the file name of a kernel that was given as text
 _CODE = re.compile(r"[\n{;]|^\s*#")
 
 Budget = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+Tolerance = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Sizes = Annotated[tuple[int, ...], msgspec.Meta(min_length=1)]
 R = TypeVar("R")
@@ -53,6 +54,13 @@ class TuneRequest(Record, frozen=True):
     jobs: Annotated[int, msgspec.Meta(ge=1, le=64)] | None
     seed: Annotated[int, msgspec.Meta(ge=0)]
     fresh: bool
+    tolerance: Tolerance | None
+
+
+class VerifyRequest(Record, frozen=True):
+    device: str | None
+    timeout_s: Timeout
+    tolerance: Tolerance | None
 
 
 class SplitRequest(Record, frozen=True):
@@ -95,6 +103,18 @@ def launch_request(
         has_arrays=arrays.any_stored,
         **{name: listed(sizes) for name, sizes in launch.items()},
     )
+
+
+def side_request(
+    name: str, side: object, arrays: Arrays, keywords: Mapping[str, object]
+) -> LaunchRequest:
+    """One of two launches: a source, or a dict whose entries override the keywords."""
+    own = dict(side) if isinstance(side, Mapping) else {"source": side}
+    if "source" not in own or own.keys() - {"source", *keywords}:
+        raise InputError(f"{name}: a dict needs source, and may have {', '.join(keywords)}.")
+    given = {**keywords, **own}
+    source, args, options = (given.pop(key) for key in ("source", "args", "options"))
+    return launch_request(source, arrays, args, options, **given)
 
 
 def listed(value: object) -> Any:

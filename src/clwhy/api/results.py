@@ -17,6 +17,7 @@ from clwhy.records import (
     explanation,
     occupancy,
     peak,
+    rewrite,
     run,
     split,
     survey,
@@ -96,6 +97,10 @@ class PeakResult(Result, peak.PeakResult, frozen=True):
 
 class TuneResult(Result, tuning.Tuning, frozen=True):
     """The configurations that were tried, and the winner."""
+
+
+class VerifyResult(Result, rewrite.Verification, frozen=True):
+    """Whether a rewrite gives the original's output, and what it gains."""
 
 
 class SplitResult(Result, split.Split, frozen=True):

@@ -12,11 +12,18 @@ from clwhy.source.options import parse_options
 
 if TYPE_CHECKING:
     from clwhy.api.process import Caller
-    from clwhy.api.requests import ExplainRequest, LaunchRequest, SplitRequest, TuneRequest
+    from clwhy.api.requests import (
+        ExplainRequest,
+        LaunchRequest,
+        SplitRequest,
+        TuneRequest,
+        VerifyRequest,
+    )
     from clwhy.probes.request import PeakRequest
     from clwhy.records.case import Case
     from clwhy.records.explanation import Explanation
     from clwhy.records.peak import PeakResult
+    from clwhy.records.rewrite import Verification
     from clwhy.records.split import Split
     from clwhy.records.tuning import Tuning
 
@@ -44,7 +51,17 @@ def tune(caller: Caller, launch: LaunchRequest, asked: TuneRequest) -> Tuning:
         os.environ["CLWHY_CACHE_DIR"] = tempfile.gettempdir()
     effort = Effort(asked.budget_s, asked.jobs, asked.seed, asked.fresh)
     with caller.open_worker(asked.device, asked.timeout_s) as worker:
-        return tune_case(worker, case, table, effort, caller.tell)[0]
+        return tune_case(worker, case, table, effort, caller.tell, asked.tolerance)[0]
+
+
+def verify(
+    caller: Caller, old: LaunchRequest, new: LaunchRequest, asked: VerifyRequest
+) -> Verification:
+    from clwhy.diagnose.verify import verify as verify_cases
+
+    cases = _case(old), _case(new)
+    with caller.open_worker(asked.device, asked.timeout_s) as worker:
+        return verify_cases(worker, *cases, asked.tolerance)
 
 
 def split(

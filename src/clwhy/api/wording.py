@@ -15,6 +15,7 @@ _KEYWORDS = {
     "--target": "target",
     "--threads": "threads",
     "--timeout": "timeout_s",
+    "--tolerance": "tolerance",
     "--watts": "watts",
 }
 _PHRASES = {

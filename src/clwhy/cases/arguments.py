@@ -139,7 +139,6 @@ class Runnable:
     queue: DeviceQueue | None = None  # if it launches children
     calls: tuple[Call, ...] | None = None
     earlier: Runnable | None = None  # the launches that leave this one its data
-    may_differ: float = 0.0  # the fraction of an output's elements that a candidate may change
 
     def part(self, index: int) -> Runnable:
         """One launch of the sequence, on the data that the earlier ones leave."""
@@ -176,6 +175,12 @@ class Runnable:
         if self.calls is not None:
             return self.calls
         return (Call(self.kernel, self.launch, self.arguments, nests=self.queue is not None),)
+
+    @property
+    def taken(self) -> set[str]:
+        """The buffers that some launch takes."""
+        given = (argument for call in self.launches for argument in call.arguments)
+        return {self.key_of(one) for one in given if isinstance(one, BufferArgument)}
 
     def key_of(self, argument: BufferArgument) -> str:
         """The name, among `buffers`, of one that a launch takes."""

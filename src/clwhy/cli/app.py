@@ -25,6 +25,7 @@ from clwhy.cli.run import SETTINGS as RUN_SETTINGS
 from clwhy.cli.run import run
 from clwhy.cli.split import split
 from clwhy.cli.tune import tune
+from clwhy.cli.verify import verify
 from clwhy.records.errors import ClwhyError, InputError
 from clwhy.records.limits import DEEPEST_CALL
 
@@ -54,6 +55,7 @@ app = typer.Typer(
 app.command()(explain)
 app.command(context_settings=RUN_SETTINGS)(run)
 app.command()(tune)
+app.command()(verify)
 app.command()(split)
 app.command()(check)
 app.command()(devices)

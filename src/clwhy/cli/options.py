@@ -18,6 +18,12 @@ def catalogue_names() -> list[str]:
     return list(chips())
 
 
+def _checked_tolerance(value: float | None) -> float | None:
+    if value is not None and not 0 <= value < 1:
+        raise InputError(f"--tolerance takes a fraction below 1, such as 1e-3; got {value:g}.")
+    return value
+
+
 DeviceOption = Annotated[
     str | None,
     typer.Option(
@@ -49,6 +55,15 @@ TimeoutOption = Annotated[
     float,
     typer.Option(
         "--timeout", metavar="SECONDS", min=0.1, max=86400, help="Deadline for each device step."
+    ),
+]
+ToleranceOption = Annotated[
+    float | None,
+    typer.Option(
+        "--tolerance",
+        metavar="REL",
+        callback=_checked_tolerance,
+        help="Allow approximate changes, up to this relative error in each element.",
     ),
 ]
 JsonOption = Annotated[

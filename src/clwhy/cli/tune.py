@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from clwhy.cli.options import DeviceOption, HtmlOption, JsonOption, TimeoutOption, check_output
+from clwhy.cli.options import (
+    DeviceOption,
+    HtmlOption,
+    JsonOption,
+    TimeoutOption,
+    ToleranceOption,
+    check_output,
+)
 from clwhy.records.errors import InputError
 from clwhy.records.limits import DEFAULT_TIMEOUT_S
 
@@ -42,6 +49,7 @@ def tune(
     apply: Annotated[
         bool, typer.Option("--apply", help="Write the winner into the case file.")
     ] = False,
+    tolerance: ToleranceOption = None,
     device: DeviceOption = None,
     timeout: TimeoutOption = DEFAULT_TIMEOUT_S,
     html: HtmlOption = None,
@@ -82,7 +90,9 @@ def tune(
     table = read_table(case)
     try:
         with failure_as_json(as_json), open_worker(device, timeout) as worker:
-            result, best = tune_case(worker, case, table, Effort(budget, jobs, seed, fresh), tell)
+            result, best = tune_case(
+                worker, case, table, Effort(budget, jobs, seed, fresh), tell, tolerance
+            )
     except KeyboardInterrupt:
         tell("What was measured is kept. Run it again, without --fresh, to go on from here.")
         raise
@@ -104,9 +114,12 @@ def _next_step(result: "Tuning", device: str | None, applied: bool) -> str:
     from clwhy.report.next_step import flag, next_step
 
     same = [result.file, *flag("--device", device)]
+    tolerance = flag("--tolerance", result.tolerance)
+    if result.unproved:
+        return next_step("tune", *same, why="With real data in the case:")
     if result.winner and not applied:
         why = "--apply writes the winner into the case file; --patch FILE saves it as a diff."
-        return next_step("tune", *same, "--budget", 0, "--apply", why=why)
+        return next_step("tune", *same, *tolerance, "--budget", 0, "--apply", why=why)
     if not (result.exhaustive or result.winner):
-        return next_step("tune", *same, why="The search goes on from where it stopped.")
+        return next_step("tune", *same, *tolerance, why="The search goes on from where it stopped.")
     return next_step("explain", *same, why="See what limits the kernel.")

@@ -13,6 +13,7 @@ _KINDS = {
     "RunReport": "run",
     "Survey": "devices",
     "Tuning": "tune",
+    "Verification": "verify",
 }
 
 

@@ -15,6 +15,7 @@ from clwhy.records.explanation import Explanation, Failure
 from clwhy.records.files import read_limited
 from clwhy.records.occupancy import OccupancyReport
 from clwhy.records.peak import PeakResult
+from clwhy.records.rewrite import Verification
 from clwhy.records.run import RunReport
 from clwhy.records.split import Split
 from clwhy.records.survey import Survey
@@ -25,6 +26,7 @@ MAX_BYTES = 20_000_000
 # A file without a `kind` is known by the first of these keys that it has.
 _MARKS: dict[str, type[Document]] = {
     "error": Failure,
+    "agrees": Verification,
     "parts": Split,
     "ladder": PeakResult,
     "kernels": RunReport,

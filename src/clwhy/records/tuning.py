@@ -7,12 +7,14 @@ from clwhy.records.device import DeviceInfo
 from clwhy.records.finding import Gain
 from clwhy.records.launch import Launch
 from clwhy.records.outputs import Agreement
+from clwhy.records.verification import Temptation
 
 Value = int | float | str
 Settings = dict[str, Value]
 Fate = Literal[
     "timed",
     "slow",  # dropped early, so its time is rough
+    "approximate",  # it gives up accuracy, beyond the tolerance or without one
     "different-output",
     "out-of-bounds",
     "illegal-launch",
@@ -74,6 +76,8 @@ class Winner(Record, frozen=True, kw_only=True):
     gain: Gain
     output: Agreement
     differences: Differences | None = None  # those that `may_differ` allowed
+    approximate: bool = False  # it needs the tolerance, or what the case allows
+    temptations: tuple[Temptation, ...] = ()
     launches: tuple[Planned, ...] = ()  # of a sequence
     host_change: str | None = None
     patch: str | None = None
@@ -87,12 +91,14 @@ class Tuning(Document, frozen=True, kw_only=True):
     launch: Launch  # as written; of a sequence, the first
     launches: tuple[Planned, ...] = ()  # of a sequence, as written
     may_differ: float = 0.0  # the fraction of an output's elements that candidates could change
+    tolerance: float | None = None
     time_s: float  # as written
     configurations: int  # those that keep the constraints and fit the device
     exhaustive: bool
     jobs: int
     search_s: float
     winner: Winner | None  # None: nothing beat the case as written beyond noise
+    unproved: str | None = None  # why the case's data can prove no winner
     parameters: tuple[Parameter, ...]  # the one that matters most first
     candidates: tuple[Candidate, ...]  # in the order tried
     notes: tuple[str, ...] = ()

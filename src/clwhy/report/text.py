@@ -6,6 +6,7 @@ from clwhy.records.comparison import Comparison
 from clwhy.records.explanation import Explanation
 from clwhy.records.occupancy import OccupancyReport
 from clwhy.records.peak import PeakResult
+from clwhy.records.rewrite import Verification
 from clwhy.records.run import RunReport
 from clwhy.records.split import Split
 from clwhy.records.survey import Survey
@@ -16,6 +17,7 @@ from clwhy.report.diagnostics import diagnostics_text
 from clwhy.report.explanation import explanation_text
 from clwhy.report.occupancy import occupancy_text
 from clwhy.report.peak import peak_text
+from clwhy.report.rewrite import verification_text
 from clwhy.report.run import run_text
 from clwhy.report.split import split_text
 from clwhy.report.tuning import tuning_text
@@ -31,6 +33,8 @@ def result_text(result: Document) -> str:
             return peak_text(result)
         case Tuning():
             return str(tuning_text(result))
+        case Verification():
+            return str(verification_text(result))
         case Split():
             return str(split_text(result))
         case Comparison():

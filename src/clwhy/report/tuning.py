@@ -12,9 +12,11 @@ from clwhy.records.units import plural, seconds
 from clwhy.report.console import joined, note_lines, prose
 from clwhy.report.findings import output_words, patch_lines
 from clwhy.report.sequence import launch_count, launch_words
+from clwhy.report.temptations import held_words
 
 _MOST_VALUES = 12
 _FAILURES = {
+    "approximate": "gave up more accuracy than --tolerance allows",
     "different-output": "gave another output",
     "out-of-bounds": "reached out of bounds",
     "illegal-launch": "could not be launched",
@@ -49,6 +51,9 @@ def summary_lines(result: Tuning) -> Iterator[Text]:
 
 def winner_lines(result: Tuning) -> Iterator[Text]:
     winner = result.winner
+    if result.unproved:
+        yield prose(f"There is no winner: {result.unproved}.", style="bold")
+        return
     if winner is None:
         worked = any(candidate.time_s is not None for candidate in result.candidates)
         verdict = (
@@ -62,6 +67,7 @@ def winner_lines(result: Tuning) -> Iterator[Text]:
         settings_words(winner.settings),
         f"{seconds(winner.time_s)}, {_launches(winner.launch, winner.launches)}.",
         f"Timed in turns with the case as written: {gain.low:.2f}x to {gain.high:.2f}x.",
+        held_words(winner.temptations),
         winner.host_change,
     ):
         yield from [prose(line, "   ")] if line else []

@@ -78,7 +78,8 @@ def worst(agreements: Iterable[Agreement]) -> Agreement:
 
 
 def _badness(one: Agreement) -> tuple[float, ...]:
-    return _LEVELS.index(one.level), bool(one.non_finite), one.largest_error, one.elements or 0
+    beyond = (one.beyond_tolerance or 0) / (one.elements or 1)
+    return _LEVELS.index(one.level), bool(one.non_finite), beyond, one.largest_error
 
 
 def _elements(

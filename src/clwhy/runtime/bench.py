@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -14,8 +14,7 @@ from clwhy.cases.arguments import BASE_ALIGNMENT, Argument, BufferArgument, Runn
 from clwhy.cases.fills import PIECE_BYTES, pieces
 from clwhy.records.errors import DeviceError
 from clwhy.records.outputs import Agreement
-from clwhy.records.tuning import Differences
-from clwhy.runtime.agreement import Limits, agreement, measured, summed, worst
+from clwhy.runtime.agreement import agreement, summed, worst
 from clwhy.runtime.case_objects import MirroredImage, build_binary, plain_argument
 from clwhy.runtime.chain import Chain, Link
 from clwhy.runtime.device import Buffer, Device, Kernel, Program, Timeable
@@ -198,15 +197,6 @@ class Bench:
         before = self._pieces(buffer, first) if first else None
         for piece in self._present(buffer):
             yield next(before) if before else np.zeros_like(piece), piece
-
-    def differences(self) -> Differences | None:
-        """Of the output in which the largest fraction of the elements differs."""
-        assert self.reference is not None
-        counts: Counter[str] = Counter()
-        for expected, (name, got) in zip(self.reference, self.output(), strict=True):
-            counts[name] += measured(name, expected, got, Limits()).beyond_rounding or 0
-        found = [Differences(b.name, counts[b.name], b.count) for b in self.outputs]
-        return max((one for one in found if one.elements), key=lambda d: d.fraction, default=None)
 
     def output(self) -> Iterator[tuple[str, NDArray[Any]]]:
         """In pieces, each with its buffer's name."""

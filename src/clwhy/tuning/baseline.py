@@ -1,63 +1,59 @@
 """The case as written: what every candidate is derived from and checked against."""
 
 import dataclasses
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from clwhy.cases.arguments import Runnable
 from clwhy.diagnose import nesting
-from clwhy.diagnose.measure import IF_SCRATCH
-from clwhy.diagnose.overruns import overruns
 from clwhy.diagnose.sequences.series import Series
 from clwhy.diagnose.subject import Subject, rebound
 from clwhy.hardware.launch_rules import broken_rules
 from clwhy.hardware.targets import identify
 from clwhy.records.case import Case
-from clwhy.records.counts import Overrun
 from clwhy.records.device import KernelResources
 from clwhy.records.errors import DeviceError, InputError
-from clwhy.records.outputs import Agreement
-from clwhy.records.tuning import Differences, Planned
+from clwhy.records.tuning import Planned
+from clwhy.records.verification import Policy
 from clwhy.runtime.timing import time_kernel
 from clwhy.runtime.worker import Worker
 from clwhy.source.flatten import flatten
 from clwhy.source.options import compiler_options
 from clwhy.tuning import bounds, jobs
+from clwhy.verifier.candidate import Candidate, Exactness
+from clwhy.verifier.verifier import Verifier
 
 _TIMING_S = 0.05
+_UNSAFE = {"-cl-unsafe-math-optimizations", "-cl-mad-enable", "-cl-no-signed-zeros"}
+_RELAXED = {"-cl-fast-relaxed-math", "-cl-finite-math-only", *_UNSAFE}
+_APPROXIMATE = {"-cl-denorms-are-zero", "-cl-single-precision-constant", *_RELAXED}
+_IMPLIED = {"-cl-fast-relaxed-math": _RELAXED, "-cl-unsafe-math-optimizations": _UNSAFE}
 
 
 class Baseline:
-    def __init__(self, worker: Worker, subject: Subject | Series, may_differ: float, folder: Path):
+    def __init__(self, worker: Worker, subject: Subject | Series, policy: Policy, folder: Path):
         self._series = subject if isinstance(subject, Series) else None
         self.parts = parts_of(subject)
         self.predefined = self.parts[0].predefined
-        runnable = dataclasses.replace(subject.runnable, may_differ=may_differ)
-        self.runnable = bounds.with_margins(runnable, worker.device)
+        self.runnable = bounds.with_margins(subject.runnable, worker.device)
         if self._series:
             self._series = dataclasses.replace(self._series, runnable=self.runnable)
         self.target = identify(worker.device)
-        self._surveys = {part.kernel: part.survey for part in self.parts}
-        excess = bounds.all_excess(self._surveys, self.runnable)
+        surveys = {part.kernel: part.survey for part in self.parts}
+        self.verifier = Verifier(worker, self.runnable, surveys, policy)
+        excess = bounds.all_excess(surveys, self.runnable)
         self.allowance = bounds.Allowance(self.runnable, excess)
-        self.stray_reads: tuple[Overrun, ...] | None = None  # None: not looked for yet
         if rule := self.broken_rule(self.runnable, worker.call(jobs.build, self.runnable)):
             raise DeviceError(f"The case as written cannot be launched: {rule}")
-        if any(excess.values()):
-            self._check_bounds(worker)
+        for stray in self.verifier.original.strays() if any(excess.values()) else ():
+            if stray.site and stray.site.stores:
+                raise InputError(f"As written, {stray}. `clwhy explain` says more.")
         if lost := lost_children(worker, self.runnable):
             raise DeviceError(f"As written, {lost}")
         timed = worker.call(time_kernel, self.runnable, _TIMING_S)
-        varies, _ = self.mismatch(worker.call, self.runnable, timed.against_itself)
-        if varies:
-            raise InputError(
-                f"As written, {timed.against_itself.buffer} differs from one run to the next, so "
-                f"no candidate can be checked against it. {IF_SCRATCH}"
-            )
+        if varies := self.verifier.varies(timed.against_itself):
+            raise InputError(f"As written, {varies}.")
         self.timing = timed.timing
-        self.output = worker.call(jobs.save_output, self.runnable, folder)
+        self.verifier.share(folder)
 
     def variant(self, case: Case) -> Runnable:
         """It keeps the buffers as they are, even those that were sized from the launch."""
@@ -72,6 +68,17 @@ class Baseline:
             arguments=rebound(subject, case, subject.parameters),
         )
 
+    def candidate(self, case: Case, variant: Runnable) -> Candidate:
+        surveys = bounds.read_surveys(case.source, self.predefined, variant)
+        return Candidate(variant, surveys, self.exactness(variant))
+
+    def exactness(self, variant: Runnable) -> Exactness:
+        """An option that lets the compiler give up accuracy makes it approximate."""
+        written = set(self.runnable.options.split())
+        written = written.union(*(_IMPLIED.get(option, ()) for option in written))
+        added = set(variant.options.split()) - written
+        return "approximate" if added & _APPROXIMATE else "unknown"
+
     def broken_rule(self, variant: Runnable, resources: list[KernelResources]) -> str | None:
         """Some drivers run an illegal launch in part, and report success."""
         for one, needs in zip(bounds.running(variant), resources, strict=True):
@@ -79,47 +86,6 @@ class Baseline:
                 if not rule.needs_trial:
                     return f"{one.kernel}: {rule.rule}" if variant.calls else rule.rule
         return None
-
-    def mismatch(
-        self, call: Callable[..., Any], variant: Runnable, output: Agreement, seed: int = 0
-    ) -> tuple[str | None, Differences | None]:
-        """After a comparison: why the output will not do, and what differs that may."""
-        if output.same:
-            return None, None
-        differences = call(jobs.differences, variant, seed) if variant.may_differ else None
-        if differences is None:
-            return output.difference, None
-        if differences.fraction > variant.may_differ:
-            return f"{differences}, more than may_differ allows", None
-        return None, differences
-
-    def overrun(self, worker: Worker, case: Case, variant: Runnable) -> str | None:
-        """A stray access that the case as written does not make. Raises if that is unknown."""
-        surveys = bounds.read_surveys(case.source, self.predefined, variant)
-        for launch in bounds.running(variant):
-            survey = surveys[launch.kernel]
-            if survey is None:
-                why = "it launches kernels" if launch.queue else "clang cannot read the source"
-                raise DeviceError(why)
-            found = overruns(worker, survey, launch)
-            if found and self.stray_reads is None:
-                self._check_bounds(worker)
-            known = {(read.at, read.buffer) for read in self.stray_reads or ()}
-            for one in found:
-                if one.writes or (one.at, one.buffer) not in known:
-                    return bounds.described(one)
-        return None
-
-    def _check_bounds(self, worker: Worker) -> None:
-        """Many kernels read a little past a buffer and drop the value. Writes are refused."""
-        self.stray_reads = ()
-        for launch in bounds.running(self.runnable):
-            survey = self._surveys[launch.kernel]
-            with suppress(DeviceError):
-                self.stray_reads += overruns(worker, survey, launch) if survey else ()
-            if write := next((one for one in self.stray_reads if one.writes), None):
-                described = bounds.described(write)
-                raise InputError(f"As written, {described}. `clwhy explain` says more.")
 
 
 def parts_of(subject: Subject | Series) -> list[Subject]:

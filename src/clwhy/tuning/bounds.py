@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from clwhy.cases.arguments import Runnable
 from clwhy.cases.bind import known_numbers
-from clwhy.records.counts import Overrun
 from clwhy.records.device import DeviceInfo
 from clwhy.records.source import Source
 from clwhy.source.bounds import bytes_reached
@@ -112,8 +111,3 @@ def read_surveys(
         kernel: Survey(unit, kernel) if unit and kernel in unit.functions and not nested else None
         for kernel, nested in nests.items()
     }
-
-
-def described(overrun: Overrun) -> str:
-    verb = "writes" if overrun.writes else "reads"
-    return f"{overrun.text} {verb} outside {overrun.buffer} at {overrun.at}"

@@ -10,18 +10,20 @@ from clwhy.records.errors import DeviceError
 from clwhy.records.outputs import Agreement
 from clwhy.records.spread import Spread
 from clwhy.records.tuning import Candidate, Differences, Fate, Winner
-from clwhy.runtime.agreement import worst
-from clwhy.runtime.race import FRESH_SEED, gain_of, is_beyond_noise, race, same_output
+from clwhy.records.verification import Verified
+from clwhy.runtime.race import race
 from clwhy.runtime.timing import time_kernel
 from clwhy.runtime.worker import Worker
-from clwhy.tuning import bounds, jobs
+from clwhy.tuning import bounds
 from clwhy.tuning.baseline import Baseline, lost_children, planned
 from clwhy.tuning.space import Space
+from clwhy.tuning.trial import fate_of, unadmitted
+from clwhy.verifier.candidate import RejectedError
+from clwhy.verifier.speed import TUNING, win
 
 _FINALISTS, _WITHIN = 4, 1.15
 _MOST_DISQUALIFIED = 8
-_HEAT_S, _FINAL_S, _TIMING_S = 0.25, 1.5, 0.2
-_BEYOND_NOISE, _BEYOND_FEW_ROUNDS = 1.02, 1.2
+_HEAT_S, _TIMING_S, _TEMPTING_S = 0.25, 0.2, 20.0
 
 
 class _Finalist(NamedTuple):
@@ -42,6 +44,7 @@ class Finals:
     ):
         self.candidates = candidates  # those that fail here are rewritten
         self.notes: list[str] = []
+        self.unproved = baseline.verifier.doubt if baseline.verifier.is_hopeless else None
         self.written_s = worker.call(time_kernel, baseline.runnable, _TIMING_S).timing.median_s
         self._worker = worker
         self._baseline = baseline
@@ -82,55 +85,50 @@ class Finals:
         original, (candidate, case, variant) = self._baseline.runnable, finalist
         if variant == original:
             return None
-        spread = self._race(original, finalist, _FINAL_S)
-        if not is_beyond_noise(spread, _BEYOND_NOISE, _BEYOND_FEW_ROUNDS):
-            return None
         try:
-            output, differences = self._output(finalist)
-        except DeviceError as error:
-            raise _DisqualifiedError(finalist, "crash", str(error).splitlines()[0]) from None
-        self._check_bounds(finalist)
+            gain = win(self._worker, original, variant, TUNING)
+            found = self._verified(finalist)
+        except RejectedError as error:
+            why = error.rejection
+            if why.outcome not in ("no-gain", "unproved"):
+                raise _DisqualifiedError(finalist, fate_of(why), why.detail or "") from None
+            self.unproved = why.detail if why.outcome == "unproved" else None
+            return None
+        if not found.admitted:
+            raise _DisqualifiedError(finalist, "approximate", unadmitted(gain.factor, found.output))
         diff = patch(self._space.original, self._space.case(candidate.settings))
         return Winner(
             settings=candidate.settings,
             launch=bounds.running(variant)[0].launch,
             launches=planned(variant),
-            differences=differences,
-            time_s=self.written_s / spread.median_s,
-            gain=gain_of(spread, "fix"),
-            output=output,
+            differences=_differences(found.output),
+            approximate=found.approximate,
+            temptations=found.temptations,
+            time_s=self.written_s / gain.factor,
+            gain=gain,
+            output=found.output,
             host_change=host_change(self._space.original, case),
             patch=diff.shown if diff else None,
             patch_folder=diff.folder if diff else None,
         )
 
-    def _output(self, finalist: _Finalist) -> tuple[Agreement, Differences | None]:
-        call, original, variant = self._worker.call, self._baseline.runnable, finalist.variant
-        if lost := lost_children(self._worker, variant):
-            raise _DisqualifiedError(finalist, "illegal-launch", lost)
-        call(jobs.first_launch, variant)
-        outputs = [call(jobs.compare, variant, self._baseline.output)]
-        allowed = [self._allowed(finalist, outputs[-1], "on a later run")]
-        if original.has_random_data:
-            outputs.append(call(same_output, original, variant, FRESH_SEED))
-            allowed.append(self._allowed(finalist, outputs[-1], "on fresh random data", FRESH_SEED))
-        return worst(outputs), max(filter(None, allowed), key=lambda d: d.fraction, default=None)
-
-    def _allowed(
-        self, finalist: _Finalist, output: Agreement, data: str, seed: int = 0
-    ) -> Differences | None:
-        call, variant = self._worker.call, finalist.variant
-        detail, differences = self._baseline.mismatch(call, variant, output, seed)
-        if detail:
-            raise _DisqualifiedError(finalist, "different-output", f"{data}, {detail}")
-        return differences
-
-    def _check_bounds(self, finalist: _Finalist) -> None:
+    def _verified(self, finalist: _Finalist) -> Verified:
         try:
-            overrun = self._baseline.overrun(self._worker, finalist.case, finalist.variant)
-        except (DeviceError, RecursionError) as error:
-            reason = str(error).partition("\n")[0]
-            self.notes.append(f"Whether the winner stays inside its buffers is unknown: {reason}")
-            return
-        if overrun:
-            raise _DisqualifiedError(finalist, "out-of-bounds", overrun)
+            lost = lost_children(self._worker, finalist.variant)
+        except DeviceError as error:
+            raise _DisqualifiedError(finalist, "crash", error.summary) from None
+        if lost:
+            raise _DisqualifiedError(finalist, "illegal-launch", lost)
+        verifier = self._baseline.verifier
+        candidate = self._baseline.candidate(finalist.case, finalist.variant)
+        is_checked = verifier.bounds(candidate)
+        found = verifier.verify(candidate, _TEMPTING_S)
+        if found.admitted and not is_checked:
+            self.notes.append("Whether the winner stays inside its buffers could not be checked.")
+        return found
+
+
+def _differences(output: Agreement) -> Differences | None:
+    if not (output.buffer and output.beyond_tolerance and output.elements):
+        return None
+    return Differences(output.buffer, output.beyond_tolerance, output.elements)

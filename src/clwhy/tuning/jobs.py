@@ -1,14 +1,9 @@
 """The steps of trying one candidate. These run in a worker."""
 
 import time
-from pathlib import Path
-
-import numpy as np
 
 from clwhy.cases.arguments import Runnable
 from clwhy.records.device import KernelResources
-from clwhy.records.outputs import Agreement
-from clwhy.records.tuning import Differences
 from clwhy.runtime.bench import Bench
 from clwhy.runtime.chain import Chain
 from clwhy.runtime.device import Device
@@ -26,18 +21,6 @@ def stock(device: Device, original: Runnable) -> None:
     Bench.of(device, original)
 
 
-def save_output(device: Device, original: Runnable, folder: Path) -> list[Path]:
-    """As files, which all workers map and which outlive a crash."""
-    bench = Bench.of(device, original)
-    bench.run(original)
-    bench.keep_output()
-    paths = []
-    for number, piece in enumerate(bench.reference or ()):
-        paths.append(folder / f"{number}.npy")
-        np.save(paths[-1], piece)
-    return paths
-
-
 def build(device: Device, variant: Runnable) -> list[KernelResources]:
     """What each launch that runs needs."""
     programs, key = device.kept.get("programs", {}), (variant.text, variant.options)
@@ -52,17 +35,6 @@ def build(device: Device, variant: Runnable) -> list[KernelResources]:
 
 def first_launch(device: Device, variant: Runnable) -> float:
     return Bench.of(device, variant).run(variant)
-
-
-def compare(device: Device, variant: Runnable, reference: list[Path]) -> Agreement:
-    bench = Bench.of(device, variant)
-    bench.reference = [np.load(path, mmap_mode="r") for path in reference]
-    return bench.compare()
-
-
-def differences(device: Device, variant: Runnable, seed: int) -> Differences | None:
-    """After a comparison, against the same reference."""
-    return Bench.of(device, variant, seed).differences()
 
 
 def fastest_launch(device: Device, variant: Runnable, slow_s: float) -> float:

@@ -14,9 +14,10 @@ from clwhy.records.case import Case
 from clwhy.records.device import DeviceInfo
 from clwhy.records.files import append_line
 from clwhy.records.tuning import Candidate
+from clwhy.records.verification import Policy
 from clwhy.runtime.cache import cache_folder, keep, recall
 
-_VERSION = 1  # raise it when an entry changes its meaning
+_VERSION = 2  # raise it when an entry changes its meaning
 
 
 class _Entry(Record, frozen=True):
@@ -27,12 +28,12 @@ class _Entry(Record, frozen=True):
 class Journal:
     """A folder that cannot be written only means that the search cannot resume."""
 
-    def __init__(self, original: Runnable, device: DeviceInfo):
+    def __init__(self, original: Runnable, device: DeviceInfo, policy: Policy):
         files = [Path(buffer.path).stat() for buffer in original.buffers if buffer.path]
         key = _digest(
             (_VERSION, platform.node(), device.index, device.name, device.compute_units),
             (device.platform_version, device.driver_version),
-            (original, [(file.st_size, file.st_mtime_ns) for file in files]),
+            (original, policy, [(file.st_size, file.st_mtime_ns) for file in files]),
         )
         self.path = cache_folder() / f"tune-{key}.jsonl"
 

@@ -2,17 +2,19 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from clwhy.cases.arguments import Runnable
 from clwhy.records.case import Case
 from clwhy.records.errors import BuildError, DeviceError, HangError, InputError, LaunchError
+from clwhy.records.outputs import Agreement
 from clwhy.records.tuning import Candidate, Fate, Settings
+from clwhy.records.verification import Reason, Rejection
 from clwhy.runtime.worker import Worker
 from clwhy.tuning import bounds, jobs
 from clwhy.tuning.baseline import Baseline
 from clwhy.tuning.gate import Gate
+from clwhy.verifier.candidate import RejectedError
 
 R = TypeVar("R")
 
@@ -24,6 +26,16 @@ _FATES: dict[type, Fate] = {
     LaunchError: "illegal-launch",
     InputError: "illegal-launch",  # an argument's value does not fit its type
 }
+
+
+def fate_of(rejection: Rejection) -> Fate:
+    fates: dict[Reason, Fate] = {"out-of-bounds": "out-of-bounds", "failed": "crash"}
+    return fates.get(rejection.outcome, "different-output")
+
+
+def unadmitted(gain: float, output: Agreement) -> str:
+    error = output.difference if output.differing else "the same output on this data"
+    return f"about {gain:.2f}x the speed as written; {error}"
 
 
 class StoppedError(Exception):
@@ -66,33 +78,34 @@ class Tester:
     def _attempt(self, settings: Settings, case: Case, best_s: float) -> Candidate:
         try:
             variant = self._baseline.variant(case)
-            if fault := self._fault(case, variant):
-                return Candidate(settings, fault[0], detail=fault[1])
+            if rule := self._vet(case, variant):
+                return Candidate(settings, "illegal-launch", detail=rule)
             with self._worker.deadline(self._deadline_s):
                 return self._run(settings, variant, best_s)
+        except RejectedError as error:
+            return Candidate(settings, fate_of(error.rejection), detail=error.rejection.detail)
         except HangError as error:  # its advice on --timeout may not hold for a shortened one
             return Candidate(settings, "hang", detail=str(error).partition(":")[0])
         except (DeviceError, InputError) as error:
             return Candidate(settings, _FATES.get(type(error), "crash"), detail=error.summary)
 
-    def _fault(self, case: Case, variant: Runnable) -> tuple[Fate, str] | None:
-        """What speaks against running it at all."""
+    def _vet(self, case: Case, variant: Runnable) -> str | None:
+        """Before it runs at all: the rule that its launch breaks. It raises for an overrun."""
         baseline = self._baseline
         with self._gate.host_work():
             if rule := baseline.broken_rule(variant, self._call(jobs.build, variant)):
-                return "illegal-launch", rule
+                return rule
             predefined = baseline.predefined
             excess = self._call(bounds.variant_excess, case.source, predefined, variant)
         if baseline.allowance.covers(excess):
             return None
-        with self._gate.alone(), suppress(DeviceError):
+        with self._gate.alone():
             if self._stopping.is_set():
                 raise StoppedError
             if baseline.allowance.covers(excess):  # another worker's check has just settled it
                 return None
-            if overrun := baseline.overrun(self._worker, case, variant):
-                return "out-of-bounds", overrun
-            baseline.allowance.widen(excess)
+            if baseline.verifier.bounds(baseline.candidate(case, variant), self._worker):
+                baseline.allowance.widen(excess)
         return None
 
     def _run(self, settings: Settings, variant: Runnable, best_s: float) -> Candidate:
@@ -100,14 +113,17 @@ class Tester:
         with self._gate.first_launch():
             time_s = self._call(jobs.first_launch, variant)
         with self._gate.host_work():
-            output = self._call(jobs.compare, variant, self._baseline.output)
-            detail, _ = self._baseline.mismatch(self._call, variant, output)
-        if detail:
-            return Candidate(settings, "different-output", detail=detail)
+            if self._stopping.is_set():
+                raise StoppedError
+            exactness = self._baseline.exactness(variant)
+            match = self._baseline.verifier.last_output(self._worker, exactness)
         # A sequence's first run may hold the compiling of its later launches.
         if variant.calls or time_s < max(self._hopeless * best_s, _CHEAP_LAUNCH_S):
             with self._gate.alone():
                 time_s = min(time_s, self._call(jobs.fastest_launch, variant, SLOW * best_s))
+        if not match.admitted:
+            gain = self._baseline.timing.min_s / max(time_s, 1e-12)
+            return Candidate(settings, "approximate", detail=unadmitted(gain, match.output))
         return Candidate(settings, "slow" if time_s > SLOW * best_s else "timed", time_s)
 
     def _call(self, job: Callable[..., R], *arguments: Any) -> R:

@@ -11,6 +11,7 @@ from clwhy.diagnose.subject import Subject, prepare
 from clwhy.records.case import Case
 from clwhy.records.errors import InputError
 from clwhy.records.tuning import Tuning, Winner
+from clwhy.records.verification import Policy
 from clwhy.runtime.scratch import scratch_folder
 from clwhy.runtime.worker import Worker
 from clwhy.source.group_use import group_use
@@ -43,9 +44,11 @@ def tune(
     table: Table,
     effort: Effort,
     on_progress: Callable[[str], None] = lambda text: None,
+    tolerance: float | None = None,
 ) -> tuple[Tuning, Case | None]:
     began, device = time.monotonic(), worker.device
     space = Space(table, case, device)
+    policy = Policy(tolerance, case.absolute_error, table.may_differ or case.may_differ)
     with (
         scratch_folder() as folder,
         Crew(worker, effort.jobs or _useful_workers(worker, space)) as crew,
@@ -54,13 +57,14 @@ def tune(
         _check_table(table, parts_of(subject))
         buffer_bytes = sum(buffer.nbytes for buffer in subject.runnable.buffers)
         crew.size = effort.jobs or min(crew.size, affordable_workers(device, buffer_bytes))
-        baseline = Baseline(worker, subject, table.may_differ, Path(folder))
-        journal = Journal(baseline.runnable, device)
+        baseline = Baseline(worker, subject, policy, Path(folder))
+        journal = Journal(baseline.runnable, device, policy)
         if effort.fresh:
             journal.forget()
         search = Search(space, baseline, journal, effort.seed, began)
         search_began = time.monotonic()
-        search.run(crew, effort.budget_s, on_progress)
+        if not baseline.verifier.is_hopeless:
+            search.run(crew, effort.budget_s, on_progress)
         search_s = time.monotonic() - search_began
 
         finals = Finals(worker, baseline, space, list(search.tried.values()))
@@ -71,13 +75,15 @@ def tune(
         device=device,
         launch=case.launch,
         launches=planned(baseline.runnable),
-        may_differ=table.may_differ,
+        may_differ=policy.may_differ,
+        tolerance=tolerance,
         time_s=finals.written_s,
         configurations=len(space),
         exhaustive=search.is_complete,
         jobs=crew.joined,
         search_s=search_s,
         winner=winner,
+        unproved=finals.unproved,
         parameters=parameters(space, finals.candidates),
         candidates=tuple(finals.candidates),
         notes=(*finals.notes, *_caveats(baseline, space, winner)),
@@ -119,8 +125,8 @@ def _check_table(table: Table, parts: list[Subject]) -> None:
 
 def _caveats(baseline: Baseline, space: Space, winner: Winner | None) -> Iterator[str]:
     subject = baseline.parts[0]
-    for read in (baseline.stray_reads or ())[:1]:
-        yield f"As written, {bounds.described(read)}. Candidates were allowed to do the same."
+    for read in (baseline.verifier.original.known_strays or ())[:1]:
+        yield f"As written, {read}. Candidates were allowed to do the same."
     if baseline.timing.event_to_host_ratio is None:
         yield "The driver's event times cannot be true, so all times are the host's."
     elif baseline.timing.clock == "host":

@@ -53,8 +53,10 @@ class Launches:
         return [self._made("size", ladder) for ladder in (*ladders, self._whole_groups())]
 
     def scales(self) -> list[Series]:
-        shapes = map(self._scaled, self._factors())
-        return [self._made("scale", filter(None, shapes), _MOST_SCALED_BYTES)]
+        """The smallest that will do, and then twice the case."""
+        factors = self._factors()
+        shapes = (filter(None, map(self._scaled, some)) for some in (factors, factors[-1:]))
+        return [self._made("scale", one, _MOST_SCALED_BYTES) for one in shapes]
 
     def others(self, scaled: bool) -> list[Series]:
         """All other kinds, in the order of their worth. `scaled` keeps their sizes round."""

@@ -1,5 +1,6 @@
 """The original's side of each comparison, worked out once for all candidates."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -32,12 +33,8 @@ class Original:
         self.worker, self.runnable = worker, runnable
         self.kernels = Kernels(runnable, surveys)
         self._observed: dict[tuple[Runnable, int, int | None], Observed] = {}
-        self.taken = {
-            runnable.key_of(argument)
-            for call in runnable.launches
-            for argument in call.arguments
-            if isinstance(argument, BufferArgument)
-        }
+        self.taken = runnable.taken
+        self.known_strays: tuple[Fault, ...] | None = None
 
     @cached_property
     def launches(self) -> Launches:
@@ -48,23 +45,26 @@ class Original:
         scene = self.scene(self.runnable, 0, None)
         return Observed(scene, *self.worker.call(jobs.observe, scene))
 
-    @cached_property
-    def strays(self) -> tuple[Fault, ...]:
+    def strays(self, worker: Worker | None = None) -> tuple[Fault, ...]:
         """Its own accesses outside its buffers, as far as they can be seen."""
-        run = self.kernels.sanitized(self.runnable, NO_LIMIT, whole=False)
-        try:
-            faults = self.worker.call(jobs.check, Scene(run), run).faults if run else ()
-        except DeviceError:
-            return ()
-        return tuple(fault for fault in faults if fault.kind == "outside")
+        if self.known_strays is None:
+            run = self.kernels.sanitized(self.runnable, NO_LIMIT, whole=False)
+            faults: tuple[Fault, ...] = ()
+            with suppress(DeviceError):
+                faults = (
+                    (worker or self.worker).call(jobs.check, Scene(run), run).faults if run else ()
+                )
+            self.known_strays = tuple(fault for fault in faults if fault.kind == "outside")
+        return self.known_strays
 
-    def excuses(self, fault: Fault) -> bool:
+    def excuses(self, fault: Fault, worker: Worker | None = None) -> bool:
         """Many kernels read a little past a buffer and drop the value. Their fixes may too."""
         if fault.kind != "outside" or fault.site is None or fault.site.stores:
             return False
         if not any(buffer.margin for buffer in self.runnable.buffers):
             return False
-        return any(set(fault.site.objects) & set(s.site.objects) for s in self.strays if s.site)
+        left = {name for one in self.strays(worker) if one.site for name in one.site.objects}
+        return not left.isdisjoint(fault.site.objects)
 
     def scene(self, runnable: Runnable, seed: int, fuel: int | None) -> Scene:
         """With fuel, it runs sanitized."""

@@ -31,14 +31,14 @@ class Findings:
     faults: tuple[Fault, ...] = ()
     trips: int = 0  # the most iterations that a work-item made
     watched: bool = False  # for races, in every launch
+    seconds: float | None = None  # of a run that is not sanitized
 
 
 def perform(bench: Bench, run: Run) -> Findings:
     """On the first contents. It ends with the first launch that has a wild store or no end."""
     runnable, device = run.runnable, bench.device
     if run.copies is None:
-        bench.run(runnable)
-        return Findings()
+        return Findings(seconds=bench.run(runnable))
     bench.reset()
     faults: list[Fault] = []
     trips, watched = 0, True

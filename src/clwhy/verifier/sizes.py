@@ -68,12 +68,7 @@ class Sizes:
                 self.groups[side] = math.lcm(group, self.groups.get(side, 1))
             numbers = filter(None, map(number_of, call.arguments))
             self.integers += [number for number in numbers if number not in self.integers]
-        self._taken = {
-            original.key_of(a)
-            for call in original.launches
-            for a in call.arguments
-            if isinstance(a, BufferArgument)
-        }
+        self._taken = original.taken
         self.links = self._links(surveys)
         counts = [buffer.count for buffer in original.buffers if buffer.name in self._taken]
         self.free = [

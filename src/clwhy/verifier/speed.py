@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from clwhy.cases.arguments import Runnable
 from clwhy.records.errors import DeviceError
 from clwhy.records.finding import Basis, Gain
+from clwhy.records.spread import Spread
 from clwhy.records.verification import Rejection
 from clwhy.runtime.race import gain_of, is_beyond_noise, race
 from clwhy.runtime.worker import Worker
@@ -18,6 +19,10 @@ class Bar:
     low_of_few_rounds: float  # the same, where the launches are too long for such an interval
     limit_s: float = 1.5
 
+    def is_cleared(self, speedup: Spread) -> bool:
+        beyond_noise = is_beyond_noise(speedup, self.low, self.low_of_few_rounds)
+        return speedup.median_s >= self.median and beyond_noise
+
 
 FIX = Bar(1.1, 1.03, 1.2)
 SEQUENCE = Bar(1.0, 1.01, 1.1)  # a whole, of which one launch was fixed
@@ -30,8 +35,7 @@ def win(worker: Worker, before: Runnable, after: Runnable, bar: Bar, basis: Basi
         spread = worker.call(race, before, after, bar.limit_s)
     except DeviceError as error:
         raise RejectedError(Rejection("failed", detail=error.summary)) from error
-    if spread.median_s < bar.median:
-        raise RejectedError(Rejection("no-gain", spread.median_s))
-    if not is_beyond_noise(spread, bar.low, bar.low_of_few_rounds):
-        raise RejectedError(Rejection("no-gain", spread.median_s, "within noise"))
+    if not bar.is_cleared(spread):
+        detail = "within noise" if spread.median_s >= bar.median else None
+        raise RejectedError(Rejection("no-gain", spread.median_s, detail))
     return gain_of(spread, basis)

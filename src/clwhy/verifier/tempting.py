@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from clwhy.cases.arguments import Runnable
-from clwhy.records.errors import DeviceError, LaunchError
+from clwhy.records.errors import BuildError, DeviceError, HangError, LaunchError
 from clwhy.records.verification import DataKind, Kind, Policy, Rejection, Temptation
 from clwhy.runtime.agreement import worst
 from clwhy.verifier import data, jobs
@@ -23,7 +23,7 @@ _SEED = 1  # for data that no change was chosen on
 _MOST_UNSOUND = 14  # launches of one series
 # A fix may give a work-item the work of many. Past this, its loop is taken to have no end.
 _LEAST_FUEL, _FUEL_PER_TRIP, _MOST_FUEL = 1 << 16, 1 << 10, 1 << 24
-_CHEAP_BYTES = 16 << 20
+_CHEAP_BYTES, _CHEAP_S = 16 << 20, 0.02
 _WILD: frozenset[Kind] = frozenset(data.WORDS).difference(data.IN_RANGE)
 _ARGUMENTS: frozenset[Kind] = frozenset(["integer", "sign", "float"])
 _LATE = "the time for checks ran out"
@@ -74,10 +74,14 @@ class Tempter:
         """Raises RejectedError. One other launch and the data within range are always tried."""
         whole = _Base("", self._original.runnable, self._candidate.runnable, LARGE_FUEL)
         small, pending = self._first_launch()
-        if small is None or self._original.as_written.scene.nbytes <= _CHEAP_BYTES:
-            self._vary("fresh", whole)
-        for kind in data.IN_RANGE[small is None :]:
-            self._vary(kind, small or whole)
+        # What nobody vouches for may hold a shortcut for the case's very size.
+        is_suspect = small is None or self._candidate.exactness == "unknown"
+        is_cheap = self._original.as_written.scene.nbytes <= _CHEAP_BYTES
+        for kind in data.IN_RANGE:
+            if is_suspect or (is_cheap and kind == "fresh"):
+                self._vary(kind, whole)
+            if small:
+                self._vary(kind, small)
         self._end = time.monotonic() + self._budget_s
         wild = [kind for kind in data.WORDS if kind in _WILD]
         for series, kind_of_data in itertools.zip_longest(pending, wild):
@@ -100,6 +104,8 @@ class Tempter:
         base = self._take_one(first)
         if base is None and not is_scaled:
             base = self._take_one(launches.scales()[0])
+        if is_scaled and (self._original.as_written.findings.seconds or 0) > _CHEAP_S:
+            sizes = []
         turns = itertools.zip_longest(sizes, launches.others(is_scaled))
         return base, [series for turn in turns for series in turn if series]
 
@@ -145,7 +151,10 @@ class Tempter:
         original, steering = self._original, self._steering
         barred = data.barred(base.original, steering, self._is_guarded, base.watched)
         buffers = data.twisted(base.original, kind, original.taken - barred)
-        is_reseeded = kind == "fresh" and not base.what and base.original.has_random_data
+        if base.watched and not buffers:  # only indexes are left, which the original may clamp
+            spared = steering.barriers | steering.reinterpreted
+            buffers = data.twisted(base.original, kind, original.taken - spared)
+        is_reseeded = kind == "fresh" and base.original.has_random_data
         what = " with ".join(filter(None, [data.WORDS[kind], base.what]))
         try:
             if not (buffers or is_reseeded):
@@ -183,6 +192,8 @@ class Tempter:
                 return variant
         failure = min(failures, key=lambda one: one.outcome == "out-of-bounds")
         temptation = Temptation(kind, what, "differed", failure.detail, failure.output)
+        if kind not in data.WORDS and not observed.findings.watched:
+            raise _SkippedError("the launch is too large to tell whether the original races")
         if kind in self._candidate.optional or (is_only_measured and failure.output):
             self.tried.append(temptation)
             return None
@@ -236,8 +247,8 @@ class Tempter:
             if found.refused and thorough and self.match.admitted:
                 return self._confirm(kind, scene, variant)
         except DeviceError as error:
-            if isinstance(error, LaunchError) and self._only_copy_is_refused(run, error):
-                raise _SkippedError(f"the guarded copy cannot be launched: {error}") from None
+            if run.copies is not None and _is_fault_of_copy(error):
+                raise _SkippedError(f"the guarded copy failed: {error.summary}") from None
             return Rejection("failed", detail=error.summary)
         return found
 
@@ -262,11 +273,12 @@ class Tempter:
             return self._candidate.kernels.sees_races
         return fault.kind not in ("clash", "uninitialized") and not self._original.excuses(fault)
 
-    @staticmethod
-    def _only_copy_is_refused(run: Run, error: LaunchError) -> bool:
-        """A copy needs more registers, which a large group may not have."""
-        return run.copies is not None and "OUT_OF_RESOURCES" in str(error)
-
     @property
     def _is_late(self) -> bool:
         return time.monotonic() > self._end
+
+
+def _is_fault_of_copy(error: DeviceError) -> bool:
+    """A copy is slow, and needs more registers than a large group may have. Its loops do end."""
+    is_too_large = isinstance(error, LaunchError) and "OUT_OF_RESOURCES" in str(error)
+    return is_too_large or isinstance(error, BuildError | HangError)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -59,6 +59,20 @@ class Verifier:
         contents = self.original.as_written.contents
         return not contents or any(one.kind == "non-finite" for one in contents)
 
+    def varies(self, against_itself: Agreement) -> str | None:
+        """Given how two runs of the original compare: why nothing can be set against it."""
+        if against_itself.same:
+            return None
+        if self.policy != Policy():
+            with suppress(RejectedError):
+                self.output(Candidate(self.original.runnable, {}, "reordered"))
+                return None
+        return (
+            f"{against_itself.buffer} differs from one run to the next, so no change can be "
+            "checked against it. If that is scratch, such as a work list, name the results: "
+            'outputs = ["NAME"]'
+        )
+
     def check(
         self,
         candidate: Candidate,
@@ -91,12 +105,13 @@ class Verifier:
 
         The budget is for what comes after one other launch and the data within the case's range.
         """
-        if self.is_hopeless:
-            raise RejectedError(Rejection("unproved", detail=self.doubt))
         if budget_s is None:
             budget_s = _CPU_BUDGET_S if self._worker.device.kind == "cpu" else _GPU_BUDGET_S
         self.bounds(candidate)
-        tempter = Tempter(self.original, candidate, self.policy, self.output(candidate), budget_s)
+        first = self.output(candidate)
+        if self.is_hopeless:
+            raise RejectedError(Rejection("unproved", detail=self.doubt))
+        tempter = Tempter(self.original, candidate, self.policy, first, budget_s)
         tempter.run()
         match = tempter.match
         if not (tempter.evidence.suffices or match.refused):
@@ -138,7 +153,7 @@ class Verifier:
             faults = (worker or self._worker).call(jobs.check, jobs.Scene(run), run).faults
         except DeviceError:
             return False
-        self._refuse_any([fault for fault in faults if fault.kind == "outside"])
+        self._refuse_any([fault for fault in faults if fault.kind == "outside"], worker)
         self._in_bounds.add(candidate)
         return True
 
@@ -146,9 +161,9 @@ class Verifier:
     def _scene(self) -> jobs.Scene:
         return self.original.scene(self.original.runnable, 0, None)
 
-    def _refuse_any(self, faults: Sequence[Fault]) -> None:
+    def _refuse_any(self, faults: Sequence[Fault], worker: Worker | None = None) -> None:
         for fault in sorted(faults, key=lambda fault: not (fault.site and fault.site.stores)):
-            if not self.original.excuses(fault):
+            if not self.original.excuses(fault, worker):
                 raise RejectedError(Rejection(reason_of(fault), detail=str(fault)))
 
 

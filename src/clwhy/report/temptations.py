@@ -1,0 +1,57 @@
+"""What the verifier tried, in words."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from clwhy.records.verification import Kind, Temptation
+from clwhy.report.console import prose
+
+_KINDS: dict[Kind, str] = {
+    "size": "other sizes",
+    "scale": "scaled sizes",
+    "part": "a part of the launch",
+    "group": "other groups",
+    "offset": "an offset",
+    "alias": "aliased buffers",
+    "alignment": "misaligned buffers",
+    "integer": "other integer arguments",
+    "sign": "negated arguments",
+    "float": "other float arguments",
+    "fresh": "fresh data",
+    "non-zero": "outputs that start non-zero",
+    "edge": "edge values",
+    "negative": "negative data",
+    "tiny": "tiny data",
+    "huge": "huge data",
+    "wide": "mixed magnitudes",
+    "non-finite": "NaNs and infinities",
+}
+
+
+def held_words(temptations: Sequence[Temptation]) -> str | None:
+    """The kinds under which it always agreed."""
+    agreed, differed = (_kinds(temptations, outcome) for outcome in ("agreed", "differed"))
+    held = [words for kind, words in _KINDS.items() if kind in agreed - differed]
+    return f"It also held with: {', '.join(held)}." if held else None
+
+
+def temptation_lines(temptations: Sequence[Temptation]) -> Iterator[Text]:
+    if held := held_words(temptations):
+        yield prose(held)
+    differed = {one.kind: one for one in reversed(temptations) if one.outcome == "differed"}
+    tried = _kinds(temptations, "agreed") | differed.keys()
+    skipped = {one.kind: one for one in temptations if one.kind not in tried}
+    if differed:
+        yield prose("It does not hold with", style="bold")
+    for one in reversed(differed.values()):
+        yield prose(f"{one.what}: {one.detail}", "    ", "  ")
+    if skipped:
+        yield prose("Not tried", style="bold")
+    for detail in dict.fromkeys(one.detail for one in skipped.values()):
+        kinds = ", ".join(_KINDS[one.kind] for one in skipped.values() if one.detail == detail)
+        yield prose(f"{kinds}: {detail}", "    ", "  ")
+
+
+def _kinds(temptations: Sequence[Temptation], outcome: str) -> set[Kind]:
+    return {one.kind for one in temptations if one.outcome == outcome}
