@@ -5,7 +5,6 @@ from unittest.mock import patch
 from clwhy.probes import operations, overhead, pipeline, sizing, streams, timing, variants
 from clwhy.probes.registry import PROBES
 from clwhy.runtime.bench import Bench
-from clwhy.runtime.race import same_output
 
 
 def first_output(device, runnable):
@@ -16,9 +15,11 @@ def first_output(device, runnable):
 
 
 def compared(device, original, variant):
-    """The worker may still hold the output of another test's kernel on the same buffers."""
-    Bench.of(device, original).reference = None
-    return same_output(device, original, variant)
+    bench = Bench.of(device, original)
+    bench.run(original)
+    bench.keep_output()
+    bench.run(variant)
+    return bench.compare()
 
 
 def narrow_and_wide(device):

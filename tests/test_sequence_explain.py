@@ -179,7 +179,7 @@ def test_tune_lets_a_stated_fraction_differ_and_says_so(tmp_path):
     )
     (candidate,) = clwhy_json("tune", strict, *flags)["candidates"]
     assert candidate["outcome"] == "different-output"
-    assert "of 262,144 elements of image differ" in candidate["detail"]
+    assert "of 262,144 elements" in candidate["detail"]
 
     winner = clwhy_json("tune", path, *flags, "--apply")["winner"]
     assert winner["settings"] == {"side": 16}

@@ -18,7 +18,7 @@ TEXT_NAME = "<source>"  # the file name of a kernel that was given as text
 _CODE = re.compile(r"[\n{;]|^\s*#")
 
 Budget = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
-Tolerance = Annotated[float, msgspec.Meta(ge=0, lt=1)]
+Tolerance = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Sizes = Annotated[tuple[int, ...], msgspec.Meta(min_length=1)]
 R = TypeVar("R")
@@ -43,7 +43,7 @@ class ExplainRequest(Record, frozen=True):
     timeout_s: Timeout
     budget_s: Budget | None
     keep_accuracy: bool
-    tolerance: Annotated[float, msgspec.Meta(ge=0)] | None
+    tolerance: Tolerance | None
 
 
 class TuneRequest(Record, frozen=True):

@@ -1,5 +1,6 @@
 """Flags that several commands share."""
 
+import math
 import re
 from pathlib import Path
 from typing import Annotated
@@ -19,8 +20,8 @@ def catalogue_names() -> list[str]:
 
 
 def _checked_tolerance(value: float | None) -> float | None:
-    if value is not None and not 0 <= value < 1:
-        raise InputError(f"--tolerance takes a fraction below 1, such as 1e-3; got {value:g}.")
+    if value is not None and not 0 <= value < math.inf:
+        raise InputError(f"--tolerance takes a relative error, such as 1e-3; got {value:g}.")
     return value
 
 
@@ -40,15 +41,6 @@ TargetOption = Annotated[
         autocompletion=catalogue_names,
         help="Answer for hardware that is not here: a catalogue name such as h100-sxm, "
         "a clinfo file or a saved peak result.",
-    ),
-]
-ToleranceOption = Annotated[
-    float | None,
-    typer.Option(
-        "--tolerance",
-        metavar="REL",
-        min=0,
-        help="Allow approximate changes, up to this relative error in each element.",
     ),
 ]
 TimeoutOption = Annotated[

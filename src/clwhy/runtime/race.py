@@ -5,13 +5,11 @@ import time
 
 from clwhy.cases.arguments import Runnable
 from clwhy.records.finding import Basis, Gain
-from clwhy.records.outputs import Agreement
 from clwhy.records.spread import Spread
 from clwhy.runtime.bench import Bench, Launcher
 from clwhy.runtime.device import Device
 from clwhy.runtime.sampling import LONG_LAUNCH_S, batch_size, run_batch
 
-FRESH_SEED = 1  # for data that a change was not chosen on
 _MOST_ROUNDS, _ENOUGH_ROUNDS, _FEWEST_ROUNDS = 41, 11, 3
 _FEW_ROUNDS = 6  # under six, no interval reaches 95%
 _SETTLED = 0.01
@@ -25,15 +23,6 @@ def glance(device: Device, variant: Runnable) -> float:
     if first_s > LONG_LAUNCH_S:
         return first_s
     return min(first_s, _batch_s(bench, bench.launcher(variant), variant, first_s))
-
-
-def same_output(device: Device, original: Runnable, variant: Runnable, seed: int = 0) -> Agreement:
-    bench = Bench.of(device, original, seed)
-    if bench.reference is None:
-        bench.run(original)
-        bench.keep_output()
-    bench.run(variant)
-    return bench.compare()
 
 
 def race(device: Device, original: Runnable, variant: Runnable, limit_s: float) -> Spread:

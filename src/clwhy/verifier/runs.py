@@ -85,7 +85,8 @@ def _table(
         g % s for g, s in zip(launch.global_size, launch.local_size or (), strict=False)
     )
     fits = launch.items < 1 << words.ITEM_BITS and granules <= _MOST_GRANULES
-    watches = fits and not is_ragged and fuel != NO_LIMIT
+    knows_groups = launch.local_size or all(one.space != "local" for one in copy.objects)
+    watches = bool(fits and knows_groups and not is_ragged and fuel != NO_LIMIT)
     table = [fuel, watches]
     for one in copy.objects:
         shadow = shadows.get(one) if watches else None

@@ -192,8 +192,8 @@ class Tempter:
                 return variant
         failure = min(failures, key=lambda one: one.outcome == "out-of-bounds")
         temptation = Temptation(kind, what, "differed", failure.detail, failure.output)
-        if kind not in data.WORDS and not observed.findings.watched:
-            raise _SkippedError("the launch is too large to tell whether the original races")
+        if failure.output and kind not in data.WORDS and not observed.findings.watched:
+            raise _SkippedError("the outputs differ, but the original may race there")
         if kind in self._candidate.optional or (is_only_measured and failure.output):
             self.tried.append(temptation)
             return None
