@@ -46,7 +46,8 @@ def main(case: Path, device: str = "cpu") -> None:
         with Worker(device) as worker:
             subject = prepare(worker, load_case(case, Flags()))
             start = time.perf_counter()
-            subject = revise(subject, subject.case)
+            kernel = subject.transformable(subject.runnable.launch.local_size)
+            subject = revise(subject, kernel.with_macros({}))  # reading the source is timed too
             counts, _ = count(worker, subject.survey, subject.runnable, geometry)
             ours = time.perf_counter() - start
             print(f"clwhy on {worker.device.name}: {ours:.2f} s, {counts.memory['global']}")

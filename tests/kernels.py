@@ -1,27 +1,122 @@
-"""Kernels given as text, made ready for transforms. The kernel is named k, and nothing is built."""
+"""Kernels given as text, made ready for transforms and set against them. The kernel is named k."""
+
+import dataclasses
+
+from jobs import compared
 
 from clwhy.cases.arguments import Runnable
 from clwhy.cases.bind import bind
-from clwhy.diagnose.subject import Subject
+from clwhy.diagnose.dispatching import dispatched
+from clwhy.diagnose.evidence import Evidence, Experiment
+from clwhy.diagnose.geometry import geometry_of
+from clwhy.diagnose.measure import Measurements
+from clwhy.diagnose.model import Model
+from clwhy.diagnose.subject import Subject, revise
+from clwhy.hardware.targets import resolve_target
 from clwhy.records.case import Case
+from clwhy.records.device import KernelResources
 from clwhy.records.launch import Launch
 from clwhy.records.source import Source
+from clwhy.source.editor import CannotRewriteError
 from clwhy.source.flatten import flatten
 from clwhy.source.program import read_program
 from clwhy.source.survey import Survey
+from clwhy.transforms.base import Applied, Refused, refusal
+from clwhy.transforms.chain import Chain
+from clwhy.transforms.packaging import package
+from clwhy.transforms.preconditions import all_hold
+from clwhy.transforms.setting import Setting
 
 
-def subject_of(text, global_size, local_size=None, offset=None, options=(), **args):
+def case_of(text, global_size=(64,), local_size=None, offset=None, options=(), **args):
     launch = Launch(*(sizes and tuple(sizes) for sizes in (global_size, local_size, offset)))
-    case = Case(Source("k.cl", {"k.cl": text}, tuple(options)), "k", launch, args)
+    return Case(Source("k.cl", {"k.cl": text}, tuple(options)), "k", launch, args)
+
+
+def subject_of(text, *launch, **args):
+    """Nothing is built."""
+    case = case_of(text, *launch, **args)
     program = read_program(flatten(case.source), {})
     assert program.problem is None, f"{program.problem}\n{text}"
     survey, parameters = Survey(program.unit, "k"), program.unit.functions["k"].parameters
-    runnable = Runnable(program.flat.for_driver, "", "k", launch, bind(case, parameters, survey))
+    arguments = bind(case, parameters, survey)
+    runnable = Runnable(program.flat.for_driver, "", "k", case.launch, arguments)
     return Subject(case, program, {}, parameters, survey, runnable)
 
 
-def kernel_of(*arguments, **args):
-    subject = subject_of(*arguments, **args)
+def transformable(subject):
     launch = subject.case.launch
     return subject.transformable(launch.local_size or (1,) * len(launch.global_size))
+
+
+def kernel_of(*arguments, **args):
+    return transformable(subject_of(*arguments, **args))
+
+
+def uncounted(subject, target="h100-sxm"):
+    chip, resources = resolve_target(target), KernelResources()
+    measured = Measurements(subject.runnable, subject.case.launch)
+    return Evidence(subject, measured, chip, Model(chip, None, geometry_of(chip, resources)), None)
+
+
+def experiments(attempts):
+    return [attempt for attempt in attempts if isinstance(attempt, Experiment)]
+
+
+def first(setting, kind):
+    return next(node for node in setting.nodes if node.kind == kind)
+
+
+def last(setting, kind):
+    return [node for node in setting.body.walk() if node.kind == kind][-1]
+
+
+def _planned(step, kernel):
+    """A step is a transform, or a function that makes one from the kernel's Setting."""
+    return step(Setting(kernel)) if callable(step) else step
+
+
+def outcome(step, kernel):
+    try:
+        transform = _planned(step, kernel)
+    except CannotRewriteError as error:
+        return refusal(error, kernel)
+    return transform.apply(kernel)
+
+
+def is_offered(step, kernel):
+    return isinstance(outcome(step, kernel), Applied)
+
+
+def is_refused(step, kernel):
+    return isinstance(outcome(step, kernel), Refused)
+
+
+def chain_of(start, *steps):
+    chain = Chain.start(transformable(start) if isinstance(start, Subject) else start)
+    for step in steps:
+        chain = chain.then(_planned(step, chain.kernel))
+    return chain
+
+
+def text_of(made):
+    """Of a chain, as edited in place; or of what has a source."""
+    return (made.kernel if isinstance(made, Chain) else made).source.files["k.cl"]
+
+
+def admits(chain, launch=None, **numbers):
+    """Whether the guard lets in the chain's own call, with these changes."""
+    call = chain.original.call
+    changed = {"launch": launch or call.launch, "numbers": call.numbers | numbers}
+    return all_hold(chain.guard, dataclasses.replace(call, **changed))
+
+
+def agreement(worker, subject, chain):
+    """Runs the subject, and what users get in its place. An ablation is never packaged."""
+    if chain.exactness == "ablation":
+        variant = revise(subject, chain.kernel).runnable
+    else:
+        packaged = package(chain)
+        variant = dispatched(subject.runnable, packaged.program, [packaged])
+    assert variant not in (None, subject.runnable)
+    return worker.call(compared, subject.runnable, variant)

@@ -1,7 +1,7 @@
 """The causes in atomics, private memory and arithmetic are named on a target, and only if real."""
 
 import pytest
-from arithmetic_cases import prepared
+from kernels import experiments, subject_of
 
 from clwhy.counting.count import count
 from clwhy.diagnose.evidence import Evidence
@@ -60,7 +60,7 @@ kernel void k(global const float *x, global float *out, global uint *bins, int w
 )
 def test_causes_are_named_only_where_they_cost(worker, which, target, items, n, expected):
     fills = {"x": "random:262144", "out": "zeros:262144", "bins": "zeros:16"}
-    subject = prepared(worker, KERNEL, (items,), (128,), **fills, which=which, n=n)
+    subject = subject_of(KERNEL, (items,), (128,), **fills, which=which, n=n)
     judged, measured = resolve_target(target), Measurements(subject.runnable, subject.case.launch)
     geometry = geometry_of(judged, measured.resources)
     measured.counts, _ = count(worker, subject.survey, subject.runnable, geometry)
@@ -69,4 +69,5 @@ def test_causes_are_named_only_where_they_cost(worker, which, target, items, n, 
     assert {suspect.id for suspect in named} == expected
     for suspect in named:
         assert f"which == {which})" in KERNEL.splitlines()[suspect.at.line - 1] or which == 2
-        assert all(e.probe or e.case != subject.case for e in suspect.experiments())
+        for chain in (one.chain for one in experiments(suspect.experiments())):
+            assert chain.changes_launch or chain.kernel.source != subject.case.source

@@ -3,8 +3,7 @@
 import dataclasses
 
 import pytest
-from jobs import compared
-from memory_cases import runnable_of, subject_of, uncounted
+from kernels import agreement, experiments, subject_of, uncounted
 from msgspec.structs import replace
 
 from clwhy.counting.count import count
@@ -88,12 +87,12 @@ def test_a_cause_is_named_until_it_is_fixed(worker, name):
     slow = counted(worker, subject)
     suspect = cause.suspect(slow)
     assert suspect.id in named(slow)[:2]
-    fix, *others = suspect.experiments()
-    assert suspect.id not in named(counted(worker, revise(subject, fix.case)))
-    probes = [experiment for experiment in others if experiment.probe]
+    fix, *others = experiments(suspect.experiments())
+    assert suspect.id not in named(counted(worker, revise(subject, fix.chain.kernel)))
+    probes = [experiment for experiment in others if experiment.is_probe]
     assert len(probes) == (name == "banks")
     for probe in probes:
-        assert not worker.call(compared, subject.runnable, runnable_of(subject, probe)).same
+        assert not agreement(worker, subject, probe.chain).same
 
 
 def test_shared_operands_are_named_from_a_sample_alone(worker):
@@ -130,4 +129,4 @@ def test_registers_are_limited_only_where_the_compiler_can():
     device = replace(evidence.target.device, extensions=("cl_nv_compiler_options",))
     nvidia = dataclasses.replace(evidence, target=replace(evidence.target, device=device))
     *_, limited = low_occupancy.suspect(nvidia).experiments()
-    assert limited.case.source.options == ("-cl-nv-maxrregcount=32",)
+    assert limited.chain.kernel.source.options == ("-cl-nv-maxrregcount=32",)

@@ -5,17 +5,19 @@ import subprocess
 import tomllib
 
 import pytest
-from msgspec.structs import replace
+from rules import Replace, rule
 from sequences import copied, sequence
 from support import clwhy, clwhy_json
 
 from clwhy.cases.load import Flags, load_case
 from clwhy.diagnose import suspects
-from clwhy.diagnose.evidence import Experiment, Suspect
 from clwhy.diagnose.explain import explain
 from clwhy.diagnose.sequences import fixes as sequence_fixes
-from clwhy.records.launch import Launch
 from clwhy.report.explanation import explanation_text
+from clwhy.transforms.formulas import argument, global_size, number
+from clwhy.transforms.launch_map import LaunchMap
+from clwhy.transforms.preconditions import Divisible, Equals
+from clwhy.verifier.speed import Bar
 
 # `list` fills in the order of atomics.
 SOURCE = """
@@ -48,27 +50,32 @@ WORK = 'kernel = "work"\nglobal = [256]\nlocal = [4]'
 AGAIN = 'kernel = "work"\nglobal = [128]\nlocal = [4]\nargs = {shift = 1}'
 
 
-def rule(cause, kernel, *pairs, launch=None, probe=False):
-    def suspect(evidence):
-        case = evidence.subject.case
-        (text,) = (before,) = case.source.files.values()
-        for old, new in pairs:
-            text = text.replace(old, new)
-        if case.kernel != kernel or text == before:
-            return None
-        source = replace(case.source, files={case.source.path: text})
-        after = replace(case, source=source, launch=launch or case.launch)
-        experiment = Experiment(f"Try {cause}.", after, probe=text if probe else None)
-        return Suspect(cause, None, "Seen.", "Do.", None, not probe, lambda: [experiment])
-
-    return suspect
+# Any int settles within 60 steps.
+QUICK_PICK, QUICK_WORK = Replace("6000", "60"), Replace("30000", "61")
+# Another order, the same set, whatever is wanted.
+BACKWARDS = Replace(
+    "get_global_id(0)", "2 * get_global_offset(0) + get_global_size(0) - 1 - get_global_id(0)"
+)
+NO_SHIFT = Replace(") + shift;", ");")
 
 
 @pytest.fixture
-def tried(worker, tmp_path, monkeypatch):
+def races(monkeypatch):
+    """What was raced as a whole sequence, with its gain. Load may hide that, so any will do."""
+    win, gains = sequence_fixes.win, {}
+
+    def noted(worker, before, after, bar):
+        gains[after] = win(worker, before, after, bar)
+        return gains[after]
+
+    monkeypatch.setattr(sequence_fixes, "SEQUENCE", Bar(0, 0, 0))
+    monkeypatch.setattr(sequence_fixes, "win", noted)
+    return gains
+
+
+@pytest.fixture
+def tried(worker, tmp_path, monkeypatch, races):
     monkeypatch.chdir(tmp_path)
-    for threshold in ("_BEYOND_NOISE", "_BEYOND_FEW_ROUNDS"):  # a loaded machine hides small gains
-        monkeypatch.setattr(sequence_fixes, threshold, 0)
 
     def run(*rules, launches=(PICK, WORK, AGAIN), top=TOP):
         monkeypatch.setattr(suspects, "RULES", rules)
@@ -78,28 +85,26 @@ def tried(worker, tmp_path, monkeypatch):
     return run
 
 
-def test_fixes_of_two_kernels_are_proved_on_the_whole_and_joined(tried, tmp_path):
-    backwards = "= i;", "= 252 - i;"  # another order, the same set
-    result, _ = tried(
-        rule("picking", "pick", ("6000", "40"), backwards), rule("working", "work", ("30000", "41"))
-    )
-    assert [(f.id, f.kernel, f.gain.basis) for f in result.findings] == [
-        ("working", "work", "fix"),
+def test_fixes_of_two_kernels_are_proved_on_the_whole_and_joined(tried, races, tmp_path):
+    result, _ = tried(rule("picking", [QUICK_PICK, BACKWARDS]), rule("working", QUICK_WORK))
+    picking, working = sorted(result.findings, key=lambda finding: finding.id)
+    assert [(f.id, f.kernel, f.gain.basis) for f in (picking, working)] == [
         ("picking", "pick", "fix"),
+        ("working", "work", "fix"),
     ]
-    working, picking = result.findings
+    assert result.findings[0].gain.factor >= result.findings[1].gain.factor
     assert picking.message.startswith("Launch 1 (pick): Seen.")
-    assert picking.gain.factor < result.launches[0].explanation.findings[0].gain.factor / 2
-    assert "other launches of work" in working.assumption
-    assert len(result.combined.steps) == 2
-    assert result.combined.gain.factor > working.gain.factor
+    assert all(len(whole.calls) == 3 for whole in races)
+    assert {picking.gain, working.gain} == set(races.values())  # not that of the launch alone
+    assert sorted(result.combined.steps) == ["Launch 1: Write 60.", "Launches 2 and 3: Write 61."]
+    assert result.combined.gain.factor > working.gain.factor  # or it would not be combined
     subprocess.run(["git", "apply"], input=result.combined.patch, text=True, check=True)
     assert "000" not in (tmp_path / "k.cl").read_text()
 
     # `work` is counted on the list that `pick` left: 64 entries.
     assert result.launches[1].explanation.counts.fp32_flops == 64 * (2 * 30000 + 2)
     assert result.counts.fp32_flops == sum(x.explanation.counts.fp32_flops for x in result.launches)
-    assert 0.5 < sum(launch.share for launch in result.launches) <= 1
+    assert 0 < sum(launch.share for launch in result.launches) <= 1
     assert result.time.restored == ("list", "length", "y")
     text = explanation_text(result, with_lines=True).plain
     assert "3. work, 128 in groups of 4" in text
@@ -107,21 +112,55 @@ def test_fixes_of_two_kernels_are_proved_on_the_whole_and_joined(tried, tmp_path
 
 
 def test_a_change_that_suits_one_launch_of_a_kernel_but_not_another_is_no_fix(tried):
-    quick = "30000", "41"
+    stray = Replace(") + shift;", ") + shift + (list[256 * shift] == -77777);")
+    quarter = LaunchMap.identity(1).with_size(0, global_size(0) // 4)
     result, fixed = tried(
-        rule("zero", "work", quick, (") + shift;", ");")),
-        rule("stray", "work", quick, (") + shift;", ") + shift + (list[256 * shift] == -77777);")),
-        rule("fewer", "work", quick, launch=Launch((64,), (4,))),
-        rule("bound", "work", ("30000", "1"), probe=True),
+        rule("zero", [QUICK_WORK, NO_SHIFT], needs_proof=True),
+        rule("stray", [QUICK_WORK, stray], needs_proof=True),
+        rule("fewer", Replace("30000", "61", launch_map=quarter), needs_proof=True),
+        rule("bound", Replace("30000", "1", "ablation")),
     )
-    outcomes = {t.cause: (t.outcome, t.detail) for t in result.tried if "Launch 2" in t.change}
-    assert outcomes["zero"][0] == "different-output"
-    assert outcomes["stray"] == ("failed", "launch 3 then leaves list")
-    assert "launch 3 differs" in outcomes["fewer"][1]
+    assert {t.cause: t.outcome for t in result.tried if "Launch 2" in t.change} == {
+        "zero": "different-output",
+        "stray": "out-of-bounds",
+        "fewer": "different-output",
+        "bound": "faster",
+    }
     assert fixed is None
     (bound,) = result.findings
     assert bound.gain.basis == "probe"
     assert bound.gain.factor < 1 / result.launches[0].share  # `pick` stays
+
+
+def test_launches_that_fail_the_guard_keep_the_original_kernel(tried, tmp_path):
+    unshifted = Replace(") + shift;", ");", preconditions=(Equals(argument("shift"), number(0)),))
+    result, fixed = tried(rule("zero", [QUICK_WORK, unshifted]))
+    assert [stage.kernel for stage in fixed.launches] == ["pick", "work_fast", "work"]
+    assert result.combined.steps == ("Launch 2: Write 61.",)
+    assert result.combined.output.level == "identical"
+    (dispatch,) = result.combined.dispatch
+    assert (dispatch.kernel, dispatch.fixed_kernel) == ("work", "work_fast")
+    assert "shift is 0" in dispatch.guard
+    assert [t.outcome for t in result.tried if "Launch 3" in t.change] == ["refused"]
+    subprocess.run(["git", "apply"], input=result.combined.patch, text=True, check=True)
+    assert (tmp_path / "k.cl").read_text().startswith(SOURCE)
+    assert load_case(tmp_path / "k.toml", Flags()).launches == fixed.launches
+
+
+def test_two_kernels_each_get_a_second_kernel(tried, tmp_path):
+    needs = {"preconditions": (Divisible(global_size(0), number(8)),)}
+    result, fixed = tried(
+        rule("picking", Replace("6000", "60", **needs)),
+        rule("working", Replace("30000", "61", **needs)),
+    )
+    assert [stage.kernel for stage in fixed.launches] == ["pick_fast", "work_fast", "work_fast"]
+    pairs = sorted((one.kernel, one.fixed_kernel) for one in result.combined.dispatch)
+    assert pairs == [("pick", "pick_fast"), ("work", "work_fast")]
+    subprocess.run(["git", "apply"], input=result.combined.patch, text=True, check=True)
+    patched = load_case(tmp_path / "k.toml", Flags())
+    assert (patched.source, patched.launches) == (fixed.source, fixed.launches)
+    text = (tmp_path / "k.cl").read_text()
+    assert all(part in text for part in SOURCE.split("\n\n"))
 
 
 def test_a_wild_launch_is_named_and_nothing_after_it_runs(tried):

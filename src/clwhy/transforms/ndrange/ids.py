@@ -209,9 +209,10 @@ def renumbered(facts: Facts, source: Source, launch_map: LaunchMap) -> Applied:
 
 def require_own_code(facts: Facts, nodes: Iterable[Node]) -> None:
     """A change to code that another kernel runs too would break that kernel."""
-    changed = {facts.unit.function_of(node) for node in nodes}
-    if changed & facts.unit.other_kernels_reach(facts.kernel.name):
-        raise CannotRewriteError("another kernel runs the same code")
+    shared = facts.unit.other_kernels_reach(facts.kernel.name)
+    for node in nodes:
+        if facts.unit.function_of(node) in shared:
+            raise CannotRewriteError("another kernel runs the same code", node)
 
 
 def renumbering(facts: Facts, order: Mapping[int, int]) -> dict[Node, str]:
