@@ -169,7 +169,7 @@ def test_a_result_is_frozen_and_can_be_pickled_and_drawn():
 def test_a_change_that_was_not_run_is_not_printed_as_one_that_failed():
     tried = (Trial("a", "Swap.", "fix", "not-run"), Trial("b", "Pad.", "fix", "no-gain"))
     printed = str(replace(clwhy.load(STORED / "explain.json"), tried=tried))
-    assert "to no avail\n  Pad · no gain\nNot tried\n  Swap · not run\n" in printed
+    assert "Tried without success\n  Pad · no gain\nNot tried\n  Swap · not run\n" in printed
 
 
 def fixed_by(before, after):

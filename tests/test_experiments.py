@@ -1,15 +1,14 @@
 """What becomes of an experiment. Each gain is twentyfold or more, so load cannot decide a test."""
 
 import json
-import os
 import subprocess
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 from rules import SETTLE, Replace, rule
-from support import ROOT, with_fault
 from typer.testing import CliRunner
 
 import clwhy
@@ -60,6 +59,13 @@ def changed(case, old, new):
 
 LONG, SHORT = rule("long", Replace("40000", "40")), rule("short", Replace("2000", "41"))
 ROUGH = Replace("40000", "10", "approximate")  # off by about 4e-4
+# The Python functions work in a process of their own.
+WITH_ROUGH_RULE = f"""import sys
+if "clwhy.api.process" in sys.orig_argv:
+    from clwhy.diagnose import suspects
+    from rules import Replace, rule
+    suspects.RULES = [rule("long", {ROUGH!r})]
+"""
 
 
 @pytest.fixture
@@ -199,9 +205,8 @@ def test_an_approximate_fix_is_written_only_within_a_tolerance(command, tmp_path
 def test_python_gets_an_approximate_fix_only_within_a_tolerance(
     case, monkeypatch, tolerance, steps
 ):
-    for name, value in with_fault("rough_rule").items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), os.pathsep)
+    Path("sitecustomize.py").write_text(WITH_ROUGH_RULE)
+    monkeypatch.syspath_prepend(Path.cwd())
     result = clwhy.explain("case.toml", device="cpu", budget_s=600, tolerance=tolerance)
     assert result.findings[0].admitted == bool(result.combined) == bool(tolerance)
     assert result.fixed_source() == KERNEL.replace("40000", steps)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from clwhy.diagnose import child_launches
 from clwhy.diagnose.evidence import Evidence
-from clwhy.diagnose.findings import combined_of, doubts, findings_of, leads
+from clwhy.diagnose.findings import combined_of, doubts, findings_of, leads, ranked
 from clwhy.diagnose.geometry import geometry_of
 from clwhy.diagnose.measure import Measurements
 from clwhy.diagnose.model import Model
@@ -98,7 +98,7 @@ def examine(
         resources=measured.resources,
         ceilings=ceilings,
         peaks=peaks(judged),
-        findings=(*measured.errors, *with_offload_finding(findings, subject, offload)),
+        findings=(*measured.errors, *ranked(with_offload_finding(findings, subject, offload))),
         offload=offload,
         combined=combined_of(subject, remedies.combined) if remedies.combined else None,
         tried=tuple(remedies.trials),

@@ -19,7 +19,7 @@ _FAR_FROM_FLOOR = 5
 def findings_of(
     evidence: Evidence, suspects: list[Suspect], remedies: Remedies, verdict: Verdict
 ) -> list[Finding]:
-    """The largest gain first. Last come the approximate fixes of causes that have an exact one."""
+    """A cause with an exact fix has a second finding for an approximate one that is faster."""
     findings, rougher = [], []
     needed = {step.cause for step in remedies.combined.steps} if remedies.combined else set()
     for suspect in suspects:
@@ -36,9 +36,18 @@ def findings_of(
             findings.append(
                 replace(finding, advice=suspect.advice, gain=_modelled(suspect, verdict))
             )
-    return (
-        sorted(findings, key=lambda finding: -finding.gain.factor if finding.gain else 0) + rougher
-    )
+    return findings + rougher
+
+
+def ranked(findings: list[Finding]) -> list[Finding]:
+    """The largest gain first. Last come the approximate fixes of causes that have an exact one."""
+    cured = {finding.id for finding in findings if finding.admitted}
+
+    def rank(finding: Finding) -> tuple[bool, float]:
+        is_rougher = not finding.admitted and finding.id in cured
+        return is_rougher, -finding.gain.factor if finding.gain else 0
+
+    return sorted(findings, key=rank)
 
 
 def leads(suspects: list[Suspect], remedies: Remedies, verdict: Verdict) -> list[str]:

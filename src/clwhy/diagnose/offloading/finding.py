@@ -28,7 +28,7 @@ def with_offload_finding(
     found = list(findings)
     if offload and offload.contests and offload.contests[-1].resident_winner == "cpu":
         found.append(_finding(subject, offload))
-    return sorted(found, key=lambda finding: -finding.gain.factor if finding.gain else 0)
+    return found
 
 
 def _finding(subject: Subject, offload: Offload) -> Finding:

@@ -23,8 +23,10 @@ def sequence_findings(launches: Sequence[LaunchShare], fixes: WholeFixes) -> tup
         for finding in launch.explanation.findings if launch.explanation else ():
             if finding.severity == "error":
                 errors.append(_placed(finding, launch, []))
-            else:
-                causes.setdefault((launch.kernel, finding.id), []).append((launch, finding))
+                continue
+            seen = causes.setdefault((launch.kernel, finding.id), [])
+            if not (seen and seen[-1][0] is launch):  # a second one is only a rougher fix
+                seen.append((launch, finding))
     shares = _shares(launches)
     advice = [_measured(seen, fixes) or _estimated(seen, shares) for seen in causes.values()]
     ranked = sorted(filter(None, advice), key=lambda one: -one.gain.factor if one.gain else 0)
