@@ -14,6 +14,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from clwhy.source.editor import CannotRewriteError
+from clwhy.source.edits import Edit
 from clwhy.source.group_use import group_use_in
 from clwhy.source.preprocessor.conditions import INTEGER
 from clwhy.source.preprocessor.preprocess import macros_at
@@ -45,9 +46,11 @@ class MacroEquals:
 
     name: str
     values: tuple[str, ...]  # any of these. With none, the macro is not defined.
-    form: Literal["defined", "number", "word"]
+    form: Literal["defined", "default", "number", "word"]
 
     def __str__(self) -> str:
+        if self.form == "default":
+            return f"{self.name} is {'not ' if self.values else ''}given by an option"
         if self.form == "defined":
             return f"{self.name} is {'' if self.values else 'not '}defined"
         return f"{self.name} is {' or '.join(value or 'empty' for value in self.values)}"
@@ -60,17 +63,29 @@ def macro_guard(chain: Chain) -> tuple[MacroEquals, ...]:
         return ()
     reach = Reach(unit, kernel.name)
     only_regroups = all(isinstance(step, SetGroup) for step in chain.steps)
-    if only_regroups and group_use_in(reach.written) == "none":
-        return ()
-    return tuple(dict.fromkeys(_Macros(chain, reach).guard()))
+    macros = _Macros(chain, reach)
+    is_free = only_regroups and group_use_in(reach.written) == "none"
+    return tuple(dict.fromkeys(macros.functions() if is_free else macros.guard()))
+
+
+def default_marks(guard: Sequence[MacroEquals], prefix: str, reach: Reach) -> list[Edit]:
+    """Once a macro has its default, only a mark beside that tells it from an option's value."""
+    names = {one.name for one in guard if one.form == "default"}
+    return [
+        Edit(line.start, line.start, f"#define {prefix}_DEFAULT_{line.words[1]}\n")
+        for line in reach.lines
+        if line.name == "define" and names.intersection(line.words[1:2])
+        if reach.unit.expanded.flat.origin(line.start)
+    ]
 
 
 def directive_lines(guard: Sequence[MacroEquals], prefix: str) -> list[str]:
     """The #if, behind the definitions that it needs. `prefix` starts their names."""
     definitions, tests = [], []
     for one in guard:
-        if one.form == "defined":
-            tests.append(f"{'' if one.values else '!'}defined({one.name})")
+        if one.form in ("defined", "default"):
+            name = one.name if one.form == "defined" else f"{prefix}_DEFAULT_{one.name}"
+            tests.append(f"{'' if one.values else '!'}defined({name})")
         elif one.form == "number":
             tests.append(f"({one.name}) == {one.values[0]}")
         else:
@@ -104,6 +119,14 @@ class _Macros:
         self._conditionals = list(reach.conditionals())
         self._defaults = {name for one in self._conditionals for name in self._defaults_of(one)}
 
+    def functions(self) -> Iterator[MacroEquals]:
+        """The options that choose among the program's functions, if some may read their group."""
+        for name in sorted(self._given & self._reach.words):
+            words = self._expansion(name)
+            chooses = len(words) == 1 and words[0] in self._reach.unit.functions
+            if chooses and group_use_in(self._reach.text) != "none":
+                yield MacroEquals(name, (words[0],), "word")
+
     def guard(self) -> Iterator[MacroEquals]:
         yield from self._branches()
         kinds: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
@@ -123,7 +146,9 @@ class _Macros:
             if name in is_open and self._differs({name: other}):
                 raise CannotRewriteError(f"the change would write out the value of {name}")
         for name in sorted(kinds["code"].keys() & is_open) if self._reads_code else ():
-            if name in self._written_words:  # else it is part of another, which is judged whole
+            if name not in self._given:
+                yield MacroEquals(name, ("",), "default")
+            elif name in self._written_words:  # else it is part of another, which is judged whole
                 raise _untestable(name)
 
     @property
@@ -158,11 +183,11 @@ class _Macros:
         return is_all and self._differs({name: "1.375f"}) is False
 
     def _is_value(self, name: str) -> bool:
-        """Unless a -D gives it, one with arguments is code, and one of others follows them."""
+        """Unless a -D may give it, one with arguments is code, and one of others follows them."""
         body = self._definitions[name].words[2:]
         is_plain = self._expander.macros[name].arity is None
         follows = any(word in self._definitions for word in body)
-        return name in self._given or (is_plain and (name in self._defaults or not follows))
+        return name in self._given | self._defaults or (is_plain and not follows)
 
     def _expansion(self, name: str) -> list[str]:
         if self._expander.macros[name].arity is not None:
@@ -181,6 +206,8 @@ class _Macros:
     def _branches(self) -> Iterator[MacroEquals]:
         switches: dict[str, None] = {}
         for conditional in self._conditionals:
+            for name in sorted(self._defaults_of(conditional)) if conditional.tests[1:] else ():
+                yield MacroEquals(name, ("",) * (name not in self._given), "default")
             for line in conditional.tests:
                 for at, name in enumerate(line.words[1:], 1):
                     asks_if_defined = (

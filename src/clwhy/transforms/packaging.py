@@ -24,7 +24,7 @@ from clwhy.transforms.chain import Chain
 from clwhy.transforms.formulas import Formula, Invocation
 from clwhy.transforms.kernel import Kernel
 from clwhy.transforms.launch_map import LaunchMap
-from clwhy.transforms.macro_guard import MacroEquals, directive_lines, macro_guard
+from clwhy.transforms.macro_guard import MacroEquals, default_marks, directive_lines, macro_guard
 from clwhy.transforms.parts import changed_parts, names_in, parts_of
 from clwhy.transforms.preconditions import NoOffset, all_hold
 from clwhy.transforms.reach import Reach, written_span
@@ -149,7 +149,8 @@ class _Copier:
         flat = self._unit.expanded.flat
         start, end = written_span(self._unit, self._unit.functions[self._name])
         copy = "\n\n".join(map(self._copy, self._new))
-        test = "\n".join(directive_lines(self._macros, self._fresh(self._name.upper())))
+        prefix = self._fresh(self._name.upper())
+        test = "\n".join(directive_lines(self._macros, prefix))
         if self._is_beside:
             rest = re.compile(r"[ \t;]*(//[^\r\n\\]*)?(?=\r?\n|\Z)").match(flat.for_driver, end)
             end = rest.end() if rest else end
@@ -163,6 +164,7 @@ class _Copier:
             edits = [Edit(start, start, opening), Edit(end - 1, end, closing)]
         else:
             edits = [Edit(start, end, copy)]
+        edits[:0] = default_marks(self._macros, prefix, Reach(self._unit, self._name))
         if "\r\n" in flat.for_driver:
             edits = [edit._replace(text=re.sub(r"\r?\n", "\r\n", edit.text)) for edit in edits]
         source = edited(flat, edits)

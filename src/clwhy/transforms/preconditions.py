@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 
@@ -170,6 +171,13 @@ def _follows(one: Precondition, others: list[Precondition]) -> bool:
         return False
     steps = [(o.left, o.right) for o in others if isinstance(o, AtMost | Equals)]
     steps += [(o.right, o.left) for o in others if isinstance(o, Equals)]
+    sums = (high for pair in steps for high in pair if high.op == "+")
+    steps += [
+        (part, whole)
+        for whole in [*sums]
+        for part, rest in itertools.permutations(whole.operands)
+        if _least(rest) >= 0
+    ]
     larger = (AtMost(high, one.right) for low, high in steps if low == one.left)
     return any(_implies(other, limit) for limit in larger for other in others)
 

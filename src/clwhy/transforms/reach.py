@@ -1,6 +1,7 @@
 """The written text that one kernel depends on, whichever way the conditionals go."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -26,16 +27,25 @@ class Reach:
     """Offsets are in the flat text."""
 
     def __init__(self, unit: Unit, kernel: str):
+        self.unit = unit
         self.text = text = unit.expanded.flat.for_driver
         self.lines = list(directives(text))
         self.kernel_span = written_span(unit, unit.functions[kernel])
         self.spans = [written_span(unit, function) for function in unit.reachable(kernel)]
         self.words = {word for span in self.spans for word in self._words_in(span)}
+        self._pieces: set[str] = set()  # of the names that ## may make
         others = [*_declarations(unit, self.lines), *self._definitions()]
-        while found := [(names, span) for names, span in others if names & self.words]:
+        others += [
+            ({name}, span)
+            for name, function in unit.functions.items()
+            if (span := written_span(unit, function)) not in self.spans
+        ]
+        while found := [(n, span) for n, span in others if self._names_one(n - {kernel})]:
             others = [other for other in others if other not in found]
             self.spans += [span for _, span in found]
+            self.words |= {n for names, _ in found for n in names if self._may_be_pasted(n)}
             self.words |= {word for _, span in found for word in self._words_in(span)}
+            self._pieces = set(re.findall(r"\w+", self.written) if "##" in self.written else ())
 
     @property
     def written(self) -> str:
@@ -56,6 +66,14 @@ class Reach:
                 if chooses and not start <= self.kernel_span.start < self.kernel_span.end <= end:
                     yield Conditional(Span(start, end), tests)
 
+    def _names_one(self, names: set[str]) -> bool:
+        return not names.isdisjoint(self.words) or any(map(self._may_be_pasted, names))
+
+    def _may_be_pasted(self, name: str) -> bool:
+        pieces = self._pieces
+        cuts = range(1, len(name)) if pieces else ()
+        return any(name[:at] in pieces for at in cuts) and any(name[at:] in pieces for at in cuts)
+
     def _words_in(self, span: Span) -> set[str]:
         return {
             token.text for token in code_tokens(self.text[slice(*span)]) if token.kind == "name"
@@ -75,7 +93,7 @@ def written_span(unit: Unit, function: Function) -> Span:
 
 
 def _declarations(unit: Unit, lines: list[Directive]) -> Iterator[tuple[set[str], Span]]:
-    """Of types and constants, each with the names that it may declare."""
+    """Of types, constants and other builds' functions, each with the names that it may declare."""
     text = unit.expanded.flat.for_driver
     skipped = [written_span(unit, function) for function in unit.declarations]
     code = list(text)
@@ -85,8 +103,21 @@ def _declarations(unit: Unit, lines: list[Directive]) -> Iterator[tuple[set[str]
     for token in code_tokens("".join(code)):
         statement.append(token)
         depth = max(depth + (token.text == "{") - (token.text == "}"), 0)
-        if depth == 0 and token.text == ";":
+        if depth == 0 and token.text == "}" and (called := _function_names(statement)):
+            yield called, Span(statement[0].start, token.end)
+            statement = []
+        elif depth == 0 and token.text == ";":
             pairs = itertools.pairwise(statement)
             names = {a.text for a, b in pairs if a.kind == "name" and b.text in ";=[,{}"}
             yield names, Span(statement[0].start, token.end)
             statement = []
+
+
+def _function_names(statement: list[Token]) -> set[str]:
+    """Empty unless it defines a function."""
+    head = list(itertools.takewhile(lambda token: token.text != "{", statement))
+    words = {token.text for token in head}
+    if not head or head[-1].text != ")" or words & {"=", "typedef"}:
+        return set()
+    called = [a.text for a, b in itertools.pairwise(head) if a.kind == "name" and b.text == "("]
+    return set(called[-1:])

@@ -62,7 +62,7 @@ def test_a_rounded_limit_implies_the_exact_one():
 
 def test_a_simplified_guard_lets_the_same_calls_pass():
     draw, sides = random.Random(0), [global_size(0), argument("n"), argument("m")]
-    sides += [sides[0] // 2, sides[0] * 2, sides[1] + 2]
+    sides += [sides[0] // 2, sides[0] * 2, sides[1] + 2, sides[0] + sides[2], sides[1] + sides[2]]
 
     def call():
         numbers = {name: draw.choice([-2, 0, 2, 4, 8]) for name in "nm"}

@@ -130,3 +130,51 @@ kernel void k(global T *y) { y[get_global_id(0) * STEP] = taps[SIZE - 1]; }
     options = ["-DDIG(a)=a,", "-DCOEFF=DIG(0.5f)DIG(0.5f)", "-DSIZE=2", "-DSTEP=3", "-DT=float"]
     assert fix_of(text, COARSEN, options=[*options, "-DUNUSED=a+b"]).macros == ()
     assert fix_of(text, COARSEN, options=[*options[:-1], "-DT=unsigned char"]).macros == ()
+
+
+LANE = "int lane(void) { return get_local_id(0); }\n"
+OPTIONAL = PLAIN.replace("}", "#ifdef S\n    y[0] += lane();\n#endif\n}")
+CHOSEN = "#ifndef N\n#define N 1\n#define F 1\n#else\n#define F(x) get_local_id(x)\n#endif\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "others"),
+    [
+        (LANE + OPTIONAL, [], ["-DS"]),
+        (f"#ifdef S\n{LANE}#endif\n{OPTIONAL}", [], ["-DS"]),
+        (
+            LANE + "int one(void) { return 1; }\n" + PLAIN.replace("1", "F()"),
+            ["-DF=one"],
+            ["-DF=lane"],
+        ),
+        (
+            CHOSEN.replace("F 1", "F(x) 1") + PLAIN.replace("1", "F(0)"),
+            [],
+            ["-DN=1"],
+        ),
+    ],
+)
+def test_a_new_group_is_kept_from_a_build_that_reads_it(text, options, others):
+    fix = fix_of(text, T["SetGroup"]((8,)), options=options)
+    assert fix.is_beside
+    assert fix.kernel in built(fix, *options)
+    assert fix.kernel not in built(fix, *others)
+
+
+def test_a_default_that_is_code_may_be_given_another_value():
+    text = "#ifndef OP\n#define OP(a, b) a + b\n#endif\n" + SUM.replace("START", "0")
+    fix = fix_of(text, T["SplitAccumulator"](Site(6), 2), x="zeros:64", n=64)
+    assert "v_1" in built(fix)["k"]
+    assert "v_1" not in built(fix, "-DOP=max")["k"]
+
+
+def test_a_macro_whose_name_is_pasted_is_seen():
+    text = """#define OF(axis) SIZE_##axis
+kernel void k(global float *y) {
+    float t[64];
+    for (int j = 0; j < OF(X); j++) t[j] = j;
+    y[get_global_id(0)] = t[get_global_id(0) % OF(X)];
+}"""
+    fix = fix_of(text, T["ShrinkPrivate"]("t", 4), options=["-DSIZE_X=4"])
+    assert "t [ 4 ]" in built(fix, "-DSIZE_X=4")["k"]
+    assert "t [ 64 ]" in built(fix, "-DSIZE_X=8")["k"]
