@@ -24,6 +24,7 @@ from clwhy.transforms.registry import transforms
 from clwhy.transforms.setting import Setting, Site
 
 _TYPES = {"float": np.float32, "double": np.float64, "uint": np.uint32}
+CHAINS_A_KERNEL = 3  # the driver then compiles the original once for several
 _LAUNCHES = 24  # of each build
 
 
@@ -93,11 +94,12 @@ class Tally:
     counts: Counter = field(default_factory=Counter)
     chains: Counter = field(default_factory=Counter)  # by transform
     passed: Counter = field(default_factory=Counter)  # by transform: launches of the new code
+    kernels: set = field(default_factory=set)
     faults: list = field(default_factory=list)
 
 
 def campaign(worker, seeds, tally=None):
-    """One kernel and one chain for each seed."""
+    """One chain for each seed."""
     tally = tally or Tally()
     for seed in seeds:
         trial = _Trial(seed)
@@ -111,7 +113,8 @@ def campaign(worker, seeds, tally=None):
 class _Trial:
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self.sample = sample(self.random, FAMILIES[seed % len(FAMILIES)])
+        self.kernel = kernel = seed // CHAINS_A_KERNEL
+        self.sample = sample(random.Random(f"kernel {kernel}"), FAMILIES[kernel % len(FAMILIES)])
         self.call = self.sample.call(self.random)
         self.macros = {name: values[0] for name, values in self.sample.macros.items()}
         self.steps, self.text = [], self.sample.text
@@ -120,7 +123,8 @@ class _Trial:
         return f"{self.steps}\n{self.call}\n{self.macros}\n{self.text}"
 
     def run(self, worker, tally):
-        tally.counts["kernels"] += 1
+        tally.kernels.add(self.kernel)
+        tally.counts["seeds"] += 1
         chain = self._chain()
         try:
             fix = package(chain) if chain.steps else None
@@ -177,12 +181,13 @@ class _Trial:
     def _longer(self, chain, only=None):
         """Those that suit nearly any kernel come last more often, or they would crowd the rest."""
         common = ("AddOption", "Coarsen", "GatherRareIds", "Interleave", "RoundUp", "Spec", "SetG")
+        common += ("Compact", "AddRestrict")
         fields = _parameters(self.random, chain.kernel)
         assert fields.keys() == keeping_transforms()
 
         def lateness(name):
             is_common = name.startswith(common) and name != "InterleaveChunks"
-            return self.random.random() * (5 if is_common else 1)
+            return self.random.random() * (8 if is_common else 1)
 
         for name in [only] if only else sorted(fields, key=lateness):
             self.steps = [*chain.steps, transforms()[name](*fields[name])]

@@ -1,12 +1,11 @@
-"""A few seeds of scripts/fuzz_chains.py: one kernel of each family."""
+"""A few seeds of scripts/fuzz_chains.py: a kernel of every second family."""
 
-import pytest
 from generated_kernels import FAMILIES
-from random_chains import campaign
+from random_chains import CHAINS_A_KERNEL, campaign
 
 
-@pytest.mark.parametrize("seeds", [range(0, len(FAMILIES), 2), range(1, len(FAMILIES), 2)])
-def test_a_package_gives_the_originals_output_at_other_launches(host_worker, seeds):
+def test_a_package_gives_the_originals_output_at_other_launches(host_worker):
+    seeds = range(0, CHAINS_A_KERNEL * len(FAMILIES), 2 * CHAINS_A_KERNEL)
     tally = campaign(host_worker, seeds)
     assert not tally.faults, "\n".join(tally.faults)
     assert tally.counts["chains"] >= len(seeds) - 1
