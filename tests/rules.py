@@ -3,7 +3,7 @@
 import msgspec
 
 from clwhy.diagnose.evidence import Suspect
-from clwhy.transforms.base import Applied
+from clwhy.transforms.base import Applied, Transform
 
 # It reaches 2 within 30 steps, so all the others are wasted.
 SETTLE = """float settle(float v, int steps) {
@@ -14,8 +14,8 @@ SETTLE = """float settle(float v, int steps) {
 """
 
 
-class Replace(msgspec.Struct, frozen=True, tag=True, tag_field="name"):
-    """It changes the kernel's own code. As a subclass of Transform it would join the registry."""
+class Replace(Transform, frozen=True):
+    """It changes only the kernel's own code."""
 
     old: str
     new: str
@@ -23,7 +23,7 @@ class Replace(msgspec.Struct, frozen=True, tag=True, tag_field="name"):
     preconditions: tuple = ()
     launch_map: object = None
 
-    def apply(self, kernel):
+    def transformed(self, kernel):
         head, own, tail = _around(kernel)
         files = {kernel.source.path: head + own.replace(self.old, self.new) + tail}
         source = msgspec.structs.replace(kernel.source, files=files)

@@ -16,7 +16,8 @@ def transforms() -> dict[str, type[Transform]]:
     package = importlib.import_module(str(__package__))
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         importlib.import_module(module.name)
-    return {kind.__name__: kind for kind in Transform.__subclasses__()}
+    own = (k for k in Transform.__subclasses__() if k.__module__.startswith(package.__name__))
+    return {kind.__name__: kind for kind in own}
 
 
 def stored(transform: Transform) -> dict[str, Any]:

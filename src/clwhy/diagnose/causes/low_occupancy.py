@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from clwhy.diagnose.evidence import Attempt, Evidence, Suspect
+from clwhy.diagnose.evidence import Attempt, Evidence, Experiment, Suspect
 from clwhy.diagnose.geometry import USUAL_GROUP
 from clwhy.diagnose.shapes import legal_shapes, nearest, reshaped
 from clwhy.hardware.occupancy import occupancy
@@ -100,7 +100,10 @@ def _fitting(evidence: Evidence, spare: list[Fit]) -> Iterator[Attempt]:
         cuts = ", and ".join(f"{name} down to {shape(to)} elements" for name, to in lengths.items())
         if chosen:
             shrunk = ShrinkLocal(lengths, is_proved)
-            yield evidence.attempt(f"Cut {cuts}.", shrunk, decisive=chosen == spare)
+            attempt = evidence.attempt(f"Cut {cuts}.", shrunk, decisive=chosen == spare)
+            yield attempt
+            if chosen == spare and isinstance(attempt, Experiment):
+                return  # a probe would only repeat it
 
 
 def _by_registers(evidence: Evidence, state: str) -> Suspect:
