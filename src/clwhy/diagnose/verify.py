@@ -115,6 +115,9 @@ def _gaps(result: Verification, surveys: Surveys) -> Iterator[str]:
         yield "No other size could be tried, so the rewrite is known to hold for this one only."
     elif "size" not in agreed:
         yield "Only round sizes were tried, since the cases do not say how the new launch follows."
+    differed = {one.kind for one in result.temptations if one.outcome == "differed"}
+    if "size" not in agreed and differed & {"integer", "sign"}:
+        yield "Where it differed with another argument, it may only need another launch."
     unseen = [s.unit.location(node) for s in surveys.values() if s for node in s.unseen]
     if unseen:
         yield f"The bounds of memory traffic at {unseen[0]} were not checked."

@@ -43,7 +43,7 @@ def temptation_lines(temptations: Sequence[Temptation]) -> Iterator[Text]:
     tried = _kinds(temptations, "agreed") | differed.keys()
     skipped = {one.kind: one for one in temptations if one.kind not in tried}
     if differed:
-        yield prose("It does not hold with", style="bold")
+        yield prose("Its limits: it differed with", style="bold")
     for one in reversed(differed.values()):
         yield prose(f"{one.what}: {one.detail}", "    ", "  ")
     if skipped:

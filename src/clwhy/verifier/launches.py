@@ -164,9 +164,11 @@ class Launches:
 
     def _regrouped(self, group: tuple[int, ...]) -> Series:
         def fitted(shape: Shape) -> Shape:
+            steps = {side: group[side.dimension] for side in shape.extents}
+            for link in self._sizes.links.values():  # a square stays one
+                steps |= dict.fromkeys(link.sides, math.lcm(*(steps[s] for s in link.sides)))
             extents = {
-                s: -(-n // group[s.dimension]) * group[s.dimension]
-                for s, n in shape.extents.items()
+                side: -(-n // steps[side]) * steps[side] for side, n in shape.extents.items()
             }
             numbers = {**shape.numbers, **self._sizes.following(extents)} if shape.numbers else {}
             return Shape(extents, numbers, group)

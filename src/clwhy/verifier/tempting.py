@@ -74,9 +74,11 @@ class Tempter:
         """Raises RejectedError. One other launch and the data within range are always tried."""
         whole = _Base("", self._original.runnable, self._candidate.runnable, LARGE_FUEL)
         small, pending = self._first_launch()
+        if small and small.fuel == LARGE_FUEL and _bytes(small.original) > _bytes(whole.original):
+            small = None  # it was scaled up
         # What nobody vouches for may hold a shortcut for the case's very size.
         is_suspect = small is None or self._candidate.exactness == "unknown"
-        is_cheap = self._original.as_written.scene.nbytes <= _CHEAP_BYTES
+        is_cheap = _bytes(whole.original) <= _CHEAP_BYTES
         for kind in data.IN_RANGE:
             if is_suspect or (is_cheap and kind == "fresh"):
                 self._vary(kind, whole)
@@ -166,7 +168,7 @@ class Tempter:
             if kind in original.kernels.undefined_on:
                 raise _SkippedError("OpenCL leaves the original's result open")
             steers = {buffer.name for buffer in buffers} & (steering.addresses | steering.paths)
-            fuel = base.fuel if base.what or steers else None
+            fuel = base.fuel if steers else None  # else it goes where it went on the base's data
             observed = original.observe(base.original.with_buffers(buffers), _SEED, fuel)
             self._try(kind, what, observed, (base.variant.with_buffers(buffers),))
         except _SkippedError as why:
@@ -276,6 +278,10 @@ class Tempter:
     @property
     def _is_late(self) -> bool:
         return time.monotonic() > self._end
+
+
+def _bytes(runnable: Runnable) -> int:
+    return sum(buffer.nbytes for buffer in runnable.buffers)
 
 
 def _is_fault_of_copy(error: DeviceError) -> bool:
