@@ -136,7 +136,7 @@ def compile_c(pasted, *flags, compiler=("gcc", "-xc", "-std=c99")):
     text = f'#include "{PROGRAMS / "pasted.h"}"\n{pasted.code}{entry}'
     strict = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-", "-xnone"]
     done = subprocess.run([*compiler, *strict, *flags], input=text, text=True, capture_output=True)
-    assert done.returncode == 0, f"{done.stderr}\n{pasted.code}"
+    assert done.returncode == 0, f"{pasted.code}\n{done.stderr}"
 
 
 def _in_c(pasted):

@@ -15,6 +15,7 @@ from clwhy.source.accesses import Access, memory_type
 from clwhy.source.editor import CannotRewriteError
 from clwhy.source.effects import counted_loop
 from clwhy.source.facts import Facts
+from clwhy.source.intervals import ANY, LIMITS, Interval
 from clwhy.source.jumps import has_jump
 from clwhy.source.polynomial import Opaque, Polynomial, Symbol, WorkItem
 from clwhy.source.prover import Prover
@@ -90,7 +91,18 @@ class Setting(Facts):
             if not one.holds(call):
                 raise CannotRewriteError(f"it is right only if {one}")
             plainer = rounded(one) if isinstance(one, AtMost) else one
-            self._required.append(plainer if plainer.holds(call) else one)
+            plainer = plainer if plainer.holds(call) else one
+            if not (self._is_true_of_its_type(one) or self._is_true_of_its_type(plainer)):
+                self._required.append(plainer)
+
+    def _is_true_of_its_type(self, one: Precondition) -> bool:
+        """As "n is at least 0" of a uint, of which a C compiler would warn."""
+        ranges = {argument(p.name): LIMITS.get(p.type.scalar, ANY) for p in self.numbers}
+
+        def span(side: Formula) -> Interval:
+            return ranges.get(side, ANY) if side.constant is None else Interval.of(side.constant)
+
+        return isinstance(one, AtMost) and span(one.left).high <= span(one.right).low
 
     def require_no_alias(self, buffers: Collection[Variable] | None = None) -> bool:
         """No written buffer overlaps another; or none that pairs with one of these.

@@ -203,7 +203,9 @@ def test_the_c_compiles_without_a_warning(compiler):
     }"""
     grown = Chain.start(kernel_of(strides, (8,), y=DATA, n=64)).then(T["GrowLaunch"](Site(2), 64))
     in_local = Chain.start(kernel_of(staged, (8,), (4,), y=DATA, t="local:64"))
+    half = "kernel void k(global float *y, uint n) { if (get_global_id(0) < n / 2) y[0] = 1; }"
     chains = [
+        Chain.start(kernel_of(half, (8,), y=DATA, n=16)).then(T["RoundUp"]((0,))),
         grown,
         in_local.then(T["ShrinkLocal"]({"t": (4,)})),
         in_local.then(T["PadLocal"](("t",), 128)),
