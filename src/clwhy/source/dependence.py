@@ -77,16 +77,6 @@ def work_items_apart(facts: Facts, first: Access, second: Access) -> Proof | Non
     return search(facts, attempt)
 
 
-def iterations_may_meet(facts: Facts, loop: CountedLoop, first: Access, second: Access) -> bool:
-    """In this launch."""
-    return iterations_apart(facts, loop, first, second) is None
-
-
-def work_items_may_meet(facts: Facts, first: Access, second: Access) -> bool:
-    """In this launch."""
-    return work_items_apart(facts, first, second) is None
-
-
 def offsets_reached(facts: Facts, access: Access) -> Interval:
     """Of its first byte in this launch, whatever the tests around it say."""
     offset = facts.indexes.exact.offset(access)

@@ -7,7 +7,7 @@ import pytest
 from hazards import IDS, buried, check, counting, item_kernel, refuses, scalar_kernel
 from kernels import admits, chain_of, first, is_offered, is_refused, kernel_of, last, text_of
 
-from clwhy.source.dependence import work_items_may_meet
+from clwhy.source.dependence import work_items_apart
 from clwhy.transforms.loops.fuse_loops import FuseLoops
 from clwhy.transforms.loops.grow_launch import GrowLaunch
 from clwhy.transforms.loops.interleave_chunks import InterleaveChunks
@@ -289,7 +289,7 @@ def test_dependence_between_work_items_agrees_with_trying_them_all():
             value(stored, a=one[0], b=one[1]) == value(loaded, a=other[0], b=other[1])
             for one, other in itertools.permutations(ids, 2)
         )
-        may_meet = work_items_may_meet(setting, *setting.survey.accesses)
+        may_meet = work_items_apart(setting, *setting.survey.accesses) is None
         assert may_meet or not meets, text
         proved, apart = proved + (not may_meet), apart + (not meets)
     assert proved > 0.7 * apart > 15
