@@ -78,6 +78,8 @@ class Sample:
         nbytes |= {"scratch": 8 * 17 * group[0]} if self.has_scratch else {}
         overlaps = [frozenset(random.choice(self.aliases))] if strays(0.3) else []
         alignments = {random.choice(BUFFERS): random.choice([8, 16])} if strays(0.15) else {}
+        for pair in (pair for pair in overlaps if pair & alignments.keys()):  # they are one buffer
+            alignments = dict.fromkeys(pair, *alignments.values())
         numbers = {"n": n, "m": m, "s": s, "bins": nbytes["count"] // 4}
         return Invocation(launch, numbers, nbytes, frozenset(overlaps), alignments)
 
