@@ -16,6 +16,7 @@ from clwhy.records.outputs import Agreement
 from clwhy.records.units import size
 from clwhy.runtime.agreement import agreement, worst
 from clwhy.runtime.patience import Lap, output_samples, time_or_give_up
+from clwhy.runtime.signature import kernel_names
 from clwhy.runtime.worker import Worker
 
 _LEAST_PATIENCE_S = 0.5
@@ -39,6 +40,11 @@ class CpuTrial(ExitStack):
         self._limit_s = min(max(_LEAST_PATIENCE_S, self._lost_s), timeout_s / 2)
         self._worker = Worker(str(cpu.index), timeout_s)
         self._is_open = False
+
+    def build(self, runnable: Runnable) -> None:
+        """It takes no buffer and times nothing, so it may run beside other work."""
+        self._open(runnable)
+        self._worker.call(kernel_names, runnable)
 
     def search(
         self, launches: list[Runnable], at_least: int = 1, spare_s: float = 0

@@ -1,11 +1,13 @@
 """Asks whether the device is worth it."""
 
 import time
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from numpy.typing import NDArray
 
+from clwhy.cases.arguments import Runnable
 from clwhy.diagnose.evidence import Evidence
 from clwhy.diagnose.offloading.choice import Cpu
 from clwhy.diagnose.offloading.cpu_model import modelled_leg, profiled_host, this_host
@@ -91,14 +93,27 @@ class Offloading:
         spare_s = self._start + _SPARE_S - time.monotonic()
         device_s = evidence.time_s or self._verdict.modelled_s or 0
         after = fix.steps[-1].after if fix else None
-        self._worker.stop()
+        versions: dict[Version, list[Runnable]] = {"as-written": launches}
+        if after and _work_of(after) != _work_of(evidence):
+            versions["fixed"] = cpu_launches(after, cpu)
         try:
-            with CpuTrial(cpu, self._worker.timeout_s, device_s, traffic.bytes) as trial:
-                legs["as-written"] = trial.best(trial.search(launches, up_to_own, spare_s))
-                self._shapes_tried = trial.shapes_tried
-                self._cpu_output = trial.output_against(self._samples)
-                if after and _work_of(after) != _work_of(evidence):
-                    legs["fixed"] = trial.best(trial.search(cpu_launches(after, cpu)))
+            with ExitStack() as stack:
+                trials = {
+                    version: stack.enter_context(
+                        CpuTrial(cpu, self._worker.timeout_s, device_s, traffic.bytes)
+                    )
+                    for version in versions
+                }
+                with ThreadPoolExecutor() as pool:  # a build that fails here fails again below
+                    for version, trial in trials.items():
+                        pool.submit(trial.build, versions[version][0])
+                    self._worker.stop()
+                with trials["as-written"] as trial:
+                    legs["as-written"] = trial.best(trial.search(launches, up_to_own, spare_s))
+                    self._shapes_tried = trial.shapes_tried
+                    self._cpu_output = trial.output_against(self._samples)
+                if fixed := trials.get("fixed"):
+                    legs["fixed"] = fixed.best(fixed.search(versions["fixed"]))
         except DeviceError as error:
             what = "The fix" if legs else "It"
             self._notes.append(f"{what} could not be run on {cpu.name}: {error.summary}")
