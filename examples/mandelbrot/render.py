@@ -79,10 +79,10 @@ class Renderer:
         kernel.set_args(*(values[name] for name in names))
         return kernel, launch["global"], launch.get("local")
 
-    def draw(self):
+    def draw(self, times=1):
         """Returns the seconds by the host's clock, and by the events."""
-        start = time.perf_counter()
-        events = [cl.enqueue_nd_range_kernel(self.queue, *launch) for launch in self.launches]
+        launches, start = self.launches * times, time.perf_counter()
+        events = [cl.enqueue_nd_range_kernel(self.queue, *launch) for launch in launches]
         self.queue.finish()
         host_s = time.perf_counter() - start
         return host_s, (events[-1].profile.end - events[0].profile.start) / 1e9
@@ -127,8 +127,7 @@ def main():
     case = tomllib.loads(picture.fitted(text, device.max_work_group_size, is_cpu))
     renderer = Renderer(device, case, flags.case.parent)
     if flags.forgotten_loop:
-        for _ in range(flags.forgotten_loop):
-            renderer.draw()
+        renderer.draw(flags.forgotten_loop)
     else:
         print(json.dumps(measure(renderer), indent=2))
     image = renderer.read("image", renderer.shape)
