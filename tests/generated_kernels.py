@@ -334,7 +334,7 @@ class _Writer:
     def arithmetic(self):
         self.sample.aliases += [("a", "out")]
         power = self.pick([self.constant(2, 3), "s % 3"])
-        terms = ["sqrt(w)", f"pown(a[i], {power})", "b[j] / w", "0.5 * b[j]", "j / 4 + (j + s) % 8"]
+        terms = ["log(w)", f"pown(a[i], {power})", "b[j] / w", "0.5 * b[j]", "j / 4 + (j + s) % 8"]
         term = " + ".join(self.random.sample(terms, 3))
         start = f"{self.pick(['T', 'T', 'double'])} v = 0;"
         return self.line(

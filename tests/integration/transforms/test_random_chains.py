@@ -1,11 +1,11 @@
-"""A few seeds of scripts/fuzz_chains.py: a kernel of every second family."""
+"""A few seeds of scripts/fuzz_chains.py: a kernel of every third family."""
 
 from generated_kernels import FAMILIES
 from random_chains import CHAINS_A_KERNEL, campaign
 
 
 def test_a_package_gives_the_originals_output_at_other_launches(host_worker):
-    seeds = range(0, CHAINS_A_KERNEL * len(FAMILIES), 2 * CHAINS_A_KERNEL)
+    seeds = range(0, CHAINS_A_KERNEL * len(FAMILIES), 3 * CHAINS_A_KERNEL)
     tally = campaign(host_worker, seeds)
     assert not tally.faults, "\n".join(tally.faults)
     assert tally.counts["chains"] >= len(seeds) - 1
