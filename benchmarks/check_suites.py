@@ -16,7 +16,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from clwhy.checks.files import kernel_files
+from clwhy.workflows.check.files import kernel_files
 
 LIMIT_S = 1.0
 

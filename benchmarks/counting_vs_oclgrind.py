@@ -15,10 +15,10 @@ from pathlib import Path
 
 from clwhy.cases.arguments import LocalArgument, Runnable, ValueArgument
 from clwhy.cases.load import Flags, load_case
-from clwhy.counting.count import count
-from clwhy.diagnose.geometry import geometry_of
-from clwhy.diagnose.subject import prepare, revise
 from clwhy.hardware.targets import resolve_target
+from clwhy.measure.counting.count import count
+from clwhy.measure.geometry import geometry_of
+from clwhy.measure.subject import prepare, revise
 from clwhy.records.device import KernelResources
 from clwhy.runtime.worker import Worker
 

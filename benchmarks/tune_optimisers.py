@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import optuna
 
-from clwhy.tuning.optimiser import Optimiser
+from clwhy.workflows.tune.optimiser import Optimiser
 
 IN_FLIGHT = 8
 

@@ -18,7 +18,7 @@ import msgspec
 from clwhy.cases.load import _CaseFile, _Stage
 from clwhy.records.base import SCHEMA
 from clwhy.records.stored import DOCUMENTS
-from clwhy.tuning.table import _Written, _WrittenStage
+from clwhy.workflows.tune.table import _Written, _WrittenStage
 
 ROOT = Path(__file__).resolve().parent.parent
 SCHEMAS, SAMPLES = ROOT / "src" / "clwhy" / "schemas", ROOT / "tests" / "stored"

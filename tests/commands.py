@@ -8,7 +8,7 @@ import typer.main
 from clwhy.cli.app import app
 from clwhy.cli.options import parse_sizes
 from clwhy.hardware.catalogue import chips
-from clwhy.probes.registry import chosen
+from clwhy.measure.microbenchmarks.registry import chosen
 
 CLWHY = typer.main.get_command(app)
 _PLACEHOLDER = re.compile(r"[A-Z][A-Z_]*(,[A-Z_]+)*")

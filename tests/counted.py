@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from clwhy.counting.count import count
-from clwhy.diagnose.subject import prepare
+from clwhy.measure.counting.count import count
+from clwhy.measure.subject import prepare
 from clwhy.records.case import Case
 from clwhy.records.counts import Counts, Geometry, Overrun
 from clwhy.records.launch import Launch

@@ -14,9 +14,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from clwhy.diagnose import examine
+from clwhy.workflows.explain import examine
 
-_IMPORTED_AHEAD = ("clwhy.cli.app", "clwhy.cli.run_steps", "clwhy.source.parser.parse")
+_IMPORTED_AHEAD = ("clwhy.cli.app", "clwhy.cli.run_steps", "clwhy.frontend.parser.parse")
 
 
 def run(arguments, environment, cwd=None):

@@ -2,8 +2,16 @@
 
 from unittest.mock import patch
 
-from clwhy.probes import operations, overhead, pipeline, sizing, streams, timing, variants
-from clwhy.probes.registry import PROBES
+from clwhy.measure.microbenchmarks import (
+    operations,
+    overhead,
+    pipeline,
+    sizing,
+    streams,
+    timing,
+    variants,
+)
+from clwhy.measure.microbenchmarks.registry import PROBES
 from clwhy.runtime.bench import Bench
 
 

@@ -4,28 +4,28 @@ import dataclasses
 
 from jobs import compared
 
+from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import Runnable
 from clwhy.cases.bind import bind
-from clwhy.diagnose.dispatching import dispatched
-from clwhy.diagnose.evidence import Evidence, Experiment
-from clwhy.diagnose.geometry import geometry_of
-from clwhy.diagnose.measure import Measurements
-from clwhy.diagnose.model import Model
-from clwhy.diagnose.subject import Subject, revise
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.program import read_program
 from clwhy.hardware.targets import resolve_target
+from clwhy.measure.geometry import geometry_of
+from clwhy.measure.launch import Measurements
+from clwhy.measure.subject import Subject, revise
+from clwhy.model.time import Model
 from clwhy.records.case import Case
 from clwhy.records.device import KernelResources
 from clwhy.records.launch import Launch
 from clwhy.records.source import Source
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.flatten import flatten
-from clwhy.source.program import read_program
-from clwhy.source.survey import Survey
+from clwhy.rules.evidence import Evidence, Experiment
 from clwhy.transforms.base import Applied, Refused, refusal
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.packaging import package
 from clwhy.transforms.preconditions import all_hold
 from clwhy.transforms.setting import Setting
+from clwhy.workflows.explain.dispatching import dispatched
 
 
 def case_of(text, global_size=(64,), local_size=None, offset=None, options=(), **args):

@@ -11,12 +11,12 @@ import pyopencl as cl
 from generated_kernels import ELEMENTS, FAMILIES, sample
 from hosts import Host, as_launched, builds_of
 
+from clwhy.analysis.indexes import Indexes
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.program import read_program
 from clwhy.records.source import Source
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.flatten import flatten
-from clwhy.source.indexes import Indexes
-from clwhy.source.program import read_program
-from clwhy.source.survey import Survey
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.kernel import Kernel
 from clwhy.transforms.packaging import package

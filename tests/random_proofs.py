@@ -11,10 +11,10 @@ import z3
 from bit_vectors import ARGUMENTS, SIZES, Host, Item, solve, text
 from remapping import read
 
-from clwhy.source.effects import counted_loop
-from clwhy.source.polynomial import Polynomial
-from clwhy.source.prover import Prover
-from clwhy.source.symbolic import MOST_ADDED
+from clwhy.analysis.effects import counted_loop
+from clwhy.analysis.polynomial import Polynomial
+from clwhy.analysis.prover import Prover
+from clwhy.analysis.symbolic import MOST_ADDED
 
 QUESTIONS = ("iterations", "work-items") * 3 + ("outcome", "past", "skipped", "entered", "within")
 _TYPES = ("int",) * 5 + ("uint", "uint", "ulong", "long")

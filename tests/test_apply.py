@@ -19,13 +19,13 @@ from clwhy.cases.load import Flags, load_case
 from clwhy.cases.patch import apply, changes_by_name, patch
 from clwhy.cases.toml_edit import toml_pair
 from clwhy.cases.toml_text import parse_toml
-from clwhy.checks.files import check_file
-from clwhy.checks.machine import ANY_GPU
 from clwhy.cli import launch_flags
 from clwhy.cli.explain_next import Asked, after_applying
 from clwhy.cli.fixes import deliver
 from clwhy.records.errors import InputError
 from clwhy.records.launch import Launch
+from clwhy.rules.static.machine import ANY_GPU
+from clwhy.workflows.check.files import check_file
 
 KERNEL = '#include "a.h"\nkernel void k(global int *p, local int *t, int n) { p[0] = A; }\n'
 ADDED = "kernel void k_fast(global int *p, local int *t, int n) { p[0] = A; }\n"

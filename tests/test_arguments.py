@@ -5,7 +5,7 @@ import pytest
 from jobs import first_output
 
 from clwhy.cases.load import Flags, load_case
-from clwhy.diagnose.subject import prepare
+from clwhy.measure.subject import prepare
 from clwhy.records.errors import InputError
 
 SOURCE = """

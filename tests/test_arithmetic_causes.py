@@ -3,13 +3,13 @@
 import pytest
 from kernels import experiments, subject_of
 
-from clwhy.counting.count import count
-from clwhy.diagnose.evidence import Evidence
-from clwhy.diagnose.geometry import geometry_of
-from clwhy.diagnose.measure import Measurements
-from clwhy.diagnose.model import Model
-from clwhy.diagnose.suspects import stands_alone, suspects_of
 from clwhy.hardware.targets import resolve_target
+from clwhy.measure.counting.count import count
+from clwhy.measure.geometry import geometry_of
+from clwhy.measure.launch import Measurements
+from clwhy.model.time import Model
+from clwhy.rules.evidence import Evidence
+from clwhy.rules.suspects import stands_alone, suspects_of
 
 OURS = {
     "atomic-contention", "private-memory", "costly-operation", "double-precision",

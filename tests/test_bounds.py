@@ -4,14 +4,14 @@ import random
 
 import pytest
 
+from clwhy.analysis import intervals
+from clwhy.analysis.bounds import bytes_reached
+from clwhy.analysis.intervals import Interval
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.program import read_program
 from clwhy.records.launch import Launch
 from clwhy.records.source import Source
-from clwhy.source import intervals
-from clwhy.source.bounds import bytes_reached
-from clwhy.source.flatten import flatten
-from clwhy.source.intervals import Interval
-from clwhy.source.program import read_program
-from clwhy.source.survey import Survey
 
 HELPERS = "int at(int row, int col, int n) { return row * n + col; }\n"
 

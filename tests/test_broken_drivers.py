@@ -6,11 +6,11 @@ import subprocess
 import pytest
 from support import ROOT, clwhy, clwhy_json, with_fault
 
-from clwhy.diagnose.offloading.choice import choose_cpu
 from clwhy.hardware.targets import resolve_target
 from clwhy.runtime.drivers import broken_drivers
 from clwhy.runtime.worker import Worker
-from clwhy.splitting.members import members_of
+from clwhy.workflows.explain.offloading.choice import choose_cpu
+from clwhy.workflows.split.members import members_of
 
 BROKEN = with_fault("builds_nothing")
 CASE = (ROOT / "examples" / "smooth" / "smooth.toml", "--global", "4096,16")

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from clwhy.cases.load import Flags, load_case
-from clwhy.diagnose.subject import prepare, revise
+from clwhy.measure.subject import prepare, revise
 from clwhy.records.errors import DeviceError, InputError
 from clwhy.runtime.bench import Bench
 from clwhy.runtime.device import Device

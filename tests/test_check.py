@@ -8,11 +8,11 @@ import tomllib
 import pytest
 from support import ROOT, clwhy, clwhy_json
 
-from clwhy.checks.files import check_file, check_paths
-from clwhy.checks.machine import ANY_GPU
 from clwhy.hardware.targets import resolve_target
 from clwhy.report.diagnostics import diagnostics_text
 from clwhy.report.sarif import to_sarif
+from clwhy.rules.static.machine import ANY_GPU
+from clwhy.workflows.check.files import check_file, check_paths
 
 SLOW = """kernel void scale(global float *a)
 {

@@ -3,8 +3,8 @@
 import operator
 import random
 
-from clwhy.checks.files import check_file
-from clwhy.checks.machine import ANY_GPU
+from clwhy.rules.static.machine import ANY_GPU
+from clwhy.workflows.check.files import check_file
 
 GROUP, KERNELS = 16, 300
 COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, "!=": operator.ne}

@@ -5,9 +5,9 @@ import json
 import pytest
 from support import SHARED, needs_shared
 
-from clwhy.checks.files import check_file
-from clwhy.checks.machine import ANY_GPU
 from clwhy.hardware.targets import resolve_target
+from clwhy.rules.static.machine import ANY_GPU
+from clwhy.workflows.check.files import check_file
 
 HEAD = """kernel void k(global float *a, global float *b, global int *c, int n) {
     int i = get_global_id(0), t = get_local_id(0);

@@ -15,7 +15,7 @@ from clwhy import __version__
 from clwhy.cases.load import Flags, load_case
 from clwhy.cli.explain_next import Asked, after_applying
 from clwhy.cli.peak import PROBE_NAMES
-from clwhy.probes.registry import PROBES
+from clwhy.measure.microbenchmarks.registry import PROBES
 from clwhy.records.errors import InputError
 from clwhy.records.launch import Launch
 

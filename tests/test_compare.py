@@ -8,17 +8,17 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from support import clwhy, clwhy_json
 
-from clwhy.diagnose.compare import compare, judge
-from clwhy.diagnose.compare_input import read_side
 from clwhy.hardware.ladder import ladder
 from clwhy.hardware.targets import resolve_target
-from clwhy.probes.runner import run_probes
+from clwhy.measure.microbenchmarks.runner import run_probes
 from clwhy.records.comparison import Figure
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
 from clwhy.records.json import to_json
 from clwhy.records.peak import Failure, Measurement, PeakResult
 from clwhy.report.compare import comparison_csv, comparison_markdown, comparison_text
+from clwhy.workflows.compare.compare import compare, judge
+from clwhy.workflows.compare.saved_results import read_side
 
 GPU = DeviceInfo(name="Some GPU", kind="gpu", driver_version="1.0")
 

@@ -1,11 +1,11 @@
 import pytest
 from support import ROOT, SHARED, clwhy, clwhy_json, needs_shared, with_fault
 
-from clwhy.diagnose.inventory import survey_listing, survey_machine
 from clwhy.hardware.clinfo import parse_clinfo, read_listing
 from clwhy.hardware.installation import machine_oddities
 from clwhy.records.device import DeviceInfo
 from clwhy.report.devices import survey_text
+from clwhy.workflows.devices import survey_listing, survey_machine
 
 H100 = ROOT / "tests" / "clinfo" / "nvidia_h100.txt"
 

@@ -10,8 +10,8 @@ from sequences import sequence
 from support import ROOT, clwhy, clwhy_json, with_fault
 from traced import run
 
-from clwhy.probes import overhead, timing
-from clwhy.probes.runner import run_probes
+from clwhy.measure.microbenchmarks import overhead, timing
+from clwhy.measure.microbenchmarks.runner import run_probes
 from clwhy.records.peak import Measurement
 from clwhy.runtime.worker import Worker
 from clwhy.trace.format import DEVICE_TIMES, RECORD, Call

@@ -16,21 +16,21 @@ from clwhy.cases.fills import pieces
 from clwhy.cases.load import Flags, load_case
 from clwhy.cases.patch import apply, patch
 from clwhy.cli.app import app
-from clwhy.diagnose import suspects
-from clwhy.diagnose.evidence import Suspect
-from clwhy.diagnose.explain import explain
-from clwhy.diagnose.findings import leads
-from clwhy.diagnose.remedies import Remedies
-from clwhy.diagnose.subject import prepare
+from clwhy.measure.subject import prepare
 from clwhy.records.errors import InputError
 from clwhy.records.explanation import Verdict
 from clwhy.records.source import Location
 from clwhy.report.explanation import explanation_text
+from clwhy.rules import suspects
+from clwhy.rules.evidence import Suspect
 from clwhy.runtime import spill
 from clwhy.runtime.agreement import agreement
 from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.ndrange.coarsen import Coarsen
 from clwhy.transforms.preconditions import Divisible
+from clwhy.workflows.explain.explain import explain
+from clwhy.workflows.explain.findings import leads
+from clwhy.workflows.explain.remedies import Remedies
 
 KERNEL = (
     SETTLE
@@ -62,7 +62,7 @@ ROUGH = Replace("40000", "10", "approximate")  # off by about 4e-4
 # The Python functions work in a process of their own.
 WITH_ROUGH_RULE = f"""import sys
 if "clwhy.api.process" in sys.orig_argv:
-    from clwhy.diagnose import suspects
+    from clwhy.rules import suspects
     from rules import Replace, rule
     suspects.RULES = [rule("long", {ROUGH!r})]
 """

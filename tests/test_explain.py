@@ -6,9 +6,9 @@ import pytest
 from support import ROOT, clwhy, clwhy_json
 
 from clwhy.cases.load import Flags, load_case
-from clwhy.diagnose.explain import explain
 from clwhy.hardware.targets import resolve_target
 from clwhy.report.explanation import explanation_text
+from clwhy.workflows.explain.explain import explain
 
 ADD = """kernel void add(global const float *a, global const float *b, global float *sum)
 {

@@ -14,7 +14,7 @@ import pytest
 from oversized import KERNEL, case
 from support import clwhy
 
-from clwhy.probes import store
+from clwhy.measure.microbenchmarks import store
 from clwhy.records.ceilings import Ceilings
 from clwhy.records.device import DeviceInfo
 from clwhy.records.files import append_line, read_limited, write_whole

@@ -5,7 +5,7 @@ import re
 
 from support import ROOT
 
-from clwhy.checks.ids import TITLES
+from clwhy.rules.static.ids import TITLES
 
 PAGES = ROOT / "docs" / "findings"
 SOURCE = ROOT / "src" / "clwhy"
@@ -35,7 +35,7 @@ def test_every_id_has_a_page():
 
 
 def test_every_cause_and_rule_gives_the_id_that_its_file_is_named_for():
-    rules = [*SOURCE.glob("checks/rules/[a-z]*.py")]
+    rules = [*SOURCE.glob("rules/static/[a-z]*.py")]
     for path in (*rules, *SOURCE.glob("diagnose/causes/[a-z]*.py")):
         (id,) = set(ids_in(path))
         assert set(id.split("-")) <= set(path.stem.split("_")), path  # a second rule adds a word

@@ -13,7 +13,7 @@ from clwhy.hardware.targets import resolve_target
 from clwhy.records.check import CheckReport, FileCheck
 from clwhy.records.json import to_json
 from clwhy.records.stored import DOCUMENTS, MAX_BYTES, read_result
-from clwhy.tuning.table import read_table
+from clwhy.workflows.tune.table import read_table
 
 STORED = ROOT / "tests" / "stored"
 SCHEMAS = ROOT / "src" / "clwhy" / "schemas"

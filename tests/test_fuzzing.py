@@ -18,21 +18,21 @@ from support import ROOT
 from clwhy.cases.bind import bind
 from clwhy.cases.fills import pieces
 from clwhy.cases.load import Flags, load_case
-from clwhy.checks.files import check_file
-from clwhy.checks.machine import ANY_GPU
-from clwhy.checks.suppression import suppressions
-from clwhy.diagnose.compare_input import read_side
-from clwhy.diagnose.inventory import survey_listing
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.options import parse_options
+from clwhy.frontend.program import read_program
 from clwhy.hardware.clinfo import parse_clinfo
 from clwhy.hardware.targets import resolve_target
 from clwhy.records.errors import InputError
 from clwhy.records.source import Source
 from clwhy.report.devices import survey_text
-from clwhy.source.flatten import flatten
-from clwhy.source.options import parse_options
-from clwhy.source.program import read_program
-from clwhy.tuning.expression import Expression, parse
-from clwhy.tuning.table import read_table
+from clwhy.rules.static.machine import ANY_GPU
+from clwhy.workflows.check.files import check_file
+from clwhy.workflows.check.suppression import suppressions
+from clwhy.workflows.compare.saved_results import read_side
+from clwhy.workflows.devices import survey_listing
+from clwhy.workflows.tune.expression import Expression, parse
+from clwhy.workflows.tune.table import read_table
 
 SEEDS = int(os.environ.get("CLWHY_FUZZ_SEEDS", "300"))
 NUMBERS = ["0", "-1", "1.5", "1e999", "nan", "inf", "9" * 19, "9" * 400, "9" * 5000, "1e-320"]

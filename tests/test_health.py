@@ -5,10 +5,10 @@ import pytest
 from msgspec.structs import replace
 from support import clwhy, with_fault
 
-from clwhy.probes.health.kernel_log import gpu_faults, is_gpu_fault, log_between
-from clwhy.probes.health.plan import cases_for
-from clwhy.probes.health.requests import group_along
-from clwhy.probes.health.trials import run_trials
+from clwhy.measure.microbenchmarks.health.kernel_log import gpu_faults, is_gpu_fault, log_between
+from clwhy.measure.microbenchmarks.health.plan import cases_for
+from clwhy.measure.microbenchmarks.health.requests import group_along
+from clwhy.measure.microbenchmarks.health.trials import run_trials
 from clwhy.records.device import DeviceInfo
 from clwhy.runtime.worker import Worker
 

@@ -2,8 +2,8 @@
 
 from kernels import case_of
 
-from clwhy.diagnose.explain import explain
 from clwhy.hardware.targets import resolve_target
+from clwhy.workflows.explain.explain import explain
 
 
 def test_a_few_groups_too_many_are_a_tail(worker):

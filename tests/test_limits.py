@@ -8,12 +8,12 @@ from oversized import KERNEL, OTHERS, SOURCES, Oversized, case, doubling
 from support import ROOT, clwhy
 
 from clwhy.cases.load import Flags, load_case
+from clwhy.frontend import limits
+from clwhy.frontend.expand import expand
+from clwhy.frontend.files import read_source
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.program import read_program
 from clwhy.records.errors import InputError
-from clwhy.source import limits
-from clwhy.source.expand import expand
-from clwhy.source.files import read_source
-from clwhy.source.flatten import flatten
-from clwhy.source.program import read_program
 
 
 def capped(megabytes):

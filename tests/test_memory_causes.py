@@ -6,12 +6,12 @@ import pytest
 from kernels import agreement, experiments, subject_of, uncounted
 from msgspec.structs import replace
 
-from clwhy.counting.count import count
-from clwhy.diagnose.causes import bank_conflict, low_occupancy, repeated_access
-from clwhy.diagnose.geometry import resources_elsewhere
-from clwhy.diagnose.subject import revise
-from clwhy.diagnose.suspects import stands_alone, suspects_of
+from clwhy.measure.counting.count import count
+from clwhy.measure.geometry import resources_elsewhere
+from clwhy.measure.subject import revise
 from clwhy.records.device import KernelResources
+from clwhy.rules import bank_conflict, low_occupancy, repeated_access
+from clwhy.rules.suspects import stands_alone, suspects_of
 
 POLYNOMIAL = """
 kernel void k(global const float *x, global const float *c, global float *y, int n) {

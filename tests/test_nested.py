@@ -7,19 +7,19 @@ from sequences import NESTED, copied, sequence
 from support import clwhy, clwhy_json, needs_intel, with_intel
 
 from clwhy.cases.load import Flags, load_case
-from clwhy.diagnose import child_launches
-from clwhy.diagnose.explain import explain
-from clwhy.diagnose.measure import measure
-from clwhy.diagnose.nesting import NoDeviceQueueError
-from clwhy.diagnose.subject import prepare
-from clwhy.probes.runner import run_probes
+from clwhy.frontend.device_enqueue import launches_kernels
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.program import read_program
+from clwhy.measure.child_launches import NoDeviceQueueError
+from clwhy.measure.launch import measure
+from clwhy.measure.microbenchmarks.runner import run_probes
+from clwhy.measure.subject import prepare
 from clwhy.records.errors import BuildError
 from clwhy.records.source import Source
 from clwhy.report.explanation import explanation_text
+from clwhy.rules import child_launches
 from clwhy.runtime.worker import Worker
-from clwhy.source.flatten import flatten
-from clwhy.source.nesting import launches_kernels
-from clwhy.source.program import read_program
+from clwhy.workflows.explain.explain import explain
 
 # With `waits`, every fourth call waits for an event that it does not name, and fails.
 SOURCE = """

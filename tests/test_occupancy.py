@@ -8,7 +8,8 @@ import tomllib
 import pytest
 from support import SHARED, clwhy, clwhy_json, needs_shared, with_fault
 
-from clwhy.diagnose.occupancy_report import Question, on_device, on_paper
+from clwhy.frontend.amd_offline import compile_for_amd, read_resources
+from clwhy.frontend.files import read_source
 from clwhy.hardware.launch_rules import broken_rules
 from clwhy.hardware.occupancy import occupancy
 from clwhy.hardware.targets import identify, resolve_target
@@ -16,8 +17,7 @@ from clwhy.records.device import DeviceInfo, KernelResources
 from clwhy.records.launch import Launch
 from clwhy.records.occupancy import Occupancy
 from clwhy.runtime.worker import Worker
-from clwhy.source.amd_offline import compile_for_amd, read_resources
-from clwhy.source.files import read_source
+from clwhy.workflows.occupancy import Question, on_device, on_paper
 
 H100, RX_580 = resolve_target("h100-sxm"), resolve_target("rx-580")
 KERNELS = """

@@ -6,21 +6,21 @@ import msgspec
 import pytest
 from support import ROOT, clwhy, clwhy_json, with_fault
 
+from clwhy.analysis.survey import Survey
 from clwhy.cases.load import Flags, load_case
-from clwhy.diagnose.explain import explain
-from clwhy.diagnose.offloading.growth import work_may_grow
-from clwhy.diagnose.offloading.judging import Leg, Sizes, contest, winner
+from clwhy.frontend.files import read_source
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.program import read_program
 from clwhy.hardware.targets import resolve_target
-from clwhy.probes import store
+from clwhy.measure.microbenchmarks import store
 from clwhy.records.ceilings import Ceilings
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
 from clwhy.records.offload import Cost, Offload
 from clwhy.report.offload import offload_headline, offload_rows
-from clwhy.source.files import read_source
-from clwhy.source.flatten import flatten
-from clwhy.source.program import read_program
-from clwhy.source.survey import Survey
+from clwhy.workflows.explain.explain import explain
+from clwhy.workflows.explain.offloading.growth import work_may_grow
+from clwhy.workflows.explain.offloading.judging import Leg, Sizes, contest, winner
 
 ADD = """kernel void add(global const float *a, global const float *b, global float *sum)
 {

@@ -7,9 +7,9 @@ import pytest
 from support import clwhy, clwhy_json
 
 from clwhy.hardware.targets import resolve_target
-from clwhy.probes import limits, shapes, timing
-from clwhy.probes.checks import WrongResultError
-from clwhy.probes.working_units import last_that
+from clwhy.measure.microbenchmarks import limits, shapes, timing
+from clwhy.measure.microbenchmarks.checks import WrongResultError
+from clwhy.measure.microbenchmarks.working_units import last_that
 from clwhy.records.peak import Measurement
 from clwhy.runtime.energy import Meter, hwmon_meter, rapl_meter
 

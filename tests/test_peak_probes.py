@@ -8,10 +8,10 @@ from jobs import narrow_and_wide, short_loops
 from msgspec.structs import asdict
 from support import clwhy_json, with_fault
 
-from clwhy.probes import store
-from clwhy.probes.ceilings import ceilings_of, device_ceilings
-from clwhy.probes.peak import measure_peak
-from clwhy.probes.registry import chosen
+from clwhy.measure.microbenchmarks import store
+from clwhy.measure.microbenchmarks.ceilings import ceilings_of, device_ceilings
+from clwhy.measure.microbenchmarks.peak import measure_peak
+from clwhy.measure.microbenchmarks.registry import chosen
 from clwhy.records.ceilings import Ceilings
 from clwhy.records.device import DeviceInfo
 from clwhy.records.peak import Curve, Measurement

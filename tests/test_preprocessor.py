@@ -7,13 +7,13 @@ import subprocess
 
 import pytest
 
+from clwhy.frontend.expand import UnreadableError, expand
+from clwhy.frontend.files import read_source
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.program import read_program
+from clwhy.frontend.tokens import code_tokens, directives, spliced_words, tokenize, words_in
 from clwhy.records.errors import InputError
 from clwhy.records.source import Source
-from clwhy.source.expand import UnreadableError, expand
-from clwhy.source.files import read_source
-from clwhy.source.flatten import flatten
-from clwhy.source.program import read_program
-from clwhy.source.tokens import code_tokens, directives, spliced_words, tokenize, words_in
 
 needs_cpp = pytest.mark.skipif(not shutil.which("cpp"), reason="needs a C preprocessor")
 SEEDS = range(150)

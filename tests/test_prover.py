@@ -4,18 +4,18 @@ import pytest
 from random_proofs import Question, judge
 from remapping import PATH, read
 
+from clwhy.analysis.costly import signed_powers_of_two
+from clwhy.analysis.dependence import offsets_reached
+from clwhy.analysis.effects import counted_loop
+from clwhy.analysis.facts import Facts
+from clwhy.analysis.indexes import Indexes
+from clwhy.analysis.polynomial import Opaque, Polynomial, WorkItem
+from clwhy.analysis.prover import Prover
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.program import read_program
 from clwhy.records.launch import Launch
 from clwhy.records.source import Source
-from clwhy.source.costly import signed_powers_of_two
-from clwhy.source.dependence import offsets_reached
-from clwhy.source.effects import counted_loop
-from clwhy.source.facts import Facts
-from clwhy.source.flatten import flatten
-from clwhy.source.indexes import Indexes
-from clwhy.source.polynomial import Opaque, Polynomial, WorkItem
-from clwhy.source.program import read_program
-from clwhy.source.prover import Prover
-from clwhy.source.survey import Survey
 
 HEAD = """int at(int row, int col, int width) { return row * width + col; }
 void put(global float *p, int place) { p[place] = 1; }

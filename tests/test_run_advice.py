@@ -3,10 +3,10 @@
 import pytest
 from traced import compiled, found, marked_line, run
 
+from clwhy.analysis.footprint import footprint
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.program import read_program
 from clwhy.records.source import Source
-from clwhy.source.flatten import flatten
-from clwhy.source.footprint import footprint
-from clwhy.source.program import read_program
 
 IDS = {"launches": "repeated-launch", "transfers": "redundant-transfer", "waits": "needless-sync"}
 NO_CAPTURES = "--capture-limit", 0

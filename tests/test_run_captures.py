@@ -11,8 +11,8 @@ from support import clwhy
 from traced import PROGRAMS, compiled, first_cpu, marked_line, run
 
 from clwhy.cases.load import Flags, load_case
-from clwhy.diagnose.measure import measure
-from clwhy.diagnose.subject import prepare
+from clwhy.measure.launch import measure
+from clwhy.measure.subject import prepare
 from clwhy.runtime.bench import Bench
 
 

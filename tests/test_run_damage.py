@@ -8,12 +8,12 @@ import pytest
 from support import clwhy
 from traced import compiled, run
 
-from clwhy.diagnose.runs.report import diagnose_run
 from clwhy.report.run import run_text
 from clwhy.report.timeline import write_timeline
 from clwhy.trace.format import RECORD
 from clwhy.trace.read import read_trace
 from clwhy.trace.soundness import MOST_RECORDS
+from clwhy.workflows.run.report import diagnose_run
 
 
 @pytest.fixture(scope="module")

@@ -5,18 +5,18 @@ from msgspec.structs import replace
 from support import with_fault
 from traced import ENVIRONMENT, compiled, marked_line, run
 
-from clwhy.diagnose.runs import devices as run_devices
-from clwhy.diagnose.runs.devices import Devices, unused_gpu_notes
-from clwhy.diagnose.runs.offload import not_worth_offloading
-from clwhy.diagnose.runs.replay import explain_case, make_cases
-from clwhy.diagnose.runs.report import diagnose_run
-from clwhy.probes import store
+from clwhy.measure.microbenchmarks import store
 from clwhy.records.ceilings import Ceilings
 from clwhy.records.offload import Cost
 from clwhy.runtime.worker import Worker
 from clwhy.trace.ledger import Ledger
 from clwhy.trace.read import read_trace
 from clwhy.trace.recording import Plan, record
+from clwhy.workflows.run import devices as run_devices
+from clwhy.workflows.run.devices import Devices, unused_gpu_notes
+from clwhy.workflows.run.offload import not_worth_offloading
+from clwhy.workflows.run.replay import explain_case, make_cases
+from clwhy.workflows.run.report import diagnose_run
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def test_offloading_is_judged_by_the_runs_own_transfers(tmp_path, devices, monke
     gpu = devices.any_worker()
     store.save(gpu.device, Ceilings(launch_host_s=1.0))
     monkeypatch.setattr(devices, "worker", lambda device: gpu)
-    monkeypatch.setattr("clwhy.diagnose.runs.replay._restaged", lambda *given: given[3])
+    monkeypatch.setattr("clwhy.workflows.run.replay._restaged", lambda *given: given[3])
     monkeypatch.setenv(*next(iter(ENVIRONMENT.items())))
     ledger = Ledger(tmp_path)
     record(

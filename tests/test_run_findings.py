@@ -9,8 +9,8 @@ import pytest
 from msgspec.structs import replace
 from traced import PROGRAMS, compiled, found, marked_line, run
 
-from clwhy.diagnose.host.pageable_transfer import pageable_transfer
-from clwhy.diagnose.host.scene import Scene
+from clwhy.rules.host.pageable_transfer import pageable_transfer
+from clwhy.rules.host.scene import Scene
 from clwhy.trace.notes import DeviceNote
 from clwhy.trace.read import read_trace
 

@@ -3,14 +3,14 @@
 import numpy as np
 from traced import compiled, found, run
 
-from clwhy.diagnose.host.redundant_transfer import redundant_transfer
-from clwhy.diagnose.host.scene import Scene
-from clwhy.diagnose.host.unfinished_timing import unfinished_timing
-from clwhy.diagnose.runs.findings import ranked
 from clwhy.records.run import RunFinding
+from clwhy.rules.host.redundant_transfer import redundant_transfer
+from clwhy.rules.host.scene import Scene
+from clwhy.rules.host.unfinished_timing import unfinished_timing
 from clwhy.trace.format import CHECKED, NO_EFFECT, PINNED, Call, has_flag
 from clwhy.trace.notes import CaptureNote
 from clwhy.trace.read import CALL, Process, read_trace
+from clwhy.workflows.run.findings import ranked
 
 
 def traced(folder, habit):

@@ -10,10 +10,10 @@ import pytest
 from support import ROOT
 from traced import PROGRAMS, found, run
 
-from clwhy.diagnose.host.leak import leak
-from clwhy.diagnose.host.scene import Scene
-from clwhy.source.layout import with_readable_lines
-from clwhy.source.tokens import code_tokens
+from clwhy.frontend.layout import with_readable_lines
+from clwhy.frontend.tokens import code_tokens
+from clwhy.rules.host.leak import leak
+from clwhy.rules.host.scene import Scene
 from clwhy.trace.disturbance import forget_held_up
 from clwhy.trace.format import Call
 from clwhy.trace.read import CALL, Process

@@ -14,22 +14,22 @@ from traced import PROGRAMS, compiled, first_cpu, run
 
 from clwhy.cases.arguments import Runnable
 from clwhy.cases.load import Flags, load_case
-from clwhy.diagnose.host.scene import Scene
-from clwhy.diagnose.runs.conditions import Restaging, doubt, only_the_replay_matches
-from clwhy.diagnose.runs.findings import kernel_findings
-from clwhy.diagnose.runs.replay import _restaged
-from clwhy.diagnose.runs.report import diagnose_run
-from clwhy.diagnose.subject import prepare
+from clwhy.measure.subject import prepare
 from clwhy.records.finding import Finding, Gain
 from clwhy.records.launch import Launch
 from clwhy.records.nested import DeviceQueue
 from clwhy.records.run import Capture, KernelSummary
 from clwhy.records.staging import Layout
-from clwhy.runtime.restaging import _Stage, later_launch_s
+from clwhy.rules.host.scene import Scene
+from clwhy.runtime.replay import _Stage, later_launch_s
 from clwhy.trace import format as fmt
 from clwhy.trace.format import Call
 from clwhy.trace.notes import CaptureNote
 from clwhy.trace.read import read_trace
+from clwhy.workflows.run.conditions import Restaging, doubt, only_the_replay_matches
+from clwhy.workflows.run.findings import kernel_findings
+from clwhy.workflows.run.replay import _restaged
+from clwhy.workflows.run.report import diagnose_run
 
 USUAL_NS = 10_000
 

@@ -4,12 +4,12 @@ import pytest
 from support import ROOT
 
 from clwhy.cases.load import Flags, load_case
-from clwhy.checks.files import check_file
-from clwhy.checks.machine import ANY_GPU
+from clwhy.frontend.options import parse_options
 from clwhy.hardware.targets import resolve_target
 from clwhy.records.errors import InputError
-from clwhy.source.options import parse_options
-from clwhy.tuning.table import read_table
+from clwhy.rules.static.machine import ANY_GPU
+from clwhy.workflows.check.files import check_file
+from clwhy.workflows.tune.table import read_table
 
 FILES = {
     "k.cl": '// größe\n#include "a.h"\nkernel void k(global float *p) {\n    p[AT] = 1;\n}\n',

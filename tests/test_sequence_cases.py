@@ -11,10 +11,10 @@ from support import clwhy
 from clwhy.cases.load import Flags, load_case
 from clwhy.cases.merge import merged
 from clwhy.cases.patch import changed_files
-from clwhy.diagnose.sequences.series import prepare_series
 from clwhy.records.errors import InputError
 from clwhy.records.launch import Launch
 from clwhy.runtime.agreement import agreement
+from clwhy.workflows.explain.sequences.series import prepare_series
 
 SOURCE = """
 kernel void add(global const int *src, global int *dst, int step)

@@ -10,14 +10,14 @@ from sequences import copied, sequence
 from support import clwhy, clwhy_json
 
 from clwhy.cases.load import Flags, load_case
-from clwhy.diagnose import suspects
-from clwhy.diagnose.explain import explain
-from clwhy.diagnose.sequences import fixes as sequence_fixes
 from clwhy.report.explanation import explanation_text
+from clwhy.rules import suspects
 from clwhy.transforms.formulas import argument, global_size, number
 from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.preconditions import Divisible, Equals
 from clwhy.verifier.speed import Bar
+from clwhy.workflows.explain.explain import explain
+from clwhy.workflows.explain.sequences import fixes as sequence_fixes
 
 # `list` fills in the order of atomics.
 SOURCE = """

@@ -1,12 +1,12 @@
 import pytest
 
+from clwhy.frontend.expand import tested_macros as macros_in_conditionals
+from clwhy.frontend.files import read_source
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.options import compiler_options, parse_options
+from clwhy.frontend.program import read_program
 from clwhy.records.errors import InputError
 from clwhy.records.source import Location
-from clwhy.source.expand import tested_macros as macros_in_conditionals
-from clwhy.source.files import read_source
-from clwhy.source.flatten import flatten
-from clwhy.source.options import compiler_options, parse_options
-from clwhy.source.program import read_program
 
 
 def read(folder, files, options=(), predefined=None):

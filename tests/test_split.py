@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from support import clwhy, clwhy_json, with_fault
 
 from clwhy.cases.load import Flags, load_case
-from clwhy.diagnose.subject import prepare
+from clwhy.measure.subject import prepare
 from clwhy.records.case import Stage
 from clwhy.records.split import Split
 from clwhy.report.split import conclusions, split_text
-from clwhy.splitting.analysis import cautions, needs_of, refusal_from_source
-from clwhy.splitting.members import members_of
-from clwhy.splitting.slabs import Slabs
-from clwhy.splitting.split import share, split
+from clwhy.workflows.split.analysis import cautions, needs_of, refusal_from_source
+from clwhy.workflows.split.members import members_of
+from clwhy.workflows.split.slabs import Slabs
+from clwhy.workflows.split.split import share, split
 
 pytestmark = pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="needs two cores")
 

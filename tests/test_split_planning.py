@@ -11,15 +11,15 @@ from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
 from clwhy.records.launch import Launch
 from clwhy.records.split import Part
-from clwhy.splitting.balance import balanced
-from clwhy.splitting.members import members_of
-from clwhy.splitting.merging import Ledger
-from clwhy.splitting.obstacles import obstacles
-from clwhy.splitting.racing import payoff
-from clwhy.splitting.resident import Resident
-from clwhy.splitting.slabs import Slabs
-from clwhy.splitting.speeds import own_build
-from clwhy.splitting.team import Lap
+from clwhy.workflows.split.balance import balanced
+from clwhy.workflows.split.members import members_of
+from clwhy.workflows.split.merging import Ledger
+from clwhy.workflows.split.obstacles import obstacles
+from clwhy.workflows.split.racing import payoff
+from clwhy.workflows.split.resident import Resident
+from clwhy.workflows.split.slabs import Slabs
+from clwhy.workflows.split.speeds import own_build
+from clwhy.workflows.split.team import Lap
 
 CPU = DeviceInfo("Ryzen", 0, "cpu", "AMD", platform="PoCL", compute_units=6)
 CHIP = DeviceInfo("RV770", 2, "gpu", "AMD", platform="APP", compute_units=10)

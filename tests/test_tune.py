@@ -14,8 +14,8 @@ from clwhy.cases.arguments import Runnable
 from clwhy.cases.bind import bind
 from clwhy.cases.load import Flags, load_case
 from clwhy.records.device import DeviceInfo
-from clwhy.tuning import bounds
-from clwhy.tuning.gate import Gate
+from clwhy.workflows.tune import bounds
+from clwhy.workflows.tune.gate import Gate
 
 # `mode` is an argument, so one build serves every fate. As written, it wastes its time.
 MOODY = """

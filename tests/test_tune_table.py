@@ -15,11 +15,11 @@ from clwhy.cases.patch import apply
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
 from clwhy.records.tuning import Candidate
-from clwhy.tuning.expression import Expression, parse
-from clwhy.tuning.importance import parameters
-from clwhy.tuning.optimiser import Optimiser
-from clwhy.tuning.space import Space
-from clwhy.tuning.table import read_table
+from clwhy.workflows.tune.expression import Expression, parse
+from clwhy.workflows.tune.importance import parameters
+from clwhy.workflows.tune.optimiser import Optimiser
+from clwhy.workflows.tune.space import Space
+from clwhy.workflows.tune.table import read_table
 
 DEVICE = DeviceInfo(max_work_group_size=256, max_work_item_sizes=(256, 256, 64))
 SCOPE = {name: Expression.parameter(name) for name in "AB"}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from clwhy.cases.load import Flags, load_case
-from clwhy.diagnose.subject import prepare
+from clwhy.measure.subject import prepare
 from clwhy.records.verification import Policy
 from clwhy.runtime.agreement import Limits, measured
 from clwhy.verifier.candidate import LAUNCH_KINDS, Candidate, RejectedError

@@ -6,8 +6,8 @@ from support import clwhy, clwhy_json
 
 import clwhy as api
 from clwhy.cases.load import Flags, load_case
-from clwhy.diagnose.verify import verify
 from clwhy.records.errors import InputError
+from clwhy.workflows.verify import verify
 
 SOURCE = """
 #define ID int i = get_global_id(0)

@@ -24,7 +24,7 @@ from clwhy.api.results import (
     result_class,
 )
 from clwhy.api.wording import with_keywords
-from clwhy.probes.request import PeakRequest
+from clwhy.measure.microbenchmarks.request import PeakRequest
 from clwhy.records.errors import BuildError, ClwhyError
 from clwhy.records.limits import DEFAULT_TIMEOUT_S
 from clwhy.records.stored import read_result

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from clwhy.api.arguments import Arrays
-from clwhy.probes.request import Timeout
+from clwhy.measure.microbenchmarks.request import Timeout
 from clwhy.records.base import Record
 from clwhy.records.errors import InputError
 

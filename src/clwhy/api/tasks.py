@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from clwhy.cases.load import Flags, load_case
-from clwhy.source.options import parse_options
+from clwhy.frontend.options import parse_options
 
 if TYPE_CHECKING:
     from clwhy.api.process import Caller
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
         TuneRequest,
         VerifyRequest,
     )
-    from clwhy.probes.request import PeakRequest
+    from clwhy.measure.microbenchmarks.request import PeakRequest
     from clwhy.records.case import Case
     from clwhy.records.explanation import Explanation
     from clwhy.records.peak import PeakResult
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 
 
 def explain(caller: Caller, launch: LaunchRequest, asked: ExplainRequest) -> Explanation:
-    from clwhy.diagnose.explain import explain as explain_case
     from clwhy.hardware.targets import resolve_target
+    from clwhy.workflows.explain.explain import explain as explain_case
 
     case = _case(launch)
     target = resolve_target(asked.target) if asked.target else None
@@ -41,9 +41,9 @@ def explain(caller: Caller, launch: LaunchRequest, asked: ExplainRequest) -> Exp
 
 
 def tune(caller: Caller, launch: LaunchRequest, asked: TuneRequest) -> Tuning:
-    from clwhy.tuning.table import read_table
-    from clwhy.tuning.tune import Effort
-    from clwhy.tuning.tune import tune as tune_case
+    from clwhy.workflows.tune.table import read_table
+    from clwhy.workflows.tune.tune import Effort
+    from clwhy.workflows.tune.tune import tune as tune_case
 
     case = _case(launch)
     table = read_table(case, asked.space)
@@ -57,7 +57,7 @@ def tune(caller: Caller, launch: LaunchRequest, asked: TuneRequest) -> Tuning:
 def verify(
     caller: Caller, old: LaunchRequest, new: LaunchRequest, asked: VerifyRequest
 ) -> Verification:
-    from clwhy.diagnose.verify import verify as verify_cases
+    from clwhy.workflows.verify import verify as verify_cases
 
     cases = _case(old), _case(new)
     with caller.open_worker(asked.device, asked.timeout_s) as worker:
@@ -67,7 +67,7 @@ def verify(
 def split(
     caller: Caller, launch: LaunchRequest, asked: SplitRequest
 ) -> tuple[Split, dict[str, Any]]:
-    from clwhy.splitting.split import split as split_case
+    from clwhy.workflows.split.split import split as split_case
 
     case = _case(launch)
     with caller.open_worker(None, asked.timeout_s) as worker:
@@ -75,7 +75,7 @@ def split(
 
 
 def peak(caller: Caller, asked: PeakRequest) -> PeakResult:
-    from clwhy.probes.request import answer
+    from clwhy.measure.microbenchmarks.request import answer
 
     return answer(asked, caller.open_worker)
 

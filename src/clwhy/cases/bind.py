@@ -9,6 +9,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from clwhy.analysis.accesses import memory_type
+from clwhy.analysis.bounds import bytes_reached
+from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import (
     Argument,
     BufferArgument,
@@ -22,12 +25,9 @@ from clwhy.cases.entries import from_entry, is_entry, with_sharing
 from clwhy.cases.fills import FILL, open_data
 from clwhy.cases.npy import open_npy
 from clwhy.cases.values import dtype_of, pack, pack_all
+from clwhy.frontend.tree import Variable
 from clwhy.records.case import Case
 from clwhy.records.errors import InputError
-from clwhy.source.accesses import memory_type
-from clwhy.source.bounds import bytes_reached
-from clwhy.source.survey import Survey
-from clwhy.source.tree import Variable
 
 A = TypeVar("A", Argument, BufferArgument)
 

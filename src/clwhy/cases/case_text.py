@@ -7,8 +7,8 @@ from typing import Any
 
 from clwhy.cases.toml_edit import TomlEdit
 from clwhy.cases.toml_text import parse_toml
+from clwhy.frontend.options import parse_options
 from clwhy.records.case import Case, Stage
-from clwhy.source.options import parse_options
 
 # tomlkit would move all [[launches]] together, past any table that lies among them.
 _LAUNCH = re.compile(r"(?m)^(?=[ \t]*\[\[[ \t]*launches[ \t]*\]\])")

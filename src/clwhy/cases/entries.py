@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
+from clwhy.analysis.accesses import memory_type
 from clwhy.cases.arguments import (
     Argument,
     BufferArgument,
@@ -20,8 +21,7 @@ from clwhy.cases.arguments import (
 from clwhy.cases.fills import open_data
 from clwhy.cases.images import Image, Sampler
 from clwhy.cases.values import dtype_of
-from clwhy.source.accesses import memory_type
-from clwhy.source.tree import Variable
+from clwhy.frontend.tree import Variable
 
 FILE_KEYS = ("buffer", "image")
 _KEYS = {*FILE_KEYS, "bytes", "local_bytes", "same_as", "sampler"}

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from clwhy.cases.images import ADDRESSING, image_entry
+from clwhy.frontend.files import read_text
 from clwhy.records.errors import InputError
-from clwhy.source.files import read_text
 
 _PROGRAMS = ("kernel.cl", "kernel.spv", "DeviceBinary*.bin")
 _ARGUMENT = re.compile(r"(?:Argument|Local|Sampler)(\d+)\.(?:bin|txt)")

@@ -16,13 +16,13 @@ from clwhy.cases.fills import FILL
 from clwhy.cases.intercept import intercept_case
 from clwhy.cases.screening import screen
 from clwhy.cases.toml_text import TooDeepError, parse_toml
+from clwhy.frontend.expand import check_limits
+from clwhy.frontend.files import read_source, read_text
+from clwhy.frontend.options import parse_options
 from clwhy.records.case import Case, Stage
 from clwhy.records.errors import InputError
 from clwhy.records.launch import Launch, shape
 from clwhy.records.source import Source
-from clwhy.source.expand import check_limits
-from clwhy.source.files import read_source, read_text
-from clwhy.source.options import parse_options
 
 MAX_WORK_ITEMS = 1 << 34  # the roll call keeps a bit for each
 MAX_LAUNCHES, MAX_REPEATS = 256, 10_000  # [[launches]] tables, and launches with their repeats

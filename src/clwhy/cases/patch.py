@@ -7,11 +7,11 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from clwhy.cases.case_text import with_changes
+from clwhy.frontend.files import as_bytes, lines_of
+from clwhy.frontend.limits import MAX_FILE_BYTES
 from clwhy.records.case import Case
 from clwhy.records.edits import edit_together
 from clwhy.records.files import read_limited
-from clwhy.source.files import as_bytes, lines_of
-from clwhy.source.limits import MAX_FILE_BYTES
 
 _HEADER = re.compile(r"(?m)^--- a/(.*?)(?:\t(?:\((.*)\))?)?\n\+\+\+ b/.*\n")
 _HUNK = re.compile(r"(?m)^@@ -(\d+)(?:,(\d+))? .*\n")

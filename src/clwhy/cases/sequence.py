@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from clwhy.analysis.accesses import memory_type
+from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import Argument, BufferArgument, Call
 from clwhy.cases.bind import bind, by_name, inferred, marked_outputs, with_use
 from clwhy.cases.load import blamed_on
 from clwhy.cases.values import dtype_of
+from clwhy.frontend.tree import Variable
 from clwhy.records.case import Case, Stage
 from clwhy.records.errors import InputError
-from clwhy.source.accesses import memory_type
-from clwhy.source.survey import Survey
-from clwhy.source.tree import Variable
 
 
 class Signature(NamedTuple):

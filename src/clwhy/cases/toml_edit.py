@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from clwhy.cases.toml_text import parse_toml
+from clwhy.frontend.files import as_code, lines_of
 from clwhy.records.errors import InputError
-from clwhy.source.files import as_code, lines_of
 
 Key = tuple[str | int, ...]
 _LONG = 2000  # characters; an exact comparison takes their square in time

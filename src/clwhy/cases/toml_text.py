@@ -5,7 +5,7 @@ import re
 import tomllib
 from typing import Any
 
-from clwhy.source.files import as_code
+from clwhy.frontend.files import as_code
 
 MAX_NESTING = 32
 

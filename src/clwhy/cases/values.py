@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clwhy.source.tree import CType
+from clwhy.frontend.tree import CType
 
 _SCALARS = {
     "bool": "u1", "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4",

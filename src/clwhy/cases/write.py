@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from clwhy.analysis.accesses import memory_type
 from clwhy.cases.arguments import (
     Argument,
     BufferArgument,
@@ -16,11 +17,10 @@ from clwhy.cases.arguments import (
 from clwhy.cases.entries import FILE_KEYS
 from clwhy.cases.toml_edit import toml_pair
 from clwhy.cases.values import dtype_of
+from clwhy.frontend.files import as_bytes
+from clwhy.frontend.tree import Variable
 from clwhy.records.files import write_whole
 from clwhy.records.launch import Launch
-from clwhy.source.accesses import memory_type
-from clwhy.source.files import as_bytes
-from clwhy.source.tree import Variable
 
 
 def write_case(

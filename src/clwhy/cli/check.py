@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from clwhy.checks.ids import TITLES
 from clwhy.cli import launch_flags as flags
 from clwhy.cli.options import JsonOption, TargetOption
 from clwhy.records.errors import InputError
+from clwhy.rules.static.ids import TITLES
 
 if TYPE_CHECKING:
     from clwhy.records.check import CheckReport
@@ -49,12 +49,12 @@ def check(
       clwhy check src/ --target rx-580 --fail-on error --sarif clwhy.sarif
     """
     gc.set_threshold(500_000)  # modules and trees are many small objects that all stay alive
-    from clwhy.checks.files import check_paths
-    from clwhy.checks.machine import ANY_GPU
     from clwhy.cli.messages import progress
     from clwhy.records.json import to_json
     from clwhy.report.console import console
     from clwhy.report.diagnostics import diagnostics_text
+    from clwhy.rules.static.machine import ANY_GPU
+    from clwhy.workflows.check.files import check_paths
 
     gate = _parse_gate(fail_on)
     machine = ANY_GPU

@@ -44,11 +44,11 @@ def compare(
     """
     from clwhy.cli.messages import tell
     from clwhy.cli.pages import save_page
-    from clwhy.diagnose import compare as comparing
-    from clwhy.diagnose.compare_input import read_side
     from clwhy.records.json import to_json
     from clwhy.report.compare import comparison_csv, comparison_markdown, comparison_text
     from clwhy.report.next_step import flag, next_step
+    from clwhy.workflows.compare import compare as comparing
+    from clwhy.workflows.compare.saved_results import read_side
 
     if len(results) < 2:
         raise InputError("Give a baseline and at least one more result.")

@@ -42,9 +42,9 @@ def devices(
       clwhy devices --test
       ssh other-machine clinfo | clwhy devices --from -
     """
-    from clwhy.diagnose.inventory import narrowed
     from clwhy.records.json import to_json
     from clwhy.report.devices import survey_text
+    from clwhy.workflows.devices import narrowed
 
     elsewhere = [given for given in (listing, target) if given is not None]
     if len(elsewhere) + test > 1:
@@ -67,9 +67,9 @@ def devices(
 
 
 def _elsewhere(listing: str | None, target: str | None) -> "Survey":
-    from clwhy.diagnose.inventory import survey_listing, survey_targets
     from clwhy.hardware.clinfo import read_listing
     from clwhy.hardware.targets import resolve_target
+    from clwhy.workflows.devices import survey_listing, survey_targets
 
     if target is not None:
         return survey_targets([resolve_target(target)])
@@ -83,10 +83,10 @@ def _here(wanted: str | None, timeout_s: float, test: bool) -> "Survey":
     from msgspec.structs import replace
 
     from clwhy.cli.messages import progress
-    from clwhy.diagnose.inventory import survey_machine
     from clwhy.runtime.choice import matching
     from clwhy.runtime.drivers import broken_drivers
     from clwhy.runtime.worker import Worker
+    from clwhy.workflows.devices import survey_machine
 
     with ExitStack() as stack:
         show = stack.enter_context(progress("loading the OpenCL drivers"))
@@ -102,14 +102,14 @@ def _here(wanted: str | None, timeout_s: float, test: bool) -> "Survey":
         if not test or len(faults) == len(meant):
             return survey
 
-        from clwhy.probes.health import check_health
+        from clwhy.measure.microbenchmarks.health import check_health
 
         return replace(survey, health=check_health(worker))
 
 
 def _next_step(survey: "Survey", elsewhere: list[str]) -> str | None:
-    from clwhy.diagnose.inventory import working
     from clwhy.report.next_step import flag, next_step
+    from clwhy.workflows.devices import working
 
     if not working(survey):
         return None
@@ -130,7 +130,7 @@ def _next_step(survey: "Survey", elsewhere: list[str]) -> str | None:
 
 def _write_report(survey: "Survey", path: Path | None) -> None:
     from clwhy.cli.messages import tell
-    from clwhy.probes.health import kernel_sources
+    from clwhy.measure.microbenchmarks.health import kernel_sources
     from clwhy.records.files import write_whole
     from clwhy.report.driver_bug import driver_report
 

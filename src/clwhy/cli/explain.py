@@ -77,13 +77,13 @@ def explain(
     from clwhy.cli.fixes import deliver
     from clwhy.cli.pages import save_page
     from clwhy.cli.session import failure_as_json, open_worker
-    from clwhy.diagnose.cache_levels import with_cache_levels
-    from clwhy.diagnose.explain import explain as explain_case
     from clwhy.hardware.targets import resolve_target
     from clwhy.records.json import to_json
     from clwhy.report.console import console
     from clwhy.report.explanation import explanation_text
     from clwhy.report.next_step import flag
+    from clwhy.workflows.explain.cache_levels import with_cache_levels
+    from clwhy.workflows.explain.explain import explain as explain_case
 
     check_output("--patch", patch_file)
     check_output("--html", html)

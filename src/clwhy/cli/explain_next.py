@@ -8,10 +8,10 @@ from clwhy.cases.case_text import added_options, changed_args
 from clwhy.cases.load import Flags
 from clwhy.cases.toml_edit import toml_value
 from clwhy.cli.launch_flags import launch_words
-from clwhy.diagnose.wording import host_change
 from clwhy.records.case import Case
 from clwhy.records.explanation import Explanation
 from clwhy.report.next_step import flag, next_step
+from clwhy.rules.wording import host_change
 
 _LONG_BUDGET_S = 120
 _LARGEST_TOLERANCE = 0.01  # that is suggested

@@ -7,12 +7,12 @@ from clwhy.cases.case_text import changes_values
 from clwhy.cases.entries import FILE_KEYS
 from clwhy.cases.patch import apply, patch
 from clwhy.cli.messages import tell
-from clwhy.diagnose.wording import host_change
+from clwhy.frontend.files import as_bytes
 from clwhy.records.case import Case
 from clwhy.records.errors import InputError
 from clwhy.records.files import write_whole
 from clwhy.records.finding import Combined
-from clwhy.source.files import as_bytes
+from clwhy.rules.wording import host_change
 
 
 def deliver(

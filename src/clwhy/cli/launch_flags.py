@@ -49,7 +49,7 @@ IncludeOption = Annotated[
 def build_options(
     text: str, defines: list[str] | None, folders: list[str] | None
 ) -> tuple[str, ...]:
-    from clwhy.source.options import parse_options
+    from clwhy.frontend.options import parse_options
 
     flags = [f"-D{macro}" for macro in defines or ()] + [f"-I{path}" for path in folders or ()]
     return (*parse_options(text), *flags)

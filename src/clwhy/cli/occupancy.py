@@ -64,12 +64,12 @@ def occupancy(
           --target rx-580 --target gtx-1070
     """
     from clwhy.cli.session import failure_as_json, open_worker
-    from clwhy.diagnose.occupancy_report import Question, on_device, on_paper, report_of
+    from clwhy.frontend.files import read_source
     from clwhy.hardware.targets import resolve_target
     from clwhy.records.json import to_json
     from clwhy.report.next_step import flag
     from clwhy.report.occupancy import occupancy_text
-    from clwhy.source.files import read_source
+    from clwhy.workflows.occupancy import Question, on_device, on_paper, report_of
 
     if targets and device is not None:
         raise InputError("Give --target or --device, not both.")

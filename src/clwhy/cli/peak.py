@@ -100,7 +100,7 @@ def peak(
     """
     from clwhy.cli.pages import save_page
     from clwhy.cli.session import failure_as_json, open_worker
-    from clwhy.probes.request import PeakRequest, answer
+    from clwhy.measure.microbenchmarks.request import PeakRequest, answer
     from clwhy.records.files import write_whole
     from clwhy.records.json import to_json
     from clwhy.report.peak import peak_text

@@ -12,11 +12,6 @@ from msgspec.structs import replace
 
 from clwhy.cli.messages import progress
 from clwhy.cli.run_folder import RunFolder
-from clwhy.diagnose.runs.devices import Devices, unused_gpu_notes
-from clwhy.diagnose.runs.kernels import TracedKernel
-from clwhy.diagnose.runs.offload import can_judge, not_worth_offloading
-from clwhy.diagnose.runs.replay import Replay, explain_case, make_cases, matter
-from clwhy.diagnose.runs.report import diagnose_run, with_findings, with_kernels
 from clwhy.records.errors import InputError
 from clwhy.records.run import RunReport
 from clwhy.report.timeline import MOST_CALLS, write_timeline
@@ -24,6 +19,11 @@ from clwhy.runtime.worker import Worker
 from clwhy.trace.control import end_run
 from clwhy.trace.read import Trace, read_trace
 from clwhy.trace.recording import Plan, Recording, record
+from clwhy.workflows.run.devices import Devices, unused_gpu_notes
+from clwhy.workflows.run.kernels import TracedKernel
+from clwhy.workflows.run.offload import can_judge, not_worth_offloading
+from clwhy.workflows.run.replay import Replay, explain_case, make_cases, matter
+from clwhy.workflows.run.report import diagnose_run, with_findings, with_kernels
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def split(
     from clwhy.records.json import to_json
     from clwhy.report.console import console
     from clwhy.report.split import split_text
-    from clwhy.splitting.split import split as split_case
+    from clwhy.workflows.split.split import split as split_case
 
     check_output("--html", html)
     units = _parse_units(sub_devices) if sub_devices is not None else ()

@@ -78,9 +78,9 @@ def tune(
     from clwhy.records.json import to_json
     from clwhy.report.console import console
     from clwhy.report.tuning import tuning_text
-    from clwhy.tuning.table import read_table
-    from clwhy.tuning.tune import Effort
-    from clwhy.tuning.tune import tune as tune_case
+    from clwhy.workflows.tune.table import read_table
+    from clwhy.workflows.tune.tune import Effort
+    from clwhy.workflows.tune.tune import tune as tune_case
 
     if path.suffix.lower() != ".toml":
         raise InputError(f"tune takes a case file (.toml) that names the kernel; got {path}.")

@@ -34,10 +34,10 @@ def verify(
     """
     from clwhy.cases.load import Flags, load_case
     from clwhy.cli.session import failure_as_json, open_worker
-    from clwhy.diagnose.verify import verify as verify_cases
     from clwhy.records.json import to_json
     from clwhy.report.console import console
     from clwhy.report.rewrite import verification_text
+    from clwhy.workflows.verify import verify as verify_cases
 
     for path in (old, new):
         if path.suffix.lower() != ".toml":

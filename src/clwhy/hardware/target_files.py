@@ -33,7 +33,7 @@ def _saved_peak(path: Path) -> _SavedPeak | None:
     """None if the file is not clwhy's: clinfo's own JSON has no schema."""
     if not path.is_file():  # a pipe can be read only once
         return None
-    from clwhy.records import stored  # it brings every record, which is slow to import
+    from clwhy.records import stored
 
     # Without nulls, this also finds the key in what PowerShell's > writes.
     if b'"schema"' not in read_limited(path, stored.MAX_BYTES).replace(b"\0", b""):

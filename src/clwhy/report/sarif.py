@@ -7,9 +7,9 @@ from typing import Any
 from urllib.parse import quote
 
 from clwhy import __version__
-from clwhy.checks.ids import TITLES
 from clwhy.records.check import CheckReport, FileCheck
 from clwhy.records.finding import Finding
+from clwhy.rules.static.ids import TITLES
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

@@ -5,11 +5,11 @@ import dataclasses
 import numpy as np
 
 from clwhy.cases.arguments import Runnable
+from clwhy.frontend.device_enqueue import TALLY_KERNEL, with_tally
 from clwhy.records.launch import Launch
 from clwhy.records.nested import Children
 from clwhy.runtime.bench import Bench, built
 from clwhy.runtime.device import Device
-from clwhy.source.nesting import TALLY_KERNEL, with_tally
 
 _FAILURES = {
     -101: "CLK_ENQUEUE_FAILURE",

@@ -7,13 +7,13 @@ from typing import Any
 
 from clwhy.cases.images import image_entry, sampler_entry
 from clwhy.cases.write import write_case
+from clwhy.frontend.files import as_bytes, read_source, read_text
+from clwhy.frontend.layout import with_readable_lines
+from clwhy.frontend.options import parse_options
 from clwhy.records.errors import InputError
 from clwhy.records.files import write_whole
 from clwhy.records.launch import Launch
 from clwhy.records.units import size
-from clwhy.source.files import as_bytes, read_source, read_text
-from clwhy.source.layout import with_readable_lines
-from clwhy.source.options import parse_options
 from clwhy.trace.ledger import Ledger
 from clwhy.trace.notes import CaptureNote, KernelNote, RefusalNote, SavedArgument
 from clwhy.trace.read import Process, Trace

@@ -6,9 +6,9 @@ from typing import ClassVar, Literal
 
 import msgspec
 
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.options import compiler_options
 from clwhy.records.source import Location, Source
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.options import compiler_options
 from clwhy.transforms.kernel import Kernel
 from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.preconditions import Precondition

@@ -1,7 +1,7 @@
 """The parts of a branch or a loop: its test, and the code on each side of it."""
 
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.tree import LOOPS, Node
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import LOOPS, Node
 
 BRANCHES = ("if", "switch", "conditional", *LOOPS)
 

@@ -6,9 +6,9 @@ import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.flatten import flatten
-from clwhy.source.program import Program
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.program import Program
 from clwhy.transforms.base import Applied, Exactness, Refused, Transform
 from clwhy.transforms.formulas import Formula
 from clwhy.transforms.kernel import Kernel

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node, Unit
 from clwhy.records.source import Source
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.tree import Node, Unit
 
 ONE = {"float": "1.0f", "double": "1.0", "half": "(half)1"}
 Place = TypeVar("Place")

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from clwhy.source.tree import SCALAR_SIZES, Variable
+from clwhy.frontend.tree import SCALAR_SIZES, Variable
 from clwhy.transforms.formulas import Formula
 from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.packaging import Package

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
+from clwhy.analysis.indexes import Indexes
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.flatten import Flat, flatten
+from clwhy.frontend.program import Program, read_program
 from clwhy.records.source import Location, Source
-from clwhy.source.flatten import Flat, flatten
-from clwhy.source.indexes import Indexes
-from clwhy.source.program import Program, read_program
-from clwhy.source.survey import Survey
 from clwhy.transforms.formulas import Invocation
 
 

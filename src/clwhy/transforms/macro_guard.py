@@ -13,13 +13,13 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.edits import Edit
-from clwhy.source.group_use import group_use_in
-from clwhy.source.preprocessor.conditions import INTEGER
-from clwhy.source.preprocessor.preprocess import macros_at
-from clwhy.source.tokens import Word
-from clwhy.source.tree import SCALAR_SIZES
+from clwhy.analysis.group_use import group_use_in
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.edits import Edit
+from clwhy.frontend.preprocessor.conditions import INTEGER
+from clwhy.frontend.preprocessor.preprocess import macros_at
+from clwhy.frontend.tokens import Word
+from clwhy.frontend.tree import SCALAR_SIZES
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.kernel import Kernel
 from clwhy.transforms.ndrange.set_group import SetGroup

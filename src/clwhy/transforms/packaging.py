@@ -14,12 +14,12 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from clwhy.analysis.group_use import group_use
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.edits import Edit, edited, splice
+from clwhy.frontend.program import Program
 from clwhy.records.source import Source
 from clwhy.records.units import listed
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.edits import Edit, edited, splice
-from clwhy.source.group_use import group_use
-from clwhy.source.program import Program
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.formulas import Formula, Invocation
 from clwhy.transforms.kernel import Kernel

@@ -2,11 +2,11 @@
 
 import graphlib
 
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.expand import Span
-from clwhy.source.preprocessor.preprocess import macros_at
-from clwhy.source.tokens import Token, code_tokens
-from clwhy.source.tree import Unit
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.expand import Span
+from clwhy.frontend.preprocessor.preprocess import macros_at
+from clwhy.frontend.tokens import Token, code_tokens
+from clwhy.frontend.tree import Unit
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.kernel import Kernel
 from clwhy.transforms.reach import Reach, written_span

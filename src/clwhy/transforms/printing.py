@@ -4,9 +4,9 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 
-from clwhy.source.editor import Editor
-from clwhy.source.edits import Edit, splice
-from clwhy.source.tree import Node
+from clwhy.frontend.editor import Editor
+from clwhy.frontend.edits import Edit, splice
+from clwhy.frontend.tree import Node
 
 BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 UNROLL = "#pragma unroll"

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from clwhy.source.expand import Span
-from clwhy.source.tokens import (
+from clwhy.frontend.expand import Span
+from clwhy.frontend.tokens import (
     FIRST_BRANCHES,
     LATER_BRANCHES,
     Directive,
@@ -14,7 +14,7 @@ from clwhy.source.tokens import (
     code_tokens,
     directives,
 )
-from clwhy.source.tree import Function, Unit
+from clwhy.frontend.tree import Function, Unit
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from clwhy.source.accesses import Access, memory_type
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.effects import counted_loop
-from clwhy.source.facts import Facts
-from clwhy.source.intervals import ANY, LIMITS, Interval
-from clwhy.source.jumps import has_jump
-from clwhy.source.polynomial import Opaque, Polynomial, Symbol, WorkItem
-from clwhy.source.prover import Prover
-from clwhy.source.tree import LOOPS, Node, NodeKind, Variable
+from clwhy.analysis.accesses import Access, memory_type
+from clwhy.analysis.effects import counted_loop
+from clwhy.analysis.facts import Facts
+from clwhy.analysis.intervals import ANY, LIMITS, Interval
+from clwhy.analysis.jumps import has_jump
+from clwhy.analysis.polynomial import Opaque, Polynomial, Symbol, WorkItem
+from clwhy.analysis.prover import Prover
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import LOOPS, Node, NodeKind, Variable
 from clwhy.transforms.branches import BRANCHES
 from clwhy.transforms.formulas import (
     Formula,

@@ -3,8 +3,8 @@
 import re
 from typing import Literal, NamedTuple
 
-from clwhy.source.accesses import memory_type
-from clwhy.source.tree import Variable
+from clwhy.analysis.accesses import memory_type
+from clwhy.frontend.tree import Variable
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.formulas import argument
 from clwhy.transforms.written_types import type_of

@@ -2,7 +2,7 @@
 
 import re
 
-from clwhy.source.tree import CType, Node, Unit, Variable
+from clwhy.frontend.tree import CType, Node, Unit, Variable
 
 _QUALIFIER = re.compile(r"\b(const|volatile|__(global|constant|local|private|generic))\b")
 _LONGEST_DECLARATION = 2000  # characters between a declarator and its type

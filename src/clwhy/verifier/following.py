@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
 
+from clwhy.analysis.effects import used_variables
 from clwhy.cases.arguments import Argument, Call, LocalArgument, Runnable, ValueArgument
 from clwhy.records.launch import Launch
 from clwhy.records.verification import LaunchKind
-from clwhy.source.effects import used_variables
 from clwhy.verifier.candidate import LAUNCH_KINDS, Candidate
 from clwhy.verifier.kernels import Surveys
 from clwhy.verifier.sizes import number_of

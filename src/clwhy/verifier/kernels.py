@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 
+from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import BufferArgument, Runnable
-from clwhy.source.survey import Survey
-from clwhy.source.tree import Node
+from clwhy.frontend.tree import Node
 from clwhy.verifier.runs import Run
 from clwhy.verifier.sanitizer import Sanitized, sanitize
 from clwhy.verifier.steering import LANE, Sources, Steering, steering

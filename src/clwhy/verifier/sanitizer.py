@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Literal
 
-from clwhy.counting.instrument import Writer, rewritten
-from clwhy.counting.layout import Layout
+from clwhy.analysis.accesses import Access, is_packed, memory_type
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.tree import LOOPS, Node, Space, Variable
+from clwhy.measure.counting.instrument import Writer, rewritten
+from clwhy.measure.counting.layout import Layout
 from clwhy.records.launch import Launch
 from clwhy.records.source import Location
-from clwhy.source.accesses import Access, is_packed, memory_type
-from clwhy.source.survey import Survey
-from clwhy.source.tree import LOOPS, Node, Space, Variable
 
 FaultKind = Literal["outside", "misaligned", "race", "clash", "uninitialized", "endless"]
 FAULT_BITS: dict[FaultKind, int] = {

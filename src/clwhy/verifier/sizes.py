@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
 
+from clwhy.analysis.indexes import Indexes
+from clwhy.analysis.polynomial import WorkItem
 from clwhy.cases.arguments import Argument, BufferArgument, LocalArgument, Runnable, ValueArgument
 from clwhy.records.launch import Launch
-from clwhy.source.indexes import Indexes
-from clwhy.source.polynomial import WorkItem
 from clwhy.verifier.kernels import Surveys
 
 _LEAST_SIZE, _LEAST_FREE_SIZE = 8, 32  # smaller arguments are flags and counts

@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from clwhy.source.accesses import memory_type, reaches_private_memory
-from clwhy.source.pointers import root_lvalue
-from clwhy.source.survey import Survey
-from clwhy.source.tree import JUMPS, LOOPS, Function, Node, Variable
+from clwhy.analysis.accesses import memory_type, reaches_private_memory
+from clwhy.analysis.pointers import root_lvalue
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.tree import JUMPS, LOOPS, Function, Node, Variable
 from clwhy.verifier.sanitizer import is_barrier
 
 LANE = "the work-item's id"  # a source too, beside the parameters' names

@@ -3,7 +3,7 @@
 import pytest
 from kernels import agreement, chain_of, first, subject_of, text_of
 
-from clwhy.counting.count import count
+from clwhy.measure.counting.count import count
 from clwhy.records.counts import Geometry
 from clwhy.transforms.ablations.make_contiguous import MakeContiguous
 from clwhy.transforms.ablations.make_uniform import MakeUniform

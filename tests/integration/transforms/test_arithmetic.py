@@ -2,7 +2,7 @@
 
 from kernels import agreement, chain_of, subject_of, text_of
 
-from clwhy.source.chains import chains
+from clwhy.analysis.chains import chains
 from clwhy.transforms.arithmetic.expand_powers import ExpandPowers
 from clwhy.transforms.arithmetic.narrow_doubles import NarrowDoubles
 from clwhy.transforms.arithmetic.narrow_literals import NarrowLiterals

@@ -7,12 +7,12 @@ import pytest
 from hosts import as_launched, builds_of, compile_c, launches_by_kind_of_memory, outcomes
 from kernels import kernel_of
 
+from clwhy.analysis.indexes import Indexes
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.program import read_program
 from clwhy.records.launch import Launch
 from clwhy.records.source import Source
-from clwhy.source.flatten import flatten
-from clwhy.source.indexes import Indexes
-from clwhy.source.program import read_program
-from clwhy.source.survey import Survey
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.formulas import Invocation, argument, global_size, number
 from clwhy.transforms.kernel import Kernel

@@ -3,7 +3,7 @@
 import pytest
 from kernels import admits, agreement, chain_of, subject_of, text_of, transformable
 
-from clwhy.source.private_arrays import arrays_in_memory, private_arrays
+from clwhy.analysis.private_arrays import arrays_in_memory, private_arrays
 from clwhy.transforms.ablations.remove_array import RemoveArray
 from clwhy.transforms.ablations.remove_atomics import RemoveAtomics
 from clwhy.transforms.formulas import bytes_of, number

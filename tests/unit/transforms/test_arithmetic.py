@@ -6,7 +6,7 @@ import pytest
 from hazards import refuses, scalar_kernel
 from kernels import is_offered, is_refused, kernel_of, outcome, text_of
 
-from clwhy.source import costly
+from clwhy.analysis import costly
 from clwhy.transforms.arithmetic.narrow_doubles import NarrowDoubles
 from clwhy.transforms.arithmetic.use_native_math import UseNativeMath
 from clwhy.transforms.arithmetic.use_reciprocals import UseReciprocals

@@ -6,8 +6,8 @@ import random
 import pytest
 from kernels import kernel_of
 
+from clwhy.frontend.editor import CannotRewriteError
 from clwhy.records.launch import Launch
-from clwhy.source.editor import CannotRewriteError
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.formulas import Invocation, argument, global_size, number
 from clwhy.transforms.preconditions import AtMost, Divisible, Equals, all_hold, rounded, simplified

@@ -6,7 +6,7 @@ import pytest
 from hazards import buffer_kernel, buried, counting, guarded, loop, refuses, scalar_kernel
 from kernels import chain_of, is_offered, is_refused, kernel_of, outcome, text_of, transformable
 
-from clwhy.source.private_arrays import arrays_in_memory
+from clwhy.analysis.private_arrays import arrays_in_memory
 from clwhy.transforms.macro_guard import MacroEquals
 from clwhy.transforms.memory.add_restrict import AddRestrict
 from clwhy.transforms.memory.pad_local import PadLocal

@@ -3,9 +3,9 @@
 import pytest
 from kernels import kernel_of
 
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.flatten import flatten
-from clwhy.source.program import read_program
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.program import read_program
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.packaging import package
 from clwhy.transforms.registry import transforms

@@ -4,9 +4,9 @@ import pytest
 from kernels import case_of, chain_of, first, is_offered, is_refused, kernel_of, outcome, text_of
 from msgspec.structs import replace
 
-from clwhy.diagnose.wording import host_change
+from clwhy.frontend.editor import Editor
 from clwhy.records.launch import Launch
-from clwhy.source.editor import Editor
+from clwhy.rules.wording import host_change
 from clwhy.transforms.arithmetic.use_native_math import UseNativeMath
 from clwhy.transforms.packaging import package
 from clwhy.transforms.program.add_option import AddOption

@@ -8,11 +8,11 @@ from pygments.lexers.c_cpp import CLexer
 from pygments.lexers.special import TextLexer
 from pygments.token import Comment, Keyword, Number
 
+from clwhy.frontend.tokens import NEWLINE
 from clwhy.records.counts import LineCounts
 from clwhy.records.explanation import Explanation
 from clwhy.records.finding import Finding
 from clwhy.records.units import amount, size
-from clwhy.source.tokens import NEWLINE
 
 Piece = tuple[str, str]  # a style, and text
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from clwhy.source.accesses import Access
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.edits import Edit, splice
-from clwhy.source.effects import counted_loop
-from clwhy.source.facts import Facts
-from clwhy.source.polynomial import Polynomial
-from clwhy.source.tree import Node
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.effects import counted_loop
+from clwhy.analysis.facts import Facts
+from clwhy.analysis.polynomial import Polynomial
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.edits import Edit, splice
+from clwhy.frontend.tree import Node
 from clwhy.transforms.ablations.taint import loads_of, taints_control
 from clwhy.transforms.base import Applied, Transform, ablation
 from clwhy.transforms.setting import Setting

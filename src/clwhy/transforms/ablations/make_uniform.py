@@ -6,18 +6,18 @@ skips that code. The waves then issue what they would if like work were sorted t
 
 from collections.abc import Mapping
 
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.edits import Edit, splice
-from clwhy.source.effects import (
+from clwhy.analysis.effects import (
     accesses_in,
     changed_variables,
     counted_loop,
     declared_variables,
     synchronises,
 )
-from clwhy.source.facts import Facts
-from clwhy.source.jumps import exits
-from clwhy.source.tree import LOOPS, Node
+from clwhy.analysis.facts import Facts
+from clwhy.analysis.jumps import exits
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.edits import Edit, splice
+from clwhy.frontend.tree import LOOPS, Node
 from clwhy.transforms.ablations.taint import loads_of, taints_control
 from clwhy.transforms.base import Applied, Transform, ablation
 from clwhy.transforms.branches import arms

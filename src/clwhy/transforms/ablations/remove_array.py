@@ -1,10 +1,10 @@
 """Puts one register in the place of a private array. It keeps every value that was stored."""
 
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.edits import Edit, splice
-from clwhy.source.private_arrays import element_uses
-from clwhy.source.survey import Survey
-from clwhy.source.tree import Variable
+from clwhy.analysis.private_arrays import element_uses
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.edits import Edit, splice
+from clwhy.frontend.tree import Variable
 from clwhy.transforms.ablations.taint import decides_work
 from clwhy.transforms.base import Applied, Transform, ablation
 from clwhy.transforms.setting import Setting

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from clwhy.source.accesses import Access
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.edits import Edit, splice
-from clwhy.source.survey import Survey
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.edits import Edit, splice
 from clwhy.transforms.ablations.taint import decides_work
 from clwhy.transforms.base import Applied, Transform, ablation
 from clwhy.transforms.setting import Setting

@@ -4,13 +4,13 @@ It still works out the old address and uses a value that depends on it, so that 
 drop nothing else.
 """
 
-from clwhy.source.accesses import Access
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.edits import Edit, splice
-from clwhy.source.effects import changed_variables, used_variables
-from clwhy.source.pointers import root_lvalue
-from clwhy.source.survey import Survey
-from clwhy.source.tree import LOOPS, Node, Variable
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.effects import changed_variables, used_variables
+from clwhy.analysis.pointers import root_lvalue
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.edits import Edit, splice
+from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.transforms.base import Applied, Transform, ablation
 from clwhy.transforms.branches import condition_of
 from clwhy.transforms.memory.local_arrays import LocalArray, local_arrays

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from clwhy.source.accesses import Access
-from clwhy.source.bounds import bytes_reached
-from clwhy.source.dependence import offsets_reached
-from clwhy.source.effects import accesses_in, changed_variables
-from clwhy.source.facts import Facts
-from clwhy.source.pointers import root_lvalue
-from clwhy.source.survey import Survey
-from clwhy.source.tree import JUMPS, LOOPS, Node, Variable
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.bounds import bytes_reached
+from clwhy.analysis.dependence import offsets_reached
+from clwhy.analysis.effects import accesses_in, changed_variables
+from clwhy.analysis.facts import Facts
+from clwhy.analysis.pointers import root_lvalue
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.tree import JUMPS, LOOPS, Node, Variable
 
 
 def loads_of(facts: Facts, objects: Iterable[Variable]) -> list[Node]:

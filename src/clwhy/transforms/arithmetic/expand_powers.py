@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
+from clwhy.analysis.costly import SmallPower, exponential_for, powers_of_constants, small_powers
+from clwhy.analysis.invariance import has_effects
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node, Unit
 from clwhy.records.source import Source
-from clwhy.source.costly import SmallPower, exponential_for, powers_of_constants, small_powers
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.invariance import has_effects
-from clwhy.source.tree import Node, Unit
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.helpers import declare_helper, where_possible
 from clwhy.transforms.setting import Setting

@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 
+from clwhy.analysis.doubles import fits_float, holds_double, is_double
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.edits import Edit
+from clwhy.frontend.tokens import code_tokens
+from clwhy.frontend.tree import Node, Unit
 from clwhy.records.source import Source
-from clwhy.source.doubles import fits_float, holds_double, is_double
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.edits import Edit
-from clwhy.source.tokens import code_tokens
-from clwhy.source.tree import Node, Unit
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.setting import Setting
 

@@ -1,7 +1,7 @@
 """Gives an f to the literals that turn single-precision arithmetic into double."""
 
-from clwhy.source.doubles import promoting_literals
-from clwhy.source.editor import CannotRewriteError, Editor
+from clwhy.analysis.doubles import promoting_literals
+from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.transforms.arithmetic.narrow_doubles import shorten_literals
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.setting import Setting

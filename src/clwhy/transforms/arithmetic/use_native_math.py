@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from functools import partial
 
+from clwhy.analysis.costly import small_powers
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.editor import Editor
+from clwhy.frontend.tree import Node, Unit
 from clwhy.records.source import Source
-from clwhy.source.costly import small_powers
-from clwhy.source.editor import Editor
-from clwhy.source.survey import Survey
-from clwhy.source.tree import Node, Unit
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.helpers import where_possible
 from clwhy.transforms.setting import Setting

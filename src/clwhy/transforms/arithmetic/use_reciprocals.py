@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from functools import partial
 
+from clwhy.analysis.costly import RepeatedDivision, repeated_divisions
+from clwhy.frontend.editor import Editor
+from clwhy.frontend.tree import Node, Unit
 from clwhy.records.source import Source
-from clwhy.source.costly import RepeatedDivision, repeated_divisions
-from clwhy.source.editor import Editor
-from clwhy.source.tree import Node, Unit
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.helpers import ONE, where_possible
 from clwhy.transforms.setting import Setting

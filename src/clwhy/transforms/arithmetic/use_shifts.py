@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from functools import partial
 
+from clwhy.analysis.costly import signed_powers_of_two
+from clwhy.analysis.invariance import loops_around
+from clwhy.frontend.editor import Editor
+from clwhy.frontend.tree import Node, Unit
 from clwhy.records.source import Source
-from clwhy.source.costly import signed_powers_of_two
-from clwhy.source.editor import Editor
-from clwhy.source.invariance import loops_around
-from clwhy.source.tree import Node, Unit
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.helpers import where_possible
 from clwhy.transforms.setting import Setting

@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.effects import (
+from clwhy.analysis.effects import (
     accesses_in,
     changed_variables,
     has_unseen_effects,
@@ -18,8 +17,9 @@ from clwhy.source.effects import (
     used_variables,
     with_callees,
 )
-from clwhy.source.polynomial import Polynomial
-from clwhy.source.tree import Node, Variable
+from clwhy.analysis.polynomial import Polynomial
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.preconditions import NoOffset
 from clwhy.transforms.setting import Setting, global_id
 

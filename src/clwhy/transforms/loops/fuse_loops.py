@@ -2,9 +2,7 @@
 
 import itertools
 
-from clwhy.records.source import Source
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.effects import (
+from clwhy.analysis.effects import (
     CountedLoop,
     accesses_in,
     changed_variables,
@@ -14,14 +12,16 @@ from clwhy.source.effects import (
     synchronises,
     used_variables,
 )
-from clwhy.source.indexes import Indexes
-from clwhy.source.invariance import body_of, escaped_variables, loops_around
-from clwhy.source.jumps import has_jump
-from clwhy.source.polynomial import Polynomial
-from clwhy.source.private_arrays import element_uses
-from clwhy.source.reductions import reductions
-from clwhy.source.survey import Survey
-from clwhy.source.tree import Node, Variable
+from clwhy.analysis.indexes import Indexes
+from clwhy.analysis.invariance import body_of, escaped_variables, loops_around
+from clwhy.analysis.jumps import has_jump
+from clwhy.analysis.polynomial import Polynomial
+from clwhy.analysis.private_arrays import element_uses
+from clwhy.analysis.reductions import reductions
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node, Variable
+from clwhy.records.source import Source
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.setting import Setting
 

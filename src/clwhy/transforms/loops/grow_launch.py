@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.polynomial import Polynomial, WorkItem
+from clwhy.analysis.polynomial import Polynomial, WorkItem
+from clwhy.frontend.editor import CannotRewriteError
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.loops.parallel_loops import parallel_loop_at, require_headroom
 from clwhy.transforms.ndrange.ids import as_global, escapes

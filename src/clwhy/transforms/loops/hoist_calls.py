@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 
+from clwhy.analysis import costly
+from clwhy.frontend.editor import Editor
+from clwhy.frontend.tree import Node, Unit
 from clwhy.records.source import Source
-from clwhy.source import costly
-from clwhy.source.editor import Editor
-from clwhy.source.tree import Node, Unit
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.helpers import where_possible
 from clwhy.transforms.setting import Setting

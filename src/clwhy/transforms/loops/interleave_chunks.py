@@ -1,11 +1,11 @@
 """Deals out interleaved elements to work-items that each walked a chunk of their own."""
 
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.effects import CountedLoop, used_variables
-from clwhy.source.facts import least_of
-from clwhy.source.jumps import exits
-from clwhy.source.polynomial import Opaque, Polynomial, WorkItem
-from clwhy.source.tree import Node, Variable
+from clwhy.analysis.effects import CountedLoop, used_variables
+from clwhy.analysis.facts import least_of
+from clwhy.analysis.jumps import exits
+from clwhy.analysis.polynomial import Opaque, Polynomial, WorkItem
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.loops.parallel_loops import parallel_loop

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from clwhy.source import dependence
-from clwhy.source.accesses import Access, reaches_private_memory
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.effects import (
+from clwhy.analysis import dependence
+from clwhy.analysis.accesses import Access, reaches_private_memory
+from clwhy.analysis.effects import (
     CountedLoop,
     accesses_in,
     accesses_outside,
@@ -17,9 +16,10 @@ from clwhy.source.effects import (
     used_variables,
     with_callees,
 )
-from clwhy.source.jumps import exits
-from clwhy.source.polynomial import Polynomial
-from clwhy.source.tree import LOOPS, Node, Variable
+from clwhy.analysis.jumps import exits
+from clwhy.analysis.polynomial import Polynomial
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.transforms.formulas import Formula, number
 from clwhy.transforms.ndrange.ids import require_lone_items
 from clwhy.transforms.preconditions import INT_MAX, AtMost

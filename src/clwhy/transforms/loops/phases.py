@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.effects import accesses_in
-from clwhy.source.intervals import NEGATED
-from clwhy.source.polynomial import Polynomial
-from clwhy.source.tokens import code_tokens
-from clwhy.source.tree import Node, Variable
+from clwhy.analysis.effects import accesses_in
+from clwhy.analysis.intervals import NEGATED
+from clwhy.analysis.polynomial import Polynomial
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tokens import code_tokens
+from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied
 from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.loops.frame import Frame, Guard, Step, reads_group

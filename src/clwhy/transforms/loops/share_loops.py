@@ -1,8 +1,8 @@
 """Gives the work of each work-item to a team of lanes, which combine sums in local memory."""
 
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.reductions import Reduction
-from clwhy.source.tree import Node, Variable
+from clwhy.analysis.reductions import Reduction
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied, Exactness, Transform
 from clwhy.transforms.formulas import number
 from clwhy.transforms.helpers import declare_helper

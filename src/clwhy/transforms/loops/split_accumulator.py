@@ -6,11 +6,11 @@ and any loop can have it: no remainder is needed.
 
 import itertools
 
+from clwhy.analysis.jumps import has_jump
+from clwhy.analysis.reductions import reductions
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import LOOPS, Node, Unit
 from clwhy.records.source import Source
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.jumps import has_jump
-from clwhy.source.reductions import reductions
-from clwhy.source.tree import LOOPS, Node, Unit
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.program.specialise import ask_to_unroll
 from clwhy.transforms.setting import Setting, Site

@@ -6,10 +6,10 @@ included, and for a bound that differs among work-items.
 
 from dataclasses import dataclass
 
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.effects import CountedLoop, accesses_in
-from clwhy.source.polynomial import Polynomial, WorkItem
-from clwhy.source.tree import Node
+from clwhy.analysis.effects import CountedLoop, accesses_in
+from clwhy.analysis.polynomial import Polynomial, WorkItem
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import Formula, global_size, number
 from clwhy.transforms.launch_map import LaunchMap

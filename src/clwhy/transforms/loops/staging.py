@@ -4,17 +4,17 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from clwhy.source.accesses import Access
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.effects import (
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.effects import (
     CountedLoop,
     accesses_in,
     counted_loop,
     used_variables,
     with_callees,
 )
-from clwhy.source.jumps import exits
-from clwhy.source.tree import LOOPS, CType, Node, Variable
+from clwhy.analysis.jumps import exits
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import LOOPS, CType, Node, Variable
 from clwhy.transforms.loops.frame import Frame, is_simple
 from clwhy.transforms.setting import Setting, global_id
 

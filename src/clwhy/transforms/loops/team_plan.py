@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from clwhy.source import dependence
-from clwhy.source.accesses import Access
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.effects import (
+from clwhy.analysis import dependence
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.effects import (
     CountedLoop,
     accesses_in,
     changed_variables,
@@ -19,9 +18,10 @@ from clwhy.source.effects import (
     read_before_set,
     used_variables,
 )
-from clwhy.source.jumps import continues, exits
-from clwhy.source.reductions import Reduction, reductions
-from clwhy.source.tree import Node
+from clwhy.analysis.jumps import continues, exits
+from clwhy.analysis.reductions import Reduction, reductions
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import Node
 from clwhy.transforms.loops.parallel_loops import (
     carried_variables,
     require_independent_iterations,

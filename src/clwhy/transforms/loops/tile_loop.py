@@ -7,11 +7,11 @@ With a flat tile a work-item keeps its one result. With a square one it has a bl
 import math
 from contextlib import suppress
 
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.effects import used_variables
-from clwhy.source.intervals import NEGATED
-from clwhy.source.polynomial import Polynomial, Symbol, WorkItem
-from clwhy.source.tree import Node
+from clwhy.analysis.effects import used_variables
+from clwhy.analysis.intervals import NEGATED
+from clwhy.analysis.polynomial import Polynomial, Symbol, WorkItem
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.loops.frame import Guard, Step

@@ -3,9 +3,9 @@
 The group reads a square along the rows of its input, and writes it along the rows of its output.
 """
 
-from clwhy.source.accesses import Access
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.effects import accesses_in
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.effects import accesses_in
+from clwhy.frontend.editor import CannotRewriteError
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.loops.frame import Frame, Step
 from clwhy.transforms.loops.phases import Phases, Role, nodes_of

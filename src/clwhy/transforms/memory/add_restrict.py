@@ -1,11 +1,11 @@
 """Marks a kernel's buffers `restrict`, so that the compiler may keep and reorder their loads."""
 
+from clwhy.analysis.accesses import memory_type
+from clwhy.analysis.effects import accesses_in, synchronises
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import LOOPS
 from clwhy.records.source import Source
-from clwhy.source.accesses import memory_type
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.effects import accesses_in, synchronises
-from clwhy.source.survey import Survey
-from clwhy.source.tree import LOOPS
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.setting import Setting
 

@@ -4,12 +4,12 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 
-from clwhy.source.atomics import Update, float_additions, shared_counters, update_of
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.effects import changed_variables
-from clwhy.source.pointers import Pointers
-from clwhy.source.survey import Survey
-from clwhy.source.tree import Node, Unit, Variable
+from clwhy.analysis.atomics import Update, float_additions, shared_counters, update_of
+from clwhy.analysis.effects import changed_variables
+from clwhy.analysis.pointers import Pointers
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import Node, Unit, Variable
 from clwhy.transforms.base import Applied, Exactness, Transform
 from clwhy.transforms.formulas import bytes_of, global_size, local_size, number
 from clwhy.transforms.launch_map import LaunchMap

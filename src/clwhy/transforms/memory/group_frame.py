@@ -6,12 +6,12 @@ barriers.
 
 import re
 
+from clwhy.analysis.effects import changed_variables, synchronises
+from clwhy.analysis.invariance import body_of, loops_around
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node
 from clwhy.records.source import Source
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.effects import changed_variables, synchronises
-from clwhy.source.invariance import body_of, loops_around
-from clwhy.source.survey import Survey
-from clwhy.source.tree import Node
 from clwhy.transforms.printing import BARRIER
 
 _OF_THE_LAUNCH = re.compile(r"get_(global_(?!offset)|group|num_g)\w+")

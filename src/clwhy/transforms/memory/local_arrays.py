@@ -4,9 +4,9 @@ import math
 import re
 from dataclasses import dataclass
 
-from clwhy.source.accesses import memory_type
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.tree import CType, Node, Variable
+from clwhy.analysis.accesses import memory_type
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import CType, Node, Variable
 from clwhy.transforms.setting import Setting
 
 

@@ -3,13 +3,13 @@
 import dataclasses
 import re
 
+from clwhy.analysis.bounds import value_ranges
+from clwhy.analysis.intervals import ANY, Interval
+from clwhy.analysis.invariance import has_effects
+from clwhy.analysis.polynomial import Polynomial
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node
 from clwhy.records.units import plural
-from clwhy.source.bounds import value_ranges
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.intervals import ANY, Interval
-from clwhy.source.invariance import has_effects
-from clwhy.source.polynomial import Polynomial
-from clwhy.source.tree import Node
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import Formula, bytes_of
 from clwhy.transforms.memory.local_arrays import (

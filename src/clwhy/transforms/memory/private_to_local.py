@@ -1,11 +1,11 @@
 """Gives a private array a column of local memory for each work-item."""
 
+from clwhy.analysis.invariance import body_of
+from clwhy.analysis.private_arrays import element_uses
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node, Variable
 from clwhy.records.source import Source
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.invariance import body_of
-from clwhy.source.private_arrays import element_uses
-from clwhy.source.survey import Survey
-from clwhy.source.tree import Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.helpers import declared_length
 from clwhy.transforms.preconditions import group_is

@@ -6,9 +6,8 @@ A compiler may not, because for all it knows the buffers overlap. A host must se
 from collections import defaultdict
 from dataclasses import dataclass
 
-from clwhy.source.accesses import Access, reaches_private_memory
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.effects import (
+from clwhy.analysis.accesses import Access, reaches_private_memory
+from clwhy.analysis.effects import (
     accesses_in,
     changed_variables,
     counted_loop,
@@ -18,9 +17,10 @@ from clwhy.source.effects import (
     used_variables,
     with_callees,
 )
-from clwhy.source.invariance import body_of, escaped_variables
-from clwhy.source.polynomial import Polynomial
-from clwhy.source.tree import LOOPS, Node, Variable
+from clwhy.analysis.invariance import body_of, escaped_variables
+from clwhy.analysis.polynomial import Polynomial
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import bytes_of, number
 from clwhy.transforms.preconditions import AtMost

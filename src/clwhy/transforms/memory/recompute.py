@@ -1,8 +1,6 @@
 """Removes a private array that only remembers a formula: each read computes it afresh."""
 
-from clwhy.records.source import Source
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.effects import (
+from clwhy.analysis.effects import (
     CountedLoop,
     accesses_in,
     changed_variables,
@@ -10,11 +8,13 @@ from clwhy.source.effects import (
     declared_variables,
     used_variables,
 )
-from clwhy.source.invariance import body_of, has_effects, loops_around
-from clwhy.source.jumps import has_jump
-from clwhy.source.private_arrays import element_uses
-from clwhy.source.survey import Survey
-from clwhy.source.tree import Node, Variable
+from clwhy.analysis.invariance import body_of, has_effects, loops_around
+from clwhy.analysis.jumps import has_jump
+from clwhy.analysis.private_arrays import element_uses
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node, Variable
+from clwhy.records.source import Source
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.printing import printed
 from clwhy.transforms.setting import Setting

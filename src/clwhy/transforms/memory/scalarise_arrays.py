@@ -3,10 +3,10 @@
 Loops are unrolled, and a small array is reached by comparing its index with every position.
 """
 
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.invariance import body_of
-from clwhy.source.private_arrays import PrivateArray, private_arrays
-from clwhy.source.tree import Node, Variable
+from clwhy.analysis.invariance import body_of
+from clwhy.analysis.private_arrays import PrivateArray, private_arrays
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.helpers import declare_helper, declared_length
 from clwhy.transforms.printing import UNROLL

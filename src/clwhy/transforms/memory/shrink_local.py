@@ -6,11 +6,11 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from clwhy.source.bounds import value_ranges
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.intervals import ANY
-from clwhy.source.polynomial import Polynomial
-from clwhy.source.tree import Node
+from clwhy.analysis.bounds import value_ranges
+from clwhy.analysis.intervals import ANY
+from clwhy.analysis.polynomial import Polynomial
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Exactness, Transform
 from clwhy.transforms.formulas import number
 from clwhy.transforms.memory.local_arrays import (

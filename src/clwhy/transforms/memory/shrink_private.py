@@ -1,6 +1,6 @@
 """Cuts a private array down to the part that is used."""
 
-from clwhy.source.editor import CannotRewriteError, Editor
+from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.memory.private_to_local import declaration_and_uses
 from clwhy.transforms.memory.shrink_local import require_indexes_below

@@ -1,12 +1,12 @@
 """Sums a loop's atomics on one address in a register, and makes one atomic behind the loop."""
 
-from clwhy.source.atomics import Update, update_of
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.effects import accesses_in, has_unseen_effects, synchronises
-from clwhy.source.invariance import is_invariant, loops_around
-from clwhy.source.jumps import has_jump
-from clwhy.source.survey import Survey
-from clwhy.source.tree import Node
+from clwhy.analysis.atomics import Update, update_of
+from clwhy.analysis.effects import accesses_in, has_unseen_effects, synchronises
+from clwhy.analysis.invariance import is_invariant, loops_around
+from clwhy.analysis.jumps import has_jump
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.setting import Setting
 

@@ -1,6 +1,6 @@
 """Gives each work-item the work of several."""
 
-from clwhy.source.editor import CannotRewriteError
+from clwhy.frontend.editor import CannotRewriteError
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.ndrange.ids import calls_of, renumbered

@@ -1,16 +1,16 @@
 """Puts off the work-items that take a long path, and then runs them together in full waves."""
 
-from clwhy.records.source import Source
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.effects import (
+from clwhy.analysis.effects import (
     accesses_in,
     counted_loop,
     declared_variables,
     used_variables,
     with_callees,
 )
-from clwhy.source.facts import Facts
-from clwhy.source.tree import LOOPS, Node
+from clwhy.analysis.facts import Facts
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import LOOPS, Node
+from clwhy.records.source import Source
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.branches import arms, ends_in_return
 from clwhy.transforms.formulas import global_size, number

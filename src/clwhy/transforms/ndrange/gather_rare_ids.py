@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.facts import Facts, Ranges
-from clwhy.source.intervals import Interval
-from clwhy.source.polynomial import Opaque, WorkItem
-from clwhy.source.tree import Node
+from clwhy.analysis.facts import Facts, Ranges
+from clwhy.analysis.intervals import Interval
+from clwhy.analysis.polynomial import Opaque, WorkItem
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.ndrange.ids import renumbered
 from clwhy.transforms.ndrange.outline import Outline

@@ -7,14 +7,14 @@ id to exactly one work-item keeps the result of a kernel that has no race.
 import re
 from collections.abc import Collection, Iterable, Mapping
 
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.effects import accesses_in, counted_loop, declared_variables, synchronises
+from clwhy.analysis.facts import Facts
+from clwhy.analysis.group_use import group_use
+from clwhy.analysis.polynomial import Polynomial, Symbol, WorkItem
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node, Variable
 from clwhy.records.source import Source
-from clwhy.source.accesses import Access
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.effects import accesses_in, counted_loop, declared_variables, synchronises
-from clwhy.source.facts import Facts
-from clwhy.source.group_use import group_use
-from clwhy.source.polynomial import Polynomial, Symbol, WorkItem
-from clwhy.source.tree import Node, Variable
 from clwhy.transforms.base import Applied
 from clwhy.transforms.formulas import argument, global_size, number
 from clwhy.transforms.launch_map import LaunchMap

@@ -2,9 +2,9 @@
 
 import math
 
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.facts import Facts
-from clwhy.source.polynomial import Opaque, Polynomial, WorkItem
+from clwhy.analysis.facts import Facts
+from clwhy.analysis.polynomial import Opaque, Polynomial, WorkItem
+from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.helpers import declare_helper
 from clwhy.transforms.ndrange.ids import (

@@ -1,7 +1,7 @@
 """Renumbers the work-items of each group, so that those of a wave take the same path."""
 
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.polynomial import WorkItem
+from clwhy.analysis.polynomial import WorkItem
+from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import global_size, local_size, number
 from clwhy.transforms.helpers import declare_helper

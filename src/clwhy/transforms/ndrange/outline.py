@@ -5,9 +5,9 @@ The body stays where it is, and a new kernel with the old signature follows it.
 
 import re
 
+from clwhy.analysis.accesses import memory_type
+from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.records.source import Source
-from clwhy.source.accesses import memory_type
-from clwhy.source.editor import CannotRewriteError, Editor
 from clwhy.transforms.ndrange.ids import (
     global_id_reads,
     replace_all,

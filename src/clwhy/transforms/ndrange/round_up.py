@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.effects import counted_loop
-from clwhy.source.tree import Node
+from clwhy.analysis.effects import counted_loop
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import global_offset, global_size, number
 from clwhy.transforms.ndrange.ids import (

@@ -1,7 +1,7 @@
 """Launches a kernel in groups of another shape."""
 
-from clwhy.source.editor import CannotRewriteError
-from clwhy.source.group_use import group_use
+from clwhy.analysis.group_use import group_use
+from clwhy.frontend.editor import CannotRewriteError
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.kernel import Kernel

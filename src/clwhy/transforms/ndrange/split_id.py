@@ -1,8 +1,8 @@
 """Gives two dimensions to a launch whose kernel takes its one id apart with `/` and `%`."""
 
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.effects import used_variables
-from clwhy.source.polynomial import Opaque, Polynomial
+from clwhy.analysis.effects import used_variables
+from clwhy.analysis.polynomial import Opaque, Polynomial
+from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.launch_map import LaunchMap

@@ -4,9 +4,9 @@ Every work-item keeps its ids and its group under other numbers, so barriers and
 are no obstacle.
 """
 
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.facts import Facts
-from clwhy.source.tree import LOOPS
+from clwhy.analysis.facts import Facts
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import LOOPS
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.ndrange.ids import (

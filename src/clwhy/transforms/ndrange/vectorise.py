@@ -5,9 +5,9 @@ The pointers change type, since vload4 promises no alignment and GPUs then load 
 
 import re
 
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.polynomial import Polynomial, WorkItem
-from clwhy.source.tree import SCALAR_SIZES, Node, Variable
+from clwhy.analysis.polynomial import Polynomial, WorkItem
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import SCALAR_SIZES, Node, Variable
 from clwhy.transforms.base import Applied, Exactness, Transform
 from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.ndrange.ids import as_global, escapes, require_lone_items, require_own_code

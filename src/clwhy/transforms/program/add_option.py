@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from clwhy.source.editor import CannotRewriteError
+from clwhy.frontend.editor import CannotRewriteError
 from clwhy.transforms.base import Applied, Exactness, Transform
 from clwhy.transforms.setting import Setting
 

@@ -2,11 +2,16 @@
 
 import re
 
+from clwhy.analysis.effects import (
+    accesses_in,
+    changed_variables,
+    declared_variables,
+    used_variables,
+)
+from clwhy.analysis.facts import Facts
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Function, Node, Variable
 from clwhy.records.source import Source
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.effects import accesses_in, changed_variables, declared_variables, used_variables
-from clwhy.source.facts import Facts
-from clwhy.source.tree import Function, Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.printing import printed, statement_lines
 from clwhy.transforms.setting import Setting

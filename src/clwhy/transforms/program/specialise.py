@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from clwhy.source.editor import CannotRewriteError, Editor
-from clwhy.source.effects import declared_variables
-from clwhy.source.folding import has_unroll_hint
-from clwhy.source.tree import Node, Variable
+from clwhy.analysis.effects import declared_variables
+from clwhy.analysis.folding import has_unroll_hint
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.setting import Setting
 

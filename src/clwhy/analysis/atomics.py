@@ -1,0 +1,121 @@
+"""Finds the atomics that only add to a total, so that their order and grouping are free."""
+
+import re
+from dataclasses import dataclass
+
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.effects import accesses_in, changed_variables, used_variables
+from clwhy.analysis.invariance import body_of, has_effects, loops_around, reads_memory
+from clwhy.analysis.operations import operations
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.tree import Function, Node, Unit, Variable
+
+_UPDATE = re.compile(r"(atom(?:ic)?_(?:fetch_)?)(add|sub|inc|dec|min|max|and|or|xor)(_explicit)?")
+_LIMITS = {
+    "int": ("INT_MIN", "INT_MAX"), "uint": ("0", "UINT_MAX"),
+    "long": ("LONG_MIN", "LONG_MAX"), "ulong": ("0", "ULONG_MAX"),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Update:
+    """An atomic on one buffer or array, whose result is dropped."""
+
+    access: Access
+    prefix: str  # "atomic_", "atom_" or "atomic_fetch_"
+    verb: str  # as written: "inc"
+    suffix: str
+
+    @property
+    def call(self) -> Node:
+        return self.access.node
+
+    @property
+    def buffer(self) -> Variable:
+        return self.access.objects[0]
+
+    @property
+    def scalar(self) -> str:
+        return self.access.operand_type.scalar
+
+    @property
+    def operation(self) -> str:
+        """The one that combines partial results."""
+        return "add" if self.verb in ("sub", "inc", "dec") else self.verb
+
+    @property
+    def identity(self) -> str:
+        least, most = _LIMITS[self.scalar]
+        ones = "-1" if self.scalar in ("int", "long") else most
+        return {"min": most, "max": least, "and": ones}.get(self.operation, "0")
+
+
+def update_of(access: Access) -> Update | None:
+    name = _UPDATE.fullmatch(access.node.op) if access.atomic else None
+    if name is None or not access.node.is_statement or len(access.objects) != 1:
+        return None
+    update = Update(access, name[1], name[2], name[3] or "")
+    return update if update.scalar in _LIMITS else None
+
+
+def shared_counters(survey: Survey) -> list[Update]:
+    """Updates of one global address by every work-item that reaches them."""
+    kernel = survey.unit.functions[survey.kernel]
+    return [
+        update
+        for update in filter(None, map(update_of, survey.accesses))
+        if update.access.space == "global"
+        and body_of(update.call) is kernel.body
+        and is_same_for_all(survey.unit, update.access.operand)
+    ]
+
+
+def float_additions(survey: Survey, buffer: Variable) -> list[Node]:
+    """The calls of the usual compare-and-swap helper that adds a float to one global address.
+
+    Empty unless they are all that the kernel does with the buffer.
+    """
+    unit = survey.unit
+    bodies = {body_of(access.node) for access in survey.accesses if buffer in access.objects}
+    helpers = [function for function in unit.functions.values() if function.body in bodies]
+    if len(helpers) != 1 or not _adds_float(survey, helpers[0]):
+        return []
+    calls = [n for n in unit.nodes(survey.kernel) if (n.kind, n.op) == ("call", helpers[0].name)]
+    body = unit.functions[survey.kernel].body
+    are_plain = all(
+        call.is_statement and body_of(call) is body and is_same_for_all(unit, call.children[0])
+        for call in calls
+    )
+    return [c for c in calls if are_plain and buffer in used_variables(c.children[0])]
+
+
+def _adds_float(survey: Survey, function: Function) -> bool:
+    """Its one store is a compare-and-swap in a loop, and its one operation adds its argument."""
+    body, types = function.body, [parameter.type for parameter in function.parameters]
+    assert body
+    if len(types) != 2 or types[0].element is None or function.is_kernel:
+        return False
+    if {(t.scalar, t.width) for t in (types[0].element, types[1])} != {("float", 1)}:
+        return False
+    stores = [access.node for access in accesses_in(survey, body) if access.stores]
+    computed = [one for node in body.walk() for one in operations(node) if one.type != "int"]
+    arithmetic = [one.node for one in computed if one.kind != "other"]
+    uses = [node for node in body.walk() if node.variable is function.parameters[1]]
+    return (
+        len(stores) == len(arithmetic) == len(uses) == 1
+        and stores[0].op.endswith("cmpxchg")
+        and bool(loops_around(stores[0]))
+        and arithmetic[0].op == "+"
+        and uses[0].parent is arithmetic[0]
+        and not any(node.kind in ("if", "conditional") for node in body.walk())
+    )
+
+
+def is_same_for_all(unit: Unit, node: Node) -> bool:
+    """In a kernel's own body: whether it is made of constants and the kernel's arguments."""
+    if has_effects(unit, node) or reads_memory(node):
+        return False
+    if any(part.kind == "call" and part.op.startswith("get_") for part in node.walk()):
+        return False
+    changed = changed_variables(body_of(node))
+    return all(v.is_parameter and v not in changed for v in used_variables(node))

@@ -1,0 +1,147 @@
+"""Whether two iterations, or two work-items, can touch the same byte. In doubt, they can.
+
+A proof says which sizes and arguments it holds for. Different buffers are taken not to overlap.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.effects import (
+    CountedLoop,
+    changed_variables,
+    counted_loop,
+    declared_variables,
+    with_callees,
+)
+from clwhy.analysis.equations import Equation, Problem, refute
+from clwhy.analysis.facts import Facts, Ranges
+from clwhy.analysis.inequalities import Needs, together
+from clwhy.analysis.integers import Value
+from clwhy.analysis.intervals import ANY, LIMITS, Interval
+from clwhy.analysis.invariance import loops_around
+from clwhy.analysis.paths import enclosing
+from clwhy.analysis.polynomial import Polynomial, Symbol
+from clwhy.analysis.scopes import Scope
+from clwhy.analysis.symbolic import Model, Proof, search
+from clwhy.frontend.tree import Node, Variable
+
+_COMMUTING = ({"add", "sub", "inc", "dec"}, {"min"}, {"max"}, {"and"}, {"or"}, {"xor"})
+
+
+def conflicting(accesses: Sequence[Access]) -> Iterator[tuple[Access, Access]]:
+    """The pairs whose order would matter if they met. A store is also paired with itself."""
+    for index, first in enumerate(accesses):
+        for second in accesses[index:]:
+            same_memory = set(first.objects) & set(second.objects)
+            if same_memory and (first.stores or second.stores) and not _commute(first, second):
+                yield first, second
+
+
+def iterations_apart(
+    facts: Facts, loop: CountedLoop, first: Access, second: Access
+) -> Proof | None:
+    """In different iterations of one work-item's loop. Either may also lie outside the loop."""
+    chains = [enclosing(facts.survey, access.node) for access in (first, second)]
+    inside = set(with_callees(facts.survey, loop.node))
+    told_apart = all(loop.body in chain for chain in chains)
+    varying = _varying_in(facts, loop.node, inside)
+    if not told_apart:
+        varying |= _repeated(facts)
+
+    def attempt(model: Model) -> Needs | None:
+        shared = Scope(model)
+        if told_apart:
+            shared.held_in = loop.body
+            shared.reach(loop.node)
+            shared.start(loop.node)
+        scopes = [Scope(model, shared, varying) for _ in chains]
+        for scope, access in zip(scopes, (first, second), strict=True):
+            scope.reach(access.node)
+        turns = [scope.turns[loop.node] for scope in scopes if loop.node in scope.turns]
+        gaps = [turns[0] - turns[1]] if told_apart and len(turns) == 2 else []
+        return _apart(model, scopes, first, second, gaps)
+
+    return search(facts, attempt)
+
+
+def work_items_apart(facts: Facts, first: Access, second: Access) -> Proof | None:
+    """For global memory, by two different work-items of the launch."""
+
+    def attempt(model: Model) -> Needs | None:
+        one, other = Scope(model), Scope(model)
+        gaps = [one.global_id(d) - other.global_id(d) for d in range(3)]
+        one.reach(first.node)
+        other.reach(second.node)
+        return _apart(model, [one, other], first, second, gaps)
+
+    return search(facts, attempt)
+
+
+def offsets_reached(facts: Facts, access: Access) -> Interval:
+    """Of its first byte in this launch, whatever the tests around it say."""
+    offset = facts.indexes.exact.offset(access)
+    around = [access.node, *access.node.ancestors()]
+    loops = [loop for node in around if (loop := counted_loop(node)) and loop.body in around]
+    ranges: dict[Symbol, Interval] = {}
+    for loop in reversed(loops):
+        ranges[loop.counter] = _counted(facts, loop, ranges)
+    return facts.interval(offset, ranges) if offset else Interval()
+
+
+def _counted(facts: Facts, loop: CountedLoop, ranges: Ranges) -> Interval:
+    """What the counter is in the loop's body. Anything, if its header may wrap."""
+    indexes, step = facts.indexes, facts.interval(facts.step(loop), ranges)
+    turns = Interval(0, max(facts.most_trips(loop, ranges) - 1, 0))
+    values = facts.interval(indexes.of(loop.first), ranges) + step * turns
+    is_exact = all(
+        facts.interval(indexes.exact.of(part), ranges) == facts.interval(indexes.of(part), ranges)
+        for part in filter(None, [loop.first, loop.bound, loop.step])
+    )
+    types = (loop.counter.type.scalar, loop.bound.type.scalar)
+    fits = all(LIMITS.get(scalar, ANY).holds(values | values + step) for scalar in types)
+    return values if is_exact and fits and loop.counter not in facts.escaped else ANY
+
+
+def _commute(first: Access, second: Access) -> bool:
+    if not all(access.atomic and access.node.is_statement for access in (first, second)):
+        return False
+    names = {access.node.op.split("_")[-1] for access in (first, second)}
+    return any(names <= family for family in _COMMUTING)
+
+
+def _varying_in(facts: Facts, node: Node, inside: set[Node]) -> set[Symbol]:
+    varying: set[Symbol] = {*changed_variables(node), *declared_variables(node)}
+    for function in facts.unit.reachable(facts.survey.kernel)[1:]:
+        if function.body and function.body in inside:
+            varying |= {*function.parameters, *declared_variables(function.body)}
+    return varying | facts.escaped
+
+
+def _repeated(facts: Facts) -> set[Symbol]:
+    """The variables that a work-item may set more than once."""
+    once = {
+        node.variable
+        for node in facts.body.walk()
+        if node.kind == "variable" and not (facts.has_goto or loops_around(node))
+    }
+    return {v for v in facts.uses if v and (v not in once or _is_set_late(facts, v))}
+
+
+def _is_set_late(facts: Facts, variable: Variable) -> bool:
+    defined = facts.indexes.definition(variable)
+    return defined is None or bool(loops_around(defined))
+
+
+def _apart(
+    model: Model, scopes: list[Scope], first: Access, second: Access, gaps: list[Polynomial]
+) -> Needs | None:
+    """That the two meet only where all the gaps are 0. With no gaps, that they never do."""
+    places = []
+    for scope, access in zip(scopes, (first, second), strict=True):
+        offset = model.facts.indexes.exact.offset(access)
+        places.append(scope.value(offset, access.node) if offset else Value(model.unknown()))
+    here, there = places
+    distance = here.amount - there.amount + Polynomial.of(first.size - 1)
+    overlap = Equation(distance, first.size + second.size - 2)
+    found = refute(Problem(model.known, (overlap,), tuple(gaps), tuple(model.links)))
+    return together([here.needs, there.needs, found])

@@ -1,0 +1,298 @@
+"""Reads indexes and addresses as polynomials, through the variables and helpers that make them.
+
+A variable that is set once stands for its value. Any other stays a symbol; only a counted loop's
+counter is then known to hold still within an iteration.
+
+Signed arithmetic may not overflow. Unsigned arithmetic, conversions and left shifts wrap:
+`Indexes.exact` shows each place where they can. `Indexes` itself shows those where they are likely
+to, and reads the rest as whole numbers, which `Prover.is_exact` can then confirm.
+"""
+
+from __future__ import annotations
+
+import copy
+from functools import cached_property
+
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.effects import changed_variables, counted_loop
+from clwhy.analysis.intervals import BITS
+from clwhy.analysis.pointers import address_operand, inner_lvalue
+from clwhy.analysis.polynomial import (
+    Opaque,
+    Polynomial,
+    Symbol,
+    WorkItem,
+    apply,
+    is_load,
+    wrap_types,
+    wrapped,
+)
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.tree import CType, Node, Variable
+
+_MOST_TERMS = 64
+
+
+class Indexes:
+    def __init__(self, survey: Survey):
+        self.survey = survey
+        unit = self._unit = survey.unit
+        self.parameters = unit.functions[survey.kernel].parameters
+        bodies = [function.body for function in unit.reachable(survey.kernel) if function.body]
+        self.changed: set[Variable] = set().union(*map(changed_variables, bodies))
+        nodes = list(unit.nodes(survey.kernel))
+        self._values = {
+            node.variable: node.children[0]
+            for node in nodes
+            if node.kind == "variable" and node.variable and node.children
+        }
+        calls = [node for node in nodes if node.kind == "call" and node.op in unit.functions]
+        for call in calls:
+            if sum(other.op == call.op for other in calls) == 1:
+                self._values |= zip(unit.functions[call.op].parameters, call.children, strict=False)
+        self._set_once(nodes)
+        self._holders = {value: variable for variable, value in self._values.items()}
+        self._known: dict[Node, Polynomial] = {}
+        self._reading: set[Node] = set()
+        self._is_exact = False
+
+    @cached_property
+    def exact(self) -> Indexes:
+        """The same reader, in C's own arithmetic. Ids and sizes are taken to fit in 31 bits."""
+        twin = copy.copy(self)
+        twin._known, twin._reading, twin._is_exact = {}, set(), True
+        return twin
+
+    def of(self, node: Node) -> Polynomial:
+        """An integer's value. A pointer's is in bytes, with its buffer as a symbol."""
+        if node in self._known:
+            return self._known[node]
+        if isinstance(node.value, int):
+            is_unsigned = self._is_exact and node.type.scalar == "ulong"
+            return Polynomial.of(node.value % 2**64 if is_unsigned else node.value)
+        if node in self._reading:  # a cycle
+            return Polynomial.of(self._opaque(node, ()))
+        self._reading.add(node)
+        found = self._read(node)
+        if len(found.terms) > _MOST_TERMS:
+            found = Polynomial.of(self._opaque(node, ()))
+        self._known[node] = found
+        return found
+
+    def offset(self, access: Access) -> Polynomial | None:
+        """In bytes from the start of its one buffer or array."""
+        address = self.of(access.operand) if access.by_pointer else self._address(access.operand)
+        if access.step:
+            address += self._index(access.node.children[-2]) * _stride(
+                access.operand.type, access.step
+            )
+        if len(access.objects) != 1 or access.objects[0] not in address.symbols:
+            return None
+        owner = access.objects[0]
+        moved = owner in self.changed and owner.type.kind == "pointer"
+        return None if moved else address - Polynomial.of(owner) + Polynomial.of(access.shift)
+
+    def unsteady(self, value: Polynomial, at: Node) -> set[Symbol]:
+        """Its symbols that may change while the statement at `at` stays in one iteration."""
+        loops = filter(None, map(counted_loop, at.ancestors()))
+        counters = {loop.counter for loop in loops}
+        return {
+            symbol
+            for symbol in value.symbols - counters
+            if is_load(symbol)
+            or (
+                isinstance(symbol, Variable)
+                and symbol in self.changed
+                and symbol.type.kind != "array"
+            )
+        }
+
+    def definition(self, variable: Variable) -> Node | None:
+        """The one value that it is ever given."""
+        return None if variable in self.changed else self._values.get(variable)
+
+    def holder(self, value: Node) -> Variable | None:
+        """The variable, or the helper's parameter, that is only ever given this value."""
+        variable = self._holders.get(value)
+        return None if variable in self.changed else variable
+
+    def sees_through(self, node: Node) -> bool:
+        """Whether its value goes only into other polynomials, which then show what it does."""
+        parent = node.parent
+        if parent is None:
+            return False
+        assigns = (parent.kind, parent.op) == ("assign", "=")
+        if holder := self.holder(parent.children[1] if assigns else node):
+            is_kept = assigns and not parent.is_statement
+            return not is_kept and self._variable(holder) != Polynomial.of(holder)
+        if not _is_wide(parent.type) or self._opaque(parent, ()) in self.of(parent).symbols:
+            return False
+        if wrap_types(self.of(parent).symbol):
+            return False
+        return self._arithmetic(parent, tuple(map(self.of, parent.children))) is not None
+
+    def _set_once(self, nodes: list[Node]) -> None:
+        """`int i; ... i = value;` is as good as a declaration if all uses follow in its block."""
+        uses: dict[Variable | None, list[Node]] = {}
+        for name in (node for node in nodes if node.kind == "name"):
+            uses.setdefault(name.variable, []).append(name)
+        for node in nodes:
+            target = node.children[0].variable if (node.kind, node.op) == ("assign", "=") else None
+            block = node.parent
+            if target is None or target.is_parameter or target in self._values:
+                continue
+            others = [use for use in uses[target] if use is not node.children[0]]
+            if block is None or block.kind != "block" or target.type.space != "private":
+                continue
+            follow = all(node.end <= use.start < block.end for use in others)
+            if follow and not any(map(_is_changed, others)):
+                self._values[target] = node.children[1]
+                self.changed.discard(target)
+
+    def _read(self, node: Node) -> Polynomial:
+        if node.type.kind == "array":
+            return self._address(node)
+        if node.kind == "name" and node.variable:
+            return self._variable(node.variable)
+        if node.takes_address:
+            return self._address(node.children[0])
+        operands = tuple(map(self.of, node.children))
+        if not (_is_wide(node.type) or (self._is_exact and _is_integer(node.type))):
+            return Polynomial.of(self._opaque(node, operands))
+        if found := self._arithmetic(node, operands) or self._bitwise(node, operands):
+            return self._fitted(node, found) if _is_integer(node.type) else found
+        return self._returned(node, operands) or apply(self._opaque(node, operands))
+
+    def _fitted(self, node: Node, value: Polynomial) -> Polynomial:
+        """The result of an operation or a conversion, as its type holds it."""
+        scalar, source = node.type.scalar, node.children[0].type
+        converts = node.kind in ("cast", "convert")
+        if node.op == ">>" or not (converts or scalar[0] == "u" or node.op in ("<<", "mad24")):
+            return value
+        if converts and not self._is_exact and source.scalar == "uint" and node.type.size > 4:
+            return wrapped(value, "uint") if self._may_fall_below_zero(value) else value
+        is_known = self._is_exact and converts and _is_integer(source)
+        found = wrapped(value, scalar, source.scalar if is_known else "")
+        symbol = found.symbol
+        if self._is_exact or not (isinstance(symbol, Opaque) and wrap_types(symbol)):
+            return found
+        whole = symbol.operands[0]
+        is_vast = any(abs(f) >> BITS[scalar] - (8 if m else 2) for m, f in whole.terms)
+        return found if is_vast else whole
+
+    def _may_fall_below_zero(self, value: Polynomial) -> bool:
+        subtracts = any(factor < 0 for _, factor in value.terms)
+        return subtracts and not value.symbols <= set(self.parameters)
+
+    def _bitwise(self, node: Node, operands: tuple[Polynomial, ...]) -> Polynomial | None:
+        """OpenCL C takes a shift's count modulo the width."""
+        if self._is_exact and (node.kind, node.op) == ("unary", "~"):
+            return Polynomial.of(-1) - operands[0]
+        if node.kind != "binary" or node.op not in ("<<", ">>"):
+            return None
+        count = apply(Opaque("&", (operands[1], Polynomial.of(8 * node.type.size - 1))))
+        if count.constant is None and not self._is_exact:
+            return None
+        if node.op == ">>":
+            return apply(Opaque(">>", (operands[0], count)))
+        return operands[0] * apply(Opaque("power of two", (count,)))
+
+    def _index(self, node: Node) -> Polynomial:
+        """Addresses have 64 bits, so a vast index steps backwards."""
+        is_unsigned = self._is_exact and node.type.scalar == "ulong"
+        return wrapped(self.of(node), "long") if is_unsigned else self.of(node)
+
+    def _returned(self, call: Node, operands: tuple[Polynomial, ...]) -> Polynomial | None:
+        """The value of a helper that is one formula, as `at(row, col)` usually is."""
+        helper = self._unit.callee(call)
+        statements = helper.body.children if helper and helper.body else []
+        if helper is None or [statement.kind for statement in statements] != ["return"]:
+            return None
+        result = statements[0].children[0]
+        value = self.of(result)
+        moving = self.unsteady(value, result) & self.unsteady(value, call)
+        if moving or any(part.changes_operand for part in result.walk()):
+            return None
+        return value.substituted(dict(zip(helper.parameters, operands, strict=False)))
+
+    def _arithmetic(self, node: Node, operands: tuple[Polynomial, ...]) -> Polynomial | None:
+        types = [child.type for child in node.children]
+        match node.kind, node.op, operands:
+            case "cast" | "convert", _, (value,) if types[0].kind != "float":
+                return value
+            case "unary", "-", (value,):
+                return Polynomial() - value
+            case "binary", "+" | "-", (left, right) if not all(t.is_address for t in types):
+                if types[1].is_address:
+                    left = self._index(node.children[0]) * _stride(types[1])
+                if types[0].is_address:
+                    right = self._index(node.children[1]) * _stride(types[0])
+                return left + right if node.op == "+" else left - right
+            case "call", name, _ if name in self._unit.functions:
+                return None
+            case "call", "mul24" | "mad24", (left, right, *added) if self._is_exact:
+                product = Opaque(f"mul24 {node.type.scalar}", (left, right))
+                return sum(added, Polynomial.of(product))
+            case ("binary", "*", (left, right)) | ("call", "mul24", (left, right)):
+                return left * right
+            case "call", "mad24", (left, right, added):
+                return left * right + added
+            case "call", name, (dimension,) if name.startswith("get_"):
+                known = dimension.constant
+                return None if known is None else Polynomial.of(WorkItem(name, known))
+        return None
+
+    def _variable(self, variable: Variable) -> Polynomial:
+        value = self._values.get(variable)
+        if value is not None and variable not in self.changed:
+            found = self.of(value)
+            if not self.unsteady(found, value):
+                return found
+        return Polynomial.of(variable)
+
+    def _address(self, lvalue: Node) -> Polynomial:
+        inner, pointer = inner_lvalue(lvalue), address_operand(lvalue)
+        base = inner or pointer
+        if base is None:
+            return Polynomial.of(lvalue.variable or self._opaque(lvalue, ()))
+        address = self._address(inner) if inner else self.of(base)
+        if lvalue.kind == "index" and not base.type.is_number:
+            index = next(child for child in lvalue.children if child is not base)
+            return address + self._index(index) * _stride(base.type)
+        fields = (base.type.element or base.type).fields
+        return address + Polynomial.of(sum(f.offset for f in fields if f.name == lvalue.op))
+
+    def _opaque(self, node: Node, operands: tuple[Polynomial, ...]) -> Opaque:
+        loads = address_operand(node) is not None or node.kind == "index"
+        calls = node.kind == "call" and (
+            node.op in self._unit.functions or any(c.type.is_address for c in node.children)
+        )
+        unknown = not operands and node.kind != "literal"
+        name = f"{node.kind} {node.op} {node.type.scalar} {node.value}"
+        if node.kind == "binary" and _is_integer(node.type):
+            name = node.op
+        acts = calls or node.changes_operand
+        if self._is_exact and (acts or node.type.volatile):
+            name += f" {node.start}"  # so that two of them never cancel
+        return Opaque(name, operands, loads or acts or unknown)
+
+
+def _is_changed(name: Node) -> bool:
+    """In whole or in part."""
+    while name.parent and inner_lvalue(name.parent) is name:
+        name = name.parent
+    user = name.parent
+    return bool(user and (user.changes_operand or user.takes_address) and user.children[0] is name)
+
+
+def _is_integer(ctype: CType) -> bool:
+    return ctype.kind == "int" and ctype.width == 1 and ctype.scalar in BITS
+
+
+def _is_wide(ctype: CType) -> bool:
+    """Small integers wrap too soon to be read as numbers."""
+    return ctype.kind == "pointer" or (_is_integer(ctype) and ctype.size >= 4)
+
+
+def _stride(pointer: CType, times: int = 1) -> Polynomial:
+    return Polynomial.of(times * pointer.stride)

@@ -1,0 +1,123 @@
+"""Which operations an expression node stands for."""
+
+import functools
+import tomllib
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+from clwhy.frontend.tree import CType, Node
+from clwhy.records.counts import NumberType, OperationClass
+
+_FLOAT_TYPES: dict[str, NumberType] = {"half": "fp16", "float": "fp32", "double": "fp64"}
+_CLASSES: dict[str, OperationClass] = {
+    "+": "add", "-": "add", "*": "multiply", "/": "divide", "%": "divide",
+}  # fmt: skip
+_FLOAT_DIVIDE, _INTEGER_DIVIDE, _DIVIDE_BY_CONSTANT = 8, 20, 3  # rough instructions
+# Integer arithmetic is mostly indexing, much of which compilers fold into addresses.
+_INDEXING = 0.5
+_FREE = ("get_", "as_", "vload", "vstore", "atom")  # moves, or counted as accesses
+
+
+@dataclass(frozen=True)
+class Operation:
+    node: Node
+    type: NumberType
+    kind: OperationClass
+    name: str = ""  # of a builtin
+    lanes: int = 1
+    flops: int = 0  # of all lanes
+    instructions: float = 1.0  # of all lanes; modelled
+
+
+def operations(node: Node) -> list[Operation]:
+    """Those of the node itself, without its children's. Not for calls of the user's functions."""
+    if node.kind in ("cast", "convert") and node.children:
+        return _conversion(node, node.children[0].type, node.type)
+    if node.kind == "call":
+        return _builtin(node)
+    if node.kind == "binary" and node.op != "," and not _is_fused(node):
+        return [_arithmetic(node, node.op, _operand_type(node))]
+    if node.kind == "assign" and node.op != "=":
+        stored, computed = node.children[0].type, _operand_type(node)
+        there_and_back = _conversion(node, stored, computed) * 2
+        return [_arithmetic(node, node.op[:-1], computed), *there_and_back]
+    if node.changes_operand and node.kind == "unary":
+        return [_arithmetic(node, "+", node.type)]
+    if node.kind == "conditional" or (node.kind == "unary" and node.op in ("!", "~")):
+        return [_arithmetic(node, "other", node.children[0].type)]
+    return []
+
+
+def number_type(ctype: CType) -> NumberType:
+    return _FLOAT_TYPES.get(ctype.scalar, "int")
+
+
+def _operand_type(node: Node) -> CType:
+    types = [child.type for child in node.children]
+    return max(types, key=lambda t: (t.width, t.kind == "float", t.size))
+
+
+def _is_fused(node: Node) -> bool:
+    """A product that its parent adds: the pair counts as one multiply-add."""
+    return node.parent is not None and _fused_product(node.parent) is node
+
+
+def _fused_product(node: Node) -> Node | None:
+    if node.kind not in ("binary", "assign") or node.op not in ("+", "-", "+=", "-="):
+        return None
+    computed = _operand_type(node)
+    for child in node.children:
+        same_type = (child.type.scalar, child.type.width) == (computed.scalar, computed.width)
+        if child.kind == "binary" and child.op == "*" and child.value is None and same_type:
+            return child
+    return None
+
+
+def _arithmetic(node: Node, operator: str, ctype: CType) -> Operation:
+    kind = "multiply-add" if _fused_product(node) else _CLASSES.get(operator, "other")
+    is_float = ctype.kind == "float"
+    flops = {"add": 1, "multiply": 1, "multiply-add": 2}.get(kind, 0) if is_float else 0
+    cost = 1.0 if is_float else _INDEXING
+    if kind == "divide":
+        cost = _FLOAT_DIVIDE if is_float else _integer_division(node.children[1].value)
+    lanes = ctype.width
+    return Operation(node, number_type(ctype), kind, "", lanes, flops * lanes, cost * lanes)
+
+
+def _integer_division(divisor: float | None) -> float:
+    if divisor is None:
+        return _INTEGER_DIVIDE
+    return 1 if int(divisor).bit_count() == 1 else _DIVIDE_BY_CONSTANT
+
+
+def _conversion(node: Node, source: CType, result: CType) -> list[Operation]:
+    floats = [t for t in (source, result) if t.kind == "float"]
+    if not floats or source.scalar == result.scalar or not (source.is_number and result.is_number):
+        return []
+    widest = number_type(max(floats, key=lambda t: t.scalar_size))
+    return [Operation(node, widest, "convert", lanes=source.width, instructions=source.width)]
+
+
+def _builtin(node: Node) -> list[Operation]:
+    name = node.op
+    if name.startswith(_FREE):
+        return []
+    if name.startswith("convert_"):
+        return _conversion(node, node.children[0].type, node.type)
+    numbers = [child.type for child in node.children if child.type.is_number]
+    ctype = numbers[0] if numbers else node.type
+    of, lanes = number_type(ctype), max(ctype.width, node.type.width)
+    if name in ("dot", "cross"):
+        flops, cost = (2 * lanes - 1, lanes) if name == "dot" else (9, 6)
+        return [Operation(node, of, "multiply-add", name, lanes, flops, cost)]
+    group = _builtins().get(name, {"class": "other"})
+    flops = group.get("flops", 0) * lanes if ctype.kind == "float" else 0
+    cost = group.get("instructions", 1) * lanes
+    return [Operation(node, of, group["class"], name, lanes, flops, cost)]
+
+
+@functools.cache
+def _builtins() -> dict[str, dict[str, Any]]:
+    table = tomllib.loads(resources.files(__package__).joinpath("builtins.toml").read_text())
+    return {name: group for group in table["group"] for name in group["names"].split()}

@@ -1,0 +1,97 @@
+"""Which buffer or array a pointer may point into. The order of statements is ignored."""
+
+from collections import defaultdict
+
+from clwhy.frontend.tree import Node, Unit, Variable
+
+# None among the targets: the pointer came from memory or from an integer.
+Targets = set[Variable | None]
+_MOVES = ("return", "variable", "assign", "unary", "call")  # the kinds that can pass a pointer on
+
+
+def inner_lvalue(node: Node) -> Node | None:
+    """`a` of `a.x` or of `a[i]`, where that selects a part of `a` itself."""
+    selects = node.kind in ("member", "swizzle", "index") and node.children
+    return node.children[0] if selects and address_operand(node) is None else None
+
+
+def address_operand(node: Node) -> Node | None:
+    """`p` of `*p`, `p[i]` or `p->x`."""
+    if node.kind == "index":
+        return next((child for child in node.children if child.type.kind == "pointer"), None)
+    if node.kind in ("member", "swizzle") or (node.kind == "unary" and node.op == "*"):
+        return next((child for child in node.children if child.type.is_address), None)
+    return None
+
+
+def root_lvalue(node: Node) -> Node:
+    while inner := inner_lvalue(node):
+        node = inner
+    return node
+
+
+class Pointers:
+    def __init__(self, unit: Unit, kernel: str):
+        self._unit = unit
+        self._held: defaultdict[Variable | str, Targets] = defaultdict(set)  # str: a result
+        for parameter in unit.functions[kernel].parameters:
+            if parameter.type.kind == "pointer":
+                self._held[parameter].add(parameter)
+        flows = [
+            flow
+            for function in unit.reachable(kernel)
+            for node in unit.nodes_of(function)
+            if node.kind in _MOVES
+            for flow in self._flows(node, function.name)
+        ]
+        changed = True
+        while changed:
+            changed = False
+            for holder, value in flows:
+                targets: Targets = self.targets(value) if value else {None}
+                changed |= not targets <= self._held[holder]
+                self._held[holder] |= targets
+
+    def targets(self, pointer: Node) -> Targets:
+        node, children = pointer, pointer.children
+        if node.type.kind == "array":
+            return self.owners(node)
+        if node.kind == "name" and node.variable and node.type.kind == "pointer":
+            return self._held[node.variable]
+        if node.takes_address:
+            return self.owners(children[0])
+        if node.kind == "call" and node.op in self._unit.functions:
+            return self._held[node.op]
+        if node.value == 0:
+            return set()
+        if node.kind == "conditional" or (node.kind == "binary" and node.op == ","):
+            sources = children[1:]
+        elif node.kind in ("binary", "cast") or node.changes_operand:
+            sources = [child for child in children if child.type.is_address or child.value == 0]
+        else:
+            sources = []
+        return set().union(*map(self.targets, sources)) if sources else {None}
+
+    def owners(self, lvalue: Node) -> Targets:
+        root = root_lvalue(lvalue)
+        pointer = address_operand(root)
+        if pointer:
+            return self.targets(pointer)
+        # As a target, a pointer variable stands for its buffer, not for itself.
+        return {None if root.type.kind == "pointer" else root.variable}
+
+    def _flows(self, node: Node, function: str) -> list[tuple[Variable | str, Node | None]]:
+        """Each holder of a pointer with a value that it gets here. None: it could be any."""
+        children = node.children
+        pairs: list[tuple[Variable | None, Node | None]] = []
+        if node.kind == "return" and children and children[0].type.is_address:
+            return [(function, children[0])]
+        if node.kind == "variable" and children:
+            pairs = [(node.variable, children[0])]
+        elif node.kind == "assign" and node.op == "=":
+            pairs = [(children[0].variable, children[1])]
+        elif node.takes_address:
+            pairs = [(children[0].variable, None)]
+        elif node.kind == "call" and node.op in self._unit.functions:
+            pairs = list(zip(self._unit.functions[node.op].parameters, children, strict=False))
+        return [(held, value) for held, value in pairs if held and held.type.kind == "pointer"]

@@ -1,0 +1,69 @@
+"""Finds the variables that a loop only adds to, or takes the least or greatest into."""
+
+from dataclasses import dataclass
+
+from clwhy.analysis.effects import changed_variables, declared_variables
+from clwhy.analysis.invariance import body_of, escaped_variables
+from clwhy.frontend.tree import Node, Variable
+
+_OPERATORS = {"+": "+", "-": "+", "*": "*", "&": "&", "|": "|", "^": "^"}
+_EXTREMES = ("min", "max", "fmin", "fmax")
+
+
+@dataclass(frozen=True)
+class Reduction:
+    variable: Variable
+    operation: str  # an operator, or the name of a builtin
+    statements: tuple[Node, ...]
+
+    @property
+    def rounds(self) -> bool:
+        """Another order of its terms gives another rounding."""
+        return self.variable.type.kind == "float" and self.operation in ("+", "*")
+
+
+def reductions(loop: Node) -> dict[Variable, Reduction]:
+    """Nothing else in the loop reads these variables, so their terms may come in any order."""
+    carried = changed_variables(loop) - declared_variables(loop) - escaped_variables(body_of(loop))
+    found = {}
+    for variable in sorted(carried, key=lambda variable: variable.start):
+        ctype = variable.type
+        if not ctype.is_number or ctype.space != "private" or ctype.volatile or ctype.size < 4:
+            continue
+        uses = [node for node in loop.walk() if node.kind == "name" and node.variable is variable]
+        steps = [use.parent for use in uses if use.parent and _assigns(use.parent, use)]
+        operations = {_operation(step, variable) for step in steps}
+        own_uses = sum(2 if step.op == "=" else 1 for step in steps)
+        if len(operations) == 1 and (operation := operations.pop()) and own_uses == len(uses):
+            found[variable] = Reduction(variable, operation, tuple(steps))
+    return found
+
+
+def _assigns(node: Node, use: Node) -> bool:
+    return node.changes_operand and node.children[0] is use and node.is_statement
+
+
+def _operation(step: Node, variable: Variable) -> str | None:
+    if step.kind == "unary":
+        return "+"
+    value = step.children[1]
+    if step.op == "=":
+        return _combines(value, variable)
+    # `whole += 0.5f` truncates at every step.
+    truncates = variable.type.kind == "int" and value.type.kind == "float"
+    return None if truncates else _OPERATORS.get(step.op[:-1])
+
+
+def _combines(value: Node, variable: Variable) -> str | None:
+    """The one operation on the way from the variable to this value."""
+    parts = value.children
+    if value.kind == "call" and value.op in ("fma", "mad") and len(parts) == 3:
+        operation, ways = "+", parts[2:]
+    elif value.kind == "call" and value.op in _EXTREMES:
+        operation, ways = value.op, parts
+    elif value.kind == "binary" and value.op in _OPERATORS:
+        operation, ways = _OPERATORS[value.op], parts[:1] if value.op == "-" else parts
+    else:
+        return None
+    leads = (way.variable is variable or _combines(way, variable) == operation for way in ways)
+    return operation if any(leads) else None

@@ -1,1 +1,0 @@
-"""`clwhy check`: what a kernel's source shows, with no device."""

@@ -1,0 +1,1 @@
+"""Times, counts and checks launches, and measures devices."""

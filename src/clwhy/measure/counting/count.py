@@ -1,0 +1,77 @@
+"""Counts one launch: instrument, run, tally."""
+
+import dataclasses
+from collections import Counter
+
+from clwhy.analysis.survey import Survey
+from clwhy.cases.arguments import Runnable
+from clwhy.measure.counting.census import Request, take_census
+from clwhy.measure.counting.footprints import Footprints, overruns
+from clwhy.measure.counting.instrument import instrument
+from clwhy.measure.counting.layout import Layout
+from clwhy.measure.counting.summary import by_line, flops, totals
+from clwhy.measure.counting.tally import Tally
+from clwhy.records.counts import Counts, Geometry, Overrun, Sample
+from clwhy.runtime.worker import Worker
+
+_SECTORS_IN_BITMAPS = (8, 16, 32, 64, 128, 256)
+
+
+def count(
+    worker: Worker,
+    survey: Survey,
+    runnable: Runnable,
+    geometry: Geometry,
+    *,
+    everyone: bool = True,
+    keeps_output: bool = True,
+) -> tuple[Counts, tuple[Overrun, ...]]:
+    """The launch needs its local size. Without `everyone`, only the sampled groups run."""
+    launch = runnable.launch
+    layout = Layout(survey, runnable.sizes, launch, geometry.wave_size)
+    footprints = Footprints(layout)
+    sector = geometry.sector_bytes
+    request = Request(
+        instrumented=dataclasses.replace(runnable, text=instrument(layout, everyone)),
+        book=layout.book,
+        map_words=layout.map_words,
+        unions=footprints.unions,
+        sector_bytes=sector if sector in _SECTORS_IN_BITMAPS else 32,
+        events_per_entry=[1 + len(region.accesses) for region in survey.regions],
+        groups_interact=_groups_interact(survey),
+        everyone=everyone,
+        keeps_output=keeps_output,
+    )
+    census = worker.call(take_census, request)
+
+    tally = Tally(layout, census, geometry)
+    operations, accesses, slots = tally.operations(), tally.accesses(), tally.lane_slots()
+    objects = footprints.of_objects(census)
+    distinct: Counter[str] = Counter()
+    for footprint in objects:
+        distinct[footprint.space] += footprint.distinct_bytes
+    source = survey.unit.expanded.flat.source
+    items = census.groups * launch.group_items
+    counts = Counts(
+        **totals(operations, accesses, list(slots.values()), distinct),
+        fp16_flops=flops(operations, "fp16"),
+        geometry=geometry,
+        sample=Sample(
+            census.groups, launch.groups, items, len(census.trace), census.thinned, everyone
+        ),
+        lines=by_line(source, operations, accesses, slots, footprints.of_lines(census)),
+        operations=tuple(operations),
+        accesses=tuple(accesses),
+        branches=tuple(tally.branches()),
+        footprints=objects,
+    )
+    return counts, overruns(layout, census)
+
+
+def _groups_interact(survey: Survey) -> bool:
+    """Whether a group may wait for, or take work from, the others."""
+    return any(
+        access.space == "global"
+        and (access.operand_type.volatile or (access.atomic and not access.node.is_statement))
+        for access in survey.accesses
+    )

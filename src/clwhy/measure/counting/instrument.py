@@ -1,0 +1,233 @@
+"""Writes the instrumented copy of a kernel. It computes the same output as the original."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from clwhy.analysis.accesses import Access, is_packed, memory_type
+from clwhy.analysis.jumps import has_jump
+from clwhy.analysis.survey import Region, Survey
+from clwhy.frontend.coverage import last_argument
+from clwhy.frontend.edits import Edit, splice
+from clwhy.frontend.tokens import code_tokens
+from clwhy.frontend.tree import LOOPS, Function, Node, Variable
+from clwhy.measure.counting.layout import Layout
+from clwhy.measure.counting.prelude import prelude
+from clwhy.records.launch import in_three
+
+_KERNEL_PARAMETERS = "global uint *_cw_book, global uint *_cw_maps, global uint *_cw_trace"
+_HELPER_PARAMETERS = "_cw_state *_cw, uint _cw_at0"
+_KERNEL_ONLY = re.compile(
+    r"\b(?:__)?kernel\b|__attribute__ \( \( (?:reqd_)?work_group_size\w* \(.*?\) \) \)"
+)
+_NAMELESS = re.compile(r"\((?:unnamed|anonymous) ")  # as clang spells a struct without a name
+
+
+def instrument(layout: Layout, everyone: bool = True) -> str:
+    """Without `everyone`, it is sure to run the sampled groups alone."""
+    return prelude(layout, everyone) + rewritten(Writer(layout))
+
+
+def rewritten(writer: "Writer") -> str:
+    """The kernel and its helpers, without the prelude that defines what they call."""
+    unit, kernel = writer.survey.unit, writer.survey.kernel
+    used = {function.name for function in unit.reachable(kernel)}
+    edits = []
+    for function in unit.declarations:
+        if function.name in used:
+            edits.append(Edit(function.start, function.end, writer.function(function)))
+        elif function.body:
+            edits.append(Edit(function.start, function.end, ""))
+    return splice(unit.text, edits)
+
+
+def _around_barriers(survey: Survey) -> set[Node]:
+    """The ifs and loops that hold a barrier, which a group therefore runs as one."""
+    barriers = [one.node for r in survey.regions for one in r.operations if one.kind == "barrier"]
+    calls = [call for region in survey.regions for call in region.calls]
+    found: set[Node] = set()
+    while barriers:
+        outer = set(barriers.pop().ancestors()) - found
+        found |= outer
+        barriers += [call for call in calls if survey.unit.functions[call.op].body in outer]
+    return {node for node in found if node.kind in ("if", *LOOPS)}
+
+
+class Writer:
+    def __init__(self, layout: Layout):
+        self.layout = layout
+        self.survey = layout.survey
+        self.text = layout.survey.unit.text
+        self.objects = layout.object_numbers
+        self.sites = {access.node: site for site, access in enumerate(self.survey.accesses)}
+        self.operands: defaultdict[Node, list[Access]] = defaultdict(list)
+        for access in self.survey.accesses:
+            self.operands[access.operand].append(access)
+        self.counted = [r for r in self.survey.regions if r.does_work or r.parent is None]
+        self.heads: defaultdict[Node, list[Region]] = defaultdict(list)
+        for region in self.counted:
+            self.heads[region.head].append(region)
+        nodes = self.survey.unit.nodes(self.survey.kernel)
+        self.variable_names = {node.variable.name for node in nodes if node.variable}
+        self.guarding = _around_barriers(self.survey)
+        self.in_kernel = False
+
+    def function(self, function: Function) -> str:
+        self.in_kernel = function.name == self.survey.kernel
+        head = self._signature(function)
+        if function.body is None:
+            return head
+        by_value = [p for p in function.parameters if p.type.kind != "pointer"]
+        start = self._enter(function.body, 0)
+        statements = "".join(self._statement(child, 0) for child in function.body.children)
+        constants = [v for v in self.survey.unit.constants if v.start < function.start]
+        if not self.in_kernel:
+            # The kernel cannot name a table that is defined below it.
+            kernel = self.survey.unit.functions[self.survey.kernel]
+            late = [v for v in constants if v.start > kernel.start]
+            return f"{head}{{ {self._bases([*by_value, *late])}{start}{statements} }}"
+        visible = [*function.parameters, *constants]
+        clear = "".join(f"_cw->hits[{region.number}] = 0; " for region in self.counted)
+        clear += "".join(f"_cw->base[{number}] = _CW_UNSET; " for number in self.objects.values())
+        flush = "".join(f"_cw_flush(_cw, {region.number}); " for region in self.counted)
+        return (
+            f"{head}{{ _cw_state _cw_own, *_cw = &_cw_own; uint _cw_at0 = 0;\n"
+            "if (!_cw_begin(_cw, _cw_book, _cw_maps, _cw_trace) && _CW_MAY_LEAVE) return;\n"
+            f"{clear}{self._bases(visible)}{start}{statements}\n_cw_done: _CW_MEET; {flush}}}"
+        )
+
+    def _signature(self, function: Function) -> str:
+        before = self.text[function.start : function.name_start]
+        rest = self.text[
+            function.name_start : function.body.start if function.body else function.end
+        ]
+        tokens = code_tokens(rest)
+        opener = next(index for index, token in enumerate(tokens) if token.text == "(")
+        added = _KERNEL_PARAMETERS if self.in_kernel else _HELPER_PARAMETERS
+        head = before + splice(rest, [last_argument(tokens, opener, added)])
+        if not self.in_kernel:
+            return _KERNEL_ONLY.sub("", head)
+        declares = "reqd_work_group_size" in self.text[function.start : function.end]
+        return head if declares or not function.body else self._for_group(head)
+
+    def _for_group(self, head: str) -> str:
+        """Keeps the compiler from using more registers than this group size allows."""
+        group = in_three(self.layout.launch.local_size or ())
+        return f" __attribute__((reqd_work_group_size{group})) {head}"
+
+    def _bases(self, variables: Iterable[Variable | None]) -> str:
+        return "".join(
+            f"_cw->base[{self.objects[v]}] = {self._base(v)}; "
+            for v in variables
+            if v is not None and v in self.objects
+        )
+
+    @staticmethod
+    def _base(variable: Variable) -> str:
+        address = variable.name if variable.type.is_address else "&" + variable.name
+        return f"(size_t)(const volatile __{memory_type(variable).space} void *){address}"
+
+    def _enter(self, node: Node, depth: int, separator: str = "; ") -> str:
+        calls = (f"_cw_enter(_cw, _cw_at{depth}, {region.number})" for region in self.heads[node])
+        return "".join(call + separator for call in calls)
+
+    def _statement(self, node: Node, depth: int) -> str:
+        """One or more statements, with the semicolon."""
+        text = self._enter(node, depth) + self._bare_statement(node, depth)
+        if node in self.guarding or node.parent in self.guarding:
+            text = f"_CW_MEET; {text}" + ("" if has_jump(node) else " _CW_MEET;")
+        return "\n" + text
+
+    def _bare_statement(self, node: Node, depth: int) -> str:
+        children = node.children
+        if node.kind == "block":
+            return "{" + "".join(self._statement(child, depth) for child in children) + "}"
+        if node.kind in ("case", "label"):
+            label = self.text[node.start : self.text.rindex(":", 0, children[0].start) + 1]
+            return f"{label} ;{self._statement(children[0], depth)}"
+        if node.kind in ("if", "switch"):
+            branches = " else ".join(f"{{{self._statement(c, depth)}}}" for c in children[1:])
+            return f"{node.kind} ({self._expression(children[0], depth)}) {branches}"
+        if node.kind in LOOPS:
+            return self._loop(node, depth)
+        if node.kind == "return" and self.in_kernel:
+            result = "".join(self._expression(child, depth) + ";" for child in children)
+            return f"{{ {result} goto _cw_done; }}"
+        if node.kind == "declare":
+            return self._declaration(node, depth)
+        text = self._plain(node, depth)
+        return text if text.endswith(";") else text + ";"
+
+    def _declaration(self, node: Node, depth: int) -> str:
+        return self._with_children(node, depth) + self._bases(c.variable for c in node.children)
+
+    def _loop(self, node: Node, depth: int) -> str:
+        inner, parts = depth + 1, node.children
+        scope = f"uint _cw_at{inner} = _cw_mix(_cw_at{depth} + {node.start}u);"
+        repeated = self._statement(parts[0 if node.kind == "do" else -1], inner)
+        body = f"{{ _cw_at{inner}++; {repeated} }}"
+        if node.kind == "do":
+            return f"{{ {scope} do {body} while ({self._expression(parts[1], inner)}); }}"
+        if node.kind == "while":
+            return f"{{ {scope} while ({self._expression(parts[0], inner)}) {body} }}"
+        start = self._bare_statement(parts[0], depth)
+        test, step = (self._expression(part, inner) for part in parts[1:3])
+        return f"{{ {scope} {start} for (; {test}; {step}) {body} }}"
+
+    def _expression(self, node: Node, depth: int) -> str:
+        enter, text = self._enter(node, depth, ", "), self._plain(node, depth)
+        return f"({enter}({text}))" if enter else text
+
+    def _plain(self, node: Node, depth: int) -> str:
+        if node.value is not None:
+            return self.text[node.start : node.end]
+        if node.kind == "block":
+            return self._bare_statement(node, depth)
+        if node.kind == "call" and node.op in self.survey.unit.functions:
+            name = node.op.partition("#")[0]  # without an overload's number
+            context = f"_cw_mix(_cw_at{depth} + {node.start}u)"
+            arguments = [f"({self._expression(child, depth)})" for child in node.children]
+            text = f"{name}({', '.join([*arguments, '_cw', context])})"
+        elif node.kind == "call" and (move := self._vector_move(node, depth)):
+            text = move
+        else:
+            text = self._with_children(node, depth)
+        for access in self.operands[node]:
+            if not access.step:
+                text = self._checked(access, text, depth)
+        return text
+
+    def _vector_move(self, call: Node, depth: int) -> str | None:
+        """vload and vstore get their offset folded into the pointer, which is then checked."""
+        if call not in self.sites or not (access := self.survey.accesses[self.sites[call]]).step:
+            return None
+        *value, offset, pointer = (f"({self._expression(c, depth)})" for c in call.children)
+        address = self._checked(access, f"{pointer} + (size_t){offset} * {access.step}", depth)
+        return f"{call.op}({', '.join([*value, '(size_t)0', address])})"
+
+    def _checked(self, access: Access, text: str, depth: int) -> str:
+        pointee, space = self._pointee(access, text), f"__{access.space}"
+        address = f"({pointee} {space} *){'' if access.by_pointer else '&'}({text})"
+        check = f"_cw_site{self.sites[access.node]}(_cw, _cw_at{depth}, (size_t){address})"
+        if access.by_pointer:
+            return f"(({pointee} {space} *){check})"
+        if is_packed(access.operand):  # a plain pointer would promise an alignment
+            return f"(({space} struct __attribute__((packed)) {{ {pointee} it; }} *){check})->it"
+        return f"(*({pointee} {space} *){check})"
+
+    def _pointee(self, access: Access, operand: str) -> str:
+        """The type that the access reaches. It may have no name, or one that a variable hides."""
+        pointee = access.operand_type
+        words = pointee.spelling.split()
+        if _NAMELESS.search(pointee.spelling) or self.variable_names.intersection(words):
+            return f"__typeof__({'*' * access.by_pointer}({operand}))"
+        qualifiers = ["const"] * pointee.const + ["volatile"] * pointee.volatile
+        return " ".join(words + [word for word in qualifiers if word not in words])
+
+    def _with_children(self, node: Node, depth: int) -> str:
+        parts, copied = [], node.start
+        for child in node.children:
+            if child.start >= copied:
+                parts += [self.text[copied : child.start], self._expression(child, depth)]
+                copied = child.end
+        return "".join([*parts, self.text[copied : node.end]])

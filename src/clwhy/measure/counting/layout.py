@@ -1,0 +1,104 @@
+"""Where the instrumented kernel keeps what it counts. All positions are in 32-bit words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.tree import Variable
+from clwhy.records.launch import Launch
+from clwhy.records.source import Location
+
+TRACING, EVERYONE, CURSOR = 0, 1, 2
+SINK = 256  # stray stores land here
+SINK_WORDS = 1024
+SAMPLE = SINK + SINK_WORDS
+SAMPLE_SLOTS = 8191  # a prime, so that regular group numbers spread over the slots
+THINNING = SAMPLE + SAMPLE_SLOTS
+TALLY_ROWS = 61  # groups that run side by side add to different rows
+FAULT_WORDS = 8
+TRACE_ROWS = 1 << 20
+_LINE_WORDS = 32
+_SPARE_MAP_BYTES = 96 << 20
+
+
+@dataclass(frozen=True)
+class MapKey:
+    """One bitmap of touched bytes."""
+
+    variable: Variable
+    stores: bool
+    line: Location | None  # None: the lines share it, to save memory
+
+
+@dataclass(frozen=True)
+class Book:
+    """The parts of the bookkeeping buffer whose size depends on the kernel."""
+
+    regions: int
+    places: int
+
+    @property
+    def tallies(self) -> int:
+        return _whole_lines(THINNING + self.regions)
+
+    @property
+    def tally_words(self) -> int:
+        return _whole_lines(3 * self.regions)
+
+    @property
+    def faults(self) -> int:
+        return self.tallies + TALLY_ROWS * self.tally_words
+
+    @property
+    def words(self) -> int:
+        return self.faults + FAULT_WORDS * self.places
+
+
+class Layout:
+    def __init__(self, survey: Survey, buffer_bytes: Mapping[str, int], launch: Launch, wave: int):
+        self.survey = survey
+        self.launch = launch
+        self.wave_size = wave
+        self.waves_per_group = -(-launch.group_items // wave)
+        # A place is an access with one of the objects that it may reach.
+        self.places = [(a, variable) for a in survey.accesses for variable in a.objects]
+        self.sizes = {
+            variable: buffer_bytes[variable.name] if _is_buffer(variable) else variable.type.size
+            for _, variable in self.places
+        }
+        self.place_numbers = {place: number for number, place in enumerate(self.places)}
+        self.object_numbers = {variable: number for number, variable in enumerate(self.sizes)}
+        self.book = Book(len(survey.regions), len(self.places))
+        self.per_line = True
+        self.maps, self.map_words = self._arrange_maps()
+        if 4 * self.map_words > _SPARE_MAP_BYTES + sum(self.sizes.values()) // 4:
+            self.per_line = False
+            self.maps, self.map_words = self._arrange_maps()
+
+    def event(self, place: int) -> int:
+        """Trace events are the regions, then the places."""
+        return self.book.regions + place
+
+    def map_keys(self, access: Access, variable: Variable) -> list[MapKey]:
+        line = self.survey.unit.location(access.node) if self.per_line else None
+        directions = [False] * access.loads + [True] * access.stores
+        return [MapKey(variable, stores, line) for stores in directions]
+
+    def words_of(self, variable: Variable) -> int:
+        return _whole_lines(-(-self.sizes[variable] // 32))
+
+    def _arrange_maps(self) -> tuple[dict[MapKey, int], int]:
+        maps, words = {}, 0
+        for key in dict.fromkeys(key for place in self.places for key in self.map_keys(*place)):
+            maps[key] = words
+            words += self.words_of(key.variable)
+        return maps, max(words, 1)
+
+
+def _is_buffer(variable: Variable) -> bool:
+    return variable.type.kind == "pointer"
+
+
+def _whole_lines(words: int) -> int:
+    return -(-words // _LINE_WORDS) * _LINE_WORDS

@@ -1,0 +1,197 @@
+"""Turns a census into counts of operations, accesses and branches."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.facts import Facts
+from clwhy.analysis.indexes import Indexes
+from clwhy.analysis.survey import Region
+from clwhy.frontend.tree import LOOPS, Node
+from clwhy.measure.counting import loops
+from clwhy.measure.counting.census import Census
+from clwhy.measure.counting.layout import Layout
+from clwhy.measure.counting.merging import Span, merged_spans
+from clwhy.measure.counting.requests import Requests
+from clwhy.records.counts import AccessCount, BranchCount, Direction, Geometry, OperationCount
+from clwhy.records.source import Location
+
+_START_INSTRUCTIONS = 4  # reading the ids, and leaving
+
+
+class Tally:
+    def __init__(self, layout: Layout, census: Census, geometry: Geometry):
+        self.layout = layout
+        self.census = census
+        self.geometry = geometry
+        self.unit = layout.survey.unit
+        self._indexes = Indexes(layout.survey)
+        self._hoisted = loops.hoisted(Facts(self._indexes, layout.launch, {}))
+        events = census.trace[:, 0]
+        self._trace = census.trace[np.argsort(events, kind="stable")]
+        self._starts = np.append(
+            0, np.cumsum(np.bincount(events, minlength=layout.event(len(layout.places))))
+        )
+        self.regions = [r for r in layout.survey.regions if census.hits[r.number]]
+        self._lanes: dict[Region, float] = {}
+        for region in self.regions:
+            sampled = self._requests([region.number])
+            whole = layout.launch.group_items / layout.waves_per_group
+            self._lanes[region] = sampled.lanes_each if sampled else whole
+
+    def hits(self, region: Region) -> int:
+        return round(float(self.census.hits[region.number]))
+
+    def issues(self, region: Region) -> float:
+        """How often a wave enters the region."""
+        return self.hits(region) / self._lanes[region]
+
+    def lane_slots(self) -> dict[Location, tuple[float, float]]:
+        """For each line, the lane slots that are used and those that are issued."""
+        slots: defaultdict[Location, tuple[float, float]] = defaultdict(lambda: (0.0, 0.0))
+        for region in self.regions:
+            for node, weight in self._weights(region):
+                used, issued = slots[at := self.unit.location(node)]
+                issued += weight * self.issues(region) * self.geometry.wave_size
+                slots[at] = used + weight * self.hits(region), issued
+        return slots
+
+    def operations(self) -> list[OperationCount]:
+        sums: dict[tuple[Location, str, str, str, int], OperationCount] = {}
+        for region in self.regions:
+            hits, issues = self.hits(region), self.issues(region)
+            for one in region.operations:
+                at = self.unit.location(one.node)
+                earlier = sums.get(key := (at, one.type, one.kind, one.name, one.lanes))
+                count, flops = hits * one.lanes, hits * one.flops
+                instructions = issues * loops.instructions(one)
+                if earlier:
+                    count, flops = count + earlier.count, flops + earlier.flops
+                    instructions += earlier.modelled_instructions
+                sums[key] = OperationCount(
+                    at, one.type, one.kind, one.name, count, flops, one.lanes, instructions
+                )
+        return [sums[key] for key in sorted(sums)]
+
+    def accesses(self) -> list[AccessCount]:
+        found = []
+        for region in self.regions:
+            spans = merged_spans(region, self.unit)
+            for access in region.accesses:
+                found += self._access(access, region, spans.get(access))
+        # A loop's test belongs to two regions only if it has no access, so none is listed twice.
+        return sorted(found, key=lambda count: count.at)
+
+    def branches(self) -> list[BranchCount]:
+        """Idle lanes are put down to the branches at which they left, on the way to the code."""
+        wave = self.geometry.wave_size
+        idle: defaultdict[Node, float] = defaultdict(float)
+        behind: defaultdict[Node, list[tuple[float, float]]] = defaultdict(list)
+        total = 0.0
+        for region in self.regions:
+            issued = sum(weight for _, weight in self._weights(region)) * self.issues(region)
+            total += issued * wave
+            lanes, inner = self._lanes[region], region
+            while outer := self._entered_from(inner):
+                if inner.cause and self._lanes[outer] > lanes:
+                    idle[inner.cause] += issued * (self._lanes[outer] - lanes)
+                    behind[inner.cause].append((issued, self._lanes[region] / wave))
+                    lanes = self._lanes[outer]
+                inner = outer
+        return [
+            BranchCount(
+                self.unit.location(_test_of(cause)),
+                self.unit.spelling(_test_of(cause)),
+                cause.kind in LOOPS,
+                _weighted_mean(behind[cause]),
+                slots / total,
+            )
+            for cause, slots in sorted(idle.items(), key=lambda item: -item[1])
+            if slots > 0.001 * total
+        ]
+
+    def _entered_from(self, region: Region) -> Region | None:
+        """For a function's body, the region that calls it most."""
+        if region.parent:
+            outer: Region | None = region.parent
+            while outer and outer not in self._lanes:
+                outer = outer.parent
+            return outer
+        entries = self.layout.survey.entries
+        callers = [r for r in self.regions if any(entries[c.op] is region for c in r.calls)]
+        return max(callers, key=self.issues, default=None)
+
+    def _weights(self, region: Region) -> list[tuple[Node, float]]:
+        weights = [(one.node, loops.instructions(one)) for one in region.operations]
+        weights += [(one.node, float(one.loads + one.stores)) for one in region.accesses]
+        return [*weights, (region.head, _START_INSTRUCTIONS)] if region.number == 0 else weights
+
+    def _access(self, access: Access, region: Region, span: Span | None) -> list[AccessCount]:
+        figures: dict[str, float | int | None] = {}
+        # Only what runs in every turn can be taken out of a loop.
+        leaves = region.cause is not None and self._hoisted.get(access) is region.cause
+        issuing = (self._entered_from(region) if leaves else None) or region
+        requests = self.issues(issuing) * -(-span.size // span.piece) if span else 0.0
+        requests /= loops.repeats(self.layout.survey, self._indexes, access)
+        places = [self.layout.place_numbers[access, held] for held in access.objects]
+        events = list(map(self.layout.event, places))
+        if span and (sampled := self._requests(events)):
+            figures = self._figures(access, span, sampled, self.hits(region))
+        ways: dict[Direction, bool] = {"load": access.loads, "store": access.stores}
+        directions: list[Direction] = ["atomic"] if access.atomic else [w for w in ways if ways[w]]
+        return [
+            AccessCount(
+                self.unit.location(access.node),
+                self.unit.spelling(access.node),
+                access.space,
+                tuple(variable.name for variable in access.objects),
+                direction,
+                self.hits(region),
+                access.size,
+                requests,
+                **figures,  # type: ignore[arg-type]
+            )
+            for direction in directions
+        ]
+
+    def _figures(
+        self, access: Access, span: Span, sampled: Requests, hits: int
+    ) -> dict[str, float | int | None]:
+        geometry, size = self.geometry, span.piece
+        figures: dict[str, float | int | None] = {"stride_bytes": sampled.stride()}
+        pieces = sampled.in_pieces(span.shift, span.size, size)
+        if access.atomic:
+            waiting, figures["busiest_address_fraction"] = sampled.collisions()
+            figures["collisions"] = round(waiting * hits)
+        if access.space == "local":
+            if geometry.banks and geometry.bank_bytes:
+                passes = pieces.bank_passes(size, geometry)
+                figures["passes_per_request"], figures["ideal_passes_per_request"] = passes
+        elif sector := geometry.sector_bytes:
+            figures["sectors_per_request"] = pieces.blocks_each(size, sector)
+            figures["ideal_sectors_per_request"] = pieces.packed_blocks_each(size, sector)
+            figures["lines_per_request"] = pieces.blocks_each(size, geometry.line_bytes or sector)
+        return figures
+
+    def _requests(self, events: list[int]) -> Requests | None:
+        rows = np.concatenate([self._trace[self._starts[e] : self._starts[e + 1]] for e in events])
+        lanes_per_group = self.layout.waves_per_group * self.geometry.wave_size
+        by_chance = self.census.by_chance[rows[:, 1] // lanes_per_group]
+        rows = rows[by_chance] if by_chance.any() else rows
+        if not len(rows):
+            return None
+        offsets = (rows[:, 0].astype(np.int64) - events[0]) << 32 | rows[:, 3]
+        return Requests.of(rows[:, 1], rows[:, 2], offsets, self.geometry.wave_size)
+
+
+def _weighted_mean(pairs: list[tuple[float, float]]) -> float:
+    weights, values = zip(*pairs, strict=True)
+    return float(np.average(values, weights=weights))
+
+
+def _test_of(cause: Node) -> Node:
+    if cause.kind in ("for", "do"):
+        test = cause.children[1]
+        return cause if test.kind == "empty" else test
+    return cause.children[0] if cause.kind in ("if", "while", "switch", "conditional") else cause

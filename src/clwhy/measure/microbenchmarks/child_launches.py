@@ -1,0 +1,68 @@
+"""What it costs a kernel to launch a kernel, beside what it costs the host."""
+
+from collections.abc import Callable
+
+import numpy as np
+from msgspec.structs import replace
+
+from clwhy.measure.microbenchmarks import overhead, sizing, timing
+from clwhy.measure.microbenchmarks.checks import Readings, UnsupportedError, expect
+from clwhy.measure.microbenchmarks.variants import kernel
+from clwhy.records.errors import DeviceError
+from clwhy.records.spread import Spread
+from clwhy.runtime import nested
+from clwhy.runtime.chain import Chain, Link
+from clwhy.runtime.device import Device
+
+_GENERATIONS, _AT_ONCE = 16, 256
+_ROUNDS = 15
+
+
+def child_launch(device: Device) -> Readings:
+    try:
+        nested.trial(device)
+    except DeviceError as error:
+        raise unsupported(error) from None
+    device.announce("measuring the cost of a child launch")
+    host = _each_further(_from_host(device), _GENERATIONS)
+    yield timing.cost("launch.in_a_row", "µs", 1e6, host, "each, queued by the host")
+
+    for name, how, family, count in (
+        ("launch.child", "each launched by the last", _generations, _GENERATIONS),
+        ("launch.child.many", f"each of {_AT_ONCE} at once", _many, _AT_ONCE),
+    ):
+        spread = _each_further(family(device), count)
+        found = timing.cost(name, "µs", 1e6, spread)
+        times = spread.median_s / host.median_s
+        yield replace(found, how=f"{how}; {times:.2g}x the host's")
+
+
+def unsupported(error: DeviceError) -> UnsupportedError:
+    return UnsupportedError(f"A kernel cannot launch a kernel here: {nested.why_not(error)}")
+
+
+def _each_further(chain_with: Callable[[int], Chain], count: int) -> Spread:
+    """Over a launch that launches nothing."""
+    alone, chain = chain_with(0), chain_with(count)
+    alone_s = min(alone.run() for _ in range(_ROUNDS))
+    return Spread.of([max(chain.run() - alone_s, 1e-9) / count for _ in range(_ROUNDS)])
+
+
+def _from_host(device: Device) -> Callable[[int], Chain]:
+    def chain_with(count: int) -> Chain:
+        out = device.zeros(4)
+        link = Link(kernel(device, overhead.EMPTY, out), sizing.line(1, 1), 1 + count)
+        chain = Chain(device, [link])
+        chain.run()
+        expect(device.read(out, np.uint32), 1)
+        return chain
+
+    return chain_with
+
+
+def _generations(device: Device) -> Callable[[int], Chain]:
+    return lambda count: nested.family(device, "generation", 1, count)
+
+
+def _many(device: Device) -> Callable[[int], Chain]:
+    return lambda count: nested.family(device, "parent", _AT_ONCE, min(count, 1), 0)

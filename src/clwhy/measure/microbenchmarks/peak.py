@@ -1,0 +1,134 @@
+"""Runs probes and sets what they find against the hardware model."""
+
+import math
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import asdict, replace
+
+from clwhy.hardware.ladder import ladder
+from clwhy.hardware.peaks import peaks
+from clwhy.hardware.targets import identify
+from clwhy.measure.microbenchmarks import limits, overhead, store, streams
+from clwhy.measure.microbenchmarks.ceilings import (
+    CEILING_PROBES,
+    ceilings_of,
+    is_disturbed,
+    is_sound,
+)
+from clwhy.measure.microbenchmarks.checks import Reading
+from clwhy.measure.microbenchmarks.runner import run_probes
+from clwhy.records.ceilings import Ceilings
+from clwhy.records.device import DeviceInfo
+from clwhy.records.errors import DeviceError
+from clwhy.records.peak import Curve, Failure, Measurement, PeakResult
+from clwhy.records.units import seconds, size
+from clwhy.runtime.device import Device
+from clwhy.runtime.worker import Worker
+
+
+def measure_peak(
+    worker: Worker, names: Sequence[str], clock_mhz: float | None = None
+) -> PeakResult:
+    """`clock_mhz` is the user's word for the true clock."""
+    start, target = time.perf_counter(), identify(worker.device)
+    readings = run_probes(worker, names)
+    # A CPU's clock wavers: its best bounds the peak, and its median goes with a median latency.
+    usual = limits.measured(readings, "clock")
+    usual_mhz = clock_mhz or (usual.value if usual else target.clock_mhz)
+    clock_mhz = clock_mhz or limits.true_clock_mhz(target, readings)
+    readings = limits.judged(target, readings, clock_mhz)
+    ceilings = ceilings_of(readings)
+    _refresh_cache(worker.device, ceilings, set(CEILING_PROBES) <= set(names), readings)
+
+    measurements = [r for r in readings if isinstance(r, Measurement)]
+    missing = [r for r in readings if isinstance(r, Failure)]
+    rungs = ladder(
+        target,
+        clock_mhz=clock_mhz,
+        working_units=ceilings.working_units,
+        measured_gflops=ceilings.fp32_gflops,
+    )
+    return PeakResult(
+        device=worker.device,
+        ceilings=ceilings,
+        ladder=rungs,
+        peaks=peaks(target, clock_mhz=clock_mhz),
+        measurements=_with_metered_power(_with_cycles(measurements, usual_mhz)),
+        curves=tuple(r for r in readings if isinstance(r, Curve)),
+        failures=tuple(f for f in missing if f.kind != "unsupported"),
+        skipped=tuple(f for f in missing if f.kind == "unsupported"),
+        notes=(*_how_timed(worker), *_notes(measurements, ceilings, clock_mhz)),
+        elapsed_s=time.perf_counter() - start,
+    )
+
+
+def _refresh_cache(
+    info: DeviceInfo, ceilings: Ceilings, complete: bool, readings: Sequence[Reading]
+) -> None:
+    """A partial run mends what is stored, but stores nothing that would pass for a full set."""
+    stored = store.load(info)
+    if stored or (complete and is_sound(readings)):
+        fresh = {field: value for field, value in asdict(ceilings).items() if value is not None}
+        store.save(info, replace(stored or ceilings, **fresh))
+
+
+def _with_cycles(measurements: list[Measurement], clock_mhz: float | None) -> list[Measurement]:
+    """Instruction latency is a whole number of cycles, so it is given in those too."""
+    result = []
+    for found in measurements:
+        result.append(found)
+        if clock_mhz and found.name.startswith("latency."):
+            per_ns = clock_mhz / 1000
+            cycles = {key: getattr(found, key) * per_ns for key in ("value", "low", "high", "best")}
+            how = f"at {clock_mhz:,.0f} MHz"
+            result.append(
+                replace(found, name=f"{found.name}.cycles", unit="cycles", how=how, **cycles)
+            )
+    return result
+
+
+def _with_metered_power(measurements: list[Measurement]) -> tuple[Measurement, ...]:
+    values = {found.name: found.value for found in measurements}
+    return tuple(
+        replace(m, watts=values[f"power.{m.name}"], joules_per_op=values[f"energy.{m.name}"] / 1e12)
+        if f"power.{m.name}" in values
+        else m
+        for m in measurements
+    )
+
+
+def _how_timed(worker: Worker) -> list[str]:
+    try:
+        return worker.call(_timing_notes)
+    except DeviceError:
+        return []  # the probes have failed too, and say why
+
+
+def _timing_notes(device: Device) -> list[str]:
+    notes = []
+    if device.clock == "host":
+        notes.append("The driver's event times cannot be true, so all times are the host's.")
+    if launch_s := overhead.overhead(device).least_s:
+        notes.append(f"An empty launch takes {seconds(launch_s)}. The rates leave that out.")
+    if (nbytes := device.kept.get(streams.AFFORDABLE, math.inf)) < math.inf:
+        notes.append(f"The device is slow, so memory was probed in {size(nbytes)} at most.")
+    return notes
+
+
+def _notes(
+    measurements: Sequence[Measurement], ceilings: Ceilings, clock_mhz: float | None
+) -> tuple[str, ...]:
+    notes, names = [], {found.name for found in measurements}
+    steady = ("fp32", "fp64", "local.read", "global.read")
+    if disturbed := [m.name for m in measurements if m.name in steady and is_disturbed(m)]:
+        notes.append(
+            f"Launches of {', '.join(disturbed)} varied by over 10%: something else used the "
+            "device. The ladder and the stored ceilings take the fastest launch. Measure again "
+            "when the machine is idle."
+        )
+    if ceilings.busy:
+        notes.append("Other programs or a quota took much of the CPU: the figures may be too low.")
+    if clock_mhz is None and "latency.fp32" in names:
+        notes.append("The clock was not measured. If you know it, pass --clock-mhz.")
+    return tuple(notes)

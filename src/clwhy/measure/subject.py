@@ -1,0 +1,237 @@
+"""A case made ready to run: built, read, and with its arguments bound."""
+
+import dataclasses
+import difflib
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from clwhy.analysis.indexes import Indexes
+from clwhy.analysis.survey import Survey
+from clwhy.cases.arguments import Argument, LocalArgument, Runnable, ValueArgument
+from clwhy.cases.bind import bind, is_queue, marked_outputs
+from clwhy.frontend.device_enqueue import launches_kernels
+from clwhy.frontend.expand import tested_macros
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.options import compiler_options
+from clwhy.frontend.program import Program, read_program
+from clwhy.frontend.tree import Variable
+from clwhy.measure import child_launches as nesting
+from clwhy.records.case import Case, default_kernel
+from clwhy.records.device import DeviceInfo
+from clwhy.records.errors import BuildError, CrashError, InputError
+from clwhy.records.source import Location
+from clwhy.records.units import size
+from clwhy.runtime.macros import predefined_macros
+from clwhy.runtime.signature import kernel_names, kernel_resources, reported_parameters
+from clwhy.runtime.worker import Worker
+from clwhy.transforms.formulas import Invocation
+from clwhy.transforms.kernel import Kernel
+
+_RESERVED_LOCAL_BYTES = 4  # drivers report a few for a kernel that declares none
+
+
+@dataclass(frozen=True)
+class Subject:
+    case: Case
+    program: Program
+    predefined: dict[str, str]  # the device's macros that the source tests
+    parameters: list[Variable]
+    survey: Survey | None  # None: clang cannot read it, or it launches kernels
+    runnable: Runnable
+    keeps_group: bool = False  # a binary with local memory, which may be sized for its group
+
+    @property
+    def kernel(self) -> str:
+        return self.runnable.kernel
+
+    @property
+    def location(self) -> Location | None:
+        """Of the kernel's name."""
+        unit = self.program.unit
+        function = unit.functions.get(self.kernel) if unit else None
+        return unit.expanded.location(function.name_start) if unit and function else None
+
+    def transformable(self, group: tuple[int, ...]) -> Kernel:
+        """`group` is the local size, or what the driver chose."""
+        indexes = Indexes(self.survey) if self.survey else None
+        call = invocation(self.runnable)
+        return Kernel(self.program, self.kernel, indexes, call, group, self.predefined)
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A case's program, of which no kernel is chosen yet."""
+
+    case: Case
+    kernels: list[str]
+    predefined: dict[str, str]
+    program: Program
+    runnable: Runnable
+
+
+def prepare(worker: Worker, case: Case) -> Subject:
+    if case.launches:
+        raise InputError(
+            f"{case.path} is a sequence of launches, and this command takes a single one. "
+            "`clwhy explain` and `clwhy tune` take sequences."
+        )
+    subject = declare(worker, compile_case(worker, case), case.kernel)
+    arguments = marked_outputs(bind(case, subject.parameters, subject.survey), case.outputs)
+    runnable = dataclasses.replace(subject.runnable, arguments=arguments)
+    check_memory(runnable, worker.device)
+    keeps_group = subject.keeps_group or _is_binary_with_local_memory(worker, runnable)
+    return dataclasses.replace(subject, runnable=runnable, keeps_group=keeps_group)
+
+
+def compile_case(worker: Worker, case: Case) -> Compiled:
+    flat = flatten(case.source)
+    options = compiler_options(case.source.options)
+    runnable = Runnable(flat.for_driver, options, case.kernel or "the program", case.launch, ())
+    if case.source.binary:
+        runnable = dataclasses.replace(runnable, binary=case.source.path)
+    tested = tested_macros(flat)
+    try:
+        predefined = worker.call(predefined_macros, tested, options) if tested else {}
+        program = read_program(
+            flat, predefined
+        )  # first, so that the driver gets nothing past a limit
+        names = worker.call(kernel_names, runnable)
+    except (BuildError, CrashError) as error:
+        hint = nesting.build_hint(worker, runnable, error)
+        if isinstance(error, CrashError):
+            raise
+        failed = f"{case.source.path} does not build on {worker.device.name}:"
+        raise BuildError(f"{failed}\n{error}{hint}") from None
+    return Compiled(case, names, predefined, program, runnable)
+
+
+def declare(worker: Worker, compiled: Compiled, wanted: str | None) -> Subject:
+    """One kernel of the program, with no arguments yet."""
+    kernel = _choose_kernel(replace(compiled.case, kernel=wanted), compiled.kernels)
+    program, runnable = compiled.program, dataclasses.replace(compiled.runnable, kernel=kernel)
+    function = program.unit.functions.get(kernel) if program.unit else None
+    if function is None and program.problem is None:
+        program = dataclasses.replace(program, problem=f"it finds no kernel {kernel}")
+    if function and function.valid_signature:
+        parameters = function.parameters
+    else:
+        parameters = worker.call(reported_parameters, runnable)
+    if launches_kernels(program, kernel) or any(map(is_queue, parameters)):
+        runnable = dataclasses.replace(runnable, queue=nesting.device_queue(worker))
+    case, survey = replace(compiled.case, kernel=kernel), _survey(program, runnable)
+    keeps_group = _is_binary_with_local_memory(worker, runnable)
+    return Subject(case, program, compiled.predefined, parameters, survey, runnable, keeps_group)
+
+
+def invocation(runnable: Runnable) -> Invocation:
+    """As its host sees it."""
+    values = (a for a in runnable.arguments if isinstance(a, ValueArgument))
+    pairs = itertools.combinations(runnable.buffers, 2)
+    return Invocation(
+        runnable.launch,
+        {a.name: a.number for a in values if a.number is not None},
+        runnable.sizes,
+        frozenset(frozenset([a.name, b.name]) for a, b in pairs if a.overlaps(b)),
+        {buffer.name: buffer.alignment for buffer in runnable.buffers},
+    )
+
+
+def launched(runnable: Runnable, call: Invocation) -> Runnable:
+    """With the call's launch, and its sizes of local memory."""
+    arguments = tuple(
+        LocalArgument(a.name, call.sizes[a.name]) if isinstance(a, LocalArgument) else a
+        for a in runnable.arguments
+    )
+    return dataclasses.replace(runnable, launch=call.launch, arguments=arguments)
+
+
+def revise(subject: Subject, kernel: Kernel) -> Subject:
+    """The subject as transforms left it. It keeps its buffers, and so their data."""
+    survey, source = kernel.indexes.survey if kernel.indexes else None, kernel.source
+    parameters = kernel.indexes.parameters if kernel.indexes else subject.parameters
+    runnable = dataclasses.replace(
+        launched(subject.runnable, kernel.call),
+        kernel=kernel.name,
+        text=kernel.program.flat.for_driver,
+        options=compiler_options(source.options),
+    )
+    args = subject.case.args | local_arguments(subject.runnable, runnable, parameters)
+    case = replace(
+        subject.case, source=source, kernel=kernel.name, launch=runnable.launch, args=args
+    )
+    return dataclasses.replace(
+        subject,
+        case=case,
+        program=kernel.program,
+        parameters=parameters,
+        survey=survey,
+        runnable=runnable,
+    )
+
+
+def local_arguments(old: Runnable, new: Runnable, parameters: Sequence[Variable]) -> dict[str, str]:
+    """Those whose size differs, as a case gives them."""
+    return {
+        parameter.name: f"local:{-(-now.nbytes // parameter.type.stride)}"
+        for parameter, was, now in zip(parameters, old.arguments, new.arguments, strict=True)
+        if isinstance(now, LocalArgument) and now != was
+    }
+
+
+def rebound(subject: Subject, case: Case, parameters: Sequence[Variable]) -> tuple[Argument, ...]:
+    """The subject's arguments, but for those to which the case gives another value."""
+    kept = {
+        argument.name: argument
+        for argument in subject.runnable.arguments
+        if case.args.get(argument.name) == subject.case.args.get(argument.name)
+    }
+    changed = [parameter for parameter in parameters if parameter.name not in kept]
+    values = {parameter.name: case.args[parameter.name] for parameter in changed}
+    kept |= {
+        argument.name: argument for argument in bind(replace(case, args=values), changed, None)
+    }
+    return tuple(kept[parameter.name] for parameter in parameters)
+
+
+def _survey(program: Program, runnable: Runnable) -> Survey | None:
+    """What children do is beyond it, so a kernel that launches some gets none."""
+    if program.unit is None or program.problem or runnable.queue:
+        return None
+    return Survey(program.unit, runnable.kernel)
+
+
+def _is_binary_with_local_memory(worker: Worker, runnable: Runnable) -> bool:
+    if not runnable.binary:
+        return False
+    return (worker.call(kernel_resources, runnable).local_memory_bytes or 0) > _RESERVED_LOCAL_BYTES
+
+
+def _choose_kernel(case: Case, names: list[str]) -> str:
+    path = case.source.path
+    if not names:
+        raise InputError(f"{path} has no kernel.")
+    if (kernel := case.kernel or default_kernel(names)) and kernel in names:
+        return kernel
+    if case.kernel is None:
+        how = f'kernel = "NAME" in {case.path}' if case.path else "--kernel NAME"
+        raise InputError(f"{path} has several kernels: {', '.join(names)}. Pick one with {how}.")
+    near = difflib.get_close_matches(case.kernel, names, 1)
+    hint = f"Did you mean {near[0]}?" if near else f"It has: {', '.join(names)}."
+    raise InputError(f"{path} has no kernel '{case.kernel}'. {hint}")
+
+
+def check_memory(runnable: Runnable, device: DeviceInfo) -> None:
+    for buffer in runnable.buffers:
+        if device.max_allocation_bytes and buffer.nbytes > device.max_allocation_bytes:
+            raise InputError(
+                f"Argument {buffer.name} needs {size(buffer.nbytes)}; the largest buffer on "
+                f"{device.name} is {size(device.max_allocation_bytes)}."
+            )
+    total = sum(buffer.nbytes for buffer in runnable.buffers)
+    if device.global_memory_bytes and total > device.global_memory_bytes:
+        raise InputError(
+            f"The buffers need {size(total)}; {device.name} has {size(device.global_memory_bytes)}."
+        )

@@ -1,0 +1,1 @@
+"""Time from counts and ceilings."""

@@ -1,0 +1,212 @@
+"""Estimates a launch's time from its counts. It names the limit and ranks advice; it is no timing.
+
+Each part of the device gets a time of its own. A part whose rate is unknown is left out.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from clwhy.hardware.peaks import peaks
+from clwhy.model import costs
+from clwhy.records.ceilings import Ceilings
+from clwhy.records.counts import AccessCount, Footprint, Geometry, OperationCount
+from clwhy.records.hardware import Target
+
+# Fitted to an H100, and assumed for other GPUs.
+_STORE_CLOCKS_PER_LINE = 4.5  # stores go through to the shared cache
+_STORE_CLOCKS_PER_SECTOR = 2
+_CACHE_HIT_CLOCKS = 30
+_GROUP_TURN_CLOCKS = 500  # from one group's end until the next has its first loads under way
+_LOADS_IN_FLIGHT = 6  # of one wave
+_INSTRUCTIONS_IN_FLIGHT = 2
+_CACHE_SPEEDUP = 2  # over memory, for data that stays in the last-level cache
+_LAUNCH_S = 3e-6
+_OVERLAP = 3  # parts overlap, though not perfectly: their times add as this norm
+
+
+@dataclass(frozen=True)
+class Work:
+    """What the model reads. A rule changes a copy to learn what removing its cause would give."""
+
+    operations: tuple[OperationCount, ...]
+    accesses: tuple[AccessCount, ...]
+    footprints: tuple[Footprint, ...]
+    groups: int
+    waves_per_group: int
+    groups_per_unit: int | None  # resident at once
+    issue_scale: float = 1.0  # of the instructions
+    request_scale: float = 1.0
+    arrays_in_memory: frozenset[str] = frozenset()  # the private ones that registers cannot hold
+    scattered: frozenset[str] = frozenset()  # their accesses whose index differs between lanes
+    chained: float = 0.0  # instructions of all waves that must wait for the one before
+    in_flight: float = _INSTRUCTIONS_IN_FLIGHT  # of one wave, apart from those
+    loads_in_flight: int | None = None  # of one wave, where stores hold the next ones back
+    least_lanes: int = 1  # as if no operation were on a narrower vector
+
+    @property
+    def waves(self) -> int:
+        return self.groups * self.waves_per_group
+
+
+class Model:
+    def __init__(self, target: Target, ceilings: Ceilings | None, geometry: Geometry):
+        self.target = target
+        self.geometry = geometry
+        self.ceilings = measured = ceilings or Ceilings()
+        self.units = target.compute_units or measured.working_units
+        clock_mhz = measured.clock_mhz or target.clock_mhz
+        self.hertz = clock_mhz * 1e6 if clock_mhz else None
+        self.is_gpu = target.device.kind == "gpu"
+        rates = (measured.global_read_gbs, measured.global_write_gbs, measured.global_copy_gbs)
+        gbs = max(filter(None, rates), default=None) or peaks(target).global_gbs
+        self.bytes_per_s = gbs * 1e9 if gbs else None
+        self.launch_s = measured.launch_s or _LAUNCH_S
+
+    def seconds(self, work: Work) -> float:
+        parts = self.parts(work)
+        launch = parts.pop("launch")
+        return launch + _overlapped(parts.values())
+
+    def parts(self, work: Work) -> dict[str, float]:
+        on_units = self._arithmetic(work) | (self._requests(work) if self.is_gpu else {})
+        # Groups are dealt out whole, so the unit that gets the most sets the time.
+        uneven = -(-work.groups // self.units) * self.units / work.groups if self.units else 1
+        parts = {name: time and time * uneven for name, time in on_units.items()}
+        parts |= {"memory-bandwidth": self._bandwidth(work), "launch": self.launch_s}
+        if self.is_gpu:
+            starts = self.ceilings.groups_per_s or self.hertz
+            parts["group-starts"] = work.groups / starts if starts else None
+            parts |= {"latency": self._latency(work), "atomics": self._atomics(work)}
+            parts["private-memory"] = self._private_memory(work)
+        return {name: time for name, time in parts.items() if time is not None}
+
+    def fits_in_cache(self, footprints: tuple[Footprint, ...]) -> bool | None:
+        touched = [f for f in footprints if f.space in ("global", "constant")]
+        if not (touched and self.target.cache_bytes):
+            return None
+        held = sum(max(f.read_sector_bytes, f.written_sector_bytes) for f in touched)
+        return held <= self.target.cache_bytes
+
+    def _lanes_per_s(self, per_clock: float | None, gflops: float | None) -> float | None:
+        if per_clock and self.units and self.hertz and self.is_gpu:
+            return per_clock * self.units * self.hertz
+        return gflops * 1e9 / 2 if gflops else None
+
+    def _arithmetic(self, work: Work) -> dict[str, float | None]:
+        rates, lanes = self.target.rates, self.geometry.wave_size * work.issue_scale
+        issue = self._lanes_per_s(rates.issue or rates.fp32, self.ceilings.fp32_gflops)
+        fp64 = self._lanes_per_s(rates.fp64, self.ceilings.fp64_gflops)
+        convert = self._lanes_per_s(rates.convert_fp64, None) or fp64
+        double_s = None
+        if fp64 and convert:
+            double_s = lanes * sum(
+                op.modelled_instructions / (convert if op.kind == "convert" else fp64)
+                for op in work.operations
+                if op.type == "fp64"
+            )
+        slots = self._instructions(work) + self._idle_slots(work)
+        special = self._lanes_per_s(rates.special, None)
+        return {
+            "arithmetic": lanes * slots / issue if issue else None,
+            "double-precision": double_s,
+            "special-functions": special and costs.special_results(work.operations) / special,
+        }
+
+    def _idle_slots(self, work: Work) -> float:
+        """The vector lanes, or the slots of VLIW bundles, that work-items leave empty."""
+        model = self.target.architecture
+        if model is None or model.vector_lanes == 1:
+            return 0
+        if model.style == "vliw":
+            bundles = work.chained / work.least_lanes
+            return max(bundles * model.vector_lanes - self._instructions(work), 0)
+        return costs.idle_vector_lanes(work.operations, model.vector_lanes, work.least_lanes)
+
+    def _instructions(self, work: Work) -> float:
+        computed = sum(operation.modelled_instructions for operation in work.operations)
+        shared = [access for access in work.accesses if access.space != "private"]
+        spilled = costs.private_accesses(work.accesses, work.arrays_in_memory)
+        return computed + sum(access.requests for access in [*shared, *spilled])
+
+    def _requests(self, work: Work) -> dict[str, float | None]:
+        if not (self.units and self.hertz):
+            return {}
+        clock_s = work.request_scale / (self.units * self.hertz)
+        shared = [a for a in work.accesses if a.space in ("global", "constant")]
+        local = [a for a in work.accesses if a.space == "local"]
+        loads = sum(a.requests * _clocks(a) for a in shared if a.direction == "load")
+        stores = sum(a.requests * _clocks(a) for a in shared if a.direction != "load")
+        return {
+            "memory-requests": clock_s * _overlapped([loads, stores]),
+            "local-memory": clock_s * sum(a.requests * (a.passes_per_request or 1) for a in local),
+        }
+
+    def _bandwidth(self, work: Work) -> float | None:
+        if self.bytes_per_s is None:
+            return None
+        moved = sum(
+            footprint.read_sector_bytes + footprint.written_sector_bytes
+            for footprint in work.footprints
+            if footprint.space in ("global", "constant")
+        )
+        speedup = _CACHE_SPEEDUP if self.fits_in_cache(work.footprints) else 1
+        return moved / self.bytes_per_s / speedup
+
+    def _latency(self, work: Work) -> float | None:
+        """One wave's own path, times the rounds in which the waves take their turns."""
+        model = self.target.architecture
+        if not (model and model.fma_latency_cycles and self.units and self.hertz):
+            return None
+        loads = [a for a in work.accesses if a.space == "global" and a.direction != "store"]
+        requested = sum(access.count * access.bytes_each for access in loads)
+        distinct = sum(f.read_bytes for f in work.footprints if f.space == "global")
+        misses = min(distinct / requested, 1) if requested else 0
+        miss_clocks = model.memory_latency_cycles or 0
+        each = sum(access.requests for access in loads) * work.request_scale / work.waves
+        waiting = each * (misses * miss_clocks + (1 - misses) * _CACHE_HIT_CLOCKS)
+        waiting /= max(1, min(each, work.loads_in_flight or _LOADS_IN_FLIGHT))
+        # A VLIW bundle holds a work-item's independent instructions all at once.
+        at_once = max(work.in_flight, model.vector_lanes)
+        in_turn = max(self._instructions(work) / at_once, work.chained / work.least_lanes)
+        computing = in_turn * work.issue_scale / work.waves * model.fma_latency_cycles
+        resident = self.units * (work.groups_per_unit or work.groups)
+        rounds = math.ceil(work.groups / resident)
+        path = _GROUP_TURN_CLOCKS + waiting + computing
+        return rounds * path / self.hertz
+
+    def _atomics(self, work: Work) -> float | None:
+        clocks = costs.atomic_clocks(work.accesses, work.footprints, self.geometry)
+        return clocks / self.hertz if self.hertz else None
+
+    def _private_memory(self, work: Work) -> float | None:
+        """Its requests, or its traffic once the resident work-items' arrays outgrow the cache."""
+        accesses = costs.private_accesses(work.accesses, work.arrays_in_memory)
+        if not (accesses and self.units and self.hertz):
+            return None
+        used = {f.name: f.distinct_bytes for f in work.footprints if f.space == "private"}
+        clocks = 0.0
+        for access in accesses:
+            choices = used.get(access.buffers[0], 0) // access.bytes_each
+            choices = max(choices, 1) if access.text in work.scattered else 1
+            clocks += costs.private_clocks(access, choices, self.geometry.wave_size)
+        requests_s = clocks * work.request_scale / (self.units * self.hertz)
+        groups = min(self.units * (work.groups_per_unit or 1), work.groups)
+        each = sum(used.get(name, 0) for name in work.arrays_in_memory)
+        held = each * groups * work.waves_per_group * self.geometry.wave_size
+        if not (self.bytes_per_s and self.target.cache_bytes and held > self.target.cache_bytes):
+            return requests_s
+        moved = sum(access.count * access.bytes_each for access in accesses)
+        missed = 1 - (self.target.cache_bytes / held) ** 2
+        return max(requests_s, moved * missed / self.bytes_per_s)
+
+
+def _overlapped(times: Iterable[float]) -> float:
+    return math.pow(sum(time**_OVERLAP for time in times), 1 / _OVERLAP)
+
+
+def _clocks(access: AccessCount) -> float:
+    lines, sectors = access.lines_per_request or 1, access.sectors_per_request or 1
+    if access.direction == "load":
+        return lines
+    return max(lines * _STORE_CLOCKS_PER_LINE, sectors * _STORE_CLOCKS_PER_SECTOR)

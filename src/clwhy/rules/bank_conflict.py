@@ -1,0 +1,89 @@
+"""Lanes of one request reach different words in the same bank of local memory."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from clwhy.records.counts import AccessCount
+from clwhy.rules.evidence import Attempt, Evidence, Experiment, Suspect
+from clwhy.rules.wording import other_lines
+from clwhy.transforms.ablations.remove_conflicts import RemoveConflicts
+from clwhy.transforms.memory.local_arrays import local_arrays
+from clwhy.transforms.memory.pad_local import PadLocal
+
+CONFLICTED = 1.5  # times the passes that the data needs
+_EXPOSED = 0.8  # of the extra passes' time, between barriers; fitted to an H100
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    accesses = evidence.counts.accesses
+    conflicted = sorted(filter(_excess, accesses), key=_excess, reverse=True)
+    if not conflicted:
+        return None
+    worst, geometry = conflicted[0], evidence.model.geometry
+    array = " or ".join(worst.buffers)
+    apart = (
+        f"are {abs(worst.stride_bytes):,} bytes apart in" if worst.stride_bytes else "scatter over"
+    )
+    message = (
+        f"Neighbouring work-items {apart} {array}, and meet in the same of {geometry.banks} banks: "
+        f"{worst.text} takes {worst.passes_per_request:.3g} passes a request, where "
+        f"{worst.ideal_passes_per_request:.3g} would do.{other_lines(a.at for a in conflicted)}"
+    )
+    advice = f"Pad each row or record of {array} by one word, or make neighbours adjacent in it."
+    cured = tuple(
+        replace(a, passes_per_request=a.ideal_passes_per_request) if _excess(a) else a
+        for a in accesses
+    )
+    return Suspect(
+        "bank-conflict",
+        worst.at,
+        message,
+        advice,
+        _gain(evidence, cured),
+        experiments=lambda: _experiments(evidence, conflicted),
+    )
+
+
+def _excess(access: AccessCount) -> float:
+    passes, ideal = access.passes_per_request, access.ideal_passes_per_request
+    if not (passes and ideal) or passes < CONFLICTED * ideal:
+        return 0
+    return access.requests * (passes - ideal)
+
+
+def _gain(evidence: Evidence, cured: tuple[AccessCount, ...]) -> float | None:
+    """Where a group waits at barriers, little else goes on during the extra passes."""
+    gain, model = evidence.gain_with(accesses=cured), evidence.model
+    if gain is None or not evidence.counts.barriers:
+        return gain
+    works = evidence.work, dataclasses.replace(evidence.work, accesses=cured)
+    before, after = (model.parts(work).get("local-memory", 0) for work in works)
+    cured_s = max(evidence.time_s or 0, model.seconds(evidence.work)) / gain
+    return max(gain, 1 + _EXPOSED * (before - after) / cured_s)
+
+
+def _experiments(evidence: Evidence, conflicted: list[AccessCount]) -> Iterator[Attempt]:
+    geometry = evidence.model.geometry
+    assert geometry.banks
+    assert geometry.bank_bytes
+    row_bytes = geometry.banks * geometry.bank_bytes
+    setting = evidence.setting()
+    names = {name for access in conflicted for name in access.buffers}
+    arrays = [array for array in local_arrays(setting) if array.name in names]
+    # A bank holds several small elements, so one more of them would not reach the next.
+    narrowest = min((array.element.size for array in arrays), default=1)
+    least = max(geometry.bank_bytes // narrowest, 1)
+    stride = abs(conflicted[0].stride_bytes or 0)
+    period_bytes = stride if stride and stride % row_bytes == 0 else row_bytes
+    # A wave that spans two rows of a narrow group needs a step of two.
+    is_narrow = (evidence.launch.local_size or (1,))[0] < geometry.banks
+    for by in (least, 2 * least) if is_narrow else (least,):
+        padding = PadLocal(tuple(sorted(names)), period_bytes, by)
+        attempt = evidence.attempt(f"Pad {' and '.join(padding.arrays)}.", padding)
+        if isinstance(attempt, Experiment):
+            attempt = Experiment(f"Pad {', and '.join(padding.changes(setting))}.", attempt.chain)
+        yield attempt
+    spread = RemoveConflicts(evidence.ranks_of(conflicted), row_bytes)
+    yield evidence.attempt("Give each lane a bank of its own.", spread, decisive=True)

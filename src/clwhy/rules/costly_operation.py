@@ -1,0 +1,166 @@
+"""Divisions and math functions that take many instructions, where few would do."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from clwhy.analysis import costly
+from clwhy.analysis.invariance import loops_around
+from clwhy.analysis.survey import Survey
+from clwhy.cases.arguments import ValueArgument
+from clwhy.frontend.tree import Node, Variable
+from clwhy.model.issued import Issued
+from clwhy.records.units import amount
+from clwhy.rules.evidence import Attempt, Evidence, Suspect
+from clwhy.rules.wording import other_lines
+from clwhy.transforms.arithmetic.expand_powers import ExpandPowers, cheap_powers
+from clwhy.transforms.arithmetic.use_native_math import UseNativeMath, calls_with_native_twins
+from clwhy.transforms.arithmetic.use_reciprocals import UseReciprocals
+from clwhy.transforms.arithmetic.use_shifts import UseShifts
+from clwhy.transforms.loops.hoist_calls import HoistCalls
+from clwhy.transforms.program.add_option import AddOption
+from clwhy.transforms.program.specialise import Specialise
+
+_NOTABLE = 0.1  # of the instructions, for an experiment to be worth its build
+_REPEATED = 4  # divisions for each work-item. Fewer are the usual way to unpack an id.
+# In a loop, compilers prepare a steady divisor once. Instructions that are left, on an H200:
+_STEADY_DIVISION, _STEADY_INTEGER_DIVISION = 2.5, 12
+_RELAXED = "-cl-fast-relaxed-math"
+
+
+@dataclass(frozen=True)
+class _Avoidable:
+    price: float  # instructions for each lane, in its cheaper form
+    advice: str
+    is_certain: bool = True  # no compiler is likely to find that form by itself
+    price_now: float | None = None  # where the counts' rough figure is known to be too high
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    survey, operations = evidence.subject.survey, evidence.counts.operations
+    if survey is None or not any(one.kind in ("divide", "math") for one in operations):
+        return None
+    issued = Issued(survey, operations)
+    everything = sum(one.modelled_instructions for one in operations)
+    nodes = [o.node for r in survey.regions for o in r.operations if o.kind in ("divide", "math")]
+    repeated = {one.call for one in costly.repeated_calls(survey)}
+    shares = {
+        node: issued.instructions(node) / everything
+        for node in nodes
+        if node in repeated or not costly.is_hoisted(survey.unit, node)
+    }
+    if sum(shares.values()) < _NOTABLE:
+        return None
+    avoidable = _avoidable(evidence, survey, issued)
+    certain = [node for node in shares if node in avoidable and avoidable[node].is_certain]
+    has_case = sum(shares[node] for node in certain) >= _NOTABLE
+    named = sorted(certain if has_case else shares, key=lambda node: -shares[node])
+    worst, unit = named[0], survey.unit
+    places = [unit.location(node) for node in named if shares[node]]
+    share = sum(shares[node] for node in named)
+    takes = "It takes" if len(named) == 1 else "It and similar operations take"
+    message = (
+        f"{unit.spelling(worst)} is computed {amount(issued.executions(worst))} times. "
+        f"{takes} about {share:.0%} of the modelled instructions.{other_lines(places)}"
+    )
+    return Suspect(
+        "costly-operation",
+        places[0],
+        message,
+        avoidable[worst].advice if worst in avoidable else "Use a faster, rougher form.",
+        _gain(evidence, issued, {node: avoidable[node] for node in certain}) if has_case else None,
+        needs_proof=not has_case,
+        experiments=lambda: _experiments(evidence, survey, shares),
+    )
+
+
+def _gain(evidence: Evidence, issued: Issued, cheaper: dict[Node, _Avoidable]) -> float | None:
+    def gain_at(prices: dict[Node, float]) -> float | None:
+        chains = evidence.chains.items()
+        chained = sum(chain.repriced(prices).depth * turns for chain, turns in chains)
+        return evidence.gain_with(operations=issued.repriced(prices), chained=chained)
+
+    now = gain_at({node: one.price_now for node, one in cheaper.items() if one.price_now})
+    then = gain_at({node: one.price for node, one in cheaper.items()})
+    return then / now if then and now else None
+
+
+def _avoidable(evidence: Evidence, survey: Survey, issued: Issued) -> dict[Node, _Avoidable]:
+    def is_repeated(node: Node) -> bool:
+        return issued.executions(node) >= _REPEATED * evidence.launch.items
+
+    found = {}
+    for power in costly.small_powers(survey, _numbers(evidence)):
+        whole, half = divmod(abs(power.exponent), 1)
+        price = max(whole - 1, 0) + 8 * (bool(half) + (power.exponent < 0))
+        advice = "Use sqrt in place of the power." if half else "Multiply in place of the power."
+        found[power.call] = _Avoidable(price, advice)
+    for call in costly.powers_of_constants(survey):
+        found[call] = _Avoidable(8, f"Call {costly.exponential_for(call)} instead.")
+    for division in costly.repeated_divisions(survey):
+        advice = "Take the reciprocal once, and multiply by it."
+        is_certain = division.loop is not None and is_repeated(division.node)
+        found[division.node] = _Avoidable(1, advice, is_certain, _STEADY_DIVISION)
+    for node in costly.divisions_by_arguments(survey):
+        advice = "Make the divisor a constant; for a power of two, use a shift or a mask."
+        found[node] = _Avoidable(3, advice, is_repeated(node), _STEADY_INTEGER_DIVISION)
+    for repeated in costly.repeated_calls(survey):
+        if repeated.call not in found:
+            advice = "Compute it once, ahead of the loop."
+            found[repeated.call] = _Avoidable(
+                0, advice, repeated.stays and is_repeated(repeated.call)
+            )
+    return found
+
+
+def _numbers(evidence: Evidence) -> dict[Variable, float]:
+    pairs = zip(evidence.subject.parameters, evidence.subject.runnable.arguments, strict=True)
+    return {p: a.number for p, a in pairs if isinstance(a, ValueArgument) and a.number is not None}
+
+
+def _experiments(
+    evidence: Evidence, survey: Survey, shares: dict[Node, float]
+) -> Iterator[Attempt]:
+    setting = evidence.setting()
+
+    def matter(nodes: Iterable[Node]) -> list[Node]:
+        """Those that ran, if together they are worth a build."""
+        found = [node for node in nodes if shares.get(node)]
+        return found if sum(shares[node] for node in found) >= _NOTABLE else []
+
+    def lines(nodes: list[Node]) -> tuple[int, ...]:
+        return tuple(sorted({survey.unit.location(node).line for node in nodes}))
+
+    def names(calls: list[Node]) -> str:
+        return ", ".join(dict.fromkeys(call.op for call in calls))
+
+    if matter(powers := cheap_powers(setting)):
+        is_plain = all(
+            isinstance(p, costly.SmallPower) and not p.exponent % 1 for p in powers.values()
+        )
+        change = (
+            "Write the powers as products."
+            if is_plain
+            else "Use products, sqrt and exp for the powers."
+        )
+        yield evidence.attempt(change, ExpandPowers())
+    if calls := matter(one.call for one in costly.repeated_calls(survey)):
+        yield evidence.attempt(
+            f"Compute {names(calls)} ahead of the loop.", HoistCalls(lines(calls))
+        )
+    divisors = costly.divisions_by_arguments(survey)
+    if needed := {parameter for node in matter(divisors) for parameter in divisors[node]}:
+        values = {p.name: value for p, value in evidence.numbers.items() if p in needed}
+        named = " and ".join(f"{name} = {value}" for name, value in values.items())
+        change = f"Add a path for {named}, on which the compiler divides by a constant."
+        yield evidence.attempt(change, Specialise(values))
+    if divisions := matter(one.node for one in costly.repeated_divisions(survey)):
+        yield evidence.attempt("Multiply by the reciprocal.", UseReciprocals(lines(divisions)))
+    if matter(node for node in costly.signed_powers_of_two(survey) if loops_around(node)):
+        yield evidence.attempt("Shift and mask where the value is never negative.", UseShifts())
+    if calls := matter(calls_with_native_twins(survey)):
+        yield evidence.attempt(
+            f"Use the device's native {names(calls)}.", UseNativeMath(lines(calls))
+        )
+    if matter(node for node in shares if node.type.kind == "float"):
+        # It implies -cl-mad-enable, -cl-no-signed-zeros and the other relaxations.
+        yield evidence.attempt(f"Build with {_RELAXED}.", AddOption(_RELAXED, "approximate"))

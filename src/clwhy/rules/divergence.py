@@ -1,0 +1,103 @@
+"""The lanes of a wave take different paths, and wait for each other."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from clwhy.analysis.facts import Facts
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import Node
+from clwhy.records.counts import BranchCount
+from clwhy.rules.evidence import Attempt, Evidence, Suspect
+from clwhy.rules.shapes import remapping, usual_group
+from clwhy.rules.spreading import mean_trips
+from clwhy.rules.wording import other_lines
+from clwhy.transforms.ablations.make_uniform import MakeUniform
+from clwhy.transforms.base import Refused, Transform
+from clwhy.transforms.branches import BRANCHES, condition_of
+from clwhy.transforms.ndrange.compact import Compact
+from clwhy.transforms.ndrange.gather_rare_ids import GatherRareIds, rare_remainder
+from clwhy.transforms.ndrange.interleave_ids import InterleaveIds, period_of
+from clwhy.transforms.ndrange.interleave_local_ids import InterleaveLocalIds
+from clwhy.transforms.setting import Setting
+
+_BATCHES = (4, 16)  # ids for each work-item of a group that keeps a queue
+_NOTABLE = 0.05  # of all lane slots, for one branch
+_COSTLY = 0.25  # for all of them
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    branches = [b for b in evidence.counts.branches if b.idle_fraction >= _NOTABLE]
+    idle = sum(branch.idle_fraction for branch in branches)
+    if idle < _COSTLY or not evidence.model.is_gpu:
+        return None
+    worst, wave = branches[0], evidence.wave_size
+    where = "leave the loop `{}` at different times" if worst.is_loop else "part at `{}`"
+    message = (
+        f"The lanes of a wave {where.format(worst.text)}: the code behind it runs with "
+        f"{worst.active_lane_fraction * wave:.1f} of {wave} lanes, and the idle ones are "
+        f"{worst.idle_fraction:.0%} of all that the launch issues."
+        f"{other_lines(branch.at for branch in branches)}"
+    )
+    alike = "need about as many iterations" if worst.is_loop else "take the same path"
+    advice = f"Arrange the work so that neighbouring work-items {alike}: sort or compact it first."
+    # Lanes that an under-filled group never had are not the branch's doing.
+    used = evidence.counts.active_lane_fraction or 0
+    gain = evidence.gain_with(issue_scale=used / (used + idle))
+    return Suspect(
+        "divergence",
+        worst.at,
+        message,
+        advice,
+        gain,
+        experiments=lambda: _experiments(evidence, worst),
+    )
+
+
+def _experiments(evidence: Evidence, count: BranchCount) -> Iterator[Attempt]:
+    return evidence.unless_refused("Sort the work-items by their path.", _sortings(evidence, count))
+
+
+def _sortings(evidence: Evidence, count: BranchCount) -> Iterator[Attempt]:
+    setting = evidence.setting()
+    branch, test = _find(setting, count)
+    yield from _by_queue(evidence, setting, branch)
+    with suppress(CannotRewriteError):  # most tests do not follow the id
+        yield from _by_id(evidence, setting, test)
+    uniform = MakeUniform(setting.site_of(branch), evidence.wave_size)
+    yield evidence.attempt(f"Make `{setting.unit.spelling(test)}` uniform in each wave.", uniform)
+
+
+def _find(facts: Facts, count: BranchCount) -> tuple[Node, Node]:
+    """The branch and its test."""
+    for node in facts.nodes:
+        if node.kind in BRANCHES:
+            test = condition_of(node)
+            if test.kind == "empty" or facts.unit.location(test) != count.at:
+                continue
+            if facts.unit.spelling(test) == count.text:
+                return node, test
+    raise CannotRewriteError("the lanes part at a jump", count.at)
+
+
+def _by_id(evidence: Evidence, setting: Setting, test: Node) -> Iterator[Attempt]:
+    period = period_of(setting, setting.indexes.of(test))
+    with suppress(CannotRewriteError):
+        gathered = GatherRareIds(period, rare_remainder(setting, test, period))
+        yield from remapping(evidence, "Give the rare ids to the first work-items", gathered)
+    transform: Transform = InterleaveIds(period, evidence.wave_size)
+    if isinstance(transform.apply(evidence.chain.kernel), Refused):
+        transform = InterleaveLocalIds(period)
+    change = f"Give each wave the ids with one remainder modulo {period}"
+    yield from remapping(evidence, change, transform)
+
+
+def _by_queue(evidence: Evidence, setting: Setting, branch: Node) -> Iterator[Attempt]:
+    """A large batch fills more waves, but must leave a group for every unit."""
+    group = usual_group(evidence)
+    trips = mean_trips(evidence, setting, branch) if branch.kind == "for" else 0
+    most = max(evidence.launch.items // (evidence.model.units or 1) // group, 1)
+    largest = 1 << (most.bit_length() - 1)
+    for share in dict.fromkeys(min(share, largest) for share in _BATCHES):
+        change = f"Queue the work-items that take the long path, {share * group:,} at a time"
+        compact = Compact(setting.site_of(branch), share * group, group, trips)
+        yield from remapping(evidence, change, compact)

@@ -1,0 +1,95 @@
+"""Double-precision arithmetic in a kernel whose data is single precision."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from clwhy.analysis.doubles import holds_double, is_narrowed, promoting_literals
+from clwhy.analysis.survey import Survey
+from clwhy.frontend.tree import Node
+from clwhy.records.counts import OperationCount
+from clwhy.records.source import Location
+from clwhy.records.units import amount
+from clwhy.rules.evidence import Attempt, Evidence, Experiment, Refusal, Suspect
+from clwhy.rules.wording import other_lines
+from clwhy.transforms.arithmetic.narrow_doubles import NarrowDoubles
+from clwhy.transforms.arithmetic.narrow_literals import NarrowLiterals
+from clwhy.transforms.program.add_option import AddOption
+
+_OPTION = "-cl-single-precision-constant"
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    survey = evidence.subject.survey
+    if survey is None or not any(one.type == "fp64" for one in evidence.counts.operations):
+        return None
+    unit = survey.unit
+    literals = promoting_literals(unit, survey.kernel)
+    accidents = _accidents(evidence, survey, literals)
+    written = [o.node for r in survey.regions for o in r.operations if o.type == "fp64"]
+    lasting = {unit.location(node) for node in written if not is_narrowed(node)}
+    doubles = [operation for operation in accidents if operation.at in lasting] or accidents
+    if not doubles:
+        return None
+    cost: Counter[Location] = Counter()
+    for operation in doubles:
+        cost[operation.at] += round(operation.modelled_instructions)
+    places = [at for at, _ in cost.most_common()]
+    here = list(dict.fromkeys(unit.spelling(n) for n in literals if unit.location(n) == places[0]))
+    converted = sum(operation.count for operation in doubles if operation.kind == "convert")
+    computed = sum(operation.count for operation in doubles) - converted
+    reason = "The kernel's data is single precision, yet it computes in double"
+    advice = "Use float here, if the result can bear it."
+    if here:
+        verb = "is a double" if len(here) == 1 else "are doubles"
+        reason = f"{', '.join(here[:3])} {verb}, so the arithmetic is in double precision"
+        advice = "Give the literals an f suffix."
+    message = (
+        f"{reason}: {amount(computed)} fp64 operations and {amount(converted)} conversions."
+        f"{other_lines(places)}"
+    )
+    single = tuple(
+        replace(operation, type="fp32") if operation in doubles else operation
+        for operation in evidence.counts.operations
+        if not (operation in doubles and operation.kind == "convert")
+    )
+    return Suspect(
+        "double-precision",
+        places[0],
+        message,
+        advice,
+        evidence.gain_with(operations=single),
+        needs_proof=places[0] not in lasting,
+        experiments=lambda: _experiments(evidence, survey, literals, set(places)),
+    )
+
+
+def _accidents(evidence: Evidence, survey: Survey, literals: list[Node]) -> list[OperationCount]:
+    doubles = [one for one in evidence.counts.operations if one.type == "fp64"]
+    if not _is_given_doubles(evidence):
+        return doubles
+    # Double data calls for double arithmetic. Only what literals promote is an accident.
+    lines = {survey.unit.location(literal) for literal in literals}
+    return [operation for operation in doubles if operation.at in lines]
+
+
+def _is_given_doubles(evidence: Evidence) -> bool:
+    return any(holds_double(parameter.type) for parameter in evidence.subject.parameters)
+
+
+def _experiments(
+    evidence: Evidence, survey: Survey, literals: list[Node], places: set[Location]
+) -> Iterator[Attempt]:
+    is_all = {survey.unit.location(literal) for literal in literals} >= places
+    if literals:
+        attempt = evidence.attempt(
+            "Make the literals single precision.", NarrowLiterals(), decisive=is_all
+        )
+        yield attempt
+        if is_all and isinstance(attempt, Experiment):
+            return
+    attempt = evidence.attempt("Use float in place of double.", NarrowDoubles())
+    yield attempt
+    if isinstance(attempt, Refusal) and literals and not _is_given_doubles(evidence):
+        yield evidence.attempt(f"Build with {_OPTION}.", AddOption(_OPTION, "approximate"))

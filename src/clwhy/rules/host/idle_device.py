@@ -1,0 +1,61 @@
+"""idle-device: the host and the device take turns, or work lies in a queue that nobody flushed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from clwhy.records.run import RunFinding
+from clwhy.records.units import plural, seconds
+from clwhy.rules.host.scene import Scene
+from clwhy.trace import format as fmt
+from clwhy.trace.format import Call, Table, has_flag, is_call
+from clwhy.trace.spans import Spans, positions_by
+
+_FEWEST = 3
+_LEAST_GAP_S = 2e-4
+_LEAST_SHARE = 0.1
+
+
+def idle_device(scene: Scene) -> Iterator[RunFinding]:
+    occupied = Spans.union(scene.busy, scene.in_calls, scene.paused)
+    for steps in scene.threads(*fmt.COMMANDS, *fmt.WAITING, Call.Flush):
+        blocks = has_flag(steps, fmt.BLOCKING)
+        waited = Spans.in_calls(steps.compress(blocks)) - ~scene.busy
+        starts, ends = steps["end"][:-1], steps["start"][1:]
+        alone = ends - starts - occupied.within(starts, ends)
+        gaps = np.flatnonzero(alone >= _LEAST_GAP_S)
+        # Overlap saves the shorter of the host's turn and the device's turn that follows it.
+        turn_ends = np.append(starts[gaps][1:], steps["end"].max())[: len(gaps)]
+        saved = np.minimum(alone[gaps], waited.within(ends[gaps], turn_ends))
+        before, after = steps[gaps], steps[gaps + 1]
+        unsent = is_call(before, *fmt.COMMANDS) & ~blocks[gaps] & ~has_flag(before, fmt.WAITS)
+        unsent &= before["timed"] & (before["ran_from"] >= after["start"])
+        for at in positions_by(after["site"], unsent, fewest=_FEWEST):
+            cost, idle_s = float(saved[at].sum()), float(alone[gaps[at]].sum())
+            if cost >= _LEAST_SHARE * scene.working_s:
+                word = _unflushed if unsent[at[0]] else _taking_turns
+                yield word(scene, before[at] if unsent[at[0]] else after[at], idle_s, cost)
+
+
+def _taking_turns(scene: Scene, rows: Table, idle_s: float, cost: float) -> RunFinding:
+    return scene.finding(
+        "idle-device",
+        rows,
+        f"Before this call the device stood idle {plural(len(rows), 'time')}, for "
+        f"{seconds(idle_s)} in all, while the host ran its own code. Each time the host then "
+        "waited for the device.",
+        "If the host's work does not need the last result, overlap the two: enqueue and flush the "
+        "next piece first, with a second set of buffers. If it does, move it into a kernel.",
+        (cost, "bound"),
+    )
+
+
+def _unflushed(scene: Scene, rows: Table, idle_s: float, cost: float) -> RunFinding:
+    return scene.finding(
+        "idle-device",
+        rows,
+        f"{plural(len(rows), 'command')} from here did not start until the host's next OpenCL "
+        f"call. They lay in the queue for {seconds(idle_s)} in all, with the device idle.",
+        "Call clFlush after enqueueing, before the host turns to its own work.",
+        (cost, "bound"),
+    )

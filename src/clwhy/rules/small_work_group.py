@@ -1,0 +1,127 @@
+"""Groups so small that they leave lanes empty, or that starting them is the work."""
+
+import math
+from collections.abc import Iterator
+
+from clwhy.records.launch import shape
+from clwhy.rules.evidence import Attempt, Evidence, Suspect
+from clwhy.rules.shapes import fitted, legal_shapes, nearest, remapping, reshaped, usual_group
+from clwhy.rules.spreading import coarser_items, items_held, vector_loads
+from clwhy.transforms.base import Applied
+from clwhy.transforms.ndrange.round_up import RoundUp
+
+_BRIEF = 150  # instructions; a work-item with fewer spends a good part of its life starting
+_MOSTLY_FULL = 0.8
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    launch, wave = evidence.launch, evidence.wave_size
+    assert launch.local_size
+    usual = usual_group(evidence)
+    if launch.groups == 1 or (launch.group_items > 2 * usual and not _is_brief(evidence)):
+        return None
+    fill = launch.group_items / (evidence.work.waves_per_group * wave)
+    sentences = []
+    is_small = launch.group_items < usual
+    if is_small and evidence.measured.local_chosen_by in ("driver", "clwhy"):
+        sentences.append(
+            f"With no local size, the driver must pick a divisor of {shape(launch.global_size)}."
+        )
+    if fill < _MOSTLY_FULL and evidence.model.is_gpu:
+        sentences.append(
+            f"A group of {shape(launch.local_size)} fills {fill:.0%} of its {wave}-lane waves."
+        )
+    sentences.append(
+        f"{launch.groups:,} groups of {launch.group_items} must each be started and retired."
+    )
+    if (busy := _busy_simds(evidence, launch.group_items)) < 1:
+        sentences.append(f"So few run at once that they keep {busy:.0%} of a unit's SIMDs busy.")
+    if not is_small and _is_brief(evidence):
+        sentences.append("Each work-item has little to do, and few bytes in flight.")
+    divides = any(math.prod(group) >= usual / 4 for group in legal_shapes(evidence))
+    advice = f"Use groups of about {usual}."
+    if not divides and launch.items > usual:
+        advice = (
+            f"Round the global size up to a multiple of {usual}, and guard the extra work-items."
+        )
+    # Half the usual size is common, and whether it costs anything is too close to call.
+    is_common = launch.group_items >= usual / 2 or evidence.target.architecture is None
+    return Suspect(
+        "small-work-group",
+        None,
+        " ".join(sentences),
+        advice,
+        _gain(evidence, usual, fill) if is_small else None,
+        needs_proof=not is_small or (is_common and fill >= _MOSTLY_FULL),
+        experiments=lambda: _experiments(evidence, usual),
+        catch_all=not is_small,
+    )
+
+
+def _gain(evidence: Evidence, usual: int, fill: float) -> float | None:
+    """Larger groups must not leave units without one."""
+    launch, units = evidence.launch, evidence.model.units or 1
+    size = max(min(usual, launch.items // units), launch.group_items)
+    waves = -(-size // evidence.wave_size)
+    scale = min(fill * waves * evidence.wave_size / size, 1)
+    scale *= _busy_simds(evidence, launch.group_items) / _busy_simds(evidence, size)
+    return evidence.gain_with(
+        groups=-(-launch.items // size),
+        waves_per_group=waves,
+        groups_per_unit=evidence.occupancy_with(size).groups_per_unit,
+        issue_scale=scale,
+        request_scale=scale,
+    )
+
+
+def _busy_simds(evidence: Evidence, group_items: int) -> float:
+    """Under 1 where a unit holds so few groups that some of its SIMDs get no wave."""
+    occupancy = evidence.occupancy_with(group_items)
+    is_limit = occupancy.limited_by == "group-slots"
+    return min(occupancy.waves_per_simd or 1, 1) if is_limit else 1
+
+
+def _is_brief(evidence: Evidence) -> bool:
+    """Many more work-items than the device holds, each with little to do."""
+    counts, items = evidence.counts, evidence.launch.items
+    done = sum(one.count for one in counts.operations) + sum(a.count for a in counts.accesses)
+    return counts.sample is not None and done < _BRIEF * items and items > 4 * items_held(evidence)
+
+
+def _experiments(evidence: Evidence, usual: int) -> Iterator[Attempt]:
+    """The width stays, unless it is too narrow: another width is another cause."""
+    launch = evidence.launch
+    assert launch.local_size
+    larger = [group for group in legal_shapes(evidence) if math.prod(group) > launch.group_items]
+    if launch.group_items % evidence.wave_size == 0:
+        larger = [group for group in larger if math.prod(group) % evidence.wave_size == 0]
+    width = max(launch.local_size[0], evidence.wave_size)
+    is_small = launch.group_items < usual
+    if is_small:
+        yield from _rounded(evidence, usual)
+    for size in (usual, 2 * usual, 4 * usual) if is_small else (2 * launch.group_items,):
+        for group in nearest(larger, size, width):
+            yield from reshaped(evidence, [group], decisive=usual / 2 <= math.prod(group) <= usual)
+    # With small groups these would win too, for the wrong reason. They get their turn afterwards.
+    if _is_brief(evidence) and launch.group_items >= usual / 2:
+        yield from vector_loads(evidence)
+        yield from coarser_items(evidence)
+
+
+def _rounded(evidence: Evidence, usual: int) -> Iterator[Attempt]:
+    """Only where no group that divides the launch is large enough, and made of full waves."""
+    launch, wave = evidence.launch, evidence.wave_size
+    dividing = fitted(evidence, launch).group_items
+    if (
+        usual / 2 <= dividing <= 2 * usual
+        and dividing / (-(-dividing // wave) * wave) >= _MOSTLY_FULL
+    ):
+        return
+    sizes = launch.global_size
+    wanted = fitted(evidence, launch, range(len(sizes))).global_size
+    if grown := tuple(d for d, size in enumerate(sizes) if wanted[d] != size):
+        applied = RoundUp(grown).apply(evidence.chain.kernel)
+        is_guarded = isinstance(applied, Applied) and applied.source == evidence.subject.case.source
+        guard = "the kernel's guard stops" if is_guarded else "add a guard for"
+        change = f"Round the global size up; {guard} the extra work-items"
+        yield from remapping(evidence, change, RoundUp(grown))

@@ -1,0 +1,76 @@
+"""A sum kept in global memory, and a matrix product that shares nothing within its groups."""
+
+from collections.abc import Iterator
+
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.effects import accesses_in, counted_loop, synchronises
+from clwhy.analysis.polynomial import WorkItem, is_id
+from clwhy.analysis.reuse import blocked_by_overlap, still_accesses
+from clwhy.frontend.tree import LOOPS, Node
+from clwhy.rules.static.kernel import Alarm, Kernel
+from clwhy.rules.static.values import rounds_of
+
+_FEWEST_ROUNDS = 16
+
+
+def alarms(kernel: Kernel) -> Iterator[Alarm]:
+    loops = [node for node in kernel.nodes if node.kind in LOOPS and _matters(kernel, node)]
+    for access, loop in still_accesses(kernel.facts) if loops else ():
+        if loop in loops and access.stores and _every_round(access, loop):
+            yield from _sum_in_memory(kernel, access, loop)
+    for loop in loops:
+        yield from _untiled_product(kernel, loop)
+
+
+def _matters(kernel: Kernel, loop: Node) -> bool:
+    is_long = kernel.paths.rounds(loop) >= _FEWEST_ROUNDS and kernel.paths.is_hot(loop.children[-1])
+    return is_long and not synchronises(kernel.survey, loop)
+
+
+def _sum_in_memory(kernel: Kernel, access: Access, loop: Node) -> Iterator[Alarm]:
+    inside = [other for other in accesses_in(kernel.survey, loop) if other.space == "global"]
+    offset = kernel.values.indexes.offset
+    same = (a for a in inside if a.objects == access.objects and offset(a) == offset(access))
+    other = next((a for a in inside if a.objects != access.objects), None)
+    if other and any(a.loads for a in same) and blocked_by_overlap(kernel.facts, access, loop):
+        yield Alarm(
+            "repeated-access",
+            access.node.start,
+            f"{kernel.quoted(access.node)} is written to global memory in every round of the "
+            f"loop: the compiler must allow that it overlaps {kernel.quoted(other.node)}.",
+            "If the buffers do not overlap, keep the value in a private variable and store it "
+            "once, after the loop.",
+            kernel.paths.runs(access.node),
+            "sum",
+        )
+
+
+def _every_round(access: Access, loop: Node) -> bool:
+    around = list(access.node.ancestors())
+    between = around[: around.index(loop)] if loop in around else [loop]
+    return not any(node.kind in ("if", "switch", "conditional", *LOOPS) for node in between)
+
+
+def _untiled_product(kernel: Kernel, node: Node) -> Iterator[Alarm]:
+    loop = counted_loop(node)
+    if loop is None or len(kernel.dimensions) < 2 or kernel.wave_size == 1:
+        return
+    shared: dict[int, Access] = {}  # by the one dimension that its address depends on
+    for access in accesses_in(kernel.survey, node):
+        is_load = access.space == "global" and not access.stores
+        offset = kernel.values.offset(access) if is_load else None
+        if offset and rounds_of(loop.counter) in offset.symbols:
+            ids = {s.dimension for s in offset.symbols if isinstance(s, WorkItem) and is_id(s)}
+            if len(ids) == 1 and not offset.reads_memory:
+                shared.setdefault(ids.pop(), access)
+    if {0, 1} <= shared.keys():
+        yield Alarm(
+            "repeated-access",
+            min(shared[0].node.start, shared[1].node.start),
+            f"Work-items along dimension 0 load the same {kernel.quoted(shared[1].node)}, and "
+            f"those along dimension 1 the same {kernel.quoted(shared[0].node)}, each for itself.",
+            "Load tiles of both into local memory once for each group, and let each work-item "
+            "compute several results.",
+            kernel.paths.runs(loop.body),
+            "tiles",
+        )

@@ -1,0 +1,118 @@
+"""What the first wave of a launch does at an access or a branch."""
+
+import itertools
+from dataclasses import dataclass
+
+from clwhy.analysis.polynomial import Monomial, Polynomial, Symbol, WorkItem, is_id, is_load
+from clwhy.frontend.tree import Node, Variable
+from clwhy.rules.static.paths import Guard, Paths
+from clwhy.rules.static.values import Values, evaluate, is_rounds
+
+Lane = dict[Symbol, int]  # its ids
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How an address differs among the active lanes."""
+
+    lanes: tuple[int, ...]
+    offsets: dict[int, int] | None  # by lane, in bytes; None if they depend on an unknown
+    stride: Polynomial | None  # between neighbours in dimension 0; None if not linear
+
+
+class Waves:
+    def __init__(self, values: Values, paths: Paths, group: tuple[int, ...], wave_size: int):
+        self._values, self._paths = values, paths
+        ids = itertools.product(*map(range, (min(side, wave_size) for side in reversed(group))))
+        self.lanes = [_lane(place[::-1]) for place in itertools.islice(ids, wave_size)]
+        self._passed: dict[tuple[Guard, tuple[int, ...]], tuple[int, ...]] = {}
+        self._spreads: dict[tuple[Polynomial, tuple[int, ...]], Spread] = {}
+
+    def active(self, node: Node) -> tuple[int, ...]:
+        """The lanes that reach it. A test that cannot be worked out lets all through."""
+        lanes = tuple(range(len(self.lanes)))
+        for guard in self._paths.guards(node):
+            if (guard, lanes) not in self._passed:
+                self._passed[guard, lanes] = self._passing(guard, lanes)
+            lanes = self._passed[guard, lanes]
+        return lanes
+
+    def spread(self, address: Polynomial, at: Node) -> Spread | None:
+        """None where the address depends on data."""
+        varying = self.varying_part(address)
+        if self.depends_on_data(varying):
+            return None
+        key = varying, self.active(at)
+        if key not in self._spreads:
+            self._spreads[key] = Spread(key[1], self._offsets(*key), _stride(varying))
+        return self._spreads[key]
+
+    def varying_part(self, value: Polynomial) -> Polynomial:
+        varies = self._values.varies
+        return Polynomial(frozenset(t for t in value.terms if any(varies(s) for s, _ in t[0])))
+
+    def depends_on_data(self, value: Polynomial) -> bool:
+        return any(map(self._values.varies, filter(_is_data, value.symbols)))
+
+    def _passing(self, guard: Guard, lanes: tuple[int, ...]) -> tuple[int, ...]:
+        outcomes = {lane: self._paths.outcome(guard.test, self.lanes[lane]) for lane in lanes}
+        passing = tuple(lane for lane in lanes if outcomes[lane] in (guard.holds, None))
+        if (not passing or None in outcomes.values()) and self._picks_one(guard):
+            return lanes[:1]
+        # A test that the whole first wave fails, such as `y > 0`, is for other waves to pass.
+        return passing or lanes
+
+    def _picks_one(self, guard: Guard) -> bool:
+        """As `id == last` does."""
+        if guard.test is None or guard.test.op != ("==" if guard.holds else "!="):
+            return False
+        symbols = self._paths.value(guard.test).symbols
+        return any(is_id(s) and s.dimension == 0 for s in symbols if isinstance(s, WorkItem))
+
+    def _offsets(self, varying: Polynomial, lanes: tuple[int, ...]) -> dict[int, int] | None:
+        # Ids that are 0 throughout the wave take their unknown factors with them.
+        still = {s: 0 for s in varying.symbols if all(self.lanes[n].get(s) == 0 for n in lanes)}
+        varying = self.varying_part(varying.substituted(still))
+        start = dict.fromkeys(filter(is_rounds, varying.symbols), 0)
+        offsets = {lane: evaluate(varying, start | self.lanes[lane]) for lane in lanes}
+        known = {lane: offset for lane, offset in offsets.items() if offset is not None}
+        return known if len(known) == len(lanes) else None
+
+
+def spelled(value: Polynomial) -> str | None:
+    """The size of `4 * n` or `4 * n + 4`, if it is made of named things and has one sign."""
+    products = [_product(*term) or "" for term in value.terms]
+    if not all(products) or len({factor > 0 for _, factor in value.terms}) != 1:
+        return None
+    return " + ".join(sorted(products, key=lambda product: (-len(product), product)))
+
+
+def _product(monomial: Monomial, factor: int) -> str | None:
+    names = sorted(_name(symbol) for symbol, power in monomial for _ in range(power))
+    if "" in names:
+        return None
+    return " * ".join(([f"{abs(factor):,}"] if abs(factor) != 1 or not names else []) + names)
+
+
+def _name(symbol: Symbol) -> str:
+    if isinstance(symbol, WorkItem):
+        return f"{symbol.function}({symbol.dimension})"
+    return symbol.name if isinstance(symbol, Variable) else ""
+
+
+def _is_data(symbol: Symbol) -> bool:
+    return isinstance(symbol, Variable) or is_load(symbol)
+
+
+def _lane(place: tuple[int, ...]) -> Lane:
+    return {
+        WorkItem(function, dimension): 0 if function == "get_group_id" else number
+        for function in ("get_global_id", "get_local_id", "get_group_id")
+        for dimension, number in enumerate(place)
+    }
+
+
+def _stride(value: Polynomial) -> Polynomial | None:
+    overall = value.coefficient(WorkItem("get_global_id", 0))
+    local = value.coefficient(WorkItem("get_local_id", 0))
+    return overall and local and overall + local

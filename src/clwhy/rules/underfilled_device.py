@@ -1,0 +1,72 @@
+"""Too few work-items or groups to keep the device busy."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+
+from clwhy.hardware.ladder import saturating_threads
+from clwhy.records.units import plural
+from clwhy.rules.evidence import Attempt, Evidence, Experiment, Suspect
+from clwhy.rules.shapes import legal_shapes, nearest, reshaped
+from clwhy.rules.spreading import items_held, shared_sums, spread_loops, waves_held
+from clwhy.rules.tiles import tiled_rows
+
+_THIN = 0.25  # of the waves that the device can hold
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    launch, units = evidence.launch, evidence.model.units
+    if units is None:
+        return None
+    held, waves = waves_held(evidence), evidence.work.waves
+    needed = saturating_threads(evidence.target) if evidence.model.is_gpu else None
+    is_thin = bool(held and (waves < _THIN * held or (needed and launch.items < needed / 2)))
+    if launch.groups < (units / 2 if is_thin else units):
+        message = (
+            f"{plural(launch.groups, 'group')} for {units} compute units: a group stays on one "
+            f"unit, so {units - launch.groups} of them have nothing to do."
+        )
+    elif held and (is_thin or waves <= held / 2):
+        message = (
+            f"{plural(launch.items, 'work-item')}, where the device holds "
+            f"{held * evidence.wave_size:,} at once. Too few are in flight to hide the wait for "
+            "memory and for results."
+        )
+    else:
+        return None
+    advice = "Give each work-item less to do and launch more of them."
+    gain = _gain(evidence, held, units)
+    return Suspect(
+        "underfilled-device",
+        None,
+        message,
+        advice,
+        gain,
+        needs_proof=launch.groups >= units and not is_thin,
+        experiments=lambda: _experiments(evidence, units),
+    )
+
+
+def _gain(evidence: Evidence, held: int | None, units: int) -> float | None:
+    work = evidence.work
+    if held:
+        groups = max(held // work.waves_per_group // units, 1) * units
+        return evidence.gain_with(groups=max(groups, work.groups), groups_per_unit=None)
+    # Without a model of the waves, idle units are all that can be priced.
+    return evidence.gain_if_all_busy(work.groups / units)
+
+
+def _experiments(evidence: Evidence, units: int) -> Iterator[Attempt]:
+    """More work-items if a loop can be shared. Otherwise smaller groups reach more units."""
+    for attempt in spread_loops(evidence):
+        if isinstance(attempt, Experiment):
+            fills = attempt.chain.kernel.call.launch.items >= items_held(evidence)
+            attempt = dataclasses.replace(attempt, decisive=fills)
+        yield attempt
+    yield from shared_sums(evidence)
+    yield from tiled_rows(evidence)
+    launch = evidence.launch
+    smaller = [group for group in legal_shapes(evidence) if math.prod(group) < launch.group_items]
+    sizes = (max(launch.items // units, 1), max(launch.items // (4 * units), 1), evidence.wave_size)
+    if launch.groups < units:
+        yield from reshaped(evidence, [g for size in sizes for g in nearest(smaller, size, size)])

@@ -1,1 +1,0 @@
-"""Reads, analyses, instruments and rewrites OpenCL C."""

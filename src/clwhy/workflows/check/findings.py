@@ -1,0 +1,55 @@
+"""Turns a kernel's alarms into findings: placed, filtered by comments, and grouped."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from clwhy.frontend.expand import Expanded
+from clwhy.frontend.files import as_code
+from clwhy.frontend.tokens import NEWLINE
+from clwhy.records.finding import Finding
+from clwhy.records.source import Location
+from clwhy.rules.static import RULES
+from clwhy.rules.static.kernel import Alarm, Kernel
+from clwhy.rules.wording import other_lines
+from clwhy.workflows.check.suppression import Suppression
+
+
+def kernel_findings(kernel: Kernel, comments: Sequence[Suppression]) -> tuple[list[Finding], int]:
+    """With the number of findings that the comments silenced."""
+    locate, function = kernel.unit.expanded.location, kernel.function
+    heading = [locate(function.start), locate(function.name_start)]
+    groups: defaultdict[tuple[str, str], list[Alarm]] = defaultdict(list)
+    for alarm in (alarm for rule in RULES for alarm in rule(kernel)):
+        kept = groups[alarm.id, alarm.subject]
+        if not any(c.covers(alarm.id, [locate(alarm.at), *heading]) for c in comments):
+            kept.append(alarm)
+    findings = [_finding(kernel, alarms) for alarms in groups.values() if alarms]
+    return findings, len(groups) - len(findings)
+
+
+def _finding(kernel: Kernel, alarms: list[Alarm]) -> Finding:
+    expanded = kernel.unit.expanded
+    first, *others = sorted(alarms, key=lambda alarm: (-alarm.weight, alarm.at))
+    at, column, text = _place(expanded, first.at)
+    also = other_lines([at, *(expanded.location(alarm.at) for alarm in others)])
+    return Finding(
+        id=first.id,
+        severity="error" if first.is_error else "advice",
+        kernel=kernel.name,
+        file=as_code(at.file),
+        line=at.line,
+        column=column,
+        source=text,
+        message=as_code(first.message + also),
+        advice=first.advice,
+    )
+
+
+def _place(expanded: Expanded, offset: int) -> tuple[Location, int, str]:
+    """With the column and the line's text. Code from a macro's body lies at the macro's name."""
+    at = expanded.location(offset)
+    _, file_offset = expanded.flat.origin(expanded.token_at(offset).shown_at) or (at.file, 0)
+    text = as_code(expanded.flat.source.files[at.file])
+    before = NEWLINE.split(text[:file_offset])[-1]
+    after = NEWLINE.split(text[file_offset:], maxsplit=1)[0]
+    return at, len(before) + 1, (before + after).rstrip()

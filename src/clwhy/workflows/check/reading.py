@@ -1,0 +1,124 @@
+"""Reads a file as far as it can be read without the options that its host passes."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from clwhy.frontend.expand import Expanded, UnreadableError, expand, tested_macros
+from clwhy.frontend.files import read_source
+from clwhy.frontend.flatten import Flat, flatten
+from clwhy.frontend.parser.parse import clang_errors, parse
+from clwhy.frontend.tokens import directives
+from clwhy.frontend.tree import Unit, Variable
+from clwhy.hardware.predefined import predefined_macros
+from clwhy.records.hardware import Target
+from clwhy.records.source import Source
+from clwhy.workflows.check.unknowns import forget_stand_ins, with_names, with_stand_ins
+
+_UNDECLARED = re.compile(r"use of undeclared identifier '([A-Z_]\w*)'")
+_UNKNOWN_TYPE = re.compile(r"unknown type name '([A-Z_]\w*)'")
+_NO_INCLUDE = re.compile(r'cannot find the include ["<](.+)[">]')
+_TYPEDEF_LINE = re.compile(r"\btypedef\b.*")
+_MOST_GUESSES = 4
+_MOST_ROUNDS = 8  # clang stops after some errors, so the names come in instalments
+_FOLDERS_UP = 2
+
+
+@dataclass
+class Reading:
+    source: Source
+    unit: Unit | None = None  # None: it does not parse
+    problem: str | None = None
+    numbers: list[str] = field(default_factory=list)  # missing macros that stand for values
+    types: list[str] = field(default_factory=list)  # missing names that stand for types
+    unsized: set[Variable] = field(default_factory=set)  # their layout rests on a missing macro
+    assumed: list[str] = field(default_factory=list)  # options
+    alternatives: list[str] = field(default_factory=list)  # switches that were not assumed
+
+
+def read(source: Source, target: Target) -> Reading:
+    """Where the file does not parse, tries what it suggests: its own switches, a parent folder."""
+    first = reading = _attempt(source, target)
+    assumed: list[str] = []
+    alternatives: list[str] = []
+    while (options := _remedies(reading, assumed)) and len(assumed) < _MOST_GUESSES:
+        assumed.append(options[0])
+        alternatives += options[1:]
+        reading = _attempt(read_source(Path(source.path), (*source.options, *assumed)), target)
+    if reading.unit is None:
+        return first
+    reading.assumed, reading.alternatives = assumed, alternatives
+    return reading
+
+
+def _attempt(source: Source, target: Target) -> Reading:
+    reading, flat = Reading(source), flatten(source)
+    try:
+        expanded = expand(flat, predefined_macros(target, tested_macros(flat), source.options))
+        _parse(reading, expanded)
+    except UnreadableError as error:
+        reading.problem = str(error)
+    return reading
+
+
+def _parse(reading: Reading, expanded: Expanded) -> None:
+    errors = original = clang_errors(expanded)
+    filled = expanded
+    for _ in range(_MOST_ROUNDS):
+        log = "\n".join(errors)
+        reading.types = list(dict.fromkeys(_UNKNOWN_TYPE.findall(log)))
+        names = list(dict.fromkeys(_UNDECLARED.findall(log)))
+        if reading.types or not names:
+            break
+        reading.numbers += names
+        filled = with_stand_ins(expanded, reading.numbers)
+        errors = clang_errors(filled)
+    if errors:
+        # An error that the stand-ins leave is the real obstacle, unless they caused it.
+        reading.problem = next((error for error in errors if error in original), original[0])
+        return
+    reading.unit = parse(filled)
+    if reading.numbers:
+        reading.unsized = forget_stand_ins(reading.unit, expanded, reading.numbers)
+        reading.unit = with_names(reading.unit, expanded, reading.numbers)
+
+
+def _remedies(reading: Reading, tried: list[str]) -> list[str]:
+    """Options of which any one may take the reading further."""
+    source, problem = reading.source, reading.problem or ""
+    if include := _NO_INCLUDE.search(problem):
+        above = [Path(source.path).parent.joinpath(*[".."] * n) for n in range(1, _FOLDERS_UP + 1)]
+        found = [f"-I{os.path.normpath(up)}" for up in above if (up / include[1]).is_file()]
+        return [option for option in found if option not in tried][:1]
+    if reading.unit is not None:
+        return []
+    wanted = {"#error"} if "#error" in problem else {*reading.types, *reading.numbers}
+    switches = [f"-D{name}" for name in _switches(flatten(source), wanted)]
+    return [] if set(switches) & {*tried, *source.options} else switches
+
+
+def _switches(flat: Flat, wanted: set[str]) -> list[str]:
+    """The macros tested by the first conditional that defines a wanted name, or holds #error."""
+    chains: list[tuple[list[str], set[str]]] = []  # what each open one tests, and what it holds
+    position = 0
+    for line in directives(flat.for_driver):
+        code, position = flat.for_driver[position : line.start], line.end
+        if chains:
+            chains[-1][1].update(re.findall(r"\w+", " ".join(_TYPEDEF_LINE.findall(code))))
+        keyword, *words = line.words or [""]
+        names = [word for word in words if word.isidentifier() and word != "defined"]
+        if keyword in ("if", "ifdef", "ifndef"):
+            chains.append((names, set()))
+        elif not chains:
+            continue
+        elif keyword == "elif":
+            chains[-1][0].extend(names)
+        elif keyword == "endif":
+            tested, held = chains.pop()
+            if held & wanted:
+                # Reserved names and extensions are the device's to define.
+                return [name for name in dict.fromkeys(tested) if name[0].isupper()]
+        elif keyword in ("define", "error"):
+            chains[-1][1].update(names[:1] if keyword == "define" else ["#error"])
+    return []

@@ -1,0 +1,127 @@
+"""Packaged fixes as a host that follows their code would run them, and as a report gives them."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from clwhy.analysis.survey import Survey
+from clwhy.cases.arguments import Runnable
+from clwhy.cases.patch import patch
+from clwhy.frontend.options import compiler_options
+from clwhy.frontend.program import Program
+from clwhy.measure.subject import Subject, invocation, launched, local_arguments
+from clwhy.records.case import Case
+from clwhy.records.finding import Dispatch, Gain
+from clwhy.records.verification import Verified
+from clwhy.rules.wording import host_change
+from clwhy.transforms.host_code import c_code, python_code
+from clwhy.transforms.packaging import Package, launch_words
+from clwhy.transforms.registry import stored
+from clwhy.verifier.candidate import Candidate
+
+_UNREAD = "The source could not be read, so only runs show that any group gives this output."
+
+
+def dispatched(
+    original: Runnable, program: Program, packages: Sequence[Package]
+) -> Runnable | None:
+    """`program` holds all the packages. None if each launch is left to its original kernel."""
+    text, options = program.flat.for_driver, compiler_options(program.flat.source.options)
+    rebuilt = dataclasses.replace(original, text=text, options=options)
+    if original.calls is None:
+        return _redirected(rebuilt, packages)
+    calls, is_used = [], False
+    for index, call in enumerate(original.calls):
+        if new := _redirected(rebuilt.part(index), packages):
+            call = dataclasses.replace(
+                call, kernel=new.kernel, launch=new.launch, arguments=new.arguments
+            )
+            is_used = True
+        calls.append(call)
+    return dataclasses.replace(rebuilt, calls=tuple(calls)) if is_used else None
+
+
+def _redirected(launch: Runnable, packages: Sequence[Package]) -> Runnable | None:
+    for one in packages:
+        if one.chain.original.name == launch.kernel and (call := one.dispatch(invocation(launch))):
+            return dataclasses.replace(launched(launch, call), kernel=one.kernel)
+    return None
+
+
+def candidate_of(original: Runnable, program: Program, packages: Sequence[Package]) -> Candidate:
+    runnable = dispatched(original, program, packages)
+    assert runnable, "a fix's guard holds for the launch that it was made for"
+    unit = None if program.problem else program.unit
+    surveys = {
+        call.kernel: Survey(unit, call.kernel) if unit and not call.nests else None
+        for call in runnable.launches
+    }
+    levels = {one.chain.exactness for one in packages}
+    exactness: Literal["identical", "reordered", "approximate"] = (
+        "approximate"
+        if "approximate" in levels
+        else "reordered"
+        if "reordered" in levels
+        else "identical"
+    )
+    return Candidate(
+        runnable, surveys, exactness, lambda other: dispatched(other, program, packages)
+    )
+
+
+def fixed_case(subject: Subject, package: Package) -> Case:
+    """The subject's case, launching the fix."""
+    case, call = subject.case, package.chain.kernel.call
+    resized = local_arguments(
+        subject.runnable, launched(subject.runnable, call), subject.parameters
+    )
+    launch = call.launch if package.chain.changes_launch else case.launch
+    return replace(
+        case, source=package.source, kernel=package.kernel, launch=launch, args=case.args | resized
+    )
+
+
+def fix_fields(
+    before: Case,
+    after: Case,
+    made: Sequence[tuple[Subject, Package]],
+    gain: Gain,
+    verified: Verified,
+) -> dict[str, Any]:
+    """Those that a Finding and a Combined have in common."""
+    diff, (subject, first) = patch(before, after), made[0]
+    is_unread = any(not package.chain.original.indexes for _, package in made)
+    return {
+        "gain": gain,
+        "patch": diff.shown if diff else None,
+        "patch_folder": diff.folder if diff else None,
+        "host_change": host_change(before, after),
+        "launch": subject.case.launch if first.is_beside else fixed_case(subject, first).launch,
+        "output": verified.output,
+        "assumption": _UNREAD if is_unread else None,
+        "trades_accuracy": verified.approximate,
+        "admitted": verified.admitted,
+        "dispatch": tuple(_dispatch(*pair) for pair in made if pair[1].needs_host),
+        "transforms": tuple(stored(step) for _, package in made for step in package.chain.steps),
+        "temptations": verified.temptations,
+    }
+
+
+def _dispatch(subject: Subject, package: Package) -> Dispatch:
+    chain, alone = package.chain, replace(subject.case, path=None)
+    changes = (
+        patch(alone, replace(alone, source=chain.kernel.source)) if package.is_beside else None
+    )
+    return Dispatch(
+        kernel=subject.kernel,
+        fixed_kernel=package.kernel,
+        launch=chain.kernel.call.launch,
+        launch_map=launch_words(chain) or "the same sizes",
+        guard=tuple(map(str, chain.guard)),
+        macros=tuple(map(str, package.macros)),
+        changes=changes.shown if changes else None,
+        c=c_code(package, subject.parameters),
+        python=python_code(package, subject.parameters),
+    )

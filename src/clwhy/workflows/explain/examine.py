@@ -1,0 +1,124 @@
+"""Takes one measured launch to its findings: suspect, experiment, report."""
+
+from dataclasses import dataclass
+
+from clwhy.frontend.files import as_bytes
+from clwhy.hardware.occupancy_table import assess
+from clwhy.hardware.peaks import peaks
+from clwhy.hardware.targets import identify
+from clwhy.measure.geometry import geometry_of
+from clwhy.measure.launch import Measurements
+from clwhy.measure.microbenchmarks.ceilings import device_ceilings
+from clwhy.measure.subject import Subject
+from clwhy.model.time import Model
+from clwhy.records.case import Case
+from clwhy.records.explanation import Explanation, Verdict
+from clwhy.records.hardware import Target
+from clwhy.records.occupancy import GroupSize
+from clwhy.records.verification import Policy
+from clwhy.rules import child_launches
+from clwhy.rules.evidence import Evidence
+from clwhy.rules.suspects import suspects_of
+from clwhy.runtime.worker import Worker
+from clwhy.verifier.verifier import Verifier
+from clwhy.workflows.explain.findings import combined_of, doubts, findings_of, leads, ranked
+from clwhy.workflows.explain.offloading.choice import Cpu
+from clwhy.workflows.explain.offloading.finding import with_offload_finding
+from clwhy.workflows.explain.offloading.question import Offloading
+from clwhy.workflows.explain.remedies import Remedies, find_remedies
+from clwhy.workflows.explain.verdict import verdict
+
+_TIMING_S = 1.0
+
+
+@dataclass(frozen=True)
+class Terms:
+    target: Target | None
+    budget_s: float  # for experiments
+    keep_accuracy: bool
+    tolerance: float | None = None
+
+    @property
+    def timing_s(self) -> float:
+        """With a target, this device's time says little, so a rough one will do."""
+        return 0 if self.target else _TIMING_S
+
+
+def examine(
+    worker: Worker,
+    subject: Subject,
+    measured: Measurements,
+    terms: Terms,
+    verifier: Verifier | None = None,
+    rival: Cpu | None = None,
+) -> tuple[Explanation, Remedies]:
+    """A launch of a sequence comes with the verifier of the whole."""
+    case, target = subject.case, terms.target
+    timing = measured.timing
+    ceilings = target.ceilings if target else device_ceilings(worker) if timing else None
+    judged = target or identify(worker.device)
+    model = Model(judged, ceilings, geometry_of(judged, measured.resources))
+    time_s = timing.median_s if timing and not target else None
+    evidence = Evidence(subject, measured, judged, model, time_s)
+
+    if ceilings and ceilings.busy and not subject.runnable.queue:
+        measured.notes.append(
+            "The ceilings were measured on a busy machine, so the floor may be too high. "
+            "`clwhy peak` measures them again."
+        )
+    summary = verdict(evidence) if timing else Verdict()
+    # The rules know nothing of children: a parent of one work-item does not underfill a device.
+    is_judged = timing and not summary.at_ceiling and not subject.runnable.queue
+    suspects = suspects_of(evidence) if is_judged else []
+    remedies = Remedies()
+    question = Offloading(worker, evidence, summary, rival)
+    if evidence.is_live and terms.budget_s and not measured.errors:
+        policy, surveys = Policy.of(case, terms.tolerance), {subject.kernel: subject.survey}
+        verifier = verifier or Verifier(worker, measured.runnable, surveys, policy)
+        remedies = find_remedies(
+            worker, verifier, evidence, suspects, terms.budget_s, terms.keep_accuracy
+        )
+    offload = question.answer(remedies.combined)
+    findings = findings_of(evidence, suspects, remedies, summary)
+    findings += child_launches.findings(evidence)
+    unproved = [] if findings else leads(suspects, remedies, summary)
+    result = Explanation(
+        kernel=subject.kernel,
+        file=case.source.path,
+        device=worker.device,
+        target=target.name if target else None,
+        launch=measured.launch,
+        local_chosen_by=measured.local_chosen_by,
+        inferred_args=subject.runnable.inferred_args,
+        verdict=summary,
+        time=timing,
+        coverage=measured.coverage,
+        occupancy=evidence.occupancy,
+        group_sizes=_group_sizes(evidence),
+        resources=measured.resources,
+        ceilings=ceilings,
+        peaks=peaks(judged),
+        findings=(*measured.errors, *ranked(with_offload_finding(findings, subject, offload))),
+        offload=offload,
+        combined=combined_of(subject, remedies.combined) if remedies.combined else None,
+        tried=tuple(remedies.trials),
+        counts=measured.counts,
+        instrumented_output=measured.instrumented_output,
+        output_varies=measured.output_varies,
+        notes=(*measured.notes, *doubts(remedies), *unproved),
+        sources=sources_of(case),
+        children=measured.children,
+    )
+    return result, remedies
+
+
+def _group_sizes(evidence: Evidence) -> tuple[GroupSize, ...]:
+    if evidence.occupancy.fraction is None:
+        return ()
+    resources = evidence.measured.resources
+    return assess(evidence.target, resources, evidence.launch.local_size).group_sizes
+
+
+def sources_of(case: Case) -> dict[str, str]:
+    files = case.source.files.items()
+    return {path: as_bytes(text).decode(errors="replace") for path, text in files if text}

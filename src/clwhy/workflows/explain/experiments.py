@@ -1,0 +1,250 @@
+"""Runs a suspect's experiments: a glance at each, then the verifier's check of the likeliest."""
+
+import dataclasses
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from clwhy.cases.arguments import Runnable
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.measure.counting.count import count
+from clwhy.measure.geometry import likely_group
+from clwhy.measure.launch import Measurements
+from clwhy.measure.subject import revise
+from clwhy.records.counts import Overrun
+from clwhy.records.errors import DeviceError
+from clwhy.records.finding import Basis, Gain, Outcome, Trial
+from clwhy.records.verification import Rejection
+from clwhy.rules.evidence import Attempt, Evidence, Experiment, Refusal, Suspect
+from clwhy.runtime.race import glance
+from clwhy.runtime.signature import kernel_resources
+from clwhy.runtime.worker import Worker
+from clwhy.transforms.base import refusal
+from clwhy.transforms.packaging import Package, package
+from clwhy.verifier.candidate import Candidate, RejectedError
+from clwhy.verifier.speed import FIX, win
+from clwhy.verifier.verifier import Checked, Verifier
+from clwhy.workflows.explain.dispatching import candidate_of, dispatched
+
+_RACES_PER_SUSPECT = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A change that held on the case, and the kernel after it."""
+
+    cause: str
+    change: str
+    package: Package  # of the whole chain up to here
+    candidate: Candidate
+    runnable: Runnable  # the one launch, as its host would make it
+    checked: Checked  # its gain is over the kernel that it was made from
+    after: Evidence
+
+
+@dataclass(frozen=True)
+class _Prospect:
+    cause: str
+    experiment: Experiment
+    package: Package | None  # None: a probe
+    runnable: Runnable
+    factor: float = 0.0  # at a glance
+
+    @property
+    def is_approximate(self) -> bool:
+        return self.experiment.chain.exactness == "approximate"
+
+
+class Experimenter:
+    def __init__(
+        self,
+        worker: Worker,
+        verifier: Verifier,
+        own: Evidence,
+        budget_s: float,
+        keep_accuracy: bool,
+    ):
+        """The verifier's original is the launch itself, or the sequence around it."""
+        self.trials: list[Trial] = []
+        self.refuted: set[str] = set()
+        self.verifier = verifier
+        self._worker = worker
+        self._own = own
+        self._keep_accuracy = keep_accuracy
+        self._deadline = time.monotonic() + budget_s
+        self._attempts: dict[int, tuple[Suspect, list[Attempt]]] = {}
+        self._seen = {own.measured.runnable}
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def fixes(self, suspect: Suspect, after: Step | None = None) -> list[Step]:
+        """The best that the tolerance admits, and an approximate one if that is well ahead of it.
+
+        After a step, only those are tried that can be admitted.
+        """
+        base = after.after if after else self._own
+        prospects = list(self._screen(base, suspect, "fix", after))
+        prospects.sort(key=lambda p: -p.factor / (FIX.median if p.is_approximate else 1))
+        found: list[Step] = []
+        for _ in range(_RACES_PER_SUSPECT):
+            if not prospects or (found and found[-1].checked.admitted):
+                break
+            prospect = prospects.pop(0)
+            try:
+                found.append(self._check(base, prospect, after))
+            except (RejectedError, DeviceError) as error:
+                self._reject(prospect, error)
+            else:
+                self._note(prospect, "faster", found[-1].checked.gain.factor)
+                prospects = [other for other in prospects if not other.is_approximate]
+        return found
+
+    def bound(self, suspect: Suspect) -> Gain | None:
+        """What the cause costs at most, by its best probe."""
+        best = max(self._screen(self._own, suspect, "probe"), key=lambda p: p.factor, default=None)
+        if best is None:
+            return None
+        try:
+            gain = win(self._worker, self._own.measured.runnable, best.runnable, FIX, "probe")
+        except RejectedError as error:
+            self._reject(best, error)
+            return None
+        self._note(best, "faster", gain.factor)
+        return gain
+
+    def total_gain(self, step: Step) -> Gain | None:
+        try:
+            return win(self._worker, self._own.measured.runnable, step.runnable, FIX)
+        except RejectedError:
+            return None
+
+    def _screen(
+        self, base: Evidence, suspect: Suspect, basis: Basis, after: Step | None = None
+    ) -> Iterator[_Prospect]:
+        assert base.time_s
+        is_exact_only = self._keep_accuracy or (after and self.verifier.policy.tolerance is None)
+        for experiment in self._experiments(base, suspect):
+            if _basis(experiment) != basis:
+                continue
+            if is_exact_only and experiment.chain.exactness == "approximate":
+                continue
+            if self.out_of_time:
+                reason = "the time for experiments ran out"
+                self.trials.append(
+                    Trial(suspect.id, experiment.change, basis, "not-run", None, reason)
+                )
+                return
+            try:
+                prospect = self._prospect(suspect.id, experiment)
+            except CannotRewriteError as error:
+                self._refuse(
+                    suspect.id, Refusal(experiment.change, refusal(error, base.chain.kernel))
+                )
+                continue
+            if prospect.runnable in self._seen:
+                continue
+            self._seen.add(prospect.runnable)
+            try:
+                factor = base.time_s / max(self._worker.call(glance, prospect.runnable), 1e-12)
+                if factor < FIX.median:
+                    raise RejectedError(Rejection("no-gain", factor))
+            except (RejectedError, DeviceError) as error:
+                self._reject(prospect, error)
+            else:
+                yield dataclasses.replace(prospect, factor=factor)
+
+    def _experiments(self, base: Evidence, suspect: Suspect) -> list[Experiment]:
+        """They are made once, and their refusals noted."""
+        if id(suspect) not in self._attempts:
+            attempts = list(base.unless_refused(suspect.advice, _lazily(suspect)))
+            self._attempts[id(suspect)] = suspect, attempts
+            for attempt in attempts:
+                if isinstance(attempt, Refusal):
+                    self._refuse(suspect.id, attempt)
+        return [one for one in self._attempts[id(suspect)][1] if isinstance(one, Experiment)]
+
+    def _prospect(self, cause: str, experiment: Experiment) -> _Prospect:
+        """A fix is measured as it would be handed over."""
+        own = self._own.measured.runnable
+        if experiment.is_probe:
+            subject = dataclasses.replace(self._own.subject, runnable=own)
+            return _Prospect(
+                cause, experiment, None, revise(subject, experiment.chain.kernel).runnable
+            )
+        packaged = package(experiment.chain)
+        runnable = dispatched(own, packaged.program, [packaged])
+        if runnable is None:
+            raise CannotRewriteError("its guard would turn this very launch away")
+        return _Prospect(cause, experiment, packaged, runnable)
+
+    def _check(self, base: Evidence, prospect: _Prospect, after: Step | None) -> Step:
+        packaged, chain = prospect.package, prospect.experiment.chain
+        assert packaged
+        assert base.time_s
+        own = self._own.measured.runnable
+        subject = revise(dataclasses.replace(self._own.subject, runnable=own), chain.kernel)
+        launch = subject.runnable.launch
+        if launch.local_size is None:
+            is_as_before = launch.global_size == base.launch.global_size
+            guess = likely_group(launch.global_size, base.target.device)
+            launch = replace(launch, local_size=base.launch.local_size if is_as_before else guess)
+        measured = Measurements(prospect.runnable, launch)
+
+        def overruns() -> Sequence[Overrun] | None:
+            """The counts that find them also feed the next round."""
+            measured.resources = self._worker.call(kernel_resources, prospect.runnable)
+            if not (subject.survey and base.counts.sample):
+                return None
+            measured.counts, found = count(
+                self._worker,
+                subject.survey,
+                dataclasses.replace(subject.runnable, launch=launch),
+                base.model.geometry,
+                everyone=base.counts.sample.counted_all,
+                keeps_output=False,
+            )
+            return found
+
+        candidate = candidate_of(self.verifier.original.runnable, packaged.program, [packaged])
+        raced = after.runnable if after else own, prospect.runnable
+        checked = self.verifier.check(candidate, FIX, raced, overruns)
+        time_s = base.time_s / checked.gain.factor
+        evidence = Evidence(subject, measured, base.target, base.model, time_s, chain)
+        change = prospect.experiment.change
+        return Step(
+            prospect.cause, change, packaged, candidate, prospect.runnable, checked, evidence
+        )
+
+    def _refuse(self, cause: str, refused: Refusal) -> None:
+        reason, at = refused.refused.reason, refused.refused.location
+        trial = Trial(cause, refused.change, "fix", "refused", None, reason, at)
+        if trial not in self.trials:
+            self.trials.append(trial)
+
+    def _reject(self, prospect: _Prospect, error: RejectedError | DeviceError) -> None:
+        if isinstance(error, DeviceError):
+            error = RejectedError(Rejection("failed", detail=error.summary))
+        found = error.rejection
+        self._note(prospect, found.outcome, found.factor, found.detail)
+        if found.outcome == "no-gain" and prospect.experiment.decisive and not found.detail:
+            self.refuted.add(prospect.cause)
+
+    def _note(
+        self, prospect: _Prospect, outcome: Outcome, factor: float | None, detail: str | None = None
+    ) -> None:
+        experiment = prospect.experiment
+        self.trials.append(
+            Trial(prospect.cause, experiment.change, _basis(experiment), outcome, factor, detail)
+        )
+
+
+def _lazily(suspect: Suspect) -> Iterator[Attempt]:
+    yield from suspect.experiments()
+
+
+def _basis(experiment: Experiment) -> Basis:
+    return "probe" if experiment.is_probe else "fix"

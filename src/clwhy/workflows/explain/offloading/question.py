@@ -1,0 +1,177 @@
+"""Asks whether the device is worth it."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from numpy.typing import NDArray
+
+from clwhy.cases.arguments import Runnable
+from clwhy.measure.microbenchmarks import store
+from clwhy.records.device import DeviceInfo
+from clwhy.records.errors import DeviceError
+from clwhy.records.explanation import Verdict
+from clwhy.records.offload import Offload, Route, Version
+from clwhy.records.outputs import Agreement
+from clwhy.records.units import size
+from clwhy.rules.evidence import Evidence
+from clwhy.runtime.bounded_timing import output_samples
+from clwhy.runtime.choice import cpu_runtime_advice
+from clwhy.runtime.worker import Worker
+from clwhy.workflows.explain.offloading.choice import Cpu
+from clwhy.workflows.explain.offloading.cpu_model import modelled_leg, profiled_host, this_host
+from clwhy.workflows.explain.offloading.cpu_shapes import cpu_launches
+from clwhy.workflows.explain.offloading.cpu_trial import CpuTrial
+from clwhy.workflows.explain.offloading.growth import work_may_grow
+from clwhy.workflows.explain.offloading.judging import Leg, Sizes, contest, one_launch_winner
+from clwhy.workflows.explain.offloading.on_device import device_legs
+from clwhy.workflows.explain.offloading.traffic import (
+    Traffic,
+    listed_routes,
+    measured_routes,
+    traffic_of,
+)
+from clwhy.workflows.explain.remedies import Fix
+
+_SPARE_S = 2.5  # what the experiments leave of it goes to more groups on the CPU
+_LARGEST_SCALE = 1 << 20
+
+
+class Offloading:
+    """Make it right after the kernel was measured; call `answer` after the experiments."""
+
+    def __init__(self, worker: Worker, evidence: Evidence, verdict: Verdict, cpu: Cpu | None):
+        self._worker, self._evidence, self._verdict = worker, evidence, verdict
+        measured = evidence.measured
+        # Children are neither counted nor supported by most CPU runtimes.
+        can_ask = measured.timing and not (measured.errors or measured.runnable.queue)
+        self._cpu = cpu if can_ask else None
+        self._notes: list[str] = []
+        self._shapes_tried = 0
+        self._cpu_output: Agreement | None = None
+        self._start = time.monotonic()
+        self._samples: dict[str, NDArray[Any]] = {}  # of the output, before experiments replace it
+        if self._cpu and self._cpu.device and not measured.output_varies:
+            with suppress(DeviceError):
+                self._samples = worker.call(output_samples, measured.runnable)
+
+    def answer(self, fix: Fix | None) -> Offload | None:
+        if self._cpu is None:
+            return None
+        evidence, traffic = self._evidence, traffic_of(self._evidence)
+        on_device = device_legs(evidence, self._verdict, fix)
+        if not on_device:
+            return Offload("unknown", notes=("The kernel's time on the target is unknown.",))
+        routes, sizes = self._routes(traffic), self._sizes()
+        here = self._cpu.device
+        on_cpu = self._measure_cpu(here, fix, traffic) if here else {}
+        name = here.name if here else None
+        if not on_cpu:
+            name, on_cpu = self._model_cpu(self._cpu, fix)
+        contests = tuple(
+            contest(version, leg, _fastest(on_cpu, version), routes, sizes)
+            for version, leg in on_device.items()
+        )
+        if traffic.whole_bytes > 2 * traffic.bytes:
+            self._notes.append(
+                f"Only the bytes that it touches are counted. Whole buffers would be "
+                f"{size(traffic.whole_bytes)} to move."
+            )
+        return Offload(
+            verdict=one_launch_winner(contests[0]),
+            cpu=name,
+            in_bytes=sum(traffic.inputs),
+            out_bytes=sum(traffic.outputs),
+            contests=contests,
+            shapes_tried=self._shapes_tried,
+            cpu_output=self._cpu_output,
+            notes=tuple(self._notes),
+        )
+
+    def _measure_cpu(
+        self, cpu: DeviceInfo, fix: Fix | None, traffic: Traffic
+    ) -> dict[Version, Leg]:
+        evidence, legs = self._evidence, dict[Version, Leg]()
+        launches = cpu_launches(evidence, cpu)
+        up_to_own = [runnable.launch for runnable in launches].index(evidence.launch) + 1
+        spare_s = self._start + _SPARE_S - time.monotonic()
+        device_s = evidence.time_s or self._verdict.modelled_s or 0
+        after = fix.steps[-1].after if fix else None
+        versions: dict[Version, list[Runnable]] = {"as-written": launches}
+        if after and _work_of(after) != _work_of(evidence):
+            versions["fixed"] = cpu_launches(after, cpu)
+        try:
+            with ExitStack() as stack:
+                trials = {
+                    version: stack.enter_context(
+                        CpuTrial(cpu, self._worker.timeout_s, device_s, traffic.bytes)
+                    )
+                    for version in versions
+                }
+                with ThreadPoolExecutor() as pool:  # a build that fails here fails again below
+                    for version, trial in trials.items():
+                        pool.submit(trial.build, versions[version][0])
+                    self._worker.stop()
+                with trials["as-written"] as trial:
+                    legs["as-written"] = trial.best(trial.search(launches, up_to_own, spare_s))
+                    self._shapes_tried = trial.shapes_tried
+                    self._cpu_output = trial.output_against(self._samples)
+                if fixed := trials.get("fixed"):
+                    legs["fixed"] = fixed.best(fixed.search(versions["fixed"]))
+        except DeviceError as error:
+            what = "The fix" if legs else "It"
+            self._notes.append(f"{what} could not be run on {cpu.name}: {error.summary}")
+        return legs
+
+    def _model_cpu(self, cpu: Cpu, fix: Fix | None) -> tuple[str | None, dict[Version, Leg]]:
+        host, basis = cpu.host, cpu.basis
+        if cpu.device and (saved := profiled_host(cpu.device, store.load(cpu.device))):
+            host, basis = saved, "profile"
+        if host is None and not (self._evidence.is_live or cpu.device):
+            self._notes.append(
+                "No CPU goes with this target. --cpu cpu measures the kernel on this machine's; "
+                "--cpu FILE takes a saved peak result."
+            )
+            return None, {}
+        if host is None and cpu.device is None:
+            self._notes.append(f"There is no OpenCL driver for the CPU. {cpu_runtime_advice()}")
+        host = host or this_host()
+        versions: dict[Version, Evidence] = {"as-written": self._evidence}
+        if fix:
+            versions["fixed"] = fix.steps[-1].after
+        legs = {version: modelled_leg(one, host, basis) for version, one in versions.items()}
+        if legs["as-written"] is None:
+            self._notes.append("Without full counts, the CPU's time cannot be modelled.")
+        return host.name, {version: leg for version, leg in legs.items() if leg}
+
+    def _routes(self, traffic: Traffic) -> dict[Route, Leg]:
+        if not self._evidence.is_live:
+            return listed_routes(self._evidence.target, traffic)
+        try:
+            return measured_routes(self._worker, traffic)
+        except DeviceError as error:
+            self._notes.append(f"The transfers could not be timed: {error.summary}")
+            return {}
+
+    def _sizes(self) -> Sizes | None:
+        """None where the cost of another size cannot be told from this one's."""
+        evidence, survey = self._evidence, self._evidence.subject.survey
+        if survey is None or work_may_grow(survey):
+            return None
+        held = sum(buffer.nbytes for buffer in evidence.measured.runnable.buffers)
+        memory = evidence.target.device.global_memory_bytes
+        room = memory / held if memory and held else _LARGEST_SCALE
+        return Sizes(evidence.launch.items, min(max(room, 1), _LARGEST_SCALE))
+
+
+def _work_of(evidence: Evidence) -> object:
+    """All but the group, which the CPU picks for itself."""
+    runnable = evidence.measured.runnable
+    return runnable.text, runnable.options, runnable.launch.global_size, runnable.arguments
+
+
+def _fastest(on_cpu: dict[Version, Leg], version: Version) -> Leg | None:
+    """A fix for a GPU can slow a CPU down, and the CPU is then free to do without it."""
+    allowed = [leg for own, leg in on_cpu.items() if own in ("as-written", version)]
+    return min(allowed, key=lambda leg: leg.cost.time_s, default=None)

@@ -1,0 +1,47 @@
+"""Asks the question of a whole sequence, whose data stays on the device between its launches."""
+
+from msgspec.structs import replace
+
+from clwhy.cases.arguments import Runnable
+from clwhy.records.errors import DeviceError
+from clwhy.records.offload import Cost, Offload
+from clwhy.records.timing import Timing
+from clwhy.runtime.worker import Worker
+from clwhy.workflows.explain.offloading.choice import Cpu
+from clwhy.workflows.explain.offloading.cpu_trial import CpuTrial
+from clwhy.workflows.explain.offloading.judging import Leg, contest, one_launch_winner
+from clwhy.workflows.explain.offloading.traffic import measured_routes, traffic_in
+
+
+def sequence_offload(
+    worker: Worker, whole: Runnable, timing: Timing, cpu: Cpu | None
+) -> Offload | None:
+    """Only by measuring: no model covers a sequence. It runs as written on both sides."""
+    if cpu is None or cpu.device is None or whole.queue:
+        return None
+    traffic = traffic_in(whole.buffers, {})
+    try:
+        routes = measured_routes(worker, traffic)
+        worker.stop()
+        with CpuTrial(cpu.device, worker.timeout_s, timing.host_s, traffic.bytes) as trial:
+            on_cpu = trial.best(trial.search([whole]))
+    except DeviceError as error:
+        note = f"It could not be set against {cpu.device.name}: {error.summary}"
+        return Offload("unknown", notes=(note,))
+    high_s = max(timing.host_s, timing.high_s)
+    on_device = Leg(Cost(timing.host_s, min(timing.low_s, timing.host_s), high_s, "measured"))
+    written = replace(contest("as-written", on_device, on_cpu, routes, None), cpu_launch=None)
+    notes = ["One launch here is the whole sequence."]
+    if len(traffic.outputs) > 1 and all(buffer.compared for buffer in whole.buffers):
+        notes.append(
+            "Every buffer that is written is taken to come back. If some only pass data on, name "
+            'the results: outputs = ["NAME"].'
+        )
+    return Offload(
+        verdict=one_launch_winner(written),
+        cpu=cpu.device.name,
+        in_bytes=sum(traffic.inputs),
+        out_bytes=sum(traffic.outputs),
+        contests=(written,),
+        notes=tuple(notes),
+    )

@@ -1,0 +1,233 @@
+"""Explains a sequence: check each launch, time the whole, diagnose the launches that matter."""
+
+import dataclasses
+from collections.abc import Iterator
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from clwhy.cases.bind import marked_outputs
+from clwhy.measure import faults
+from clwhy.measure.launch import Measurements, measure, varying_output
+from clwhy.measure.subject import Subject
+from clwhy.records.case import Case
+from clwhy.records.explanation import Explanation, LaunchShare
+from clwhy.records.offload import Offload
+from clwhy.records.verification import Policy
+from clwhy.rules.wording import launch_numbers
+from clwhy.runtime.timing import Timed, time_calls, time_kernel
+from clwhy.runtime.worker import Worker
+from clwhy.workflows.explain.examine import Terms, examine, sources_of
+from clwhy.workflows.explain.offloading.choice import Cpu
+from clwhy.workflows.explain.offloading.sequence import sequence_offload
+from clwhy.workflows.explain.remedies import Remedies
+from clwhy.workflows.explain.sequences.findings import sequence_findings
+from clwhy.workflows.explain.sequences.fixes import WholeFixes
+from clwhy.workflows.explain.sequences.series import Series, prepare_series
+from clwhy.workflows.explain.sequences.totals import total_counts
+from clwhy.workflows.explain.sequences.turns import TurnChecks, first_and_last
+
+_ALL_COUNTED = 12  # of a longer sequence, each kernel's first launch is, and those that matter
+_MOST_DIAGNOSED = 6
+_LAUNCH_MATTERS, _KERNEL_MATTERS = 0.10, 0.05  # as shares of the time
+_LARGE_OUTPUT_BYTES = 96 << 20
+_PART_TIMING_S, _SHARES_S = 0.2, 0.3
+
+
+def explain_sequence(
+    worker: Worker, case: Case, terms: Terms, cpu: Cpu | None
+) -> tuple[Explanation, Case | None]:
+    study = _Study(worker, prepare_series(worker, case), terms)
+    if study.check_launches():
+        study.time_whole()
+    study.diagnose()
+    return study.result(cpu), study.fixes.best_case
+
+
+class _Study:
+    def __init__(self, worker: Worker, series: Series, terms: Terms):
+        self._worker = worker
+        self._series = series
+        self._terms = terms
+        self._measured: dict[int, Measurements] = {}
+        self._examined: dict[int, Explanation] = {}
+        self._turns = TurnChecks(worker)
+        self._timed: Timed | None = None
+        self._seconds: dict[int, float] = {}
+        self._pauses_s: float | None = None
+
+    @cached_property
+    def fixes(self) -> WholeFixes:
+        """First asked for once the launches are measured, since that may give buffers margins."""
+        policy = Policy.of(self._series.case, self._terms.tolerance)
+        return WholeFixes(self._worker, self._series, policy)
+
+    def check_launches(self) -> bool:
+        """In order, since each needs the data of those before. False if one is not safe to run."""
+        running = self._series.running
+        firsts = {self._series.declared[index].kernel: index for index in reversed(running)}
+        counted = running if len(running) <= _ALL_COUNTED else firsts.values()
+        starts, ends = first_and_last(self._series)
+        for index in running:
+            is_started = index in counted or index in starts
+            is_due = index in counted or (
+                is_started and self._turns.overruns(self._series, index, 1)
+            )
+            if is_due and not self._measure(index).timing:
+                return False
+            turn = self._series.case.launches[index].repeat
+            is_due = index in ends and (turn > 1 or not is_started) and self._is_sound
+            if is_due and (stray := self._turns.overruns(self._series, index, turn)):
+                found = self._measure(index)
+                found.errors = found.errors or faults.out_of_bounds(self._part(index), stray)
+                return False
+        return True
+
+    def time_whole(self) -> None:
+        worker, whole = self._worker, self._series.runnable
+        worker.stop()  # the checks ran its kernels, and only a new process has a first run
+        timed = worker.call(time_kernel, whole, self._terms.timing_s)
+        first = next(iter(self._measured.values())).timing
+        assert first
+        # This second build may have come from the driver's cache.
+        self._timed = dataclasses.replace(
+            timed, timing=replace(timed.timing, build_s=first.build_s)
+        )
+        seconds, self._pauses_s = worker.call(time_calls, whole, _SHARES_S)
+        self._seconds = dict(enumerate(seconds))
+
+    def diagnose(self) -> None:
+        chosen = self._that_matter()
+        for index in chosen:
+            self._measure(index)
+        # Each has its own part, so that one which overruns cannot starve the next.
+        budget_s = self._terms.budget_s if self._is_sound else 0
+        chosen_s = sum(self._seconds[index] for index in chosen)
+        for index in chosen:
+            self.fixes.prove(
+                index, self._examine(index, budget_s * self._seconds[index] / chosen_s)
+            )
+        for index in self._measured.keys() - self._examined.keys():
+            self._examine(index, 0)
+        self.fixes.combine()
+
+    def result(self, cpu: Cpu | None) -> Explanation:
+        """Where the whole has no figure of its own, it has that of its heaviest launch."""
+        series, timed = self._series, self._timed
+        launches = tuple(map(self._share, range(len(series))))
+        heaviest = max(self._examined, key=lambda index: self._seconds.get(index, index))
+        lead = self._examined[heaviest]
+        return Explanation(
+            kernel=", ".join(dict.fromkeys(series.declared[at].kernel for at in series.running)),
+            file=lead.file,
+            device=lead.device,
+            target=lead.target,
+            launch=lead.launch,
+            local_chosen_by=lead.local_chosen_by,
+            inferred_args=series.runnable.inferred_args,
+            time=timed.timing if timed else None,
+            occupancy=lead.occupancy,
+            group_sizes=lead.group_sizes,
+            resources=lead.resources,
+            ceilings=lead.ceilings,
+            peaks=lead.peaks,
+            findings=sequence_findings(launches, self.fixes),
+            combined=self.fixes.combined,
+            tried=tuple(self.fixes.trials),
+            counts=total_counts(launches),
+            output_varies=not timed.against_itself.same if timed else None,
+            notes=tuple(self._notes()),
+            sources=sources_of(series.case),
+            offload=self._offload(cpu),
+            launches=launches,
+            between_launches_s=self._pauses_s,
+        )
+
+    @property
+    def _is_sound(self) -> bool:
+        return not any(found.errors for found in self._measured.values())
+
+    def _part(self, index: int) -> Subject:
+        """A large output is compared for the whole, but not once more for each launch."""
+        part = self._series.part(index)
+        buffers = part.runnable.buffers
+        if sum(b.nbytes for b in buffers if b.writes and b.compared) <= _LARGE_OUTPUT_BYTES:
+            return part
+        runnable = part.runnable.with_arguments(marked_outputs(part.runnable.arguments, ()))
+        return dataclasses.replace(part, runnable=runnable)
+
+    def _measure(self, index: int) -> Measurements:
+        if index not in self._measured:
+            limit_s = min(self._terms.timing_s, _PART_TIMING_S)
+            found = measure(self._worker, self._part(index), self._terms.target, limit_s)
+            self._measured[index] = found
+            self._series = self._series.with_margins(found.runnable)
+        return self._measured[index]
+
+    def _that_matter(self) -> list[int]:
+        """The heaviest first. Many light launches of one kernel matter through their heaviest."""
+        seconds, total_s = self._seconds, sum(self._seconds.values())
+
+        def matters(index: int) -> bool:
+            alike = [seconds[at] for at in self._series.siblings(index)]
+            leads = seconds[index] >= max(alike, default=0)
+            share = (seconds[index] + leads * sum(alike)) / total_s if total_s else 0
+            return share > (_KERNEL_MATTERS if leads else _LAUNCH_MATTERS)
+
+        return sorted(filter(matters, seconds), key=lambda at: -seconds[at])[:_MOST_DIAGNOSED]
+
+    def _examine(self, index: int, budget_s: float) -> Remedies:
+        measured = self._measured[index]
+        # What one launch leaves may vary freely. Changes are judged by the output of the whole.
+        measured.output_varies = not self._timed.against_itself.same if self._timed else None
+        terms = dataclasses.replace(self._terms, budget_s=budget_s)
+        result, remedies = examine(
+            self._worker, self._part(index), measured, terms, self.fixes.verifier
+        )
+        findings = (
+            replace(one, patch=None, patch_folder=None, dispatch=()) for one in result.findings
+        )
+        self._examined[index] = replace(
+            result, findings=tuple(findings), combined=None, sources={}, inferred_args={}
+        )
+        return remedies
+
+    def _offload(self, cpu: Cpu | None) -> Offload | None:
+        if self._timed is None or self._terms.target or not self._is_sound:
+            return None
+        return sequence_offload(self._worker, self._series.runnable, self._timed.timing, cpu)
+
+    def _share(self, index: int) -> LaunchShare:
+        stage, examined = self._series.case.launches[index], self._examined.get(index)
+        time_s = self._seconds.get(index)
+        total_s = sum(self._seconds.values()) + (self._pauses_s or 0)
+        return LaunchShare(
+            number=index + 1,
+            kernel=self._series.declared[index].kernel,
+            launch=examined.launch if examined else stage.launch,
+            repeat=stage.repeat,
+            time_s=time_s,
+            share=time_s / total_s if time_s is not None and total_s else None,
+            explanation=examined,
+        )
+
+    def _notes(self) -> Iterator[str]:
+        series = self._series
+        if self._timed and not self._timed.against_itself.same:
+            yield varying_output(self._timed.against_itself, series.case)
+        launches_of: dict[str, list[int]] = {}
+        for index, examined in sorted(self._examined.items()):
+            for note in examined.notes:
+                launches_of.setdefault(note, []).append(index + 1)
+        for note, numbers in launches_of.items():
+            yield (
+                note
+                if len(numbers) == len(series.running)
+                else f"{launch_numbers(numbers).capitalize()}: {note}"
+            )
+        if any(series.case.launches[index].repeat > 1 for index in self._examined):
+            yield "A repeated launch is counted and diagnosed on its first turn alone."
+        if self._timed and (uncounted := len(series.running) - len(self._examined)):
+            yield f"{uncounted:,} of the lighter launches were not counted."
+        if unchecked := [index + 1 for index in self._turns.unchecked]:
+            yield f"The bounds of {launch_numbers(unchecked)} were not all checked."

@@ -1,0 +1,83 @@
+"""The findings of single launches, restated for the whole sequence."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from clwhy.records.explanation import LaunchShare
+from clwhy.records.finding import Finding, Gain
+from clwhy.rules.wording import launch_numbers
+from clwhy.workflows.explain.sequences.fixes import WholeFixes
+
+_WORTH_SAYING = 1.03  # for the whole, where it was not measured
+_LEAST_SHARE = 0.05  # of a launch whose finding has no gain to go by
+
+_Sighting = tuple[LaunchShare, Finding]
+
+
+def sequence_findings(launches: Sequence[LaunchShare], fixes: WholeFixes) -> tuple[Finding, ...]:
+    """Errors first, then the largest gain. One cause in one kernel is one finding."""
+    errors: list[Finding] = []
+    causes: dict[tuple[str, str], list[_Sighting]] = {}
+    for launch in launches:
+        for finding in launch.explanation.findings if launch.explanation else ():
+            if finding.severity == "error":
+                errors.append(_placed(finding, launch, []))
+                continue
+            seen = causes.setdefault((launch.kernel, finding.id), [])
+            if not (seen and seen[-1][0] is launch):  # a second one is only a rougher fix
+                seen.append((launch, finding))
+    shares = _shares(launches)
+    advice = [_measured(seen, fixes) or _estimated(seen, shares) for seen in causes.values()]
+    ranked = sorted(filter(None, advice), key=lambda one: -one.gain.factor if one.gain else 0)
+    return (*errors, *ranked)
+
+
+def _measured(seen: list[_Sighting], fixes: WholeFixes) -> Finding | None:
+    proven = [(*pair, p) for pair in seen if (p := fixes.of(pair[0].number - 1, pair[1].id))]
+    if not proven:
+        return None
+    launch, finding, proof = max(proven, key=lambda found: found[2].gain.factor)
+    assert finding.gain
+    alone = f" Launch {launch.number} alone gets {finding.gain.factor:,.1f}x faster."
+    apart = [one.number for one, _, other in proven if other.case != proof.case]
+    rest = f" The same cause takes another change in {launch_numbers(apart)}." if apart else ""
+    worded = replace(finding, message=finding.message + alone + rest, **fixes.fields(proof))
+    return _placed(worded, launch, [one for one, _, _ in proven if one.number not in apart])
+
+
+def _estimated(seen: list[_Sighting], shares: dict[int, float]) -> Finding | None:
+    """A probe spoils the data of later launches, so the whole is never timed with one."""
+    unproven = [pair for pair in seen if not (pair[1].gain and pair[1].gain.basis == "fix")]
+    probed = [pair for pair in unproven if pair[1].gain and pair[1].gain.basis == "probe"]
+    if not (kept := probed or unproven):
+        return None
+    launch, finding = max(kept, key=lambda pair: shares.get(pair[0].number, 0))
+    launches = [one for one, _ in kept]
+    if not (finding.gain and shares):
+        matters = not shares or sum(shares[one.number] for one in launches) >= _LEAST_SHARE
+        return _placed(replace(finding, gain=None), launch, launches) if matters else None
+    saved = sum(shares[one.number] * (1 - 1 / f.gain.factor) for one, f in kept if f.gain)
+    gain = Gain(1 / (1 - saved), finding.gain.basis)
+    return (
+        _placed(replace(finding, gain=gain), launch, launches)
+        if gain.factor >= _WORTH_SAYING
+        else None
+    )
+
+
+def _shares(launches: Sequence[LaunchShare]) -> dict[int, float]:
+    """Of the time on the device that is judged. Empty if a target's model lacks a launch."""
+    if not any(one.explanation and one.explanation.target for one in launches):
+        return {one.number: one.share for one in launches if one.share is not None}
+    modelled = {one.number: one.modelled_s or 0 for one in launches if one.repeat}
+    total_s = sum(modelled.values())
+    return {n: time_s / total_s for n, time_s in modelled.items()} if all(modelled.values()) else {}
+
+
+def _placed(finding: Finding, first: LaunchShare, launches: list[LaunchShare]) -> Finding:
+    """The evidence is that of `first`."""
+    others = [one.number for one in launches if one is not first]
+    also = f" Likewise in {launch_numbers(others)}." if others else ""
+    message = f"Launch {first.number} ({first.kernel}): {finding.message}{also}"
+    return replace(finding, kernel=first.kernel, message=message)

@@ -1,0 +1,74 @@
+"""What limits a kernel, and how far it is from its floor."""
+
+from collections.abc import Iterator
+
+from clwhy.hardware.peaks import peaks
+from clwhy.records.explanation import Floor, Verdict, VerdictBasis
+from clwhy.rules.evidence import Evidence
+
+_AT_CEILING = 1.2  # times the floor and the launch's own cost
+_NEAR_FLOOR = 1.5
+_EXPLAINS = 0.4  # of the time, for the model's largest part to be called the limit
+
+
+def verdict(evidence: Evidence) -> Verdict:
+    if evidence.counts.sample is None:
+        return Verdict()
+    model = evidence.model
+    fits = model.fits_in_cache(evidence.counts.footprints)
+    has_model = model.is_gpu and evidence.target.architecture is not None
+    modelled_s = model.seconds(evidence.work) if has_model else None
+    time_s = evidence.time_s or modelled_s
+    # A floor above the time is refuted: a cache served the data, or the compiler cut the work.
+    floors = [f for f in _floors(evidence, fits) if not time_s or f.time_s <= 1.05 * time_s]
+    floor = max(floors, key=lambda one: one.time_s, default=None)
+    if fits and evidence.subject.survey and evidence.subject.survey.unseen:
+        fits = None  # images and asynchronous copies add data that was not counted
+    reachable = model.launch_s + (floor.time_s if floor and floor.set_by != "launch" else 0)
+    floor = _at_least_a_launch(evidence, floor, time_s)
+    if floor is None or time_s is None:
+        return Verdict(floor=floor, fits_in_cache=fits, modelled_s=modelled_s)
+    limited_by: str | None = None
+    basis: VerdictBasis | None = None
+    if evidence.time_s and time_s <= _NEAR_FLOOR * reachable:
+        limited_by, basis = floor.set_by, "floor"
+    elif has_model:
+        part, part_s = max(model.parts(evidence.work).items(), key=lambda item: item[1])
+        if _EXPLAINS * time_s <= part_s <= time_s / _EXPLAINS:
+            limited_by, basis = part, "model"
+    at_ceiling = time_s <= _AT_CEILING * reachable
+    return Verdict(limited_by, basis, floor, time_s / floor.time_s, at_ceiling, fits, modelled_s)
+
+
+def _at_least_a_launch(
+    evidence: Evidence, floor: Floor | None, time_s: float | None
+) -> Floor | None:
+    """However little a kernel does, it is not thousands of times slower than it could be."""
+    model = evidence.model
+    is_measured = bool(model.ceilings.launch_s)
+    if time_s is None or (evidence.time_s and not is_measured):
+        return floor
+    launch = Floor(min(model.launch_s, time_s), "launch", 0, is_measured)
+    return floor if floor and floor.time_s >= launch.time_s else launch
+
+
+def _floors(evidence: Evidence, fits_in_cache: bool | None) -> Iterator[Floor]:
+    counts, model = evidence.counts, evidence.model
+    measured, paper = model.ceilings, peaks(evidence.target)
+    if measured.launch_s:
+        yield Floor(measured.launch_s, "launch", 0, True)
+    shared = [f for f in counts.footprints if f.space in ("global", "constant")]
+    there_and_back = sum(f.read_bytes + f.written_bytes for f in shared)
+    for moved in filter(None, (there_and_back, sum(f.distinct_bytes for f in shared))):
+        # No cache is faster than the local memory beside it.
+        if fits_in_cache and (gbs := measured.local_read_gbs or paper.local_gbs):
+            yield Floor(moved / gbs / 1e9, "cache-bandwidth", moved, bool(measured.local_read_gbs))
+        elif not fits_in_cache and model.bytes_per_s:
+            is_measured = bool(measured.global_read_gbs)
+            yield Floor(moved / model.bytes_per_s, "memory-bandwidth", moved, is_measured)
+    if counts.fp32_flops and (gflops := measured.fp32_gflops or paper.fp32_gflops):
+        time_s = counts.fp32_flops / gflops / 1e9
+        yield Floor(time_s, "fp32", counts.fp32_flops, bool(measured.fp32_gflops))
+    if counts.fp64_flops and (gflops := measured.fp64_gflops or paper.fp64_gflops):
+        time_s = counts.fp64_flops / gflops / 1e9
+        yield Floor(time_s, "fp64", counts.fp64_flops, bool(measured.fp64_gflops))

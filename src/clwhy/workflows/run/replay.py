@@ -1,0 +1,204 @@
+"""Makes cases of a run's captured launches, and explains the hottest."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from clwhy.cases.arguments import Runnable
+from clwhy.cases.load import Flags, load_case
+from clwhy.cases.write import plain_args
+from clwhy.measure.subject import prepare
+from clwhy.records.case import Case
+from clwhy.records.errors import ClwhyError, DeviceError, InputError
+from clwhy.records.explanation import Explanation
+from clwhy.records.files import write_whole
+from clwhy.records.finding import Finding
+from clwhy.records.json import to_json
+from clwhy.records.run import Capture, KernelSummary
+from clwhy.rules.host.sources import Sources
+from clwhy.runtime.worker import Worker
+from clwhy.trace.captures import Saved, saved_launches, why_not_saved
+from clwhy.trace.format import HOST_DATA, has_flag
+from clwhy.trace.ledger import Ledger
+from clwhy.trace.read import Trace
+from clwhy.workflows.explain.cache_levels import with_cache_levels
+from clwhy.workflows.explain.explain import explain
+from clwhy.workflows.explain.offloading.choice import NO_CPU
+from clwhy.workflows.run.conditions import Restaging, doubt, only_the_replay_matches
+from clwhy.workflows.run.devices import Devices
+from clwhy.workflows.run.kernels import Likeness, TracedKernel
+from clwhy.workflows.run.offload import ID as OFFLOAD_ID
+
+_MOST_CASES = 16
+_LEAST_SHARE = 0.02  # of all the kernels' time
+_WAITING = "No case was made: it polls memory that others write, so alone it may never end."
+_INEXACT = "but gave another output, which may do if the kernel is random anyway."
+
+
+@dataclass
+class Replay:
+    kernel: TracedKernel
+    summary: KernelSummary
+    saved: Saved | None = None
+    likeness: Likeness | None = None
+    explanation: Explanation | None = None
+
+
+def matter(kernels: Sequence[TracedKernel]) -> list[TracedKernel]:
+    total_s = sum(kernel.summary.total_s for kernel in kernels)
+    return [k for k in kernels[:_MOST_CASES] if k.summary.total_s >= _LEAST_SHARE * total_s]
+
+
+def make_cases(
+    kernels: Sequence[TracedKernel], trace: Trace, cases: Path, ledger: Ledger
+) -> list[Replay]:
+    """One for each kernel. The captures of those that do not matter are deleted."""
+    saved, limit = saved_launches(trace), trace.recording.capture_limit_bytes
+    replays = [Replay(kernel, kernel.summary) for kernel in kernels]
+    for replay in replays[: len(matter(kernels) or kernels[:1])] if limit else ():
+        kernel = replay.kernel
+        if _waits_for_others(kernel):
+            replay.summary = replace(replay.summary, note=_WAITING)
+        elif found := saved.get(kernel.digest):
+            _make_case(replay, max(found, key=lambda s: s.process is kernel.process), cases, ledger)
+        else:
+            note = why_not_saved(kernel.process, kernel.code, limit)
+            replay.summary = replace(replay.summary, note=note)
+    ledger.delete(*trace.folder.glob("*.capture-*"))
+    return replays
+
+
+def _waits_for_others(kernel: TracedKernel) -> bool:
+    """Alone, it might never end."""
+    launches = kernel.process.launches
+    launches = launches.compress(launches["code"] == kernel.code)
+    sources = Sources(kernel.process, lambda device, names, options: {})
+    may_be_told = has_flag(launches, HOST_DATA) | launches["held_up"]
+    if not may_be_told.any() or sources.mentions(kernel.code, "volatile", "atom") is False:
+        return False
+    footprint = sources.footprint(kernel.code)
+    return footprint.polls if footprint else bool(launches["held_up"].any())
+
+
+def _make_case(replay: Replay, saved: Saved, cases: Path, ledger: Ledger) -> None:
+    name = re.sub(r"[^\w-]", "_", saved.kernel.name)[:100]
+    names = (cases / (f"{name}-{n}" if n > 1 else name) for n in range(1, _MOST_CASES + 2))
+    try:
+        cases.mkdir(mode=0o700, exist_ok=True)
+        folder = saved.folder.rename(next(path for path in names if not path.exists()))
+        ledger.enter(*folder.iterdir())
+        case = saved.write(folder, ledger)
+    except (ClwhyError, OSError) as error:
+        replay.summary = replace(replay.summary, note=f"No case could be made: {error}")
+        return
+    capture = Capture(str(case), saved.note.launch, saved.launch, None)
+    if like := replay.kernel.likeness(saved.note.launch):
+        capture = replace(
+            capture,
+            traced_s=like.median_s,
+            conditions=like.conditions,
+            traced_launches=like.count,
+            traced_after_pause=like.after_pause,
+        )
+    replay.saved, replay.likeness = saved, like
+    replay.summary = replace(replay.summary, capture=capture)
+
+
+def explain_case(
+    replay: Replay,
+    devices: Devices,
+    ledger: Ledger,
+    budget_s: float | None,
+    on_cpu: bool,
+    for_page: bool = False,
+) -> None:
+    capture, saved = replay.summary.capture, replay.saved
+    assert capture
+    assert saved
+    path = Path(capture.case)
+    try:
+        worker = devices.worker(replay.kernel.device)
+        runnable = _name_arguments(worker, saved, path, ledger)
+        result, fixed = explain(
+            worker, load_case(path, Flags()), budget_s=budget_s, cpu=None if on_cpu else NO_CPU
+        )
+        if for_page:
+            result = with_cache_levels(worker, result)
+    except ClwhyError as error:
+        cause = error.summary if isinstance(error, DeviceError) else str(error)
+        replay.summary = replace(replay.summary, note=f"Not explained: {cause}")
+        return
+    file = path.with_name("explanation.json")
+    with suppress(InputError):  # the report holds its findings all the same
+        with ledger.writing(file):
+            write_whole(file, to_json(result) + "\n", private=True)
+        capture = replace(capture, explanation=str(file))
+    if result.time:
+        capture = replace(capture, steady_s=result.time.median_s)
+        with suppress(DeviceError):  # the explanation stands without it
+            fits = bool(result.verdict.fits_in_cache)
+            capture = _restaged(worker, runnable, replay, capture, fits, fixed)
+    _summarize(replay, capture, result, budget_s)
+
+
+def _name_arguments(worker: Worker, saved: Saved, path: Path, ledger: Ledger) -> Runnable:
+    """Writes the case again, now that a build has given the parameters' names and types."""
+    subject = prepare(worker, load_case(path, Flags()))
+    arguments = subject.runnable.arguments
+    saved.write(path.parent, ledger, plain_args(saved.entries, subject.parameters, arguments))
+    return subject.runnable
+
+
+def _summarize(
+    replay: Replay, capture: Capture, result: Explanation, budget_s: float | None
+) -> None:
+    # Without counts, `explain` says first why, and what is missing for that.
+    uncounted = result.notes[:1] if result.counts.sample is None else ()
+    replay.explanation = result
+    # One launch cannot show that its neighbours keep the data on the device. The run decides.
+    findings = tuple(finding for finding in result.findings if finding.id != OFFLOAD_ID)
+    outcome = _outcome(result, findings, budget_s)
+    note = " ".join(filter(None, [outcome, doubt(capture), *uncounted])) or None
+    replay.summary = replace(replay.summary, capture=capture, findings=findings, note=note)
+
+
+def _restaged(
+    worker: Worker,
+    runnable: Runnable,
+    replay: Replay,
+    capture: Capture,
+    fits_in_cache: bool,
+    fixed: Case | None,
+) -> Capture:
+    if not (replay.likeness and replay.saved) or runnable.queue:  # it has no queue for children
+        return capture
+    stage = Restaging(worker, replay.likeness, replay.saved)
+    capture = stage.replayed(capture, runnable, fits_in_cache)
+    if fixed and only_the_replay_matches(capture):
+        fixed_s = stage.time_s(prepare(worker, fixed).runnable, capture.evicted)
+        return replace(capture, fixed_s=fixed_s)
+    return capture
+
+
+def _outcome(
+    result: Explanation, findings: Sequence[Finding], budget_s: float | None
+) -> str | None:
+    """Silence about a hot kernel would read as if it were fine."""
+    if any(finding.patch for finding in findings):
+        return "The lines and patches are of a copy of its source: make the change in your own."
+    if result.verdict.at_ceiling:
+        return "It runs at the device's limit."
+    if findings:
+        return None
+    times = result.verdict.times_floor
+    takes = f"It takes {times:,.1f}x its floor. " if times else ""
+    cut_short = budget_s == 0 or any(trial.outcome == "not-run" for trial in result.tried)
+    outcome = f"{takes}No cause was found{', but not all experiments ran' * cut_short}."
+    inexact = [t for t in result.tried if t.outcome == "different-output" and t.factor]
+    if best := max(inexact, key=lambda trial: trial.factor or 0, default=None):
+        return f'{outcome} "{best.change.rstrip(".")}" ran {best.factor:.1f}x as fast, {_INEXACT}'
+    return outcome

@@ -1,0 +1,183 @@
+"""What the source says about a split: why there can be none, and which bytes a share needs."""
+
+import itertools
+from collections.abc import Sequence
+
+from clwhy.analysis.accesses import Access, AccessFinder
+from clwhy.analysis.atomics import is_same_for_all
+from clwhy.analysis.intervals import Interval
+from clwhy.analysis.spans import spans_reached
+from clwhy.analysis.survey import Survey
+from clwhy.cases.arguments import BufferArgument
+from clwhy.cases.bind import known_numbers
+from clwhy.frontend.device_enqueue import launches_kernels, mentions_enqueue
+from clwhy.frontend.files import line_text
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.program import read_program
+from clwhy.frontend.tree import Node
+from clwhy.measure.subject import Subject
+from clwhy.records.case import Case
+from clwhy.records.launch import Launch
+from clwhy.records.split import Refusal, RefusalId
+from clwhy.workflows.split.dry_run import Objection
+from clwhy.workflows.split.slabs import SHARE_BUILTINS, Slabs
+
+Spans = dict[str, Interval] | None  # None: the analysis gave up
+
+_CHILDREN = Refusal(
+    "nested-work",
+    "The kernel calls enqueue_kernel. A child runs on its parent's device, with ids of its own "
+    "and on any part of the data, so the shares would not be independent.",
+)
+
+
+def refusal_from_case(case: Case) -> Refusal | None:
+    """It needs no device: one without device-side enqueue could not even build such a kernel."""
+    if case.launches:
+        return Refusal(
+            "nested-work",
+            "The case is a sequence of launches, and a split shares a single launch. Describe "
+            "the launch that takes longest in a case of its own.",
+        )
+    if case.source.binary:
+        return Refusal(
+            "binary",
+            "The program is a binary. It takes the source to give each share the ids and sizes "
+            "of the whole launch.",
+        )
+    flat = flatten(case.source)
+    if mentions_enqueue(flat.for_driver):
+        return _CHILDREN if launches_kernels(read_program(flat, {}), case.kernel or "") else None
+    return None
+
+
+def refusal_from_source(subject: Subject) -> Refusal | None:
+    if subject.runnable.queue:
+        return _CHILDREN
+    survey = subject.survey
+    if survey is None:
+        return None
+    finder = AccessFinder(survey.unit, survey.kernel)
+    for access in filter(None, map(finder.at, survey.unit.nodes(survey.kernel))):
+        if access.atomic and access.space not in ("local", "private"):
+            target = " or ".join(variable.name for variable in access.objects) or "memory"
+            message = (
+                f"{access.node.op} works on global {target}. An atomic holds within one device: "
+                "each would update a copy of its own. Let each work-group write a partial "
+                "result, and combine those in a second launch."
+            )
+            return _refusal(subject, "global-atomics", message, access.node)
+    for access in survey.regions[0].accesses:
+        if _updates_one_place(survey, access):
+            message = (
+                f"Every work-item updates {survey.unit.spelling(access.node)}. That is a race on "
+                "one device too. Let each work-group write a partial result, and combine those "
+                "in a second launch."
+            )
+            return _refusal(subject, "conflicting-writes", message, access.node)
+    return None
+
+
+def refusal_from_rehearsal(subject: Subject, objection: Objection) -> Refusal:
+    """It points to the store, if the buffer has just one line with any."""
+    survey = subject.survey
+    stores = {
+        survey.unit.location(access.node): access.node
+        for access in (survey.accesses if survey else ())
+        if survey and access.stores and objection.buffer in [one.name for one in access.objects]
+    }
+    node = next(iter(stores.values())) if len(stores) == 1 else None
+    return _refusal(subject, objection.id, objection.message, node, by_experiment=True)
+
+
+def needs_of(subject: Subject, whole: Launch, share: Launch) -> dict[str, range]:
+    """The bytes of each buffer that the share can reach, where that can be bounded."""
+    spans = _spans(subject, whole, share, stores=False) or {}
+    return {
+        buffer.name: range(int(max(span.low, 0)), int(min(span.high, buffer.nbytes)))
+        for buffer in subject.runnable.buffers
+        if (span := spans.get(buffer.name)) and not (buffer.store or buffer.image)
+    }
+
+
+def cautions(subject: Subject, whole: Launch, shares: Sequence[Launch]) -> list[str]:
+    if subject.survey is None:
+        return [
+            f"clang cannot read the source ({subject.program.problem}), so only the experiment "
+            "vouches for the split, and every device gets all inputs."
+        ]
+    written = [_spans(subject, whole, share, stores=True) for share in shares]
+    reached = [_spans(subject, whole, share, stores=False) for share in shares]
+    pairs = list(itertools.permutations(range(len(shares)), 2))
+    names = [
+        buffer.name
+        for buffer in subject.runnable.buffers
+        if buffer.writes
+        and any(_may_meet(subject, buffer, written[one], reached[other]) for one, other in pairs)
+    ]
+    note = (
+        f"The bounds on the indexes do not show that the shares keep apart in {', '.join(names)}. "
+        "Only the experiment vouches for that, with this data and these cuts."
+    )
+    return [note] if names else []
+
+
+def host_changes(subject: Subject, slabs: Slabs) -> list[str]:
+    """What a host that launches these shares must do besides, or get another output."""
+    survey, along = subject.survey, slabs.dimension
+    if survey:
+        called = [node.op for node in survey.unit.nodes(survey.kernel) if node.kind == "call"]
+    else:
+        called = [found[0] for found in SHARE_BUILTINS.finditer(subject.runnable.text)]
+    first, side = (slabs.launch.offset or (0, 0, 0))[along], slabs.group[along]
+    offset = f"(get_global_offset({along}) - {first})" if first else f"get_global_offset({along})"
+    whole = {
+        "get_global_size": str(slabs.launch.global_size[along]),
+        "get_num_groups": str(slabs.count),
+        "get_global_offset": str(first),
+        "get_group_id": f"(get_group_id({along}) + {offset} / {side})",
+    }
+    changes = [f"{name}({along}) by {value}" for name, value in whole.items() if name in called]
+    if "get_global_linear_id" in called:
+        changes.append("get_global_linear_id() by its value in the whole launch")
+    note = (
+        "The kernel would notice its share, so clwhy gave it the whole launch's ids. To launch "
+        f"these shares yourself, replace {', '.join(changes)}."
+    )
+    return [note] if changes else []
+
+
+def _may_meet(subject: Subject, buffer: BufferArgument, written: Spans, reached: Spans) -> bool:
+    """Whether one share may write a byte that another reads or writes."""
+    if (
+        written is None
+        or reached is None
+        or buffer.image
+        or buffer.name in subject.runnable.aliased
+    ):
+        return True
+    one, other = written.get(buffer.name), reached.get(buffer.name)
+    return bool(one and other and one.low < other.high and other.low < one.high)
+
+
+def _spans(subject: Subject, whole: Launch, share: Launch, stores: bool) -> Spans:
+    numbers = known_numbers(subject.parameters, subject.runnable.arguments)
+    return spans_reached(subject.survey, whole, share, numbers, stores) if subject.survey else None
+
+
+def _updates_one_place(survey: Survey, access: Access) -> bool:
+    """Such as `total[0] += x`."""
+    is_update = access.space == "global" and access.loads and access.stores
+    return is_update and all(is_same_for_all(survey.unit, one) for one in access.node.children)
+
+
+def _refusal(
+    subject: Subject, id: RefusalId, message: str, node: Node | None, by_experiment: bool = False
+) -> Refusal:
+    at = subject.survey.unit.location(node) if subject.survey and node else None
+    return Refusal(
+        id,
+        message,
+        "experiment" if by_experiment else "analysis",
+        *((at.file, at.line, line_text(subject.case.source, at)) if at else ()),
+    )

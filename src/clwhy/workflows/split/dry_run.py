@@ -1,0 +1,139 @@
+"""Runs all the shares on one device, to prove that they are independent.
+
+One device rounds one way, so here any difference is the split's own doing.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from clwhy.records.launch import Launch
+from clwhy.records.outputs import Agreement
+from clwhy.records.split import RefusalId
+from clwhy.records.units import plural
+from clwhy.runtime.agreement import agreement, worst
+from clwhy.runtime.replica import Bytes
+from clwhy.workflows.split.merging import Layout, Ledger, typed
+from clwhy.workflows.split.team import Player, Task
+
+Output = dict[str, Bytes]
+
+
+@dataclass(frozen=True)
+class Objection:
+    id: RefusalId
+    buffer: str | None
+    message: str
+
+
+class Rehearsal:
+    def __init__(self, player: Player, shares: Sequence[Launch]):
+        self._player = player
+        self._replica = player.replica
+        self._tasks = [player.share(launch) for launch in shares]
+        self.first = self._after([])
+        self.reference = self._after([player.whole])
+        self.layouts: dict[str, Layout] = {}
+
+    def compare(self, expected: Output, got: Output) -> Agreement:
+        return worst(
+            agreement(one.name, typed(one, expected[one.name]), typed(one, got[one.name]))
+            for one in self._replica.results
+        )
+
+    def check_unsplit(self, player: Player) -> Agreement:
+        """How another device's output for the user's own launch compares with this one's."""
+        return self.compare(self.reference, _output_of(player, [player.whole]))
+
+    def objection(self) -> Objection | None:
+        """Also finds the layouts."""
+        ledgers = self._each_apart()
+        self.layouts = {name: ledger.layout for name, ledger in ledgers.items()}
+        for name, ledger in ledgers.items():
+            if ledger.clashes:
+                return _clash(name, ledger)
+        merged = {name: ledger.merged for name, ledger in ledgers.items()}
+        repeated = self.compare(self.reference, self._after([self._player.whole]))
+        if not repeated.same:
+            return _varying(repeated.buffer)
+        for found in self._in_both_orders(merged):
+            if not found.same or (found.level, repeated.level) == ("close", "identical"):
+                return _dependent(found.buffer)
+        found = self.compare(self.reference, merged)
+        return None if found.same else _changed(found.buffer)
+
+    def _each_apart(self) -> dict[str, Ledger]:
+        outputs, reads = self._replica.results, self._replica.reads
+        ledgers = {one.name: Ledger(one, self.first[one.name]) for one in outputs}
+        # Storing the value that was there shows only on another background. A buffer that is
+        # never read can be given one.
+        flipped = {one.name: ~self.first[one.name] for one in outputs if not reads(one)}
+        for task in self._tasks:
+            plain = self._after([task])
+            other = self._after([task], flipped) if flipped else {}
+            for name, ledger in ledgers.items():
+                written = plain[name] != self.first[name]
+                if name in flipped:
+                    written |= other[name] != flipped[name]
+                ledger.add(plain[name], written)
+        return ledgers
+
+    def _in_both_orders(self, merged: Output) -> Iterable[Agreement]:
+        """On one copy of the buffers, each share sees what those before it wrote."""
+        if any(map(self._replica.reads, self._replica.outputs)):
+            for tasks in (self._tasks, self._tasks[::-1]):
+                yield self.compare(merged, self._after(tasks))
+
+    def _after(self, tasks: Sequence[Task], background: Output | None = None) -> Output:
+        return _output_of(self._player, tasks, background)
+
+
+def _output_of(player: Player, tasks: Sequence[Task], background: Output | None = None) -> Output:
+    replica = player.replica
+    replica.reset()
+    for buffer in replica.results:
+        if background and buffer.name in background:
+            replica.send(buffer, background[buffer.name])
+    for _, kernel, launch in tasks:
+        player.announce("checking the output")
+        kernel.run(launch)
+    return {buffer.name: replica.contents(buffer) for buffer in replica.results}
+
+
+def _clash(name: str, ledger: Ledger) -> Objection:
+    return Objection(
+        "conflicting-writes",
+        name,
+        f"Work-groups of different shares write different values to the same place: "
+        f"{plural(ledger.clashes, 'element')} of {name}, first {name}[{ledger.first_clash}]. "
+        "No merge can tell which to keep. Give each group places of its own, and combine them "
+        "in a second launch.",
+    )
+
+
+def _varying(name: str | None) -> Objection:
+    return Objection(
+        "varying-output",
+        name,
+        f"Even on one device, {name} differs from one launch to the next, through a race or the "
+        "order of atomics. There is nothing to check a merged output against.",
+    )
+
+
+def _dependent(name: str | None) -> Objection:
+    return Objection(
+        "dependent-groups",
+        name,
+        f"Work-groups read or update what groups of another share write: {name} depends on the "
+        "order of the shares. That is a race on one device too. Read from one buffer and write "
+        "to another, with places of its own for each group.",
+    )
+
+
+def _changed(name: str | None) -> Objection:
+    return Objection(
+        "changed-output",
+        name,
+        f"Run in shares on one device, the kernel writes other values to {name} than as a whole. "
+        "Its groups may depend on each other, read unset local memory, or get their ids from "
+        "assembly; or the driver mishandles a global offset.",
+    )

@@ -1,0 +1,187 @@
+"""The split from host arrays to merged host arrays: checked and timed. It runs in the worker."""
+
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clwhy.cases.arguments import BufferArgument
+from clwhy.records.outputs import Agreement
+from clwhy.records.split import Payoff, Traffic
+from clwhy.runtime.device import Device
+from clwhy.workflows.split.dry_run import Output
+from clwhy.workflows.split.merging import Layout, differing_numbers, hull, typed
+from clwhy.workflows.split.racing import in_turns, payoff
+from clwhy.workflows.split.resident import Stage
+from clwhy.workflows.split.team import Task, fastest_of_few
+
+Needs = Mapping[str, range]  # the bytes that a launch can reach; a buffer not named may need all
+
+
+@dataclass(frozen=True)
+class Delivered:
+    output: Agreement
+    differing_fraction: float
+    unsplit_outputs: list[Agreement | None]  # for each device
+    payoff: Payoff
+    traffic: Traffic
+    arrays: dict[str, NDArray[Any]]
+
+
+class _Move(NamedTuple):
+    buffer: BufferArgument
+    data: NDArray[np.uint8]
+    offset: int
+
+
+class _Trip:
+    """Uploads, launches, downloads and merges."""
+
+    def __init__(self, tasks: Sequence[Task], layouts: Mapping[str, Layout], first: Output):
+        self.output = {name: first[name].copy() for name in layouts}
+        self.merge_s: list[float] = []
+        self.uploads: list[list[_Move]] = [[] for _ in tasks]
+        self.downloads = [self._downloads(at, task, layouts) for at, task in enumerate(tasks)]
+        self._tasks, self._layouts, self._first = tasks, layouts, first
+
+    def plan_uploads(self, buffers: Sequence[BufferArgument], needs: Sequence[Needs]) -> None:
+        for at, task in enumerate(self._tasks):
+            self.uploads[at] = []
+            for buffer in buffers:
+                is_read = task.player.replica.reads(buffer)
+                read = needs[at].get(buffer.name, range(buffer.nbytes)) if is_read else range(0)
+                if part := hull([read, self._background(at, buffer)]):
+                    data = self._first[buffer.name][part.start : part.stop]
+                    self.uploads[at].append(_Move(buffer, data, part.start))
+
+    def run(self) -> float:
+        self._tasks[0].player.announce("timing the transfers")
+        # A card's driver may block while it moves pageable memory, so the others start first.
+        legs = list(zip(self._tasks, self.uploads, self.downloads, strict=True))[::-1]
+        start = time.perf_counter()
+        for (player, kernel, launch), uploads, _ in legs:
+            for move in uploads:
+                player.replica.send(*move)
+            kernel.enqueue(launch)
+            player.replica.flush()
+        for task, _, downloads in legs:
+            for move in downloads:
+                task.player.replica.fetch(*move)
+            task.player.replica.flush()
+        for task, _, _ in legs:
+            task.player.replica.finish()
+        self._merge()
+        return time.perf_counter() - start
+
+    def _background(self, at: int, buffer: BufferArgument) -> range:
+        """What comes back unwritten must have gone in. A device can make zeros by itself."""
+        layout = self._layouts.get(buffer.name)
+        if layout is None or (buffer.fill == "zeros" and not buffer.store):
+            return range(0)
+        return layout.extents[at] if layout.has_gaps or layout.interleaved else range(0)
+
+    def _merge(self) -> None:
+        moves = (move for downloads in self.downloads for move in downloads)
+        staged = [move for move in moves if self._layouts[move.buffer.name].interleaved]
+        start = time.perf_counter()
+        for buffer, data, offset in staged:
+            name, part = buffer.name, slice(offset, offset + len(data))
+            self._layouts[name].merge(self.output[name][part], self._first[name][part], data)
+        self.merge_s.append(time.perf_counter() - start if staged else 0.0)
+
+    def _downloads(self, at: int, task: Task, layouts: Mapping[str, Layout]) -> list[_Move]:
+        moves = []
+        for buffer in task.player.replica.results:
+            layout = layouts[buffer.name]
+            if extent := layout.extents[at]:
+                place = self.output[buffer.name][extent.start : extent.stop]
+                moves.append(
+                    _Move(buffer, place.copy() if layout.interleaved else place, extent[0])
+                )
+        return moves
+
+
+def split_with_transfers(
+    lead: Device,
+    buffers: Sequence[BufferArgument],
+    needs: Sequence[Needs],
+    whole_needs: Needs,
+    keep_output: bool,
+) -> Delivered:
+    stage: Stage = lead.kept.pop("split")
+    rehearsal, replica = stage.rehearsal, stage.tasks[0].player.replica
+    for task in stage.tasks:
+        task.player.replica.reset()
+    inputs = (one for one in buffers if one.name not in rehearsal.first)
+    first = rehearsal.first | {one.name: replica.contents(one) for one in inputs}
+    checked = _Trip(stage.tasks, rehearsal.layouts, first)
+    checked.run()
+    merged = checked.output
+    output = rehearsal.compare(rehearsal.reference, merged)
+    unsplit_outputs = [
+        None if output.same or entrant.scaled else rehearsal.check_unsplit(entrant.player)
+        for entrant in stage.entrants
+    ]
+
+    trip = _Trip(stage.tasks, rehearsal.layouts, first)
+    trip.plan_uploads(buffers, needs)
+    _erase(stage, buffers)
+    trip.run()
+    if not rehearsal.compare(merged, trip.output).same:  # the bounds were too tight
+        whole_needs = {}
+        trip.plan_uploads(buffers, [{} for _ in needs])
+    name, rival = _best_rival(stage, buffers, whole_needs, first)
+    alone_s, split_s = in_turns([rival.run, trip.run])
+
+    outputs = replica.results
+    arrays = {one.name: typed(one, merged[one.name]) for one in outputs}
+    tallies = [
+        differing_numbers(typed(one, rehearsal.reference[one.name]), arrays[one.name])
+        for one in outputs
+    ]
+    return Delivered(
+        output=output,
+        differing_fraction=sum(n for n, _ in tallies) / max(1, sum(n for _, n in tallies)),
+        unsplit_outputs=unsplit_outputs,
+        payoff=payoff(name, alone_s, split_s),
+        traffic=Traffic(
+            _bytes(trip.uploads), _bytes(trip.downloads), statistics.median(trip.merge_s)
+        ),
+        arrays=arrays if keep_output else {},
+    )
+
+
+def _erase(stage: Stage, buffers: Sequence[BufferArgument]) -> None:
+    """So that the next output shows whether the uploads are enough."""
+    for player, _, _ in stage.tasks:
+        for buffer in buffers:
+            player.replica.erase(buffer)
+
+
+def _best_rival(
+    stage: Stage, buffers: Sequence[BufferArgument], needs: Needs, first: Output
+) -> tuple[str, _Trip]:
+    """With transfers, the fastest device may be another than without."""
+    layouts = {name: layout.whole for name, layout in stage.rehearsal.layouts.items()}
+    best: tuple[float, str, _Trip] | None = None
+    for entrant in sorted(stage.entrants, key=lambda entrant: entrant.alone_s):
+        if best is None or entrant.alone_s < best[0]:
+            trip = _Trip([entrant.player.whole], layouts, first)
+            trip.plan_uploads(buffers, [needs])
+            seconds = _fastest(trip)
+            if best is None or seconds < best[0]:
+                best = seconds, entrant.player.member.name, trip
+    assert best
+    return best[1:]
+
+
+def _fastest(trip: _Trip) -> float:
+    return fastest_of_few(lambda: [trip.run()])[0]
+
+
+def _bytes(moves: Sequence[Sequence[_Move]]) -> int:
+    return sum(len(move.data) for leg in moves for move in leg)

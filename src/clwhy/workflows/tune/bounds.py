@@ -1,0 +1,113 @@
+"""Keeps candidates inside their buffers: by analysis if it can, else by a checked run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from clwhy.analysis.bounds import bytes_reached
+from clwhy.analysis.survey import Survey
+from clwhy.cases.arguments import Runnable
+from clwhy.cases.bind import known_numbers
+from clwhy.frontend.flatten import flatten
+from clwhy.frontend.program import read_program
+from clwhy.records.device import DeviceInfo
+from clwhy.records.source import Source
+
+if TYPE_CHECKING:
+    from clwhy.runtime.device import Device
+
+_MARGIN_BYTES = 1 << 20  # a multiple of every device's base alignment
+_WIDEST_VECTOR_BYTES = 128
+
+
+class Allowance:
+    """How far analysis may put a candidate past each buffer before a checked run must decide.
+
+    The analysis errs on the far side, often alike for most of a space, and a checked run stalls
+    every worker. So what it overstated once is allowed again, as far as the margins reach.
+    """
+
+    def __init__(self, original: Runnable, known: Mapping[str, float]):
+        self._margins = {
+            _key(index, buffer.name): buffer.margin
+            for index, launch in launches(original).items()
+            for buffer in launch.buffers
+        }
+        self._bytes = dict(known)
+        self.widen(dict.fromkeys(known, _WIDEST_VECTOR_BYTES))  # it does not follow alignment
+
+    def covers(self, excess: Mapping[str, float]) -> bool:
+        return all(excess[name] <= allowed for name, allowed in self._bytes.items())
+
+    def widen(self, harmless: Mapping[str, float]) -> None:
+        for name, margin in self._margins.items():
+            if harmless[name] <= margin:
+                self._bytes[name] = max(self._bytes[name], harmless[name])
+
+
+def launches(runnable: Runnable) -> dict[int | None, Runnable]:
+    """By their place in the sequence, which a lone one lacks. Those left out are among them."""
+    if runnable.calls is None:
+        return {None: runnable}
+    return {index: runnable.part(index) for index in range(len(runnable.calls))}
+
+
+def running(runnable: Runnable) -> list[Runnable]:
+    calls = runnable.calls or ()
+    return [
+        one for index, one in launches(runnable).items() if index is None or calls[index].repeat
+    ]
+
+
+def _key(index: int | None, pointer: str) -> str:
+    return pointer if index is None else f"{pointer} of launch {index + 1}"
+
+
+def with_margins(runnable: Runnable, device: DeviceInfo) -> Runnable:
+    """A small overrun then lands in spare bytes, and not in another buffer."""
+    room = (device.max_allocation_bytes or math.inf) - 2 * _MARGIN_BYTES
+    fitting = [buffer.name for buffer in runnable.buffers if buffer.nbytes <= room]
+    return runnable.with_margins(dict.fromkeys(fitting, _MARGIN_BYTES))
+
+
+def excess(survey: Survey | None, runnable: Runnable) -> dict[str, float]:
+    """For each pointer, the most bytes by which the launch may pass its end."""
+    reached = {}
+    if survey:
+        parameters = survey.unit.functions[survey.kernel].parameters
+        if len(parameters) == len(runnable.arguments):
+            numbers = known_numbers(parameters, runnable.arguments)
+            ends = bytes_reached(survey, runnable.launch, numbers)
+            reached = {parameter.name: end for parameter, end in ends.items()}
+    return {n: max(reached.get(n, math.inf) - size, 0) for n, size in runnable.sizes.items()}
+
+
+def variant_excess(
+    device: Device, source: Source, predefined: Mapping[str, str], variant: Runnable
+) -> dict[str, float]:
+    """A job, so that the parsing is done side by side too."""
+    device.announce(f"bounding the indexes of {variant.kernel}")
+    return all_excess(read_surveys(source, predefined, variant), variant)
+
+
+def all_excess(surveys: Mapping[str, Survey | None], runnable: Runnable) -> dict[str, float]:
+    return {
+        _key(index, pointer): beyond
+        for index, launch in launches(runnable).items()
+        for pointer, beyond in excess(surveys[launch.kernel], launch).items()
+    }
+
+
+def read_surveys(
+    source: Source, predefined: Mapping[str, str], runnable: Runnable
+) -> dict[str, Survey | None]:
+    """By kernel. None where clang cannot read it, or where it launches kernels."""
+    program = read_program(flatten(source), predefined)
+    unit = None if program.problem else program.unit
+    nests = {one.kernel: bool(one.queue) for one in launches(runnable).values()}
+    return {
+        kernel: Survey(unit, kernel) if unit and kernel in unit.functions and not nested else None
+        for kernel, nested in nests.items()
+    }

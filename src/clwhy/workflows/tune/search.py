@@ -1,0 +1,78 @@
+"""Hands configurations to the workers until none is left or the time is up."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from clwhy.records.tuning import Candidate
+from clwhy.records.units import seconds
+from clwhy.runtime.worker import Worker
+from clwhy.workflows.tune.baseline import Baseline
+from clwhy.workflows.tune.gate import Gate
+from clwhy.workflows.tune.journal import Journal, meaning
+from clwhy.workflows.tune.optimiser import Optimiser
+from clwhy.workflows.tune.pool import Crew
+from clwhy.workflows.tune.space import Space
+from clwhy.workflows.tune.trial import StoppedError, Tester
+
+# The end of the budget goes to the best one's neighbours. They show what each parameter is worth.
+_POLISH = 0.15
+
+
+class Search:
+    def __init__(self, space: Space, baseline: Baseline, journal: Journal, seed: int, began: float):
+        """`began` is on the monotonic clock."""
+        self.tried: dict[int, Candidate] = {}
+        self._space = space
+        self._baseline = baseline
+        self._journal = journal
+        self._began = began
+        self._gate = Gate(baseline.target.device)
+        self._lock = threading.Lock()
+        ordered = [not any(isinstance(v, str) for v in values) for values in space.values.values()]
+        self._optimiser = Optimiser(space.points, ordered, seed)
+        for meant, candidate in journal.entries():
+            row = space.row(candidate.settings)
+            if row is not None and meant == meaning(space.case(space.settings(row))):
+                self._note(row, replace(candidate, settings=space.settings(row)))
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.tried) == len(self._space)
+
+    def run(self, crew: Crew, budget_s: float, on_progress: Callable[[str], None]) -> None:
+        end = time.monotonic() + budget_s
+        polish_from = end - _POLISH * budget_s
+
+        def work(worker: Worker) -> None:
+            tester = Tester(worker, self._baseline, self._gate, crew.stopping, crew.size)
+            with suppress(StoppedError):
+                while self._try_one(tester, time.monotonic() > polish_from, on_progress):
+                    pass
+
+        crew.run(work, lambda: self.is_complete or time.monotonic() >= end)
+
+    def _try_one(self, tester: Tester, near_best: bool, on_progress: Callable[[str], None]) -> bool:
+        tester.stock()
+        with self._gate.host_work(), self._lock:
+            row, best_s = self._optimiser.ask(near_best), self._optimiser.best_s
+        if row is None:
+            return False
+        settings = self._space.settings(row)
+        case = self._space.case(settings)
+        candidate = tester.test(settings, case, best_s)
+        with self._lock:
+            best_s = self._optimiser.best_s
+            self._note(row, replace(candidate, at_s=time.monotonic() - self._began))
+            self._journal.add(case, candidate)
+            if candidate.time_s is not None and candidate.time_s < best_s:
+                count = f"{len(self.tried):,} of {len(self._space):,}"
+                on_progress(f"tried {count}; the best so far takes {seconds(candidate.time_s)}")
+        return True
+
+    def _note(self, row: int, candidate: Candidate) -> None:
+        self.tried[row] = candidate
+        self._optimiser.tell(row, candidate.time_s)

@@ -1,0 +1,132 @@
+"""Tries one candidate after another on one worker. Whatever a candidate does costs only itself."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from clwhy.cases.arguments import Runnable
+from clwhy.records.case import Case
+from clwhy.records.errors import BuildError, DeviceError, HangError, InputError, LaunchError
+from clwhy.records.outputs import Agreement
+from clwhy.records.tuning import Candidate, Fate, Settings
+from clwhy.records.verification import Reason, Rejection
+from clwhy.runtime.worker import Worker
+from clwhy.verifier.candidate import RejectedError
+from clwhy.workflows.tune import bounds, jobs
+from clwhy.workflows.tune.baseline import Baseline
+from clwhy.workflows.tune.gate import Gate
+
+R = TypeVar("R")
+
+SLOW = 1.5  # times the best so far
+_HOPELESS = 4.0  # a first launch is cold, so it must be this slow to be the last
+_CHEAP_LAUNCH_S = 0.005
+_FATES: dict[type, Fate] = {
+    BuildError: "build-failure",
+    LaunchError: "illegal-launch",
+    InputError: "illegal-launch",  # an argument's value does not fit its type
+}
+
+
+def fate_of(rejection: Rejection) -> Fate:
+    fates: dict[Reason, Fate] = {"out-of-bounds": "out-of-bounds", "failed": "crash"}
+    return fates.get(rejection.outcome, "different-output")
+
+
+def unadmitted(gain: float, output: Agreement) -> str:
+    error = output.difference if output.differing else "the same output on this data"
+    return f"about {gain:.2f}x the speed as written; {error}"
+
+
+class StoppedError(Exception):
+    """The search ended while the candidate was being tried."""
+
+
+class Tester:
+    def __init__(
+        self, worker: Worker, baseline: Baseline, gate: Gate, stopping: threading.Event, crowd: int
+    ):
+        """`crowd` is the number of workers."""
+        self._worker = worker
+        self._baseline = baseline
+        self._gate = gate
+        self._stopping = stopping
+        self._hopeless = _HOPELESS * (crowd if gate.is_host else 1)
+        self._deadline_s = 10 * len(baseline.parts) + 10 * baseline.timing.first_s
+        self._is_clean = True  # no candidate has run in this process
+
+    def stock(self) -> None:
+        """Fills the buffers. A failure here is no candidate's fault."""
+        with self._gate.host_work():
+            self._call(jobs.stock, self._baseline.runnable)
+
+    def test(self, settings: Settings, case: Case, best_s: float) -> Candidate:
+        """An earlier candidate may have spoiled memory, so blame needs a clean process."""
+        while True:
+            was_clean = self._is_clean
+            candidate = self._attempt(settings, case, best_s)
+            if self._stopping.is_set() and candidate.time_s is None:
+                raise StoppedError
+            if candidate.outcome not in ("different-output", "crash", "hang"):
+                return candidate
+            self._worker.stop()
+            self._is_clean = True
+            if was_clean or candidate.outcome == "hang":
+                return candidate
+            self.stock()
+
+    def _attempt(self, settings: Settings, case: Case, best_s: float) -> Candidate:
+        try:
+            variant = self._baseline.variant(case)
+            if rule := self._vet(case, variant):
+                return Candidate(settings, "illegal-launch", detail=rule)
+            with self._worker.deadline(self._deadline_s):
+                return self._run(settings, variant, best_s)
+        except RejectedError as error:
+            return Candidate(settings, fate_of(error.rejection), detail=error.rejection.detail)
+        except HangError as error:  # its advice on --timeout may not hold for a shortened one
+            return Candidate(settings, "hang", detail=str(error).partition(":")[0])
+        except (DeviceError, InputError) as error:
+            return Candidate(settings, _FATES.get(type(error), "crash"), detail=error.summary)
+
+    def _vet(self, case: Case, variant: Runnable) -> str | None:
+        """Before it runs at all: the rule that its launch breaks. It raises for an overrun."""
+        baseline = self._baseline
+        with self._gate.host_work():
+            if rule := baseline.broken_rule(variant, self._call(jobs.build, variant)):
+                return rule
+            predefined = baseline.predefined
+            excess = self._call(bounds.variant_excess, case.source, predefined, variant)
+        if baseline.allowance.covers(excess):
+            return None
+        with self._gate.alone():
+            if self._stopping.is_set():
+                raise StoppedError
+            if baseline.allowance.covers(excess):  # another worker's check has just settled it
+                return None
+            if baseline.verifier.bounds(baseline.candidate(case, variant), self._worker):
+                baseline.allowance.widen(excess)
+        return None
+
+    def _run(self, settings: Settings, variant: Runnable, best_s: float) -> Candidate:
+        self._is_clean = False
+        with self._gate.first_launch():
+            time_s = self._call(jobs.first_launch, variant)
+        with self._gate.host_work():
+            if self._stopping.is_set():
+                raise StoppedError
+            exactness = self._baseline.exactness(variant)
+            match = self._baseline.verifier.last_output(self._worker, exactness)
+        # A sequence's first run may hold the compiling of its later launches.
+        if variant.calls or time_s < max(self._hopeless * best_s, _CHEAP_LAUNCH_S):
+            with self._gate.alone():
+                time_s = min(time_s, self._call(jobs.fastest_launch, variant, SLOW * best_s))
+        if not match.admitted:
+            gain = self._baseline.timing.min_s / max(time_s, 1e-12)
+            return Candidate(settings, "approximate", detail=unadmitted(gain, match.output))
+        return Candidate(settings, "slow" if time_s > SLOW * best_s else "timed", time_s)
+
+    def _call(self, job: Callable[..., R], *arguments: Any) -> R:
+        if self._stopping.is_set():
+            raise StoppedError
+        return self._worker.call(job, *arguments)

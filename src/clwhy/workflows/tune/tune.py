@@ -1,0 +1,158 @@
+"""Tunes one case: take the baseline, search, time the winner again."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from clwhy.analysis.group_use import group_use
+from clwhy.analysis.survey import Survey
+from clwhy.cases.arguments import LocalArgument, ValueArgument
+from clwhy.measure.subject import Subject, prepare
+from clwhy.records.case import Case
+from clwhy.records.errors import InputError
+from clwhy.records.tuning import Tuning, Winner
+from clwhy.records.verification import Policy
+from clwhy.runtime.scratch import scratch_folder
+from clwhy.runtime.worker import Worker
+from clwhy.workflows.explain.sequences.series import prepare_series
+from clwhy.workflows.tune import bounds
+from clwhy.workflows.tune.baseline import Baseline, parts_of, planned
+from clwhy.workflows.tune.finals import Finals
+from clwhy.workflows.tune.importance import parameters
+from clwhy.workflows.tune.journal import Journal
+from clwhy.workflows.tune.plan import Arguments
+from clwhy.workflows.tune.pool import Crew, affordable_workers
+from clwhy.workflows.tune.search import Search
+from clwhy.workflows.tune.space import Space
+from clwhy.workflows.tune.table import Table
+
+_CANDIDATES_PER_WORKER = 4  # fewer do not repay its start
+
+
+@dataclass(frozen=True)
+class Effort:
+    budget_s: float = 60.0
+    jobs: int | None = None  # None: as the cores and the memory allow
+    seed: int = 0
+    fresh: bool = False
+
+
+def tune(
+    worker: Worker,
+    case: Case,
+    table: Table,
+    effort: Effort,
+    on_progress: Callable[[str], None] = lambda text: None,
+    tolerance: float | None = None,
+) -> tuple[Tuning, Case | None]:
+    began, device = time.monotonic(), worker.device
+    space = Space(table, case, device)
+    policy = Policy(tolerance, case.absolute_error, table.may_differ or case.may_differ)
+    with (
+        scratch_folder() as folder,
+        Crew(worker, effort.jobs or _useful_workers(worker, space)) as crew,
+    ):
+        subject = prepare_series(worker, case) if case.launches else prepare(worker, case)
+        _check_table(table, parts_of(subject))
+        buffer_bytes = sum(buffer.nbytes for buffer in subject.runnable.buffers)
+        crew.size = effort.jobs or min(crew.size, affordable_workers(device, buffer_bytes))
+        baseline = Baseline(worker, subject, policy, Path(folder))
+        journal = Journal(baseline.runnable, device, policy)
+        if effort.fresh:
+            journal.forget()
+        search = Search(space, baseline, journal, effort.seed, began)
+        search_began = time.monotonic()
+        if not baseline.verifier.is_hopeless:
+            search.run(crew, effort.budget_s, on_progress)
+        search_s = time.monotonic() - search_began
+
+        finals = Finals(worker, baseline, space, list(search.tried.values()))
+        winner = finals.winner()
+    result = Tuning(
+        kernel=", ".join(dict.fromkeys(part.kernel for part in baseline.parts)),
+        file=case.path or case.source.path,
+        device=device,
+        launch=case.launch,
+        launches=planned(baseline.runnable),
+        may_differ=policy.may_differ,
+        tolerance=tolerance,
+        time_s=finals.written_s,
+        configurations=len(space),
+        exhaustive=search.is_complete,
+        jobs=crew.joined,
+        search_s=search_s,
+        winner=winner,
+        unproved=finals.unproved,
+        parameters=parameters(space, finals.candidates),
+        candidates=tuple(finals.candidates),
+        notes=(*finals.notes, *_caveats(baseline, space, winner)),
+    )
+    return result, space.case(winner.settings) if winner else None
+
+
+def _useful_workers(worker: Worker, space: Space) -> int:
+    """CPU runtimes compile for each group shape. Others build once, if only the launch changes."""
+    if not (space.table.changes_build or worker.device.kind == "cpu"):
+        return 1
+    return max(1, min(affordable_workers(worker.device, 0), len(space) // _CANDIDATES_PER_WORKER))
+
+
+def _check_arguments(args: Arguments, parts: list[Subject]) -> None:
+    taken = {(a.name, type(a)) for part in parts for a in part.runnable.arguments}
+    kernels = " or ".join(dict.fromkeys(part.kernel for part in parts))
+    for names, kind in ((args.numbers, ValueArgument), (args.local_counts, LocalArgument)):
+        for name in names:
+            if {found for other, found in taken if other == name} != {kind}:
+                raise InputError(
+                    f"tune.args.{name}: it must be a number argument of {kernels}, with a "
+                    'list or an expression, or a pointer to local memory, with "local:EXPRESSION".'
+                )
+
+
+def _check_table(table: Table, parts: list[Subject]) -> None:
+    _check_arguments(table.args, parts)
+    for plan, part in zip(table.plans, parts, strict=True):
+        _check_arguments(plan.args, [part])
+    subject = parts[0]
+    if not table.declared and group_use(subject.program, subject.kernel) == "cooperation":
+        raise InputError(
+            f"The work-items of {subject.kernel} work together, or it fixes its group's size, so "
+            "another shape may need other macros or local memory. Say what may change in a [tune] "
+            'table of the case file; local = "auto" there tries every shape regardless.'
+        )
+
+
+def _caveats(baseline: Baseline, space: Space, winner: Winner | None) -> Iterator[str]:
+    subject = baseline.parts[0]
+    for read in (baseline.verifier.original.known_strays or ())[:1]:
+        yield f"As written, {read}. Candidates were allowed to do the same."
+    if baseline.timing.event_to_host_ratio is None:
+        yield "The driver's event times cannot be true, so all times are the host's."
+    elif baseline.timing.clock == "host":
+        yield (
+            "The event clock disagreed with the host's: the machine is busy, or the driver's "
+            "clock is wrong. The ratios are safer than the times."
+        )
+    if winner is None:
+        return
+    if not space.table.declared and group_use(subject.program, subject.kernel) == "ids":
+        yield (
+            "The kernel reads its group's ids or size. The output was the same here; check that "
+            "it is meant to work with any group."
+        )
+    source = space.case(winner.settings).source
+    surveys = bounds.read_surveys(source, baseline.predefined, baseline.runnable)
+    yield from dict.fromkeys(
+        note for part in baseline.parts for note in _resized(part, surveys[part.kernel])
+    )
+
+
+def _resized(subject: Subject, survey: Survey | None) -> Iterator[str]:
+    tuned = survey.unit.functions[subject.kernel].parameters if survey else ()
+    for was, now in zip(subject.parameters, tuned, strict=False):
+        if was.type.element and now.type.element and was.type.element.size != now.type.element.size:
+            yield (
+                f"With these settings, an element of {now.name} has {now.type.element.size} bytes, "
+                f"not {was.type.element.size}. Scale its count under [args]."
+            )

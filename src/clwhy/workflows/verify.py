@@ -1,0 +1,131 @@
+"""Judges someone's own rewrite: the work of `clwhy verify`."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from clwhy.cases.arguments import Runnable
+from clwhy.cases.pairing import paired
+from clwhy.hardware.launch_rules import broken_rules
+from clwhy.hardware.targets import identify
+from clwhy.measure.subject import check_memory, prepare
+from clwhy.records.case import Case
+from clwhy.records.errors import InputError, LaunchError
+from clwhy.records.rewrite import Verification, Version
+from clwhy.records.verification import Policy
+from clwhy.runtime.race import gain_of, race
+from clwhy.runtime.signature import kernel_resources
+from clwhy.runtime.timing import time_kernel
+from clwhy.runtime.worker import Worker
+from clwhy.verifier.candidate import RejectedError
+from clwhy.verifier.following import rewrite_of
+from clwhy.verifier.kernels import Surveys
+from clwhy.verifier.original import Original
+from clwhy.verifier.speed import TUNING
+from clwhy.verifier.verifier import Verifier
+from clwhy.workflows.explain.sequences.series import prepare_series
+
+_BUDGET_S, _TIMING_S = 120.0, 0.2
+_MARGIN_BYTES = 1 << 20
+
+
+def verify(worker: Worker, old: Case, new: Case, tolerance: float | None) -> Verification:
+    """The old case alone says what the data is, what must match, and what may differ."""
+    (original, old_surveys), (rewrite, new_surveys) = _ready(worker, old), _ready(worker, new)
+    original, rewrite = paired(original, rewrite)
+    check_memory(original, worker.device)
+    strays = Original(worker, original, old_surveys).strays()
+    if strays:  # reads then land in zeros
+        margins = dict.fromkeys(original.taken, _MARGIN_BYTES)
+        original, rewrite = original.with_margins(margins), rewrite.with_margins(margins)
+    verifier = Verifier(worker, original, old_surveys, Policy.of(old, tolerance))
+    if write := next((fault for fault in strays if fault.site and fault.site.stores), None):
+        raise InputError(f"In {_file(old)}, {write}. `clwhy explain` says more.")
+    timed = worker.call(time_kernel, original, _TIMING_S)
+    notes = [f"In {_file(old)}, {read}. The rewrite may do the same." for read in strays[:1]]
+    result = Verification(
+        old=Version(_file(old), _kernels(original), timed.timing.median_s),
+        new=Version(_file(new), _kernels(rewrite)),
+        device=worker.device,
+        policy=verifier.policy,
+        agrees=False,
+        outcome="unproved",
+    )
+    if varies := verifier.varies(timed.against_itself):
+        return replace(result, detail=f"in {_file(old)}, {varies}")
+    candidate = rewrite_of(original, rewrite, new_surveys)
+    try:
+        if not verifier.bounds(candidate):
+            notes.append("Whether the rewrite stays inside its buffers could not be checked.")
+        found = verifier.verify(candidate, _BUDGET_S)
+    except RejectedError as error:
+        why = error.rejection
+        broke = (why.temptation,) if why.temptation else ()
+        result = replace(
+            result, outcome=why.outcome, detail=why.detail, output=why.output, temptations=broke
+        )
+    else:
+        result = replace(result, agrees=True, outcome="agrees", output=found.output)
+        result = replace(result, approximate=found.approximate, temptations=found.temptations)
+        notes += _gaps(result, new_surveys)
+    if result.agrees or result.outcome == "different-output":
+        result = _with_gain(worker, result, original, rewrite)
+    return replace(result, notes=tuple(notes))
+
+
+def _ready(worker: Worker, case: Case) -> tuple[Runnable, Surveys]:
+    if case.launches:
+        series = prepare_series(worker, case)
+        runnable, surveys = series.runnable, {one.kernel: one.survey for one in series.declared}
+        parts = [runnable.part(index) for index in series.running]
+    else:
+        subject = prepare(worker, case)
+        runnable, surveys = subject.runnable, {subject.kernel: subject.survey}
+        parts = [runnable]
+    for part in parts:
+        resources, launch = worker.call(kernel_resources, part), part.launch
+        if part is runnable and resources.required_group and not launch.local_size:
+            launch = replace(launch, local_size=resources.required_group[: len(launch.global_size)])
+            runnable = dataclasses.replace(runnable, launch=launch)
+        # Some drivers run an illegal launch in part, and report success.
+        for rule in broken_rules(identify(worker.device), launch, resources, part.options.split()):
+            if not rule.needs_trial:
+                raise LaunchError(f"{_file(case)} cannot be launched: {rule.rule} {rule.remedy}")
+    return runnable, surveys
+
+
+def _with_gain(
+    worker: Worker, result: Verification, original: Runnable, rewrite: Runnable
+) -> Verification:
+    spread = worker.call(race, original, rewrite, TUNING.limit_s)
+    if not (spread.median_s and result.old.time_s):
+        return result
+    return replace(
+        result,
+        new=replace(result.new, time_s=result.old.time_s / spread.median_s),
+        gain=gain_of(spread, "fix" if result.agrees else "probe"),
+        faster=TUNING.is_cleared(spread),
+    )
+
+
+def _gaps(result: Verification, surveys: Surveys) -> Iterator[str]:
+    agreed = {one.kind for one in result.temptations if one.outcome == "agreed"}
+    if not agreed & {"size", "scale"}:
+        yield "No other size could be tried, so the rewrite is known to hold for this one only."
+    elif "size" not in agreed:
+        yield "Only round sizes were tried, since the cases do not say how the new launch follows."
+    differed = {one.kind for one in result.temptations if one.outcome == "differed"}
+    if "size" not in agreed and differed & {"integer", "sign"}:
+        yield "Where it differed with another argument, it may only need another launch."
+    unseen = [s.unit.location(node) for s in surveys.values() if s for node in s.unseen]
+    if unseen:
+        yield f"The bounds of memory traffic at {unseen[0]} were not checked."
+
+
+def _file(case: Case) -> str:
+    return case.path or case.source.path
+
+
+def _kernels(runnable: Runnable) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(call.kernel for call in runnable.launches if call.repeat))
