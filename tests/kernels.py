@@ -4,6 +4,8 @@ import dataclasses
 
 from jobs import compared
 
+from clwhy.analysis.facts import Facts
+from clwhy.analysis.indexes import Indexes
 from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import Runnable
 from clwhy.cases.bind import bind
@@ -120,3 +122,13 @@ def agreement(worker, subject, chain):
         variant = dispatched(subject.runnable, packaged.program, [packaged])
     assert variant not in (None, subject.runnable)
     return worker.call(compared, subject.runnable, variant)
+
+
+def facts_of(text, global_size=(64,), local_size=None, offset=None, **numbers):
+    """For analyses alone: no buffer is bound."""
+    program = read_program(flatten(Source(PATH, {PATH: text})), {})
+    assert not program.problem, f"{program.problem}\n{text}"
+    parameters = program.unit.functions["k"].parameters
+    known = {p: numbers[p.name] for p in parameters if p.name in numbers}
+    launch = Launch(global_size, local_size or (1,) * len(global_size), offset)
+    return Facts(Indexes(Survey(program.unit, "k")), launch, known)

@@ -9,7 +9,7 @@ import time
 
 import z3
 from bit_vectors import ARGUMENTS, SIZES, Host, Item, solve, text
-from remapping import read
+from kernels import facts_of
 
 from clwhy.analysis.effects import counted_loop
 from clwhy.analysis.polynomial import Polynomial
@@ -106,7 +106,7 @@ class Question:
     def ask(self):
         """The prover's answer, and its requirements."""
         items, offset, side, _ = ([self.numbers[f"{f}({d})"] for d in range(2)] for f in SIZES)
-        facts = read(self.source, tuple(items), tuple(side), tuple(offset), **self.numbers)
+        facts = facts_of(self.source, tuple(items), tuple(side), tuple(offset), **self.numbers)
         prover, accesses = Prover(facts), facts.survey.accesses
         store = next(access for access in accesses if access.stores)
         load = next(access for access in accesses if access.loads)

@@ -1,8 +1,8 @@
 """What the prover answers, and what it requires of the launch for a yes."""
 
 import pytest
+from kernels import PATH, facts_of
 from random_proofs import Question, judge
-from remapping import PATH, read
 
 from clwhy.analysis.costly import signed_powers_of_two
 from clwhy.analysis.dependence import offsets_reached
@@ -46,7 +46,7 @@ def written(value):
 class Asked:
     def __init__(self, body, size=(64,), group=None, **numbers):
         group = group or (16,) * len(size)
-        self.facts = facts = read(f"{HEAD} {body} }}", size, group, **NUMBERS | numbers)
+        self.facts = facts = facts_of(f"{HEAD} {body} }}", size, group, **NUMBERS | numbers)
         self.prover = Prover(facts)
         self.accesses = [a for a in facts.survey.accesses if a.objects[0].name == "a"]
         self.loop = next(filter(None, map(counted_loop, facts.nodes)), None)
