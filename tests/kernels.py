@@ -126,7 +126,7 @@ def agreement(worker, subject, chain):
 
 def facts_of(text, global_size=(64,), local_size=None, offset=None, **numbers):
     """For analyses alone: no buffer is bound."""
-    program = read_program(flatten(Source(PATH, {PATH: text})), {})
+    program = read_program(flatten(case_of(text).source), {})
     assert not program.problem, f"{program.problem}\n{text}"
     parameters = program.unit.functions["k"].parameters
     known = {p: numbers[p.name] for p in parameters if p.name in numbers}
