@@ -226,7 +226,7 @@ def test_an_id_made_of_its_parts():
 def test_a_last_group_may_be_smaller_from_opencl_2_on():
     text = """kernel void k(global int *a) {
         a[get_group_id(0) * get_local_size(0) + get_local_id(0)] = 1; }"""
-    program = read_program(flatten(Source("k.cl", {PATH: text}, ("-cl-std=CL2.0",))), {})
+    program = read_program(flatten(Source("k.cl", {"k.cl": text}, ("-cl-std=CL2.0",))), {})
     indexes = Indexes(Survey(program.unit, "k"))
     provers = [Prover(Facts(indexes, Launch((size,), (16,)), {})) for size in (64, 70)]
     answers = [p.work_items_are_independent(*indexes.survey.accesses * 2) for p in provers]

@@ -95,7 +95,11 @@ def directive_lines(guard: Sequence[MacroEquals], prefix: str) -> list[str]:
     if definitions:
         joined = f"#define {prefix}_JOIN(a, b) {prefix}_PASTE(a, b)"
         definitions[:0] = [f"#define {prefix}_PASTE(a, b) a##b", joined]
-    return [*definitions, "#if " + " && ".join(tests)]
+    lines = [*definitions, "#if " + " && ".join(tests)]
+    if numbers := [f"({one.name})" for one in guard if one.form == "number"]:
+        why = "#if would take a variable for 0"
+        lines.append(f"enum {{ {prefix}_NEEDS_CONSTANTS = 0 * {' * '.join(numbers)} }};  // {why}")
+    return lines
 
 
 def _pasted(values: Sequence[str]) -> list[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 import pytest
 from kernels import kernel_of
+from msgspec.structs import replace
 
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.flatten import flatten
@@ -178,3 +179,15 @@ kernel void k(global float *y) {
     fix = fix_of(text, T["ShrinkPrivate"]("t", 4), options=["-DSIZE_X=4"])
     assert "t [ 4 ]" in built(fix, "-DSIZE_X=4")["k"]
     assert "t [ 64 ]" in built(fix, "-DSIZE_X=8")["k"]
+
+
+def test_a_variable_in_a_pinned_macro_does_not_pass_for_zero():
+    text = """kernel void k(global float *y, int n) {
+    float t[64];
+    for (int j = 0; j < 4 + EXTRA; j++) t[j] = j;
+    y[get_global_id(0)] = t[3 + EXTRA];
+}"""
+    fix = fix_of(text, T["ShrinkPrivate"]("t", 4), options=["-DEXTRA=0"], n=3)
+    assert "t [ 4 ]" in built(fix, "-DEXTRA=(0)")["k"]
+    source = replace(fix.source, options=("-DEXTRA=n",))
+    assert read_program(flatten(source), {}).problem
