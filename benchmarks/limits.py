@@ -78,7 +78,7 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", default=[""])
     parser.add_argument("--tries", type=int, default=3)
     arguments = parser.parse_args()
-    tables = runpy.run_path(str(Path(__file__).parent.parent / "tests" / "oversized.py"))
+    tables = runpy.run_path(str(Path(__file__).parent.parent / "tests/support/oversized.py"))
     results = [
         is_refused(name, sample, arguments.tries)
         for name, sample in (tables["SOURCES"] | tables["OTHERS"]).items()

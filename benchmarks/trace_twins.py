@@ -10,7 +10,7 @@ from pathlib import Path
 
 from trace_support import build, clwhy_run
 
-PROGRAMS = Path(__file__).parents[1] / "tests" / "programs"
+PROGRAMS = Path(__file__).parents[1] / "tests" / "data" / "programs"
 NO_TWINS = ("behaviours", "habits", "serialized-devices")  # the last splits a CPU
 
 

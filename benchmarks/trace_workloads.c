@@ -3,7 +3,7 @@
  * Arguments: EMPTY_LAUNCHES WORKING_LAUNCHES TURNS PROFILE. TEST_ON_GPU picks the GPU, and
  * SHORT_QUEUE keeps the driver's own memory from growing.
  */
-#include "../tests/programs/common.h"
+#include "../tests/data/programs/common.h"
 
 static double loop(handle kernel, int launches, int waits) {
     int stride = waits ? 1 : getenv("SHORT_QUEUE") ? 1000 : 0;

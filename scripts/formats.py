@@ -21,7 +21,7 @@ from clwhy.records.stored import DOCUMENTS
 from clwhy.workflows.tune.table import _Written, _WrittenStage
 
 ROOT = Path(__file__).resolve().parent.parent
-SCHEMAS, SAMPLES = ROOT / "src" / "clwhy" / "schemas", ROOT / "tests" / "stored"
+SCHEMAS, SAMPLES = ROOT / "src" / "clwhy" / "schemas", ROOT / "tests" / "data" / "stored"
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 CASE = "case.toml --device cpu"
 COMMANDS = {  # in this order: compare reads a sample

@@ -1,9 +1,9 @@
 import os
 import signal
-from pathlib import Path
 
 import pytest
 from forking import time_briefly
+from support import SUPPORT
 
 from clwhy.runtime.worker import Worker
 
@@ -28,7 +28,7 @@ def private_cache(tmp_path_factory):
 def worker():
     """Tests hang and crash kernels on purpose, so they keep to the CPU."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(Path(__file__).parent), os.pathsep)  # for jobs.py
+        patch.setenv("PYTHONPATH", str(SUPPORT), os.pathsep)  # for jobs.py
         with Worker("cpu") as opened:
             yield opened
 

@@ -1,11 +1,10 @@
 """The printed host code, compiled and run against the original kernel."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from hosts import as_launched, builds_of, compile_c, launches_by_kind_of_memory, outcomes
 from kernels import kernel_of
+from support import DATA
 
 from clwhy.analysis.indexes import Indexes
 from clwhy.analysis.survey import Survey
@@ -23,7 +22,7 @@ from clwhy.transforms.registry import transforms
 from clwhy.transforms.setting import Site
 
 T = transforms()
-FIXES = Path(__file__).parents[2] / "kernels" / "fixes"
+FIXES = DATA / "kernels" / "fixes"
 ELEMENTS = 1 << 14
 DATA = f"random:{ELEMENTS}"
 hosts = pytest.mark.parametrize("language", ["python", "c", None], ids=["python", "c", "unchanged"])

@@ -2,11 +2,11 @@
 
 import shutil
 
-from support import ROOT
+from support import DATA
 
 from clwhy.runtime.bench import Bench
 
-NESTED = ROOT / "tests" / "nested"
+NESTED = DATA / "nested"
 
 
 def sequence(folder, source, top, *launches):
@@ -17,7 +17,7 @@ def sequence(folder, source, top, *launches):
 
 
 def copied(folder, name, old="", new=""):
-    """One of tests/nested, with a change to its case file."""
+    """One of tests/data/nested, with a change to its case file."""
     folder.mkdir(exist_ok=True)
     shutil.copy(NESTED / "squares.cl", folder)
     text = (NESTED / name).read_text()

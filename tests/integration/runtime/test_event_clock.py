@@ -85,7 +85,7 @@ def test_peak_reports_no_event_time(fault):
 def faulty_worker(monkeypatch, fault):
     for name, value in with_fault(fault).items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), ":")  # for jobs.py
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests" / "support"), ":")  # for jobs.py
     return Worker("cpu")
 
 

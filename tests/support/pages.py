@@ -4,11 +4,11 @@ import html
 import re
 
 import msgspec
-from support import ROOT
+from support import DATA
 
 from clwhy.records.stored import read_result
 
-STORED = ROOT / "tests" / "stored"
+STORED = DATA / "stored"
 HOSTILE = (
     '"\'></text></svg></pre></title></style><script>document.title="ran"</script>'
     '<img src="picture.png"> $\\frac{$ &amp; {{ 7 * 7 }} #0a0b00 \x1b[2J\x00\udce9\uffff\u202e 字'

@@ -1,5 +1,5 @@
 import pytest
-from support import ROOT, SHARED, clwhy, clwhy_json, needs_shared, with_fault
+from support import DATA, SHARED, clwhy, clwhy_json, needs_shared, with_fault
 
 from clwhy.hardware.clinfo import parse_clinfo, read_listing
 from clwhy.hardware.installation import machine_oddities
@@ -7,7 +7,7 @@ from clwhy.records.device import DeviceInfo
 from clwhy.report.devices import survey_text
 from clwhy.workflows.devices import survey_listing, survey_machine
 
-H100 = ROOT / "tests" / "clinfo" / "nvidia_h100.txt"
+H100 = DATA / "clinfo" / "nvidia_h100.txt"
 
 
 def oddities(text):

@@ -12,7 +12,7 @@ from commands import commands_in, parse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
-from support import ROOT, clwhy
+from support import DATA, clwhy
 from terminals import CLWHY, Terminal, on_terminal
 
 from clwhy.report.next_step import next_step
@@ -51,7 +51,7 @@ def folder(tmp_path_factory):
     folder.mkdir(parents=True)
     (folder / "k.cl").write_text(SOURCE)
     (folder / "k.toml").write_text(CASE)
-    listing = (ROOT / "tests" / "clinfo" / "nvidia_h100.txt").read_text()
+    listing = (DATA / "clinfo" / "nvidia_h100.txt").read_text()
     (folder / "clinfo.txt").write_text(listing.replace("HBM3", "HBM3 " + "Founders-Edition-" * 6))
     paper = ["--target", folder / "clinfo.txt", "--measured", 60000, "--watts", 700]
     assert clwhy("peak", *paper, "-o", folder / "peak.json").returncode == 0

@@ -1,5 +1,7 @@
-"""Seeded questions for the prover, each checked by z3. `python tests/random_proofs.py 240` runs a
-campaign of that many seconds."""
+"""Seeded questions for the prover, each checked by z3.
+
+`python tests/support/random_proofs.py 240` runs a campaign of that many seconds.
+"""
 
 import collections
 import itertools

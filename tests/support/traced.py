@@ -9,14 +9,14 @@ import tempfile
 from pathlib import Path
 
 import pyopencl
-from support import ROOT, clwhy
+from support import DATA, clwhy
 
 from clwhy.runtime.device import Device
 from clwhy.runtime.discovery import find_devices
 from clwhy.runtime.worker import Worker
 from clwhy.trace.loaders import loader_of
 
-PROGRAMS = ROOT / "tests" / "programs"
+PROGRAMS = DATA / "programs"
 WHEELS_LOADER = next(Path(pyopencl.__file__).parent.glob(".libs/libOpenCL*"), None)
 LOADER = WHEELS_LOADER or loader_of()
 # Tells the wheel's loader where the wheel's PoCL lies, as importing pyopencl does.

@@ -9,10 +9,12 @@ from pathlib import Path
 import forking
 import pytest
 
-ROOT = Path(__file__).parent.parent
+SUPPORT = Path(__file__).parent
+ROOT = SUPPORT.parents[1]
+DATA = ROOT / "tests" / "data"
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs ../shared")
-_FAULTS = str(ROOT / "tests" / "faults")
+_FAULTS = str(DATA / "faults")
 _READ_AFTER_IMPORTS = ("CLWHY_", "POCL_", "PYOPENCL_HOME")
 _INTEL = ROOT / os.environ.get("CLWHY_TEST_INTEL", ".venv/intel")
 needs_intel = pytest.mark.skipif(
@@ -38,7 +40,7 @@ def clwhy_json(*arguments, exit_code=0, **options):
 
 
 def with_fault(name):
-    """The environment in which the real driver shows the fault in tests/faults/NAME.py."""
+    """The environment in which the real driver shows the fault in tests/data/faults/NAME.py."""
     return {"PYTHONPATH": _FAULTS, "CLWHY_TEST_FAULT": name}
 
 

@@ -13,7 +13,7 @@ import shlex
 
 import numpy as np
 import pytest
-from support import ROOT
+from support import DATA
 
 from clwhy.cases.bind import bind
 from clwhy.cases.fills import pieces
@@ -164,7 +164,7 @@ def test_tune_expressions():
 
 @pytest.mark.parametrize("form", ["txt", "raw.txt", "json"])
 def test_clinfo(form):
-    lines = (ROOT / "tests" / "clinfo" / f"nvidia_h100.{form}").read_text().splitlines(True)
+    lines = (DATA / "clinfo" / f"nvidia_h100.{form}").read_text().splitlines(True)
     telling = re.compile("name|max|size|number|capab|#", re.IGNORECASE)
     text = "".join(line for line in lines if form == "json" or telling.search(line))
 

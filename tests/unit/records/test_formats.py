@@ -5,7 +5,7 @@ import tomllib
 
 import jsonschema
 import pytest
-from support import ROOT, clwhy_json
+from support import DATA, ROOT, clwhy_json
 
 import clwhy as api
 from clwhy.cases.load import Flags, load_case
@@ -15,7 +15,7 @@ from clwhy.records.json import to_json
 from clwhy.records.stored import DOCUMENTS, MAX_BYTES, read_result
 from clwhy.workflows.tune.table import read_table
 
-STORED = ROOT / "tests" / "stored"
+STORED = DATA / "stored"
 SCHEMAS = ROOT / "src" / "clwhy" / "schemas"
 RESULTS = sorted(DOCUMENTS.keys() - {"failure"})
 

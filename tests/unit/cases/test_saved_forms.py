@@ -1,7 +1,7 @@
 """A case as editors save it and as people paste it gives the clean result, or says why not."""
 
 import pytest
-from support import ROOT
+from support import DATA
 
 from clwhy.cases.load import Flags, load_case
 from clwhy.frontend.options import parse_options
@@ -45,7 +45,7 @@ def test_a_case_with_its_sources(tmp_path, form):
 @pytest.mark.parametrize("form", [*FORMS.values(), lambda text: text.encode("utf-16")])
 def test_a_clinfo_file_as_a_target(tmp_path, form):
     path = tmp_path / "my card.txt"
-    path.write_bytes(form((ROOT / "tests" / "clinfo" / "nvidia_h100.txt").read_text()))
+    path.write_bytes(form((DATA / "clinfo" / "nvidia_h100.txt").read_text()))
     device = resolve_target(str(path)).device
     assert (device.name, device.compute_units) == ("NVIDIA H100 80GB HBM3", 132)
 

@@ -1,4 +1,4 @@
-from support import ROOT, with_fault
+from support import DATA, with_fault
 from walkthroughs import walk
 
 
@@ -18,7 +18,7 @@ def test_the_card_s_rules_and_a_driver_that_drops_a_row(tmp_path):
 
 
 def test_another_card_and_a_sound_driver_give_another_answer(tmp_path):
-    listing = ROOT / "tests" / "clinfo" / "nvidia_h100.txt"
+    listing = DATA / "clinfo" / "nvidia_h100.txt"
     _, answer = walk("skipped_work_items", tmp_path, "--clinfo", listing)
     assert answer.startswith("Groups of 256x2 on NVIDIA H100 80GB HBM3? Legal.")
     assert answer.endswith("in groups of 256x2: all 262,144 work-items ran, each exactly once.")

@@ -4,7 +4,7 @@ import re
 
 import msgspec
 import pytest
-from support import ROOT, SHARED, needs_shared
+from support import DATA, ROOT, SHARED, needs_shared
 
 from clwhy.hardware.catalogue import architectures, chips, read_data, sources
 from clwhy.hardware.clinfo import read_clinfo
@@ -15,7 +15,7 @@ from clwhy.records.ceilings import Ceilings
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
 
-H100 = ROOT / "tests" / "clinfo" / "nvidia_h100.txt"
+H100 = DATA / "clinfo" / "nvidia_h100.txt"
 LABELS = {"name", "like", "match", "architecture", "vendor", "kind", "style", "unit_name", "from"}
 LABELS |= {"llvm_processor", "note", "peak_needs"}
 TWO_CARDS = """\

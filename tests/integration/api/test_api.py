@@ -11,7 +11,7 @@ import pyopencl as cl
 import pytest
 from msgspec.structs import replace
 from pyopencl import cltypes
-from support import ROOT, clwhy_json
+from support import DATA, ROOT, clwhy_json
 
 import clwhy
 from clwhy.cases.patch import patch
@@ -22,7 +22,7 @@ from clwhy.records.outputs import Agreement
 from clwhy.records.source import Source
 from clwhy.records.stored import DOCUMENTS
 
-STORED = ROOT / "tests" / "stored"
+STORED = DATA / "stored"
 TWICE = "kernel void twice(global float *x) { x[get_global_id(0)] *= 2; }"
 # It does one FLOP for each argument that arrived whole.
 WITNESS = """

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "../../src/clwhy/trace/layer/opencl.h"
+#include "../../../src/clwhy/trace/layer/opencl.h"
 
 #define AS_FUNCTION(slot, result, name, parameters) result name parameters;
 HOOKED_CALLS(AS_FUNCTION)

@@ -1,4 +1,4 @@
-"""Pages, as text. tests/test_html_browser.py looks at them."""
+"""Pages, as text. test_html_browser.py looks at them."""
 
 import json
 import re

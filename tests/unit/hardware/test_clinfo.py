@@ -6,12 +6,12 @@ from collections import defaultdict
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import ROOT, SHARED, needs_shared
+from support import DATA, SHARED, needs_shared
 
 from clwhy.hardware.clinfo import MAX_BYTES, parse_clinfo, read_clinfo
 from clwhy.records.errors import InputError
 
-SAMPLES = ROOT / "tests" / "clinfo"
+SAMPLES = DATA / "clinfo"
 H100 = (SAMPLES / "nvidia_h100.txt").read_text()
 FIGURES = ("compute_units", "clock_mhz", "max_work_group_size", "local_memory_bytes")
 

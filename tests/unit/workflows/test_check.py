@@ -6,7 +6,7 @@ import sys
 import tomllib
 
 import pytest
-from support import ROOT, clwhy, clwhy_json
+from support import DATA, clwhy, clwhy_json
 
 from clwhy.hardware.targets import resolve_target
 from clwhy.report.diagnostics import diagnostics_text
@@ -234,7 +234,7 @@ def test_sarif_places_each_result_and_tells_of_unread_files(tmp_path, monkeypatc
 
 @pytest.mark.parametrize("name", ["work_list", "recursion"])
 def test_every_launch_of_a_case_is_checked_and_a_lone_parent_is_no_fault(name):
-    path = ROOT / "tests" / "nested" / f"{name}.toml"
+    path = DATA / "nested" / f"{name}.toml"
     case = tomllib.loads(path.read_text())
     (result,) = clwhy_json("check", path)["files"]
     assert set(result["kernels"]) == {launch["kernel"] for launch in case.get("launches", [case])}

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "../../src/clwhy/trace/layer/opencl.h"
+#include "../../../src/clwhy/trace/layer/opencl.h"
 
 #define WORDS(X) X a, X b, X c, X d, X e, X f, X g, X h, X i, X j, X k, X l, X m, X n
 #define FORWARD(slot, result, name, parameters) \

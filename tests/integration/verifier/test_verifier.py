@@ -1,10 +1,10 @@
 """The one judge of a change. Each wrong change here agrees on its case."""
 
 import dataclasses
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support import DATA
 
 from clwhy.cases.load import Flags, load_case
 from clwhy.measure.subject import prepare
@@ -13,7 +13,7 @@ from clwhy.runtime.agreement import Limits, measured
 from clwhy.verifier.candidate import LAUNCH_KINDS, Candidate, RejectedError
 from clwhy.verifier.verifier import Verifier
 
-SOURCE = Path(__file__).parent / "kernels" / "tempted.cl"
+SOURCE = DATA / "kernels" / "tempted.cl"
 ARGS = ["x=random:2048", "y=zeros:2048", "n=2048"]
 
 
