@@ -36,8 +36,8 @@ def old_driver():
     survey = steps.clwhy("devices", "--from", "old_driver.txt")
     device = survey["devices"][0]
     steps.say(f"{device['compute_units']} compute units at {device['clock_mhz']} MHz.")
-    for oddity in survey["oddities"]:
-        steps.beside("! ", f"{oddity['message']} {oddity['remedy'] or ''}")
+    for anomaly in survey["oddities"]:
+        steps.beside("! ", f"{anomaly['message']} {anomaly['remedy'] or ''}")
 
 
 def device_ladder(flags):

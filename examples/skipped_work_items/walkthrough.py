@@ -23,8 +23,8 @@ def limits(card):
     survey = steps.clwhy("devices", "--target", card)
     device = survey["devices"][0]
     steps.say(f"{device['name']}: groups of up to {device['max_work_group_size']}.")
-    for oddity in survey["oddities"]:
-        steps.beside("! ", oddity["message"])
+    for anomaly in survey["oddities"]:
+        steps.beside("! ", anomaly["message"])
 
 
 def legality(card):
@@ -80,7 +80,7 @@ def portable(launches):
     )
 
 
-def roll_call(device, width, rows):
+def check_coverage(device, width, rows):
     """The kernel's own ids, set against those of the launch."""
     sizes = ["--global", f"{width * 64},{rows * 8}", "--local", f"{width},{rows}"]
     macros = [f"-DWIDTH={width}", f"-DROWS={rows}"]
@@ -107,11 +107,11 @@ def attendance(result):
 
 def proof(device):
     steps.heading("Does every work-item run on the device at hand?")
-    result, sentence = roll_call(device, WIDTH, ROWS)
+    result, sentence = check_coverage(device, WIDTH, ROWS)
     if not any(finding["severity"] == "error" for finding in result.get("findings", ())):
         return sentence
     largest = min(WIDTH, result["device"]["max_work_group_size"])
-    return f"{sentence} {roll_call(device, largest, 1)[1]}"
+    return f"{sentence} {check_coverage(device, largest, 1)[1]}"
 
 
 def main():

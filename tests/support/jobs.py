@@ -11,23 +11,23 @@ from clwhy.measure.microbenchmarks import (
     timing,
     variants,
 )
-from clwhy.measure.microbenchmarks.registry import PROBES
-from clwhy.runtime.bench import Bench
+from clwhy.measure.microbenchmarks.registry import MICROBENCHMARKS
+from clwhy.runtime.harness import Harness
 
 
 def first_output(device, runnable):
-    bench = Bench.of(device, runnable)
-    bench.run(runnable)
-    bench.keep_output()
-    return next(iter(bench.reference))
+    harness = Harness.of(device, runnable)
+    harness.run(runnable)
+    harness.keep_output()
+    return next(iter(harness.reference))
 
 
 def compared(device, original, variant):
-    bench = Bench.of(device, original)
-    bench.run(original)
-    bench.keep_output()
-    bench.run(variant)
-    return bench.compare()
+    harness = Harness.of(device, original)
+    harness.run(original)
+    harness.keep_output()
+    harness.run(variant)
+    return harness.compare()
 
 
 def narrow_and_wide(device):
@@ -36,12 +36,12 @@ def narrow_and_wide(device):
         patch.object(sizing, "WIDTHS", (1, 16)),
         patch.object(operations, "NUMBERS", (operations.FP32, operations.INT8)),
     ):
-        return list(PROBES["widths"].measure(device))
+        return list(MICROBENCHMARKS["widths"].measure(device))
 
 
 def short_loops(device):
     with patch.object(pipeline, "_CODE_SIZES", (128, 256, 512)):
-        return list(PROBES["code-size"].measure(device))
+        return list(MICROBENCHMARKS["code-size"].measure(device))
 
 
 def work_of_an_empty_launch_s(device):

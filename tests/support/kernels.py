@@ -16,7 +16,7 @@ from clwhy.hardware.targets import resolve_target
 from clwhy.measure.geometry import geometry_of
 from clwhy.measure.launch import Measurements
 from clwhy.measure.subject import Subject, revise
-from clwhy.model.time import Model
+from clwhy.model.time import TimeModel
 from clwhy.records.case import Case
 from clwhy.records.device import KernelResources
 from clwhy.records.launch import Launch
@@ -58,7 +58,9 @@ def kernel_of(*arguments, **args):
 def uncounted(subject, target="h100-sxm"):
     chip, resources = resolve_target(target), KernelResources()
     measured = Measurements(subject.runnable, subject.case.launch)
-    return Evidence(subject, measured, chip, Model(chip, None, geometry_of(chip, resources)), None)
+    return Evidence(
+        subject, measured, chip, TimeModel(chip, None, geometry_of(chip, resources)), None
+    )
 
 
 def experiments(attempts):

@@ -4,7 +4,7 @@ import shutil
 
 from support import DATA
 
-from clwhy.runtime.bench import Bench
+from clwhy.runtime.harness import Harness
 
 NESTED = DATA / "nested"
 
@@ -28,8 +28,8 @@ def copied(folder, name, old="", new=""):
 
 def integer_outputs(device, runnable):
     """A job: each small output by name."""
-    bench = Bench.of(device, runnable)
-    bench.run(runnable)
-    bench.keep_output()
-    names = [buffer.name for buffer in bench.outputs if buffer.compared]
-    return {n: piece.view("i4").tolist() for n, piece in zip(names, bench.reference, strict=True)}
+    harness = Harness.of(device, runnable)
+    harness.run(runnable)
+    harness.keep_output()
+    names = [buffer.name for buffer in harness.outputs if buffer.compared]
+    return {n: piece.view("i4").tolist() for n, piece in zip(names, harness.reference, strict=True)}

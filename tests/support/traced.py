@@ -46,7 +46,7 @@ def first_cpu():
 def run(folder, *command, flags=("--kernels", 0), env=None, **options):
     """The finished clwhy process, and its report."""
     environment = ENVIRONMENT | (env or {})
-    flags = "--patience", 60, *flags  # a busy machine takes its time to compile
+    flags = "--capture-timeout", 60, *flags  # a busy machine takes its time to compile
     done = clwhy("run", "-o", folder, *flags, "--", *command, env=environment, **options)
     assert (folder / "report.json").is_file(), done.stderr
     return done, json.loads((folder / "report.json").read_text())

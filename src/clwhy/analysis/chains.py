@@ -10,7 +10,7 @@ from clwhy.frontend.tree import LOOPS, Node, Variable
 
 
 @dataclass(frozen=True)
-class Chain:
+class DependencyChain:
     loop: Node
     variable: Variable
     path: tuple[Operation, ...]  # from its value in one iteration to that in the next
@@ -25,7 +25,7 @@ class Chain:
         """How many of the loop's instructions can be under way at once."""
         return self.instructions / self.depth
 
-    def repriced(self, prices: Mapping[Node, float]) -> "Chain":
+    def repriced(self, prices: Mapping[Node, float]) -> "DependencyChain":
         """If these nodes took so many instructions for each lane."""
         path = (
             replace(one, instructions=prices[one.node] * one.lanes) if one.node in prices else one
@@ -34,7 +34,7 @@ class Chain:
         return replace(self, path=tuple(path))
 
 
-def chains(survey: Survey) -> list[Chain]:
+def chains(survey: Survey) -> list[DependencyChain]:
     """The longest of each innermost loop."""
     found = []
     for loop in (node for node in survey.unit.nodes(survey.kernel) if node.kind in LOOPS):
@@ -52,7 +52,7 @@ def chains(survey: Survey) -> list[Chain]:
             variable = max(paths, key=lambda variable: _depth(paths[variable]))
             computed = [one for node in inside if node.value is None for one in operations(node)]
             total = sum(one.instructions for one in computed if one.type != "int")
-            found.append(Chain(loop, variable, paths[variable], total))
+            found.append(DependencyChain(loop, variable, paths[variable], total))
     return found
 
 

@@ -91,7 +91,7 @@ class ExplainResult(Result, explanation.Explanation, frozen=True):
         return patched(self.sources[self.file], changes.get(PurePath(self.file).name, ""))
 
 
-class PeakResult(Result, peak.PeakResult, frozen=True):
+class PeakResult(Result, peak.PeakReport, frozen=True):
     """A device's ceilings, and the ladder from its advertised peak down to them."""
 
 
@@ -123,7 +123,7 @@ class OccupancyResult(Result, occupancy.OccupancyReport, frozen=True):
     """What `clwhy occupancy` worked out."""
 
 
-class DevicesResult(Result, survey.Survey, frozen=True):
+class DevicesResult(Result, survey.DevicesReport, frozen=True):
     """The devices that `clwhy devices` found."""
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from clwhy.measure.microbenchmarks.request import PeakRequest
     from clwhy.records.case import Case
     from clwhy.records.explanation import Explanation
-    from clwhy.records.peak import PeakResult
+    from clwhy.records.peak import PeakReport
     from clwhy.records.rewrite import Verification
     from clwhy.records.split import Split
     from clwhy.records.tuning import Tuning
@@ -74,7 +74,7 @@ def split(
         return split_case(worker, case, asked.devices, asked.sub_devices, asked.keep_output)
 
 
-def peak(caller: Caller, asked: PeakRequest) -> PeakResult:
+def peak(caller: Caller, asked: PeakRequest) -> PeakReport:
     from clwhy.measure.microbenchmarks.request import answer
 
     return answer(asked, caller.open_worker)

@@ -76,7 +76,7 @@ class BufferArgument:
     compared: bool = True  # False: scratch, whose contents need not match
     shared: str = ""  # the buffer of a sequence that this parameter takes
     misaligned: bool = False  # it lies in the host's memory, aligned as its element and no more
-    twist: DataKind | None = None  # what is done to its data after the fill
+    perturbation: DataKind | None = None  # what is done to its data after the fill
     nudge: int = 0  # if not 0, it seeds changes to its data of the size of rounding
 
     @property
@@ -87,7 +87,7 @@ class BufferArgument:
 
     @property
     def is_blank(self) -> bool:
-        return self.fill == "zeros" and not self.twist
+        return self.fill == "zeros" and not self.perturbation
 
     @property
     def nbytes(self) -> int:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from clwhy.cases.arguments import BufferArgument
 from clwhy.cases.npy import open_npy
-from clwhy.cases.twists import nudge, twist
+from clwhy.cases.perturbations import nudge, perturbation
 from clwhy.cases.values import as_numbers, leaves
 
 FILL = re.compile(r"\s*(random|zeros|arange|local)\s*:")
@@ -26,8 +26,8 @@ def pieces(buffer: BufferArgument, seed: int) -> Iterator[NDArray[Any]]:
     nudging = np.random.default_rng([buffer.nudge, name, 2])
     for piece in _filled(buffer, seed):
         piece = piece if piece.flags.writeable else piece.copy()
-        if buffer.twist:
-            twist(piece, buffer, twisting)
+        if buffer.perturbation:
+            perturbation(piece, buffer, twisting)
         if buffer.nudge:
             nudge(piece, nudging)
         yield piece

@@ -11,7 +11,7 @@ from clwhy.records.errors import DeviceError, InputError
 from clwhy.records.limits import DEFAULT_TIMEOUT_S
 
 if TYPE_CHECKING:
-    from clwhy.records.survey import Survey
+    from clwhy.records.survey import DevicesReport
 
 
 def devices(
@@ -66,7 +66,7 @@ def devices(
         raise typer.Exit(DeviceError.exit_code)
 
 
-def _elsewhere(listing: str | None, target: str | None) -> "Survey":
+def _elsewhere(listing: str | None, target: str | None) -> "DevicesReport":
     from clwhy.hardware.clinfo import read_listing
     from clwhy.hardware.targets import resolve_target
     from clwhy.workflows.devices import survey_listing, survey_targets
@@ -76,7 +76,7 @@ def _elsewhere(listing: str | None, target: str | None) -> "Survey":
     return survey_listing(read_listing(listing or ""))
 
 
-def _here(wanted: str | None, timeout_s: float, test: bool) -> "Survey":
+def _here(wanted: str | None, timeout_s: float, test: bool) -> "DevicesReport":
     from concurrent.futures import ThreadPoolExecutor
     from contextlib import ExitStack
 
@@ -94,7 +94,7 @@ def _here(wanted: str | None, timeout_s: float, test: bool) -> "Survey":
         try:
             worker = stack.enter_context(Worker(wanted, timeout_s, show))
         except DeviceError as error:  # one driver can take the others with it
-            told = [f"{oddity.message} {oddity.remedy}" for oddity in unloaded.result()]
+            told = [f"{anomaly.message} {anomaly.remedy}" for anomaly in unloaded.result()]
             raise type(error)("\n".join([str(error), *told])) from None
         meant = matching(worker.devices, wanted) if worker.devices else []
         faults = [fault for device in meant if (fault := worker.fault_of(device))]
@@ -107,7 +107,7 @@ def _here(wanted: str | None, timeout_s: float, test: bool) -> "Survey":
         return replace(survey, health=check_health(worker))
 
 
-def _next_step(survey: "Survey", elsewhere: list[str]) -> str | None:
+def _next_step(survey: "DevicesReport", elsewhere: list[str]) -> str | None:
     from clwhy.report.next_step import flag, next_step
     from clwhy.workflows.devices import working
 
@@ -128,7 +128,7 @@ def _next_step(survey: "Survey", elsewhere: list[str]) -> str | None:
     return next_step("peak", *chosen, why=why)
 
 
-def _write_report(survey: "Survey", path: Path | None) -> None:
+def _write_report(survey: "DevicesReport", path: Path | None) -> None:
     from clwhy.cli.messages import tell
     from clwhy.measure.microbenchmarks.health import kernel_sources
     from clwhy.records.files import write_whole

@@ -18,10 +18,10 @@ from clwhy.records.errors import DeviceError
 from clwhy.records.limits import DEFAULT_TIMEOUT_S
 
 if TYPE_CHECKING:
-    from clwhy.records.peak import PeakResult
+    from clwhy.records.peak import PeakReport
 
 # Spelled out, because the probes themselves are too heavy to import for --help.
-PROBE_NAMES = (
+MICROBENCHMARK_NAMES = (
     "fp16, fp32, fp64, int8, int16, int32, int64, dot8, clock, units, latency, global, local, "
     "constant, image, caches, cache-bandwidth, stride, atomics, transfers, launch, child-launch, "
     "first-use, widths, mixes, math, saturation, code-size, energy"
@@ -30,7 +30,7 @@ PROBE_NAMES = (
 
 def _probe_lists(incomplete: str) -> list[str]:
     earlier, comma, _ = incomplete.rpartition(",")
-    return [earlier + comma + name for name in PROBE_NAMES.split(", ")]
+    return [earlier + comma + name for name in MICROBENCHMARK_NAMES.split(", ")]
 
 
 class Mix(StrEnum):
@@ -45,7 +45,7 @@ def peak(
         typer.Option(
             metavar="PROBES",
             autocompletion=_probe_lists,
-            help=f"Run only these probes, separated by commas: {PROBE_NAMES}.",
+            help=f"Run only these probes, separated by commas: {MICROBENCHMARK_NAMES}.",
         ),
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Run every probe.")] = False,
@@ -137,7 +137,7 @@ def peak(
 
 
 def _next_step(
-    result: "PeakResult", target: str | None, device: str | None, output: Path | None
+    result: "PeakReport", target: str | None, device: str | None, output: Path | None
 ) -> str:
     from clwhy.report.next_step import flag, next_step
 

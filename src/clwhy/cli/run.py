@@ -9,7 +9,7 @@ import typer
 
 from clwhy.cli.options import HtmlOption, JsonOption, TimeoutOption, check_output
 from clwhy.records.errors import InputError
-from clwhy.records.limits import DEFAULT_PATIENCE_S, DEFAULT_TIMEOUT_S
+from clwhy.records.limits import DEFAULT_CAPTURE_TIMEOUT_S, DEFAULT_TIMEOUT_S
 
 SETTINGS = {"allow_interspersed_args": False}  # the program's flags are its own
 
@@ -40,16 +40,16 @@ def run(
     trace_only: Annotated[
         bool, typer.Option("--trace-only", help="Never pause the program, and explain nothing.")
     ] = False,
-    patience: Annotated[
+    capture_timeout: Annotated[
         float,
         typer.Option(
-            "--patience",
+            "--capture-timeout",
             metavar="SECONDS",
             min=0,
             max=1e6,
             help="Give up a capture after this wait.",
         ),
-    ] = DEFAULT_PATIENCE_S,
+    ] = DEFAULT_CAPTURE_TIMEOUT_S,
     timeout: TimeoutOption = DEFAULT_TIMEOUT_S,
     as_json: JsonOption = False,
     html: HtmlOption = None,
@@ -70,8 +70,8 @@ def run(
     from clwhy.report.console import console
     from clwhy.report.run import next_command, run_text
 
-    if math.isnan(patience):
-        raise InputError("--patience must be a number of seconds.")
+    if math.isnan(capture_timeout):
+        raise InputError("--capture-timeout must be a number of seconds.")
     if rerun and trace_only:
         raise InputError("--rerun is for capturing, and --trace-only captures nothing.")
     is_in_new_folder = html and html.parent.resolve() == output.resolve() and not output.exists()
@@ -83,7 +83,7 @@ def run(
         kernels,
         budget,
         timeout,
-        patience,
+        capture_timeout,
         trace_only,
         rerun,
         as_json,

@@ -11,7 +11,7 @@ from clwhy.records.files import write_whole
 from clwhy.records.json import to_json
 from clwhy.records.run import RunReport
 from clwhy.trace.control import end_run
-from clwhy.trace.ledger import Ledger
+from clwhy.trace.manifest import Manifest
 
 _REMEDY = "Move it away, or name another folder with -o."
 
@@ -21,7 +21,7 @@ class RunFolder:
         self.path = path
         self.trace, self.cases = path / "trace", path / "cases"
         self.report, self.timeline = path / "report.json", path / "timeline.json"
-        self.ledger = Ledger(path)
+        self.ledger = Manifest(path)
         self.unsaved: InputError | None = None  # why the latest report is not on the disk
 
     @contextmanager

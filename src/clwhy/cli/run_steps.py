@@ -18,7 +18,7 @@ from clwhy.report.timeline import MOST_CALLS, write_timeline
 from clwhy.runtime.worker import Worker
 from clwhy.trace.control import end_run
 from clwhy.trace.read import Trace, read_trace
-from clwhy.trace.recording import Plan, Recording, record
+from clwhy.trace.recording import Recording, TraceOptions, record
 from clwhy.workflows.run.devices import Devices, unused_gpu_notes
 from clwhy.workflows.run.kernels import TracedKernel
 from clwhy.workflows.run.offload import can_judge, not_worth_offloading
@@ -32,7 +32,7 @@ class Settings:
     kernels: int
     budget_s: float | None
     timeout_s: float
-    patience_s: float
+    capture_timeout_s: float
     trace_only: bool
     rerun: bool
     keep_stdout: bool  # for clwhy's own result
@@ -84,7 +84,7 @@ def _record(command: Sequence[str], folder: RunFolder, settings: Settings) -> Re
     folder.clear()
     limit = 0 if settings.trace_only or settings.rerun else settings.capture_limit_bytes
     stdout = sys.stderr.fileno() if settings.keep_stdout else None
-    plan = Plan(limit, not settings.trace_only, settings.patience_s, stdout=stdout)
+    plan = TraceOptions(limit, not settings.trace_only, settings.capture_timeout_s, stdout=stdout)
     return record(command, folder.trace, plan, folder.ledger)
 
 
@@ -127,6 +127,8 @@ def _capture_again(
 ) -> Trace:
     only = [(kernel.digest, kernel.typical_launch()) for kernel in matter(kernels)]
     nowhere = subprocess.DEVNULL
-    plan = Plan(settings.capture_limit_bytes, False, settings.patience_s, only, nowhere, nowhere)
+    plan = TraceOptions(
+        settings.capture_limit_bytes, False, settings.capture_timeout_s, only, nowhere, nowhere
+    )
     again = folder.trace / "again"
     return read_trace(again, record(command, again, plan, folder.ledger))

@@ -9,7 +9,7 @@ from clwhy.records.launch import Launch, in_three
 HEADER_WORDS = 5
 
 
-def with_roll_call(text: str, kernel: str, launch: Launch) -> str:
+def with_coverage_bitmap(text: str, kernel: str, launch: Launch) -> str:
     """The kernel gains a last parameter, and signs in before it does anything else."""
     sizes = in_three(launch.global_size)
     ids = ", ".join(f"get_global_id({d}) - {offset}" for d, offset in enumerate(launch.origin))

@@ -36,7 +36,7 @@ def read_source(path: Path, options: Sequence[str] = (), text: str | None = None
     """`text`, if given, stands for the contents of the main file."""
     main = os.path.normpath(path)
     files: dict[str, str] = {}
-    includes, tally = Includes(main, options), Tally(main)
+    includes, tally = Includes(main, options), SourceQuota(main)
     pending = [main]
     computed: deque[tuple[Directive, str, str]] = deque()  # they wait for the files with macros
     while pending or computed:
@@ -60,7 +60,7 @@ def _first_file(paths: list[str]) -> list[str]:
     return [path for path in paths if os.path.isfile(path)][:1]  # noqa: PTH113 (never raises)
 
 
-class Tally:
+class SourceQuota:
     """Holds the files of a source to the limits on all of them together."""
 
     def __init__(self, main: str):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from clwhy.frontend.files import Tally, as_code, file_directives
+from clwhy.frontend.files import SourceQuota, as_code, file_directives
 from clwhy.frontend.limits import MAX_INCLUDE_DEPTH
 from clwhy.frontend.options import macro_directives
 from clwhy.frontend.preprocessor.includes import Includes, asked_for
@@ -52,19 +52,19 @@ class Flat:
 
 
 def flatten(source: Source) -> Flat:
-    writer = _Writer(source)
+    writer = _Flattener(source)
     writer.add(macro_directives(source.options))
     writer.inline([source.path])
     return Flat(source, "".join(writer.parts), writer.pieces)
 
 
-class _Writer:
+class _Flattener:
     def __init__(self, source: Source):
         self.source = source
         self.parts: list[str] = []
         self.pieces: list[_Piece] = []
         self.length = 0
-        self._tally = Tally(source.path)
+        self._tally = SourceQuota(source.path)
         self._includes = Includes(source.path, source.options)
         for text in source.files.values():
             self._includes.note(as_code(text))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from clwhy.hardware.clinfo.listing import Listing
 from clwhy.records.device import DeviceInfo
-from clwhy.records.survey import Oddity
+from clwhy.records.survey import Anomaly
 
 _ICD_ADVICE = (
     "Install the GPU vendor's OpenCL driver. On Linux it must be named by a .icd file in "
@@ -24,37 +24,37 @@ _GPU_VENDORS = {
 }
 
 
-def listing_oddities(listing: Listing) -> Iterator[Oddity]:
+def listing_anomalies(listing: Listing) -> Iterator[Anomaly]:
     if listing.no_platform:
-        yield Oddity("no-platform", "The OpenCL loader found no driver at all.", _ICD_ADVICE)
+        yield Anomaly("no-platform", "The OpenCL loader found no driver at all.", _ICD_ADVICE)
     for name in dict.fromkeys(listing.empty_platforms):
         yield empty_platform(f"The platform '{name}' is installed but offers no device.", name)
     listed = len(listing.devices)
     explained = listed or listing.no_platform or listing.empty_platforms
     if listed < listing.announced_devices or not explained:
-        yield Oddity(
+        yield Anomaly(
             "cut-short",
             "The listing is cut short: devices are missing from it.",
             "Save all of it: clinfo > clinfo.txt",
         )
 
 
-def empty_platform(message: str, name: str) -> Oddity:
+def empty_platform(message: str, name: str) -> Anomaly:
     if "rusticl" in name.lower():
         advice = "Mesa shows most GPUs only on request, such as with RUSTICL_ENABLE=radeonsi."
-        return Oddity("empty-platform", message, advice)
-    return Oddity("empty-platform", message, _ACCESS_ADVICE)
+        return Anomaly("empty-platform", message, advice)
+    return Anomaly("empty-platform", message, _ACCESS_ADVICE)
 
 
-def machine_oddities(
+def machine_anomalies(
     devices: Sequence[DeviceInfo], pci: Path = Path("/sys/bus/pci/devices")
-) -> Iterator[Oddity]:
+) -> Iterator[Anomaly]:
     seen = " ".join(d.vendor or "" for d in devices if d.kind == "gpu").lower()
     for vendor in sorted(_display_vendors(pci) & _GPU_VENDORS.keys()):
         name, spellings = _GPU_VENDORS[vendor]
         if not any(spelling in seen for spelling in spellings):
             message = f"An {name} GPU is on the PCI bus, but no OpenCL driver offers it."
-            yield Oddity("gpu-without-driver", message, _ICD_ADVICE)
+            yield Anomaly("gpu-without-driver", message, _ICD_ADVICE)
 
 
 def _display_vendors(pci: Path) -> set[str]:

@@ -33,7 +33,7 @@ def ladder(
     if not (model and target.rates.fp32 and target.exact_units and top_clock):
         return _without_model(target, working_units, measured_gflops)
 
-    steps = _Steps(target, model, top_clock)
+    steps = _LadderBuilder(target, model, top_clock)
     if clock_mhz:
         steps.slow_clock(clock_mhz)
     if working_units or not steps.needs_whole_card(measured_gflops):
@@ -61,7 +61,7 @@ def saturating_threads(target: Target, units: float | None = None) -> int | None
     return None
 
 
-class _Steps:
+class _LadderBuilder:
     """The peak is units x FLOPs a clock x clock. Each step lowers one of the three."""
 
     def __init__(self, target: Target, model: Architecture, clock_mhz: float):

@@ -57,7 +57,7 @@ def measure(
     worker: Worker, subject: Subject, target: Target | None, limit_s: float
 ) -> Measurements:
     """With a target, the counts are for it, and the times still for the worker's device."""
-    steps = _Steps(worker, subject, target)
+    steps = _Measurer(worker, subject, target)
     try:
         steps.take(limit_s)
     except LaunchError as error:
@@ -95,7 +95,7 @@ def _assumed_local_memory(subject: Subject) -> list[str]:
     ]
 
 
-class _Steps:
+class _Measurer:
     def __init__(self, worker: Worker, subject: Subject, target: Target | None):
         self.worker = worker
         self.subject = subject
@@ -124,7 +124,7 @@ class _Steps:
             self._count_children()
         if found.output_varies and not (found.runnable.earlier or _lost_children(found)):
             found.notes.append(varying_output(timed.against_itself, self.subject.case))
-        self._call_roll()
+        self._check_coverage()
         coverage = found.coverage
         picked = coverage.local_size if coverage and found.local_chosen_by == "driver" else None
         if picked and picked != found.launch.local_size:
@@ -242,7 +242,7 @@ class _Steps:
         runnable, expanded = self.found.runnable, self.subject.program.expanded
         return dataclasses.replace(runnable, text=expanded.text) if expanded else runnable
 
-    def _call_roll(self) -> None:
+    def _check_coverage(self) -> None:
         found = self.found
         if found.runnable.binary or found.runnable.queue:
             return

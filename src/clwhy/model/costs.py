@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from clwhy.records.counts import AccessCount, Footprint, Geometry, OperationCount
+from clwhy.records.counts import AccessCount, BufferFootprint, Geometry, OperationCount
 
 # Fitted to an H100 or an H200, and assumed for other GPUs.
 _ATOMIC_CLOCKS = 1.5  # for each turn on one address
@@ -11,7 +11,7 @@ _PRIVATE_STORE_CLOCKS = 4.5  # for each line
 
 
 def atomic_clocks(
-    accesses: Iterable[AccessCount], footprints: Iterable[Footprint], geometry: Geometry
+    accesses: Iterable[AccessCount], footprints: Iterable[BufferFootprint], geometry: Geometry
 ) -> float:
     """The queue at the busiest place in global memory. The whole device waits in it."""
     touched = {footprint.name: footprint.written_sector_bytes for footprint in footprints}

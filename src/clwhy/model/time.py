@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from clwhy.hardware.peaks import peaks
 from clwhy.model import costs
 from clwhy.records.ceilings import Ceilings
-from clwhy.records.counts import AccessCount, Footprint, Geometry, OperationCount
+from clwhy.records.counts import AccessCount, BufferFootprint, Geometry, OperationCount
 from clwhy.records.hardware import Target
 
 # Fitted to an H100, and assumed for other GPUs.
@@ -31,7 +31,7 @@ class Work:
 
     operations: tuple[OperationCount, ...]
     accesses: tuple[AccessCount, ...]
-    footprints: tuple[Footprint, ...]
+    footprints: tuple[BufferFootprint, ...]
     groups: int
     waves_per_group: int
     groups_per_unit: int | None  # resident at once
@@ -49,7 +49,7 @@ class Work:
         return self.groups * self.waves_per_group
 
 
-class Model:
+class TimeModel:
     def __init__(self, target: Target, ceilings: Ceilings | None, geometry: Geometry):
         self.target = target
         self.geometry = geometry
@@ -81,7 +81,7 @@ class Model:
             parts["private-memory"] = self._private_memory(work)
         return {name: time for name, time in parts.items() if time is not None}
 
-    def fits_in_cache(self, footprints: tuple[Footprint, ...]) -> bool | None:
+    def fits_in_cache(self, footprints: tuple[BufferFootprint, ...]) -> bool | None:
         touched = [f for f in footprints if f.space in ("global", "constant")]
         if not (touched and self.target.cache_bytes):
             return None

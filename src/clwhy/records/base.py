@@ -10,15 +10,16 @@ _KINDS = {
     "Comparison": "compare",
     "Explanation": "explain",
     "OccupancyReport": "occupancy",
+    "PeakReport": "peak",
     "RunReport": "run",
-    "Survey": "devices",
+    "DevicesReport": "devices",
     "Tuning": "tune",
     "Verification": "verify",
 }
 
 
 def _kind_of_class(name: str) -> str:
-    return _KINDS.get(name, name.removesuffix("Result").lower())
+    return _KINDS.get(name, name.lower())
 
 
 class Record(msgspec.Struct, frozen=True):

@@ -75,7 +75,7 @@ class BranchCount(Record, frozen=True):
     idle_fraction: float  # of all the lane slots that the launch issues
 
 
-class Footprint(Record, frozen=True):
+class BufferFootprint(Record, frozen=True):
     """The distinct bytes touched in a buffer or array; offsets are merged over groups and items."""
 
     name: str
@@ -133,7 +133,7 @@ class Counts(Record, frozen=True):
     operations: tuple[OperationCount, ...] = ()
     accesses: tuple[AccessCount, ...] = ()
     branches: tuple[BranchCount, ...] = ()
-    footprints: tuple[Footprint, ...] = ()
+    footprints: tuple[BufferFootprint, ...] = ()
 
 
 class Overrun(Record, frozen=True):

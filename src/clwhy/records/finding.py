@@ -6,7 +6,7 @@ from clwhy.records.base import Record
 from clwhy.records.launch import Launch
 from clwhy.records.outputs import Agreement
 from clwhy.records.source import Location
-from clwhy.records.verification import Temptation
+from clwhy.records.verification import StressTest
 
 Basis = Literal["fix", "probe", "model"]
 Outcome = Literal[
@@ -65,7 +65,7 @@ class Finding(Record, frozen=True, kw_only=True):
     admitted: bool = True  # False: too approximate for the tolerance, so it is only shown
     dispatch: tuple[Dispatch, ...] = ()  # one for each kernel that needs the host's help
     transforms: tuple[dict[str, Any], ...] = ()
-    temptations: tuple[Temptation, ...] = ()
+    temptations: tuple[StressTest, ...] = ()
 
 
 class Combined(Record, frozen=True):
@@ -83,7 +83,7 @@ class Combined(Record, frozen=True):
     admitted: bool = True
     dispatch: tuple[Dispatch, ...] = ()
     transforms: tuple[dict[str, Any], ...] = ()
-    temptations: tuple[Temptation, ...] = ()
+    temptations: tuple[StressTest, ...] = ()
 
 
 class Trial(Record, frozen=True):

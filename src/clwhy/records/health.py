@@ -13,7 +13,7 @@ class Symptom(Record, frozen=True):
     rounds: tuple[int, ...]  # counted from 1
 
 
-class Trial(Record, frozen=True):
+class HealthTrial(Record, frozen=True):
     """One request, repeated unchanged, so that mixed results can only mean an unsteady device."""
 
     check: str
@@ -36,7 +36,7 @@ class KernelLog(Record, frozen=True):
 class Health(Record, frozen=True):
     device: int  # its index
     passed: bool
-    trials: tuple[Trial, ...]
+    trials: tuple[HealthTrial, ...]
     kernel_log: KernelLog
     host: dict[str, str]  # the system, versions, and variables that steer drivers
     elapsed_s: float

@@ -25,7 +25,7 @@ class Cost(Record, frozen=True):
     basis: CostBasis
 
 
-class Turn(Record, frozen=True):
+class Crossover(Record, frozen=True):
     """Extrapolated: each work-item is taken to keep its work and its share of the bytes."""
 
     scale: float | None  # times the present size; None: the winner is the same at every size
@@ -33,7 +33,7 @@ class Turn(Record, frozen=True):
     larger_favours: Literal["device", "cpu"]
 
 
-class Trip(Record, frozen=True):
+class RoundTrip(Record, frozen=True):
     """The inputs go in, the kernel runs once, and the outputs come back."""
 
     route: Route
@@ -42,10 +42,10 @@ class Trip(Record, frozen=True):
     winner: Winner
     speedup: float | None = None  # the CPU's time over the total
     launches_to_repay: int | None = None  # None unless the device wins on resident data
-    turn: Turn | None = None
+    turn: Crossover | None = None
 
 
-class Contest(Record, frozen=True):
+class CpuComparison(Record, frozen=True):
     """One version of the kernel on the device, against the CPU."""
 
     version: Version
@@ -53,7 +53,7 @@ class Contest(Record, frozen=True):
     cpu: Cost | None  # the fixed kernel meets the CPU's best of both versions
     cpu_launch: Launch | None  # the fastest that was tried
     resident_winner: Winner  # with no transfers at all
-    trips: tuple[Trip, ...] = ()  # pageable first; empty if the transfers' time is unknown
+    trips: tuple[RoundTrip, ...] = ()  # pageable first; empty if the transfers' time is unknown
 
 
 class Offload(Record, frozen=True):
@@ -61,7 +61,7 @@ class Offload(Record, frozen=True):
     cpu: str | None = None  # its name
     in_bytes: int = 0
     out_bytes: int = 0
-    contests: tuple[Contest, ...] = ()  # as written first, the best version last
+    contests: tuple[CpuComparison, ...] = ()  # as written first, the best version last
     shapes_tried: int = 0  # on the CPU
     cpu_output: Agreement | None = None  # samples of it, against the device's
     notes: tuple[str, ...] = ()

@@ -30,7 +30,7 @@ class Curve(Record, frozen=True):
     probe: str = ""
 
 
-class Failure(Record, frozen=True):
+class MissingFigure(Record, frozen=True):
     """A figure that is missing, and why."""
 
     name: str  # of a measurement, or of a whole probe
@@ -38,15 +38,15 @@ class Failure(Record, frozen=True):
     message: str
 
 
-class PeakResult(Document, frozen=True, kw_only=True):
+class PeakReport(Document, frozen=True, kw_only=True):
     device: DeviceInfo
     ceilings: Ceilings = Ceilings()
     ladder: tuple[Rung, ...] = ()
     peaks: Peaks = Peaks()  # on paper
     measurements: tuple[Measurement, ...] = ()
     curves: tuple[Curve, ...] = ()
-    failures: tuple[Failure, ...] = ()
-    skipped: tuple[Failure, ...] = ()  # the device lacks the feature: no fault
+    failures: tuple[MissingFigure, ...] = ()
+    skipped: tuple[MissingFigure, ...] = ()  # the device lacks the feature: no fault
     notes: tuple[str, ...] = ()
     watts: float | None = None  # as given with --watts
     elapsed_s: float | None = None  # None: nothing ran, the result is on paper

@@ -6,7 +6,7 @@ from clwhy.records.base import Document, Record
 from clwhy.records.device import DeviceInfo
 from clwhy.records.finding import Gain
 from clwhy.records.outputs import Agreement
-from clwhy.records.verification import Policy, Reason, Temptation
+from clwhy.records.verification import Policy, Reason, StressTest
 
 
 class Version(Record, frozen=True):
@@ -27,5 +27,5 @@ class Verification(Document, frozen=True, kw_only=True):
     approximate: bool = False  # it agrees only by what the policy allows
     gain: Gain | None = None  # its basis is `probe` unless the outputs agree
     faster: bool = False  # beyond noise
-    temptations: tuple[Temptation, ...] = ()  # if one broke the rewrite, that one alone
+    temptations: tuple[StressTest, ...] = ()  # if one broke the rewrite, that one alone
     notes: tuple[str, ...] = ()

@@ -77,7 +77,7 @@ class Payoff(Record, frozen=True, kw_only=True):
     verdict: Literal["pays", "does-not-pay", "ambiguous"]
 
 
-class Traffic(Record, frozen=True):
+class SplitTraffic(Record, frozen=True):
     """What the split with transfers moves, over all devices."""
 
     upload_bytes: int
@@ -101,7 +101,7 @@ class Split(Document, frozen=True, kw_only=True):
     resident: Payoff | None = None  # the data is on the devices, and stays there
     with_transfers: Payoff | None = None  # from host arrays to merged host arrays
     undivided: Payoff | None = None  # of sub-devices: against their parent, on resident data
-    traffic: Traffic | None = None
+    traffic: SplitTraffic | None = None
     ideal_speedup: float | None = None  # the sum of the devices' speeds, over the fastest one's
     efficiency: float | None = None  # the resident speed-up, over the ideal
     overlap: float | None = None  # 0: they ran in turn. 1: all ran within the longest one's time

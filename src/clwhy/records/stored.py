@@ -14,11 +14,11 @@ from clwhy.records.errors import InputError
 from clwhy.records.explanation import Explanation, Failure
 from clwhy.records.files import read_limited
 from clwhy.records.occupancy import OccupancyReport
-from clwhy.records.peak import PeakResult
+from clwhy.records.peak import PeakReport
 from clwhy.records.rewrite import Verification
 from clwhy.records.run import RunReport
 from clwhy.records.split import Split
-from clwhy.records.survey import Survey
+from clwhy.records.survey import DevicesReport
 from clwhy.records.tuning import Tuning
 
 MAX_BYTES = 20_000_000
@@ -28,14 +28,14 @@ _MARKS: dict[str, type[Document]] = {
     "error": Failure,
     "agrees": Verification,
     "parts": Split,
-    "ladder": PeakResult,
+    "ladder": PeakReport,
     "kernels": RunReport,
     "candidates": Tuning,
     "time": Explanation,
     "files": CheckReport,
     "targets": OccupancyReport,
     "figures": Comparison,
-    "devices": Survey,
+    "devices": DevicesReport,
 }
 DOCUMENTS = {document.kind(): document for document in _MARKS.values()}
 

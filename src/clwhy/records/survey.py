@@ -5,7 +5,7 @@ from clwhy.records.device import DeviceInfo
 from clwhy.records.health import Health
 
 
-class Oddity(Record, frozen=True):
+class Anomaly(Record, frozen=True):
     id: str
     message: str
     remedy: str | None = None
@@ -13,7 +13,7 @@ class Oddity(Record, frozen=True):
     source: str | None = None
 
 
-class Model(Record, frozen=True):
+class CatalogueMatch(Record, frozen=True):
     """What the catalogue takes a device for."""
 
     device: int
@@ -22,8 +22,8 @@ class Model(Record, frozen=True):
     target: str | None = None  # the name that --target takes
 
 
-class Survey(Document, frozen=True, kw_only=True):
+class DevicesReport(Document, frozen=True, kw_only=True):
     devices: tuple[DeviceInfo, ...]
-    models: tuple[Model, ...] = ()
-    oddities: tuple[Oddity, ...] = ()
+    models: tuple[CatalogueMatch, ...] = ()
+    oddities: tuple[Anomaly, ...] = ()
     health: Health | None = None

@@ -7,7 +7,7 @@ from clwhy.records.device import DeviceInfo
 from clwhy.records.finding import Gain
 from clwhy.records.launch import Launch
 from clwhy.records.outputs import Agreement
-from clwhy.records.verification import Temptation
+from clwhy.records.verification import StressTest
 
 Value = int | float | str
 Settings = dict[str, Value]
@@ -77,7 +77,7 @@ class Winner(Record, frozen=True, kw_only=True):
     output: Agreement
     differences: Differences | None = None  # those that `may_differ` allowed
     approximate: bool = False  # it needs the tolerance, or what the case allows
-    temptations: tuple[Temptation, ...] = ()
+    temptations: tuple[StressTest, ...] = ()
     launches: tuple[Planned, ...] = ()  # of a sequence
     host_change: str | None = None
     patch: str | None = None

@@ -35,7 +35,7 @@ class Policy(Record, frozen=True):
         return cls(tolerance, case.absolute_error, case.may_differ)
 
 
-class Temptation(Record, frozen=True):
+class StressTest(Record, frozen=True):
     """Another launch, or other data, on which a change was set against the original."""
 
     kind: Kind
@@ -50,7 +50,7 @@ class Rejection(Record, frozen=True):
     outcome: Reason
     factor: float | None = None
     detail: str | None = None  # it names the temptation too
-    temptation: Temptation | None = None  # None: on the case itself
+    temptation: StressTest | None = None  # None: on the case itself
     output: Agreement | None = None
 
 
@@ -60,4 +60,4 @@ class Verified(Record, frozen=True):
     output: Agreement  # the worst on data within the case's range
     approximate: bool  # it is by its nature, or it needs what the policy allows
     admitted: bool  # False: it is approximate beyond the policy, so it may be shown but not made
-    temptations: tuple[Temptation, ...] = ()
+    temptations: tuple[StressTest, ...] = ()

@@ -4,8 +4,8 @@ import textwrap
 from collections.abc import Iterator
 
 from clwhy.records.device import DeviceInfo
-from clwhy.records.health import Health, KernelLog, Trial
-from clwhy.records.survey import Model, Oddity, Survey
+from clwhy.records.health import Health, HealthTrial, KernelLog
+from clwhy.records.survey import Anomaly, CatalogueMatch, DevicesReport
 from clwhy.records.units import plural, size
 from clwhy.report.console import beside, printable, wrapped
 
@@ -13,16 +13,16 @@ _SHOWN_SYMPTOMS = 3
 _SHOWN_LOG_LINES = 5
 
 
-def survey_text(survey: Survey) -> str:
+def survey_text(survey: DevicesReport) -> str:
     blocks = [_device(*pair) for pair in zip(survey.devices, survey.models, strict=True)]
     blocks = blocks or [iter(["No OpenCL device."])]
-    blocks += map(_oddity, survey.oddities)
+    blocks += map(_anomaly, survey.oddities)
     if survey.health:
         blocks.append(_health(survey.health))
     return printable("\n\n".join("\n".join(block) for block in blocks))
 
 
-def result_of(trial: Trial) -> str:
+def result_of(trial: HealthTrial) -> str:
     if trial.outcome == "not-run":
         return "not run"
     if trial.outcome == "passed":
@@ -43,7 +43,7 @@ def verdict_of(health: Health) -> str:
     return " ".join(text for outcome, text in meanings.items() if outcome in outcomes)
 
 
-def _device(device: DeviceInfo, model: Model) -> Iterator[str]:
+def _device(device: DeviceInfo, model: CatalogueMatch) -> Iterator[str]:
     name = device.name or device.board_name or "unnamed device"
     board = device.board_name if device.board_name != name else None
     kind = device.kind.upper() if device.kind in ("gpu", "cpu") else device.kind
@@ -70,11 +70,11 @@ def _device(device: DeviceInfo, model: Model) -> Iterator[str]:
             yield beside(f"   {label:<9}", " · ".join(told))
 
 
-def _oddity(oddity: Oddity) -> Iterator[str]:
-    which = ", ".join(map(str, oddity.devices))
-    noun = "devices" if len(oddity.devices) > 1 else "device"
-    yield beside("! ", oddity.id + (f" · {noun} {which}" if which else ""))
-    for text in filter(None, (oddity.message, oddity.remedy)):
+def _anomaly(anomaly: Anomaly) -> Iterator[str]:
+    which = ", ".join(map(str, anomaly.devices))
+    noun = "devices" if len(anomaly.devices) > 1 else "device"
+    yield beside("! ", anomaly.id + (f" · {noun} {which}" if which else ""))
+    for text in filter(None, (anomaly.message, anomaly.remedy)):
         yield wrapped(text, "  ")
 
 

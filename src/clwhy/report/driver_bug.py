@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from clwhy.records.health import Health, KernelLog
-from clwhy.records.survey import Survey
+from clwhy.records.survey import DevicesReport
 from clwhy.report.devices import result_of, verdict_of
 from clwhy.report.markdown import escaped, fenced, table
 
@@ -16,7 +16,7 @@ _METHOD = (
 )
 
 
-def driver_report(survey: Survey, health: Health, kernels: str) -> str:
+def driver_report(survey: DevicesReport, health: Health, kernels: str) -> str:
     device = next(device for device in survey.devices if device.index == health.device)
     properties = {
         name: " ".join(map(str, value)) if isinstance(value, tuple) else str(value)

@@ -7,7 +7,7 @@ from rich.text import Text
 from clwhy.records.finding import Combined, Dispatch, Finding, Gain, Trial
 from clwhy.records.outputs import Agreement
 from clwhy.records.units import listed
-from clwhy.records.verification import Temptation
+from clwhy.records.verification import StressTest
 from clwhy.report.console import WIDTH, printable, prose
 
 _INDENT = "   "
@@ -91,7 +91,7 @@ def dispatch_words(dispatch: Dispatch) -> str:
     return f"{said}, if {listed(conditions)}." if conditions else f"{said}."
 
 
-def temptation_words(temptations: Sequence[Temptation]) -> str:
+def temptation_words(temptations: Sequence[StressTest]) -> str:
     agreed = dict.fromkeys(_TEMPTED[one.kind] for one in temptations if one.outcome == "agreed")
     differed = [f"{one.what}: {one.detail}" for one in temptations if one.outcome == "differed"]
     sentences = [f"Also verified with {listed(list(agreed))}."] if agreed else []

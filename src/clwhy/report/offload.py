@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from clwhy.records.launch import shape
-from clwhy.records.offload import Contest, Cost, Offload, Trip, Turn
+from clwhy.records.offload import Cost, CpuComparison, Crossover, Offload, RoundTrip
 from clwhy.records.units import seconds, size
 
 HEADING = "Is the device worth it?"
@@ -45,7 +45,7 @@ def offload_headline(offload: Offload) -> str:
     return " ".join(filter(None, [_answer(written, ""), _after_change(written, best)]))
 
 
-def _answer(contest: Contest, when: str) -> str:
+def _answer(contest: CpuComparison, when: str) -> str:
     trip = contest.trips[0]
     opening = {
         "device": f"Yes{when}: with its transfers, {_outcome(contest, trip)}.",
@@ -57,7 +57,7 @@ def _answer(contest: Contest, when: str) -> str:
     return f"{opening} It pays {_from_launch(trip)}." if is_open else opening
 
 
-def _after_change(written: Contest, best: Contest) -> str:
+def _after_change(written: CpuComparison, best: CpuComparison) -> str:
     trip = best.trips[0]
     if best is written or written.trips[0].winner == "device" or not trip.launches_to_repay:
         return ""
@@ -71,7 +71,7 @@ def _after_change(written: Contest, best: Contest) -> str:
     return f"With the fix on both sides, it pays {_from_launch(trip)}."
 
 
-def _from_launch(trip: Trip) -> str:
+def _from_launch(trip: RoundTrip) -> str:
     launches = trip.launches_to_repay or 1
     return (
         f"from {_rounded(launches)} launches on resident data"
@@ -107,7 +107,7 @@ def _time(cost: Cost) -> str:
     return f"{'' if cost.basis == 'measured' else 'about '}{seconds(cost.time_s)}"
 
 
-def _cpu(offload: Offload, written: Contest, cost: Cost) -> str:
+def _cpu(offload: Offload, written: CpuComparison, cost: Cost) -> str:
     text = f"{_time(cost)} on {offload.cpu}, {_BASES[cost.basis]}"
     if written.cpu_launch and written.cpu_launch.local_size:
         tried = offload.shapes_tried
@@ -119,7 +119,7 @@ def _cpu(offload: Offload, written: Contest, cost: Cost) -> str:
     return f"{text}, for code at its limits; plain code may take {seconds(cost.high_s)}"
 
 
-def _transfers(offload: Offload, trips: tuple[Trip, ...]) -> str:
+def _transfers(offload: Offload, trips: tuple[RoundTrip, ...]) -> str:
     moved = f"{size(offload.in_bytes)} in, {size(offload.out_bytes)} out"
     if not trips:
         return f"{moved}; their time is unknown"
@@ -127,13 +127,13 @@ def _transfers(offload: Offload, trips: tuple[Trip, ...]) -> str:
     return f"{moved}: {times}; {_BASES[trips[0].transfers.basis]}"
 
 
-def _resident(contest: Contest) -> str:
+def _resident(contest: CpuComparison) -> str:
     assert contest.cpu
     times = f"{_time(contest.device)} a launch, the CPU {_time(contest.cpu)}"
     return f"{times}: on resident data {_RESIDENT[contest.resident_winner]}"
 
 
-def _trip(contest: Contest, trip: Trip) -> str:
+def _trip(contest: CpuComparison, trip: RoundTrip) -> str:
     about = "" if contest.device.basis == trip.transfers.basis == "measured" else "about "
     parts = [f"{about}{seconds(trip.total_s)} with transfers: {_outcome(contest, trip)}"]
     if trip.launches_to_repay and trip.launches_to_repay > 1:
@@ -145,7 +145,7 @@ def _trip(contest: Contest, trip: Trip) -> str:
     return "; ".join(parts)
 
 
-def _outcome(contest: Contest, trip: Trip) -> str:
+def _outcome(contest: CpuComparison, trip: RoundTrip) -> str:
     if trip.winner not in ("device", "cpu") or not trip.speedup or contest.cpu is None:
         return _RESIDENT[trip.winner]
     factor = max(trip.speedup, 1 / trip.speedup)
@@ -155,7 +155,7 @@ def _outcome(contest: Contest, trip: Trip) -> str:
     return f"{who} is {how}{factor:,.{1 if factor < 20 else 0}f}x faster"
 
 
-def _turn(turn: Turn, is_bound: bool) -> str:
+def _turn(turn: Crossover, is_bound: bool) -> str:
     side = "the device" if turn.larger_favours == "device" else "the CPU"
     if turn.work_items is None:
         return "no size turns it"
@@ -163,7 +163,7 @@ def _turn(turn: Turn, is_bound: bool) -> str:
     return f"{side} leads from {how} {_rounded(turn.work_items)} work-items"
 
 
-def _is_bound(contest: Contest) -> bool:
+def _is_bound(contest: CpuComparison) -> bool:
     return contest.cpu is not None and contest.cpu.basis == "bound"
 
 

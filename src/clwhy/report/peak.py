@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from clwhy.records.hardware import Peaks
-from clwhy.records.peak import Failure, Measurement, PeakResult
+from clwhy.records.peak import Measurement, MissingFigure, PeakReport
 from clwhy.records.units import plural
 from clwhy.report.console import beside, printable, wrapped
 from clwhy.report.ladder import ladder_lines
@@ -22,7 +22,7 @@ _SECTIONS = {
 }
 
 
-def peak_text(result: PeakResult) -> str:
+def peak_text(result: PeakReport) -> str:
     on_paper = result.elapsed_s is None
     blocks: list[Iterable[str]] = [[heading(result)]]
     if on_paper:
@@ -42,7 +42,7 @@ def peak_text(result: PeakResult) -> str:
     return printable("\n\n".join(filter(None, map("\n".join, blocks))))
 
 
-def heading(result: PeakResult) -> str:
+def heading(result: PeakReport) -> str:
     device = result.device
     driver = device.driver_version and f"driver {device.driver_version}"
     how = "on paper" if result.elapsed_s is None else f"measured in {result.elapsed_s:.1f} s"
@@ -99,13 +99,13 @@ def _paper_lines(peaks: Peaks) -> list[str]:
     return ["Limits of one OpenCL device, with multiply-adds", *rows] if rows else []
 
 
-def _ladder(result: PeakResult) -> list[str]:
+def _ladder(result: PeakReport) -> list[str]:
     if result.ladder:
         return ["From the advertised peak down, in fp32 GFLOPS", *ladder_lines(result.ladder)]
     return [wrapped("No model: this device's peak is unknown, so there is no ladder.")]
 
 
-def per_watt_lines(result: PeakResult) -> list[str]:
+def per_watt_lines(result: PeakReport) -> list[str]:
     rows = [
         f"  {m.name:<14}{figure(m.value / m.watts):>8} {m.unit}/W at {figure(m.watts)} W"
         for m in result.measurements
@@ -114,7 +114,7 @@ def per_watt_lines(result: PeakResult) -> list[str]:
     return ["Per watt", *rows] if rows else []
 
 
-def missing_lines(title: str, failures: Sequence[Failure]) -> Iterator[str]:
+def missing_lines(title: str, failures: Sequence[MissingFigure]) -> Iterator[str]:
     if failures:
         yield title
     for failure in failures:

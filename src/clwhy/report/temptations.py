@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from clwhy.records.verification import Kind, Temptation
+from clwhy.records.verification import Kind, StressTest
 from clwhy.report.console import prose
 
 _KINDS: dict[Kind, str] = {
@@ -29,14 +29,14 @@ _KINDS: dict[Kind, str] = {
 }
 
 
-def held_words(temptations: Sequence[Temptation]) -> str | None:
+def held_words(temptations: Sequence[StressTest]) -> str | None:
     """The kinds under which it always agreed."""
     agreed, differed = (_kinds(temptations, outcome) for outcome in ("agreed", "differed"))
     held = [words for kind, words in _KINDS.items() if kind in agreed - differed]
     return f"It also held with: {', '.join(held)}." if held else None
 
 
-def temptation_lines(temptations: Sequence[Temptation]) -> Iterator[Text]:
+def temptation_lines(temptations: Sequence[StressTest]) -> Iterator[Text]:
     if held := held_words(temptations):
         yield prose(held)
     differed = {one.kind: one for one in reversed(temptations) if one.outcome == "differed"}
@@ -53,5 +53,5 @@ def temptation_lines(temptations: Sequence[Temptation]) -> Iterator[Text]:
         yield prose(f"{kinds}: {detail}", "    ", "  ")
 
 
-def _kinds(temptations: Sequence[Temptation], outcome: str) -> set[Kind]:
+def _kinds(temptations: Sequence[StressTest], outcome: str) -> set[Kind]:
     return {one.kind for one in temptations if one.outcome == outcome}

@@ -5,11 +5,11 @@ from clwhy.records.check import CheckReport
 from clwhy.records.comparison import Comparison
 from clwhy.records.explanation import Explanation
 from clwhy.records.occupancy import OccupancyReport
-from clwhy.records.peak import PeakResult
+from clwhy.records.peak import PeakReport
 from clwhy.records.rewrite import Verification
 from clwhy.records.run import RunReport
 from clwhy.records.split import Split
-from clwhy.records.survey import Survey
+from clwhy.records.survey import DevicesReport
 from clwhy.records.tuning import Tuning
 from clwhy.report.compare import comparison_text
 from clwhy.report.devices import survey_text
@@ -29,7 +29,7 @@ def result_text(result: Document) -> str:
             return str(explanation_text(result, with_lines=False))
         case RunReport():
             return str(run_text(result))
-        case PeakResult():
+        case PeakReport():
             return peak_text(result)
         case Tuning():
             return str(tuning_text(result))
@@ -43,6 +43,6 @@ def result_text(result: Document) -> str:
             return str(diagnostics_text(result))
         case OccupancyReport():
             return occupancy_text(result)
-        case Survey():
+        case DevicesReport():
             return survey_text(result)
     raise TypeError(f"{type(result).__name__} has no report")

@@ -13,16 +13,21 @@ import numpy as np
 from clwhy.records.files import write_whole
 from clwhy.report.run import place
 from clwhy.trace import format as fmt
-from clwhy.trace.format import Call, call_name, is_call
+from clwhy.trace.format import ApiCall, call_name, is_call
 from clwhy.trace.read import Process, Trace
 
 MOST_CALLS = 50_000
-_HIDDEN = (Call.ClockReads, Call.RetainEvent, Call.ReleaseEvent, Call.GetEventProfilingInfo)
+_HIDDEN = (
+    ApiCall.ClockReads,
+    ApiCall.RetainEvent,
+    ApiCall.ReleaseEvent,
+    ApiCall.GetEventProfilingInfo,
+)
 _OWN = {
-    Call.Pause: "clwhy: capture or check",
-    Call.Drain: "clwhy: wait for the queue",
-    Call.GiveUp: "clwhy: a wait that was given up",
-    Call.Placement: "first upload",
+    ApiCall.Pause: "clwhy: capture or check",
+    ApiCall.Drain: "clwhy: wait for the queue",
+    ApiCall.GiveUp: "clwhy: a wait that was given up",
+    ApiCall.Placement: "first upload",
 }
 _COLUMNS = (
     *("call", "status", "site", "thread", "queue", "device", "start", "end", "ran_from", "ran_to"),
@@ -50,7 +55,7 @@ def write_timeline(trace: Trace, path: Path) -> bool:
     whole = True
     for process in trace.processes:
         rows = np.flatnonzero(~is_call(process.calls, *_HIDDEN))
-        shown = np.cumsum(process.calls["call"][rows] != Call.SetKernelArg)
+        shown = np.cumsum(process.calls["call"][rows] != ApiCall.SetKernelArg)
         kept = rows[shown <= MOST_CALLS // len(trace.processes)]
         whole &= len(kept) == len(rows)
         events += _Tracks(process).events(kept)
@@ -76,7 +81,7 @@ class _Tracks:
         columns = (process.calls[name][rows].tolist() for name in _COLUMNS)
         for row, *values in zip(rows.tolist(), *columns, strict=True):
             call = dict(zip(_COLUMNS, values, strict=True))
-            if call["call"] == Call.SetKernelArg and not call["status"]:
+            if call["call"] == ApiCall.SetKernelArg and not call["status"]:
                 self.arguments[call["subject"]][call["code"]] = _argument(call)
                 continue
             name = _OWN.get(call["call"]) or call_name(call["call"])

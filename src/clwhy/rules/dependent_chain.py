@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from clwhy.analysis.chains import Chain
+from clwhy.analysis.chains import DependencyChain
 from clwhy.analysis.reductions import reductions
 from clwhy.hardware.ladder import saturating_threads
 from clwhy.records.units import plural
@@ -71,7 +71,7 @@ def _hiding(evidence: Evidence) -> str:
     return f"{wait}, and each SIMD has {plural(waves, 'wave')} to fill them with."
 
 
-def _experiments(evidence: Evidence, chain: Chain) -> Iterator[Attempt]:
+def _experiments(evidence: Evidence, chain: DependencyChain) -> Iterator[Attempt]:
     split = SplitAccumulator(evidence.setting().site_of(chain.loop), _ACCUMULATORS)
     change = f"Spread {chain.variable.name} over {_ACCUMULATORS} accumulators."
     yield evidence.attempt(change, split, decisive=True)

@@ -11,7 +11,7 @@ from clwhy.frontend.tree import Node
 from clwhy.records.counts import OperationCount
 from clwhy.records.source import Location
 from clwhy.records.units import amount
-from clwhy.rules.evidence import Attempt, Evidence, Experiment, Refusal, Suspect
+from clwhy.rules.evidence import Attempt, Evidence, Experiment, RefusedChange, Suspect
 from clwhy.rules.wording import other_lines
 from clwhy.transforms.arithmetic.narrow_doubles import NarrowDoubles
 from clwhy.transforms.arithmetic.narrow_literals import NarrowLiterals
@@ -91,5 +91,5 @@ def _experiments(
             return
     attempt = evidence.attempt("Use float in place of double.", NarrowDoubles())
     yield attempt
-    if isinstance(attempt, Refusal) and literals and not _is_given_doubles(evidence):
+    if isinstance(attempt, RefusedChange) and literals and not _is_given_doubles(evidence):
         yield evidence.attempt(f"Build with {_OPTION}.", AddOption(_OPTION, "approximate"))

@@ -17,7 +17,7 @@ from clwhy.hardware.occupancy import occupancy
 from clwhy.measure.launch import Measurements
 from clwhy.measure.subject import Subject
 from clwhy.model.issued import Issued
-from clwhy.model.time import Model, Work
+from clwhy.model.time import TimeModel, Work
 from clwhy.records.counts import AccessCount, Counts
 from clwhy.records.hardware import Target
 from clwhy.records.launch import Launch
@@ -35,18 +35,18 @@ class Experiment:
     decisive: bool = False  # it removes the whole cause, so no gain refutes the suspicion
 
     @property
-    def is_probe(self) -> bool:
+    def is_ablation(self) -> bool:
         """It removes a cost and spoils the result, so it only bounds the gain."""
         return self.chain.exactness == "ablation"
 
 
 @dataclass(frozen=True)
-class Refusal:
+class RefusedChange:
     change: str
     refused: Refused
 
 
-Attempt = Experiment | Refusal
+Attempt = Experiment | RefusedChange
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Evidence:
     subject: Subject
     measured: Measurements
     target: Target
-    model: Model
+    model: TimeModel
     time_s: float | None  # None: the target is not the device that ran it
     made_by: Chain | None = None  # None: it is the user's own kernel
 
@@ -105,14 +105,14 @@ class Evidence:
         try:
             return Experiment(change, self.chain.then(*transforms), decisive)
         except CannotRewriteError as error:
-            return Refusal(change, refusal(error, self.chain.kernel))
+            return RefusedChange(change, refusal(error, self.chain.kernel))
 
     def unless_refused(self, change: str, attempts: Iterable[Attempt]) -> Iterator[Attempt]:
         """For experiments whose very planning may find the change illegal."""
         try:
             yield from attempts
         except CannotRewriteError as error:
-            yield Refusal(change, refusal(error, self.chain.kernel))
+            yield RefusedChange(change, refusal(error, self.chain.kernel))
 
     def ranks_of(self, counts: Iterable[AccessCount]) -> tuple[int, ...]:
         assert self.subject.survey
@@ -140,7 +140,7 @@ class Evidence:
         return arrays_in_memory(survey, stack) if survey else []
 
     @cached_property
-    def chains(self) -> dict[dependent_chains.Chain, float]:
+    def chains(self) -> dict[dependent_chains.DependencyChain, float]:
         """With the iterations that all waves make of each."""
         survey = self.subject.survey
         if survey is None:

@@ -7,7 +7,7 @@ from clwhy.analysis.survey import Survey
 from clwhy.frontend.tree import Variable
 from clwhy.model.costs import private_accesses
 from clwhy.records.units import amount, size
-from clwhy.rules.evidence import Attempt, Evidence, Experiment, Refusal, Suspect
+from clwhy.rules.evidence import Attempt, Evidence, Experiment, RefusedChange, Suspect
 from clwhy.rules.wording import other_lines
 from clwhy.transforms.ablations.remove_array import RemoveArray
 from clwhy.transforms.loops.fuse_loops import FuseLoops
@@ -104,7 +104,7 @@ def _in_registers(evidence: Evidence, survey: Survey, wanted: list[Variable]) ->
     values = {p.name: value for p, value in _needed_numbers(evidence, survey, wanted).items()}
     transform = ScalariseArrays(tuple(variable.name for variable in wanted), values)
     attempt = evidence.attempt(f"Keep {' and '.join(transform.arrays)} in registers.", transform)
-    if isinstance(attempt, Refusal):
+    if isinstance(attempt, RefusedChange):
         return attempt
     freed = transform.freed(evidence.setting())
     named = " and ".join(f"{name} = {value}" for name, value in values.items())

@@ -10,7 +10,7 @@ from clwhy.frontend.editor import CannotRewriteError
 from clwhy.hardware.launch_rules import broken_rules
 from clwhy.measure.geometry import USUAL_GROUP
 from clwhy.records.launch import Launch, shape
-from clwhy.rules.evidence import Attempt, Evidence, Experiment, Refusal
+from clwhy.rules.evidence import Attempt, Evidence, Experiment, RefusedChange
 from clwhy.transforms.base import Refused, Transform, refusal
 from clwhy.transforms.ndrange.set_group import SetGroup, require_free_group
 
@@ -91,7 +91,7 @@ def reshaped(
     for group in dict.fromkeys(shapes):
         change = f"Use groups of {shape(group)}."
         if evidence.subject.keeps_group:
-            yield Refusal(
+            yield RefusedChange(
                 change, Refused("the binary's local memory may be sized for its group", None)
             )
         elif _is_legal(evidence, replace(evidence.launch, local_size=group)):
@@ -107,7 +107,7 @@ def remapping(
 ) -> Iterator[Attempt]:
     """With a fitting group, unless the transform sets one. Nothing if the launch is illegal."""
     attempt = evidence.attempt(f"{change}.", transform)
-    if isinstance(attempt, Refusal):
+    if isinstance(attempt, RefusedChange):
         yield attempt
         return
     chain = attempt.chain
@@ -116,7 +116,7 @@ def remapping(
         try:
             chain = chain.then(SetGroup(group.local_size or ()))
         except CannotRewriteError as error:
-            yield Refusal(f"{change}.", refusal(error, chain.kernel))
+            yield RefusedChange(f"{change}.", refusal(error, chain.kernel))
             return
     launch = replace(chain.kernel.call.launch, local_size=chain.kernel.group)
     if _is_legal(evidence, launch):

@@ -7,11 +7,11 @@ from contextlib import suppress
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS
 from clwhy.records.launch import shape
-from clwhy.rules.evidence import Attempt, Evidence, Experiment, Refusal
+from clwhy.rules.evidence import Attempt, Evidence, Experiment, RefusedChange
 from clwhy.rules.shapes import usual_group
 from clwhy.transforms.base import Transform, refusal
 from clwhy.transforms.chain import Chain
-from clwhy.transforms.loops.staging import MainLoop, Plan
+from clwhy.transforms.loops.staging import MainLoop, TilePlan
 from clwhy.transforms.loops.tile_loop import TileLoop
 from clwhy.transforms.loops.tile_transpose import TileTranspose
 from clwhy.transforms.memory.promote_scalars import PromoteScalars
@@ -58,14 +58,14 @@ def _tiled(chain: Chain, transform: Transform, tile: tuple[int, ...], words: str
     try:
         chain = chain.then(transform)
     except CannotRewriteError as error:
-        return Refusal(f"{words}.", refusal(error, chain.kernel))
+        return RefusedChange(f"{words}.", refusal(error, chain.kernel))
     group = shape(chain.kernel.group)
     return Experiment(
         f"{words}: a group of {group} for each {shape(tile)} of the old work-items.", chain
     )
 
 
-def _tiled_loop(chain: Chain, main: MainLoop, plan: Plan, words: str) -> Attempt:
+def _tiled_loop(chain: Chain, main: MainLoop, plan: TilePlan, words: str) -> Attempt:
     site = main.frame.setting.site_of(main.loop.node)
     return _tiled(chain, TileLoop(site, plan.tile, plan.group, plan.depth), plan.tile, words)
 
@@ -82,7 +82,7 @@ def _tiled_products(evidence: Evidence) -> Iterator[Attempt]:
         return
     side = _power_of_two(math.isqrt(usual_group(evidence)))
     blocks = [block for block in _BLOCKS if max(block) <= side]
-    plans = [Plan((side * across, side * down), (side, side), side) for across, down in blocks]
+    plans = [TilePlan((side * across, side * down), (side, side), side) for across, down in blocks]
     plans = [plan for plan in plans if plan.local_bytes(main.operands) <= _local_bytes(evidence)]
     # A larger block saves more loads, for as long as most units still get a group.
     share = evidence.launch.items / (evidence.model.units or 1)
@@ -121,10 +121,10 @@ def _tiled_rows(evidence: Evidence, shared_only: bool) -> Iterator[Attempt]:
         yield _tiled_loop(chain, main, plan, words)
 
 
-def _deepest(evidence: Evidence, main: MainLoop, width: int, group: int) -> Plan | None:
+def _deepest(evidence: Evidence, main: MainLoop, width: int, group: int) -> TilePlan | None:
     turns = main.frame.setting.most_trips(main.loop)
     for halvings in range(width.bit_length()):
-        plan = Plan((width,), (group,), group >> halvings)
+        plan = TilePlan((width,), (group,), group >> halvings)
         if plan.depth < 2 * turns and plan.local_bytes(main.operands) <= _local_bytes(evidence):
             return plan
     return None

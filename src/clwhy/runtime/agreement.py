@@ -19,7 +19,7 @@ _LARGEST = 1e300  # JSON has no infinity
 
 
 @dataclass(frozen=True)
-class Limits:
+class Tolerance:
     """How far one number may be off."""
 
     relative: float = 0.0  # floats only: an index that is nearly right is wrong
@@ -32,7 +32,7 @@ def measured(
     name: str,
     expected: NDArray[Any],
     got: NDArray[Any],
-    limits: Limits,
+    limits: Tolerance,
     slack: NDArray[Any] | None = None,
 ) -> Agreement:
     """`slack` has, for each float, an absolute error that counts as rounding too."""
@@ -49,7 +49,7 @@ def agreement(name: str, expected: NDArray[Any], got: NDArray[Any]) -> Agreement
     Sums may cancel, so an error that is rounding for a typical value counts as rounding. That is
     too lax for judging a change: the verifier does that.
     """
-    found = measured(name, expected, got, Limits())
+    found = measured(name, expected, got, Tolerance())
     if found.same:
         return found
     slack = np.zeros_like(expected)
@@ -57,7 +57,7 @@ def agreement(name: str, expected: NDArray[Any], got: NDArray[Any]) -> Agreement
         sample = np.abs(numbers[:: 1 + len(numbers) // 4096])
         if numbers.dtype.kind == "f" and (finite := sample[np.isfinite(sample)]).size:
             room[...] = np.median(finite) * ROUNDING_BY_SIZE[numbers.itemsize]
-    return measured(name, expected, got, Limits(), slack)
+    return measured(name, expected, got, Tolerance(), slack)
 
 
 def summed(pieces: Iterable[Agreement]) -> Agreement:
@@ -83,7 +83,11 @@ def _badness(one: Agreement) -> tuple[float, ...]:
 
 
 def _elements(
-    name: str, expected: NDArray[Any], got: NDArray[Any], limits: Limits, slack: NDArray[Any] | None
+    name: str,
+    expected: NDArray[Any],
+    got: NDArray[Any],
+    limits: Tolerance,
+    slack: NDArray[Any] | None,
 ) -> Agreement:
     count, relative, absolute = len(expected), 0.0, 0.0
     marks = None  # a row for each of the counts
@@ -110,7 +114,7 @@ def _elements(
 
 
 def _numbers(
-    expected: NDArray[Any], got: NDArray[Any], limits: Limits, slack: NDArray[Any] | float
+    expected: NDArray[Any], got: NDArray[Any], limits: Tolerance, slack: NDArray[Any] | float
 ) -> tuple[NDArray[Any], NDArray[Any], list[NDArray[np.bool_]]]:
     """Of numbers with other bits: their errors, their sizes, and the flags that are counted."""
     left, right = expected.astype(float), got.astype(float)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from clwhy.cases.arguments import BufferArgument, Runnable
 from clwhy.records.spread import Spread
-from clwhy.runtime.bench import Bench
-from clwhy.runtime.chain import Stretch
 from clwhy.runtime.device import Buffer, Device, Event, duration_s
+from clwhy.runtime.harness import Harness
+from clwhy.runtime.kernel_sequence import SequenceEvent
 from clwhy.runtime.sampling import LONG_LAUNCH_S
 
 _POLL_S = 0.002
@@ -22,18 +22,18 @@ _WINDOWS, _WINDOW = 8, 1024
 
 
 @dataclass(frozen=True)
-class Lap:
+class BoundedRun:
     host: Spread  # from enqueue to finish
     overhead_s: float  # the part of that outside the kernel's event
 
 
 def time_or_give_up(
     device: Device, runnable: Runnable, limit_s: float, sample_s: float, to_beat_s: float
-) -> Lap | None:
+) -> BoundedRun | None:
     """None if a launch runs past the limit. It is then still running: stop the worker."""
-    bench = Bench.of(device, runnable)
-    kernel = bench.launcher(runnable)
-    bench.reset()
+    harness = Harness.of(device, runnable)
+    kernel = harness.launcher(runnable)
+    harness.reset()
     device.announce(f"running {runnable.kernel} on the CPU")
     first = kernel.enqueue(runnable.launch)
     device.queue.flush()
@@ -43,24 +43,24 @@ def time_or_give_up(
     first_s = sum(map(duration_s, events))
     is_steady = device.clock == "event"  # the host's also counts the compiling
     if is_steady and first_s > min(max(sample_s, LONG_LAUNCH_S), _HOPELESS * to_beat_s):
-        return Lap(Spread.of([first_s]), 0.0)
-    changes_its_input = runnable.aliased or any(buffer.reads for buffer in bench.outputs)
+        return BoundedRun(Spread.of([first_s]), 0.0)
+    changes_its_input = runnable.aliased or any(buffer.reads for buffer in harness.outputs)
     host: list[float] = []
     inside: list[float] = []
     end = time.perf_counter() + sample_s
     while len(host) < _FEWEST_SAMPLES or (len(host) < _MOST_SAMPLES and time.perf_counter() < end):
         if changes_its_input:
-            bench.reset()
+            harness.reset()
         start = time.perf_counter()
         inside.append(kernel.run(runnable.launch))
         host.append(time.perf_counter() - start)
     spread = Spread.of(host)
-    return Lap(spread, max(spread.median_s - Spread.of(inside).median_s, 0))
+    return BoundedRun(spread, max(spread.median_s - Spread.of(inside).median_s, 0))
 
 
 def output_samples(device: Device, runnable: Runnable) -> dict[str, NDArray[Any]]:
     """A few stretches of each buffer that the last launch may have written."""
-    handles = Bench.of(device, runnable).arguments(runnable)
+    handles = Harness.of(device, runnable).arguments(runnable)
     return {
         argument.name: _windows(device, handle, argument)
         for argument, handle in zip(runnable.arguments, handles, strict=True)
@@ -77,8 +77,8 @@ def _windows(device: Device, memory: Buffer, buffer: BufferArgument) -> NDArray[
     return np.frombuffer(b"".join(piece.tobytes() for piece in pieces), buffer.dtype)
 
 
-def _events_of(launch: Event | Stretch) -> list[Event]:
-    if isinstance(launch, Stretch):
+def _events_of(launch: Event | SequenceEvent) -> list[Event]:
+    if isinstance(launch, SequenceEvent):
         return [part.event for link in launch.parts for part in link]
     return [launch]
 

@@ -16,13 +16,13 @@ from clwhy.cases.arguments import (
 )
 from clwhy.cases.images import Image
 from clwhy.records.errors import BuildError, DeviceError
-from clwhy.runtime.device import Buffer, Device, LocalMemory, Program
+from clwhy.runtime.device import Buffer, BuiltProgram, Device, LocalMemory
 from clwhy.runtime.device_queue import default_queue
 
 _SPIRV = b"\x03\x02\x23\x07"
 
 
-def build_binary(device: Device, path: str, options: str) -> Program:
+def build_binary(device: Device, path: str, options: str) -> BuiltProgram:
     data, start = Path(path).read_bytes(), time.perf_counter()
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -34,7 +34,7 @@ def build_binary(device: Device, path: str, options: str) -> Program:
     except cl.Error as error:
         cause = "It may not take SPIR-V" if data.startswith(_SPIRV) else "It may be for another"
         raise BuildError(f"{error}\n{cause}.") from None
-    return Program(device, program, "", time.perf_counter() - start)
+    return BuiltProgram(device, program, "", time.perf_counter() - start)
 
 
 def plain_argument(device: Device, argument: Argument) -> object:

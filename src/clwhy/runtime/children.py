@@ -8,8 +8,8 @@ from clwhy.cases.arguments import Runnable
 from clwhy.frontend.device_enqueue import TALLY_KERNEL, with_tally
 from clwhy.records.launch import Launch
 from clwhy.records.nested import Children
-from clwhy.runtime.bench import Bench, built
 from clwhy.runtime.device import Device
+from clwhy.runtime.harness import Harness, built
 
 _FAILURES = {
     -101: "CLK_ENQUEUE_FAILURE",
@@ -28,10 +28,10 @@ def count_children(device: Device, runnable: Runnable) -> Children:
     """Of a whole sequence too."""
     assert runnable.queue
     counting = dataclasses.replace(runnable, text=with_tally(runnable.text))
-    bench, tally = Bench.of(device, runnable), device.zeros(16)
+    harness, tally = Harness.of(device, runnable), device.zeros(16)
     reader = built(device, counting).kernel(TALLY_KERNEL, tally)
     reader.run(Launch((1,)))  # it clears the tally too
-    bench.run(counting)
+    harness.run(counting)
     reader.run(Launch((1,)))
     enqueued, failed, ignored, code = device.read(tally, np.int32).tolist()
     return Children(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import DeviceError, InputError
-from clwhy.records.survey import Oddity
+from clwhy.records.survey import Anomaly
 
 
 def ranked(devices: Sequence[DeviceInfo], wanted: str | None) -> list[DeviceInfo]:
@@ -51,11 +51,11 @@ def cpu_runtime_advice() -> str:
     return "To run on the CPU, install PoCL: apt-get install pocl-opencl-icd"
 
 
-def builds_nothing(device: DeviceInfo, said: str) -> Oddity:
+def builds_nothing(device: DeviceInfo, said: str) -> Anomaly:
     """`said` is what its driver answered to an empty kernel."""
     which = f"Device {device.index}, {device.name},"
     message = f"{which} builds nothing, not even an empty kernel: {said.rstrip('.')}."
-    return Oddity("builds-nothing", message, _remedy(device, said), (device.index,))
+    return Anomaly("builds-nothing", message, _remedy(device, said), (device.index,))
 
 
 def _remedy(device: DeviceInfo, said: str) -> str:

@@ -7,20 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clwhy.cases.arguments import Runnable
-from clwhy.frontend.coverage import HEADER_WORDS, with_roll_call
+from clwhy.frontend.coverage import HEADER_WORDS, with_coverage_bitmap
 from clwhy.records.coverage import Coverage
 from clwhy.records.launch import Launch
-from clwhy.runtime.bench import Bench
 from clwhy.runtime.device import Device
+from clwhy.runtime.harness import Harness
 
 _NAMED_IDS = 8
 _EXAMINED_WORDS = 1 << 15
 
 
 def call_roll(device: Device, runnable: Runnable) -> Coverage:
-    bench = Bench.of(device, runnable)
-    bench.reset()
-    arguments = bench.arguments(runnable)
+    harness = Harness.of(device, runnable)
+    harness.reset()
+    arguments = harness.arguments(runnable)
     return take_roll(
         device, runnable.text, runnable.options, runnable.kernel, arguments, runnable.launch
     )
@@ -36,7 +36,7 @@ def take_roll(
 ) -> Coverage:
     device.announce(f"checking that every work-item of {kernel} runs")
     roll = device.zeros(4 * (HEADER_WORDS + -(-launch.items // 32)))
-    program = device.build(with_roll_call(text, kernel, launch), options)
+    program = device.build(with_coverage_bitmap(text, kernel, launch), options)
     program.kernel(kernel, *arguments, roll).start(launch).wait()
     words = device.read(roll, np.uint32)
     repeated, stray, *group = words[:HEADER_WORDS].tolist()

@@ -89,7 +89,7 @@ class Device:
         made: T = self.kept[name]
         return made
 
-    def build(self, source: str, options: str = "") -> Program:
+    def build(self, source: str, options: str = "") -> BuiltProgram:
         if "cl_nv_compiler_options" in self.info.extensions:
             options += " -cl-nv-verbose"
         program = cl.Program(self.context, source)
@@ -99,7 +99,7 @@ class Device:
                 program.build(options)
         except cl.Error as error:
             raise BuildError(self._log(program) or str(error)) from None
-        return Program(self, program, self._log(program), time.perf_counter() - start)
+        return BuiltProgram(self, program, self._log(program), time.perf_counter() - start)
 
     def allocate(self, nbytes: int) -> Buffer:
         return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes)
@@ -167,27 +167,27 @@ class Device:
 
 
 @dataclass(frozen=True)
-class Program:
+class BuiltProgram:
     device: Device
     handle: cl.Program
     log: str
     build_s: float
 
-    def kernel(self, name: str, *arguments: object) -> Kernel:
+    def kernel(self, name: str, *arguments: object) -> BuiltKernel:
         try:
-            return Kernel(self, name).bind(arguments)
+            return BuiltKernel(self, name).bind(arguments)
         except cl.Error as error:
             raise DeviceError(f"The driver could not set up the kernel {name}: {error}") from None
 
 
-class Kernel:
-    def __init__(self, program: Program, name: str):
+class BuiltKernel:
+    def __init__(self, program: BuiltProgram, name: str):
         self.program = program
         self.name = name
         self.handle = cl.Kernel(program.handle, name)
         self._arguments: Sequence[object] = ()
 
-    def bind(self, arguments: Sequence[Any]) -> Kernel:
+    def bind(self, arguments: Sequence[Any]) -> BuiltKernel:
         """Buffers, LocalMemory, NumPy scalars, or the bytes of a vector or a struct."""
         for position, argument in enumerate(arguments):
             self.handle.set_arg(position, argument)

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from clwhy.hardware.vendors import vendors_folder
-from clwhy.records.survey import Oddity
+from clwhy.records.survey import Anomaly
 
 _SCRIPT = Path(__file__).with_name("loading.py")
 _OUR_OWN = "clwhy-pocl-target.icd"  # it is not meant to offer a platform
@@ -20,7 +20,7 @@ _ELF_CLASS, _ELF_MACHINE = 4, slice(18, 20)
 _REINSTALL = "Install that driver again, or correct the file."
 
 
-def broken_drivers() -> list[Oddity]:
+def broken_drivers() -> list[Anomaly]:
     """Each is loaded in a process of its own."""
     with ThreadPoolExecutor() as pool:
         return list(filter(None, pool.map(_examine, _registrations())))
@@ -42,7 +42,7 @@ def _registrations() -> Iterator[Path | tuple[str, str]]:
         yield from sorted(path for path in bundled if path.name != _OUR_OWN)
 
 
-def _examine(registration: Path | tuple[str, str]) -> Oddity | None:
+def _examine(registration: Path | tuple[str, str]) -> Anomaly | None:
     if isinstance(registration, tuple):
         where, library = registration
     else:
@@ -50,19 +50,19 @@ def _examine(registration: Path | tuple[str, str]) -> Oddity | None:
         try:
             library = os.fsdecode(registration.read_bytes()).strip()
         except OSError as error:
-            return _oddity(f"{where} cannot be read ({error.strerror}).", _REINSTALL)
+            return _anomaly(f"{where} cannot be read ({error.strerror}).", _REINSTALL)
         if not library or not library.isprintable():
-            return _oddity(f"{where} does not hold the name of one library.", _REINSTALL)
+            return _anomaly(f"{where} does not hold the name of one library.", _REINSTALL)
         if registration.parent.name == ".libs":  # pyopencl's run path leads there
             library = str(registration.parent / library)
     if not (said := _load(library)):
         return None
     cause, remedy = _explained(library, said)
-    return _oddity(f"{where} names {library}, which {cause}.", remedy)
+    return _anomaly(f"{where} names {library}, which {cause}.", remedy)
 
 
-def _oddity(message: str, remedy: str) -> Oddity:
-    return Oddity("broken-icd-file", f"A driver is not loaded: {message}", remedy)
+def _anomaly(message: str, remedy: str) -> Anomaly:
+    return Anomaly("broken-icd-file", f"A driver is not loaded: {message}", remedy)
 
 
 def _load(library: str) -> str:

@@ -9,9 +9,9 @@ import numpy as np
 from clwhy.records.errors import BuildError, CrashError, DeviceError
 from clwhy.records.launch import Launch
 from clwhy.records.nested import DeviceQueue
-from clwhy.runtime.chain import Chain, Link
-from clwhy.runtime.device import Device, Program
+from clwhy.runtime.device import BuiltProgram, Device
 from clwhy.runtime.device_queue import default_queue
+from clwhy.runtime.kernel_sequence import KernelSequence, SequenceEntry
 
 # The largest that the driver grants is taken. None leaves the size to it.
 _QUEUE_SIZES = (16 << 20, 8 << 20, 2 << 20, 256 << 10, None)
@@ -49,17 +49,17 @@ def empty_child_s(device: Device, children: int) -> float:
     return max(with_s - alone_s, 0) / children
 
 
-def family(device: Device, name: str, items: int, *numbers: int) -> Chain:
+def family(device: Device, name: str, items: int, *numbers: int) -> KernelSequence:
     """A kernel of nested.cl, which has run once and was seen to run all its children."""
     return _family(device, name, items, numbers, not trial(device).events_cover_children)
 
 
 def _family(
     device: Device, name: str, items: int, numbers: tuple[int, ...], on_host: bool = False
-) -> Chain:
+) -> KernelSequence:
     out = device.zeros(8)
     kernel = _program(device).kernel(name, out, *map(np.uint32, numbers))
-    chain = Chain(device, [Link(kernel, Launch((items,)), nests=True)], on_host)
+    chain = KernelSequence(device, [SequenceEntry(kernel, Launch((items,)), nests=True)], on_host)
     chain.run()
     device.finish()
     expected = items * numbers[0] + (name == "generation")
@@ -68,8 +68,8 @@ def _family(
     return chain
 
 
-def _program(device: Device) -> Program:
-    def build() -> Program:
+def _program(device: Device) -> BuiltProgram:
+    def build() -> BuiltProgram:
         device.announce("building a kernel that launches a kernel")
         text = resources.files(__package__).joinpath("nested.cl").read_text()
         return device.build(text, "-cl-std=CL2.0")
@@ -97,7 +97,7 @@ def _events_cover_children(device: Device) -> bool:
         steps *= 4
 
 
-def _both_clocks(device: Device, chain: Chain) -> tuple[float, float]:
+def _both_clocks(device: Device, chain: KernelSequence) -> tuple[float, float]:
     start = time.perf_counter()
     event_s = chain.run()
     device.finish()

@@ -6,8 +6,8 @@ import time
 from clwhy.cases.arguments import Runnable
 from clwhy.records.finding import Basis, Gain
 from clwhy.records.spread import Spread
-from clwhy.runtime.bench import Bench, Launcher
 from clwhy.runtime.device import Device
+from clwhy.runtime.harness import Harness, Launcher
 from clwhy.runtime.sampling import LONG_LAUNCH_S, batch_size, run_batch
 
 _MOST_ROUNDS, _ENOUGH_ROUNDS, _FEWEST_ROUNDS = 41, 11, 3
@@ -18,22 +18,22 @@ _LONGEST_BATCH = 9
 
 def glance(device: Device, variant: Runnable) -> float:
     """A rough time, to tell which variants are worth a race."""
-    bench = Bench.of(device, variant)
-    first_s = bench.run(variant)
+    harness = Harness.of(device, variant)
+    first_s = harness.run(variant)
     if first_s > LONG_LAUNCH_S:
         return first_s
-    return min(first_s, _batch_s(bench, bench.launcher(variant), variant, first_s))
+    return min(first_s, _batch_s(harness, harness.launcher(variant), variant, first_s))
 
 
 def race(device: Device, original: Runnable, variant: Runnable, limit_s: float) -> Spread:
     """The spread of the speed-up. The two take turns, so that drift hits both alike."""
-    bench = Bench.of(device, original)
-    runners = [(bench.launcher(one), one, bench.run(one)) for one in (original, variant)]
+    harness = Harness.of(device, original)
+    runners = [(harness.launcher(one), one, harness.run(one)) for one in (original, variant)]
     start = time.perf_counter()
     factors: list[float] = []
     while True:
         turn = -1 if len(factors) % 2 else 1
-        before, after = [_batch_s(bench, *runner) for runner in runners[::turn]][::turn]
+        before, after = [_batch_s(harness, *runner) for runner in runners[::turn]][::turn]
         factors.append(before / after if after else 0.0)
         spread = Spread.of(factors)
         settled = len(factors) >= _ENOUGH_ROUNDS and spread.noise <= _SETTLED
@@ -51,9 +51,9 @@ def gain_of(speedup: Spread, basis: Basis) -> Gain:
     return Gain(speedup.median_s, basis, speedup.low_s, speedup.high_s)
 
 
-def _batch_s(bench: Bench, kernel: Launcher, runnable: Runnable, launch_s: float) -> float:
-    bench.device.announce(f"trying a change to {runnable.kernel}")
+def _batch_s(harness: Harness, kernel: Launcher, runnable: Runnable, launch_s: float) -> float:
+    harness.device.announce(f"trying a change to {runnable.kernel}")
     count = min(batch_size(launch_s), _LONGEST_BATCH)
     return statistics.median(
-        run_batch(bench.device, lambda: bench.relaunch(kernel, runnable), count)
+        run_batch(harness.device, lambda: harness.relaunch(kernel, runnable), count)
     )

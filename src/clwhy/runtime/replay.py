@@ -17,10 +17,10 @@ from clwhy.cases.arguments import (
     Runnable,
 )
 from clwhy.cases.fills import pieces
-from clwhy.records.staging import Layout, Lead
-from clwhy.runtime.bench import built
+from clwhy.records.replay import IdlePeriod, MemoryLayout
 from clwhy.runtime.case_objects import MirroredImage, plain_argument
-from clwhy.runtime.device import Buffer, Device, Event, Kernel
+from clwhy.runtime.device import Buffer, BuiltKernel, Device, Event
+from clwhy.runtime.harness import built
 from clwhy.runtime.sampling import run_batch, sample
 
 _WARM_UP_S, _TIMING_S = 0.05, 0.5
@@ -29,21 +29,25 @@ _MOST_EXTRA_BYTES = 1 << 28
 _EVICTED_LAUNCHES = 7
 
 
-def first_launch_s(device: Device, runnable: Runnable, layout: Layout) -> float:
+def first_launch_s(device: Device, runnable: Runnable, layout: MemoryLayout) -> float:
     """In a new context."""
     device.kept.clear()  # makes room
     _ = device.clock  # checked in the old context, so that the new one stays untouched
-    stage = _Stage(Device(device.info, device.handle, device.announce), runnable, layout)
+    stage = _ReplayMemory(Device(device.info, device.handle, device.announce), runnable, layout)
     device.announce(f"running {runnable.kernel} for the first time")
     return stage.kernel.run(runnable.launch)
 
 
 def later_launch_s(
-    device: Device, runnable: Runnable, layout: Layout, lead: Lead | None, evicted: bool = False
+    device: Device,
+    runnable: Runnable,
+    layout: MemoryLayout,
+    lead: IdlePeriod | None,
+    evicted: bool = False,
 ) -> float:
     """Without a lead, each launch is queued behind other work."""
     device.kept.clear()
-    stage = _Stage(device, runnable, layout)
+    stage = _ReplayMemory(device, runnable, layout)
     stage.keep_inputs()
     lead_ins = [_eviction(device)] if evicted else []
     if lead:
@@ -76,13 +80,13 @@ def _eviction(device: Device) -> Callable[[], None]:
     return lead_in
 
 
-def _behind_another(device: Device, runnable: Runnable, layout: Layout) -> Callable[[], None]:
+def _behind_another(device: Device, runnable: Runnable, layout: MemoryLayout) -> Callable[[], None]:
     """Copies that restore the inputs would come between two launches. So the one ahead is of
     the same kernel, on other memory."""
     is_restored = any(map(_is_overwritten, runnable.buffers))
     if not is_restored or sum(buffer.nbytes for buffer in runnable.buffers) > _MOST_EXTRA_BYTES:
         return lambda: None
-    ahead = _Stage(device, runnable, layout)
+    ahead = _ReplayMemory(device, runnable, layout)
     ahead.keep_inputs()
 
     def lead_in() -> None:
@@ -96,7 +100,7 @@ def _is_overwritten(buffer: BufferArgument) -> bool:
     return buffer.writes and bool(buffer.reads or buffer.store)
 
 
-def _after_rest(device: Device, lead: Lead) -> Callable[[], None]:
+def _after_rest(device: Device, lead: IdlePeriod) -> Callable[[], None]:
     data = np.ones(min(lead.read_bytes + lead.written_bytes, _MOST_EXTRA_BYTES), np.uint8)
     scratch = device.upload(data) if len(data) else None
 
@@ -115,10 +119,10 @@ def _after_rest(device: Device, lead: Lead) -> Callable[[], None]:
     return lead_in
 
 
-class _Stage:
+class _ReplayMemory:
     """A launch's memory, touched only to upload its data, as the program did."""
 
-    def __init__(self, device: Device, runnable: Runnable, layout: Layout):
+    def __init__(self, device: Device, runnable: Runnable, layout: MemoryLayout):
         self._device, self._runnable, self._layout = device, runnable, layout
         self._buffers = {
             at: argument
@@ -133,7 +137,9 @@ class _Stage:
             for at, buffer in self._buffers.items()
             if buffer.image
         }
-        self.kernel: Kernel = built(device, runnable).kernel(runnable.kernel, *self._arguments())
+        self.kernel: BuiltKernel = built(device, runnable).kernel(
+            runnable.kernel, *self._arguments()
+        )
         device.finish()
 
     def keep_inputs(self) -> None:

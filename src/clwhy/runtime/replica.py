@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from clwhy.cases.arguments import BufferArgument, Runnable
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
-from clwhy.runtime.bench import Bench
 from clwhy.runtime.device import Device, Event
 from clwhy.runtime.discovery import find_devices
+from clwhy.runtime.harness import Harness
 
 Bytes: TypeAlias = NDArray[np.uint8]
 
@@ -48,7 +48,7 @@ def _divided(info: DeviceInfo, whole: Any, partition: Sequence[int]) -> list[cl.
     )
 
 
-class Replica(Bench):
+class Replica(Harness):
     """A bench whose buffers are moved as bytes, without waiting."""
 
     def __init__(self, device: Device, runnable: Runnable):

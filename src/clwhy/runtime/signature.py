@@ -10,8 +10,8 @@ import pyopencl as cl
 from clwhy.cases.arguments import LocalArgument, Runnable
 from clwhy.frontend.tree import SCALAR_SIZES, CType, Space, Variable
 from clwhy.records.device import KernelResources
-from clwhy.runtime.bench import built
 from clwhy.runtime.device import Device, LocalMemory
+from clwhy.runtime.harness import built
 
 _SPACES: dict[int, Space] = {
     cl.kernel_arg_address_qualifier.GLOBAL: "global",

@@ -11,9 +11,9 @@ from clwhy.cases.arguments import Runnable
 from clwhy.records.outputs import Agreement
 from clwhy.records.spread import Spread
 from clwhy.records.timing import Timing
-from clwhy.runtime.bench import Bench, Launcher, built
-from clwhy.runtime.chain import Stretch
 from clwhy.runtime.device import Device, Timeable, duration_s, span_s
+from clwhy.runtime.harness import Harness, Launcher, built
+from clwhy.runtime.kernel_sequence import SequenceEvent
 from clwhy.runtime.sampling import LONG_LAUNCH_S, NOISE_TARGET, batch_size, run_batch, sample
 
 _WARM_UP_S = 0.05  # an idle GPU takes tens of milliseconds to raise its clock
@@ -46,19 +46,19 @@ class _Moment:
 
 def time_kernel(device: Device, runnable: Runnable, limit_s: float) -> Timed:
     """Leaves the kernel's output as the bench's reference. A limit of 0 asks for a rough time."""
-    bench = Bench.of(device, runnable)
-    kernel, has_events = bench.launcher(runnable), device.clock == "event"
-    bench.reset()
+    harness = Harness.of(device, runnable)
+    kernel, has_events = harness.launcher(runnable), device.clock == "event"
+    harness.reset()
     device.announce(f"running {runnable.kernel}")
     start = time.perf_counter()
     first_event_s = kernel.run(runnable.launch)
     first_s = time.perf_counter() - start
-    against_counted = bench.replace_reference()
+    against_counted = harness.replace_reference()
 
     # Within the first run of a sequence, a CPU runtime compiles each launch but the first.
-    is_long = (bench.run(runnable) if runnable.calls else first_event_s) > LONG_LAUNCH_S
-    host, spread = _one_by_one(bench, kernel, runnable, limit_s if is_long else _HOST_SAMPLES_S)
-    against_itself = bench.compare()
+    is_long = (harness.run(runnable) if runnable.calls else first_event_s) > LONG_LAUNCH_S
+    host, spread = _one_by_one(harness, kernel, runnable, limit_s if is_long else _HOST_SAMPLES_S)
+    against_itself = harness.compare()
     ratio: float | None
     if not has_events:
         ratio, trusted = None, False
@@ -66,7 +66,7 @@ def time_kernel(device: Device, runnable: Runnable, limit_s: float) -> Timed:
         ratio = spread.median_s / host.median_s
         trusted = 0.5 <= ratio <= 1 + _CLOCK_SLACK
     else:
-        enqueue = partial(bench.relaunch, kernel, runnable)
+        enqueue = partial(harness.relaunch, kernel, runnable)
         opening = _Moment.of(enqueue)
         _warm_up(device, enqueue, host.median_s)
         spread = sample(device, enqueue, f"timing {runnable.kernel}", limit_s=limit_s)
@@ -86,24 +86,24 @@ def time_kernel(device: Device, runnable: Runnable, limit_s: float) -> Timed:
         first_s=first_s,
         first_event_s=first_event_s if trusted else None,
         build_s=built(device, runnable).build_s,
-        upload_s=bench.upload_s,
-        upload_bytes=bench.uploaded_bytes,
-        download_s=bench.download_s,
-        download_bytes=sum(buffer.nbytes for buffer in bench.outputs if buffer.compared),
-        restored=tuple(buffer.name for buffer in bench.outputs if buffer.reads),
+        upload_s=harness.upload_s,
+        upload_bytes=harness.uploaded_bytes,
+        download_s=harness.download_s,
+        download_bytes=sum(buffer.nbytes for buffer in harness.outputs if buffer.compared),
+        restored=tuple(buffer.name for buffer in harness.outputs if buffer.reads),
     )
     return Timed(timing, against_counted, against_itself)
 
 
 def time_calls(device: Device, sequence: Runnable, limit_s: float) -> tuple[list[float], float]:
     """The median time of each launch with its repeats, and of all the pauses between them."""
-    bench = Bench.of(device, sequence)
-    chain, end = bench.launcher(sequence), time.perf_counter() + limit_s
+    harness = Harness.of(device, sequence)
+    chain, end = harness.launcher(sequence), time.perf_counter() + limit_s
     rows: list[list[float]] = []
     while not rows or (len(rows) < _HOST_SAMPLES and time.perf_counter() < end):
         device.announce("timing each launch")
-        stretch = bench.relaunch(chain, sequence)
-        assert isinstance(stretch, Stretch)
+        stretch = harness.relaunch(chain, sequence)
+        assert isinstance(stretch, SequenceEvent)
         stretch.wait()
         seconds = stretch.link_seconds()
         rows.append([*seconds, max(duration_s(stretch) - sum(seconds), 0)])
@@ -113,21 +113,21 @@ def time_calls(device: Device, sequence: Runnable, limit_s: float) -> tuple[list
 
 def rerun(device: Device, runnable: Runnable) -> Agreement | None:
     """Compares the kernel's output with the bench's reference, and then makes it the reference."""
-    bench = Bench.of(device, runnable)
-    bench.run(runnable)
-    return bench.replace_reference()
+    harness = Harness.of(device, runnable)
+    harness.run(runnable)
+    return harness.replace_reference()
 
 
 def _one_by_one(
-    bench: Bench, kernel: Launcher, runnable: Runnable, limit_s: float
+    harness: Harness, kernel: Launcher, runnable: Runnable, limit_s: float
 ) -> tuple[Spread, Spread]:
     """Host and event times of a few launches, each on the first contents of all buffers."""
     host: list[float] = []
     events = []
     fewest = 3 if limit_s else 1
     while len(host) < fewest or (len(host) < _HOST_SAMPLES and sum(host) < limit_s):
-        bench.device.announce(f"timing {runnable.kernel}")
-        bench.reset()
+        harness.device.announce(f"timing {runnable.kernel}")
+        harness.reset()
         start = time.perf_counter()
         events.append(kernel.run(runnable.launch))
         host.append(time.perf_counter() - start)

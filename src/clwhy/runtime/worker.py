@@ -23,7 +23,7 @@ from typing import IO, TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import CrashError, DeviceError, HangError
 from clwhy.records.limits import DEFAULT_TIMEOUT_S
-from clwhy.records.survey import Oddity
+from clwhy.records.survey import Anomaly
 from clwhy.runtime.choice import builds_nothing, ranked
 from clwhy.runtime.scratch import describe_death, full_disk, scratch_folder
 
@@ -53,7 +53,7 @@ class Worker:
         self._wanted = wanted
         self._on_step = on_step
         self._step = ""
-        self._faults: dict[int, Oddity | None] = {}
+        self._faults: dict[int, Anomaly | None] = {}
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -80,7 +80,7 @@ class Worker:
 
     def working(self, devices: Iterable[DeviceInfo]) -> Iterator[DeviceInfo]:
         """Those that build, each tried when it is its turn. Raises if there are only others."""
-        passed_over: list[Oddity] = []
+        passed_over: list[Anomaly] = []
         any_works = False
         for device in devices:
             if fault := self.fault_of(device):
@@ -94,7 +94,7 @@ class Worker:
             raise DeviceError("\n".join([*told, *full_disk(self._log.parent)]))
         _tell_of(passed_over)
 
-    def fault_of(self, device: DeviceInfo) -> Oddity | None:
+    def fault_of(self, device: DeviceInfo) -> Anomaly | None:
         """Why it builds nothing, if so. It is tried once."""
         if device.index not in self._faults:
             try:
@@ -195,7 +195,7 @@ class Worker:
         return self.stop()
 
 
-def _tell_of(passed_over: Iterable[Oddity]) -> None:
+def _tell_of(passed_over: Iterable[Anomaly]) -> None:
     for fault in passed_over:
         _warn(f"{fault.message} It is not used. `clwhy devices` gives the remedy.")
 

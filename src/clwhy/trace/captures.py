@@ -14,7 +14,7 @@ from clwhy.records.errors import InputError
 from clwhy.records.files import write_whole
 from clwhy.records.launch import Launch
 from clwhy.records.units import size
-from clwhy.trace.ledger import Ledger
+from clwhy.trace.manifest import Manifest
 from clwhy.trace.notes import CaptureNote, KernelNote, RefusalNote, SavedArgument
 from clwhy.trace.read import Process, Trace
 
@@ -26,7 +26,7 @@ _REFUSALS = {
     "unsafe": "it was launched from a callback or while a user event was open, where a pause "
     "could hang the program.",
     "waited": "the work before it did not end in time, and may have been waiting for the program. "
-    "If it is only slow, raise --patience.",
+    "If it is only slow, raise --capture-timeout.",
     "torn": "other work could write to its memory while that was read.",
     "disk": "it would have left too little room on the disk.",
 }
@@ -50,21 +50,21 @@ class Saved:
     def entries(self) -> list[dict[str, Any]]:
         return [_entry(argument) for argument in self.note.arguments]
 
-    def write(self, folder: Path, ledger: Ledger, args: dict[str, Any] | None = None) -> Path:
+    def write(self, folder: Path, manifest: Manifest, args: dict[str, Any] | None = None) -> Path:
         """Without `args`, they go by position."""
         working = Path(self.note.working_folder)
         given = self.kernel.options if self.note.options is None else self.note.options
         options = parse_options(given, working)
         program = folder / self.note.program
         if program.suffix == ".cl":
-            with ledger.writing(program):
+            with manifest.writing(program):
                 _restore_lines(program)
             if b"include" in program.read_bytes():
                 options += (f"-I{working}",)  # drivers look there
-                options = _with_own_headers(program, options, ledger)
+                options = _with_own_headers(program, options, manifest)
         args = args or {str(at): entry for at, entry in enumerate(self.entries)}
         case = folder / CASE_FILE
-        with ledger.writing(case):
+        with manifest.writing(case):
             write_case(case, program.name, self.kernel.name, options, self.launch, args)
         return case
 
@@ -92,7 +92,9 @@ def why_not_saved(process: Process, code: int, limit_bytes: int) -> str:
     return "Not captured: other kernels filled the room. Raise --capture-limit, or add --rerun."
 
 
-def _with_own_headers(program: Path, options: tuple[str, ...], ledger: Ledger) -> tuple[str, ...]:
+def _with_own_headers(
+    program: Path, options: tuple[str, ...], manifest: Manifest
+) -> tuple[str, ...]:
     """Copies them, so that the case stays what ran, and no fix is applied to the user's."""
 
     def copy_of(path: str) -> Path:
@@ -108,7 +110,7 @@ def _with_own_headers(program: Path, options: tuple[str, ...], ledger: Ledger) -
             copy = program.parent / copy_of(name)
             root.mkdir(mode=0o700, exist_ok=True)
             copy.parent.mkdir(parents=True, exist_ok=True)
-            with ledger.writing(copy):
+            with manifest.writing(copy):
                 write_whole(copy, as_bytes(source.files[name]), private=True)
     return tuple(f"-I{copy_of(word[2:])}" if word[:2] == "-I" else word for word in options)
 

@@ -6,7 +6,7 @@ made like launches in peace, their time stands in for it.
 
 import numpy as np
 
-from clwhy.trace.format import HOST_DATA, LAUNCHES, Call, Table, has_flag, is_call
+from clwhy.trace.format import HOST_DATA, LAUNCHES, ApiCall, Table, has_flag, is_call
 from clwhy.trace.spans import Spans, is_first, positions_by
 
 _NEAREST = 8
@@ -20,7 +20,7 @@ _SOON_S = 0.5
 
 def forget_held_up(calls: Table) -> None:
     """PoCL compiles when it is asked for a binary, and ends no launch's event until it is done."""
-    asked = calls.compress(calls["call"] == Call.GetProgramInfo)
+    asked = calls.compress(calls["call"] == ApiCall.GetProgramInfo)
     compiling = Spans.in_calls(asked.compress(asked["end"] - asked["start"] > _LEAST_COMPILE_S))
     rows = np.flatnonzero(is_call(calls, *LAUNCHES) & calls["timed"])
     took = calls["took"][rows]
@@ -33,7 +33,7 @@ def forget_deadlocked(calls: Table) -> None:
 
     One that shares memory with the host may have been, however late it ends.
     """
-    for wait in calls.compress(calls["call"] == Call.GiveUp):
+    for wait in calls.compress(calls["call"] == ApiCall.GiveUp):
         outlasted = (calls["ran_from"] < wait["end"]) & (calls["ran_to"] > wait["end"])
         soon = calls["ran_to"] < wait["end"] + _SOON_S
         calls["held_up"] |= outlasted & (soon | has_flag(calls, HOST_DATA))
@@ -49,7 +49,7 @@ def _forget(calls: Table, rows: Table) -> None:
 def mark_disturbed(calls: Table) -> None:
     """Fills in `disturbed` and `cold`."""
     launches = np.flatnonzero(is_call(calls, *LAUNCHES) & (calls["status"] == 0))
-    following = np.searchsorted(launches, np.flatnonzero(calls["call"] == Call.Pause))
+    following = np.searchsorted(launches, np.flatnonzero(calls["call"] == ApiCall.Pause))
     calls["disturbed"][launches[following[following < len(launches)]]] = True
     calls["cold"][launches] = is_first(calls["code"][launches], calls["device"][launches])
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clwhy.trace.format import BLOCKING, COMMANDS, WAITING, Call, Table, has_flag, is_call
+from clwhy.trace.format import BLOCKING, COMMANDS, WAITING, ApiCall, Table, has_flag, is_call
 from clwhy.trace.spans import Seconds, positions_by
 
 _WINDOW_S = 0.25  # a device's clock may stand still while it sleeps
@@ -53,7 +53,7 @@ def _done_by(calls: Table) -> Seconds:
     """For each call, when the host knew its command to be done, if ever."""
     done = np.full(len(calls), np.inf)
     for at in positions_by(calls["queue"]) if len(calls) else ():
-        finishes = (calls["call"][at] == Call.Finish) & (calls["status"][at] == 0)
+        finishes = (calls["call"][at] == ApiCall.Finish) & (calls["status"][at] == 0)
         at_finish = at[finishes & calls["returned"][at]]
         at_finish = at_finish[np.argsort(calls["start"][at_finish])]
         following = np.searchsorted(calls["start"][at_finish], calls["end"][at])

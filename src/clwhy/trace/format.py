@@ -36,7 +36,7 @@ EXPOSED, RETRY = 1 << 8, 1 << 9
 OBJECT = 3  # in the `event` of clSetKernelArg: the argument is memory or a sampler
 
 
-class Call(IntEnum):
+class ApiCall(IntEnum):
     """Each function has its slot in the dispatch table. The layer's own records follow."""
 
     CreateContext = 4
@@ -121,30 +121,30 @@ class Call(IntEnum):
     GiveUp = 206
 
 
-def named(*beginnings: str) -> tuple[Call, ...]:
-    return tuple(call for call in Call if call.name.startswith(beginnings))
+def named(*beginnings: str) -> tuple[ApiCall, ...]:
+    return tuple(call for call in ApiCall if call.name.startswith(beginnings))
 
 
-LAUNCHES = (Call.EnqueueNDRangeKernel, Call.EnqueueTask)
+LAUNCHES = (ApiCall.EnqueueNDRangeKernel, ApiCall.EnqueueTask)
 READS = named("EnqueueRead")
 WRITES = named("EnqueueWrite")
 MAPS = named("EnqueueMap", "EnqueueUnmap", "EnqueueSVMMap", "EnqueueSVMUnmap")
 ON_DEVICE = named("EnqueueCopy", "EnqueueFill", "EnqueueMigrate", "EnqueueSVMMem")
 TRANSFERS = READS + WRITES + MAPS + ON_DEVICE
-COMMANDS = (*LAUNCHES, *TRANSFERS, Call.EnqueueNativeKernel)
-WAITING = (Call.Finish, Call.WaitForEvents)
-COMPILES = (Call.BuildProgram, Call.CompileProgram, Call.LinkProgram)
-BUILDING = (*COMPILES, Call.GetProgramInfo)
-NEW_PROGRAMS = (*named("CreateProgram"), Call.LinkProgram)
-NEW_KERNELS = (*named("CreateKernel"), Call.CloneKernel)
+COMMANDS = (*LAUNCHES, *TRANSFERS, ApiCall.EnqueueNativeKernel)
+WAITING = (ApiCall.Finish, ApiCall.WaitForEvents)
+COMPILES = (ApiCall.BuildProgram, ApiCall.CompileProgram, ApiCall.LinkProgram)
+BUILDING = (*COMPILES, ApiCall.GetProgramInfo)
+NEW_PROGRAMS = (*named("CreateProgram"), ApiCall.LinkProgram)
+NEW_KERNELS = (*named("CreateKernel"), ApiCall.CloneKernel)
 NEW_MEMORY = named("CreateBuffer", "CreateSubBuffer", "CreateImage", "SVMAlloc")
 NEW_QUEUES = named("CreateCommandQueue")
 NEW_CONTEXTS = named("CreateContext")
 _FREEING = named("Release", "SVMFree", "EnqueueSVMFree")
-RELEASES = tuple(call for call in _FREEING if call != Call.ReleaseEvent)
+RELEASES = tuple(call for call in _FREEING if call != ApiCall.ReleaseEvent)
 
 
-def is_call(rows: Table, *calls: Call) -> NDArray[np.bool_]:
+def is_call(rows: Table, *calls: ApiCall) -> NDArray[np.bool_]:
     wanted = np.zeros(1 << 16, bool)
     wanted[list(calls)] = True
     found: NDArray[np.bool_] = wanted.take(rows["call"])
@@ -158,4 +158,4 @@ def has_flag(rows: Table, flag: int) -> NDArray[np.bool_]:
 
 @cache
 def call_name(number: int) -> str:
-    return f"cl{Call(number).name}"
+    return f"cl{ApiCall(number).name}"

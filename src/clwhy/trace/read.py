@@ -10,7 +10,7 @@ import numpy as np
 
 from clwhy.trace import format as fmt
 from clwhy.trace.control import write_failure
-from clwhy.trace.format import Call, Table, is_call
+from clwhy.trace.format import ApiCall, Table, is_call
 from clwhy.trace.notes import (
     DeviceNote,
     KernelNote,
@@ -88,7 +88,7 @@ class Process:
         packed = self.geometries["local"].astype(np.int64) @ [1, 1 << 16, 1 << 32]
         return np.asarray(np.append(packed, 0)[self.geometry_rows[rows]])
 
-    def only(self, *calls: Call) -> Table:
+    def only(self, *calls: ApiCall) -> Table:
         """The calls of these kinds that succeeded."""
         return self.calls.compress(is_call(self._successes, *calls))
 
@@ -144,9 +144,9 @@ def read_trace(folder: Path, recording: Recording | None = None) -> Trace:
 def _read_process(
     records: Table, notes: list[Note], recording: Recording, sites: dict[SiteNote, Site]
 ) -> Process:
-    kept = is_call(records, *set(Call) - {Call.DeviceTimes, Call.Geometry})
+    kept = is_call(records, *set(ApiCall) - {ApiCall.DeviceTimes, ApiCall.Geometry})
     calls = _calls(records, kept, recording)
-    times = records.view(fmt.DEVICE_TIMES)[records["call"] == Call.DeviceTimes]
+    times = records.view(fmt.DEVICE_TIMES)[records["call"] == ApiCall.DeviceTimes]
     false_clocks = place_commands(calls, times)
     places = _merge_sites(calls, {n.id: sites[n] for n in notes if isinstance(n, SiteNote)})
     unnamed = ProcessNote(0, "unknown")
@@ -184,7 +184,7 @@ def _merge_sites(calls: Table, sites: dict[int, Site]) -> list[Site]:
 
 def _geometries(records: Table, calls: Table) -> tuple[Table, Table]:
     """The layer logs a geometry only when a kernel object's differs from its last."""
-    logged = np.flatnonzero(records["call"] == Call.Geometry)
+    logged = np.flatnonzero(records["call"] == ApiCall.Geometry)
     launches = np.flatnonzero(is_call(calls, *fmt.LAUNCHES))
     owners = np.append(records["code"][logged], calls["subject"][launches].astype(np.uint32))
     order = np.lexsort((np.append(logged, calls["index"][launches]), owners))

@@ -17,10 +17,10 @@ from msgspec.structs import replace
 from clwhy.records.base import Record
 from clwhy.records.errors import InputError
 from clwhy.records.files import write_whole
-from clwhy.records.limits import DEFAULT_PATIENCE_S
+from clwhy.records.limits import DEFAULT_CAPTURE_TIMEOUT_S
 from clwhy.trace.control import end_run, open_run
-from clwhy.trace.ledger import Ledger
 from clwhy.trace.loaders import layered_environment
+from clwhy.trace.manifest import Manifest
 
 RECORDING = "recording.json"
 _Nanoseconds = Annotated[int, msgspec.Meta(ge=0, le=1 << 62)]
@@ -37,22 +37,24 @@ class Recording(Record, frozen=True):
 
 
 @dataclass(frozen=True)
-class Plan:
+class TraceOptions:
     capture_limit_bytes: int = 0
     checks: bool = False
-    patience_s: float = DEFAULT_PATIENCE_S
+    capture_timeout_s: float = DEFAULT_CAPTURE_TIMEOUT_S
     only: Sequence[tuple[int, int]] = ()  # the launches to capture: a kernel's digest and a number
     stdin: int | None = None
     stdout: int | None = None
 
 
-def record(command: Sequence[str], folder: Path, plan: Plan, ledger: Ledger) -> Recording:
+def record(
+    command: Sequence[str], folder: Path, plan: TraceOptions, manifest: Manifest
+) -> Recording:
     folder.mkdir(mode=0o700)
     control = open_run(folder, plan.capture_limit_bytes)
     own = {
         "CLWHY_CONTROL": str(control),
         "CLWHY_CAPTURE_LIMIT": str(plan.capture_limit_bytes),
-        "CLWHY_PATIENCE_MS": str(round(plan.patience_s * 1000)),
+        "CLWHY_CAPTURE_TIMEOUT_MS": str(round(plan.capture_timeout_s * 1000)),
     }
     if plan.checks:
         own["CLWHY_CHECKS"] = "1"
@@ -62,7 +64,7 @@ def record(command: Sequence[str], folder: Path, plan: Plan, ledger: Ledger) -> 
         environment = {**os.environ, **layered_environment(Path(links)), **own}
         words = tuple(os.fsencode(word).decode(errors="replace") for word in command)
         begun = Recording(words, time.monotonic_ns(), plan.capture_limit_bytes, plan.checks)
-        _save(folder, begun, ledger)
+        _save(folder, begun, manifest)
         start_ns = time.monotonic_ns()
         status, interrupted = _run(command, environment, plan)
         span_s = (time.monotonic_ns() - start_ns) * 1e-9
@@ -71,8 +73,8 @@ def record(command: Sequence[str], folder: Path, plan: Plan, ledger: Ledger) -> 
     end_run(folder)
     ended = replace(begun, start_ns=start_ns, span_s=span_s, status=status, interrupted=interrupted)
     with contextlib.suppress(InputError):  # on a full disk, there can still be a report
-        _save(folder, ended, ledger)
-        ledger.seal(folder)
+        _save(folder, ended, manifest)
+        manifest.seal(folder)
     return ended
 
 
@@ -83,12 +85,14 @@ def read_recording(folder: Path) -> Recording:
         raise InputError(f"{folder} holds no trace that can be read: {error}") from None
 
 
-def _save(folder: Path, recording: Recording, ledger: Ledger) -> None:
-    with ledger.writing(folder / RECORDING):
+def _save(folder: Path, recording: Recording, manifest: Manifest) -> None:
+    with manifest.writing(folder / RECORDING):
         write_whole(folder / RECORDING, msgspec.json.encode(recording), private=True)
 
 
-def _run(command: Sequence[str], environment: dict[str, str], plan: Plan) -> tuple[int, bool]:
+def _run(
+    command: Sequence[str], environment: dict[str, str], plan: TraceOptions
+) -> tuple[int, bool]:
     try:
         process = subprocess.Popen(
             command, env=environment, stdin=plan.stdin, stdout=plan.stdout, close_fds=False

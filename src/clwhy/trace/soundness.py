@@ -8,7 +8,7 @@ import numpy as np
 from clwhy.records.errors import InputError
 from clwhy.records.units import size
 from clwhy.trace import format as fmt
-from clwhy.trace.format import Call, Table, is_call
+from clwhy.trace.format import ApiCall, Table, is_call
 from clwhy.trace.recording import Recording
 
 MOST_RECORDS = 1 << 24  # of all processes: twice what the layer writes for one
@@ -35,13 +35,13 @@ def sound_records(path: Path, recording: Recording) -> tuple[Table, bool]:
     last_ns = recording.start_ns + 1e9 * ((recording.span_s or _LONGEST_S) + _LINGERING_S)
     sound = (start >= recording.start_ns) & (start <= last_ns) & (end <= last_ns)
     sound &= (end >= start) | (end == 0)
-    sound &= (records["queue"] <= len(records)) & is_call(records, *Call)
+    sound &= (records["queue"] <= len(records)) & is_call(records, *ApiCall)
     # A launch that the driver refused may have any size.
     sound &= (records["amount"] < _MOST_AMOUNT) | (records["status"] != 0)
     sound &= records["fresh_bytes"] < _MOST_AMOUNT
-    on_device = is_call(records, Call.DeviceTimes)  # on the device's clock
+    on_device = is_call(records, ApiCall.DeviceTimes)  # on the device's clock
     sound[on_device] = (end - start <= last_ns - recording.start_ns)[on_device]
     sound |= on_device & (end < start)  # a driver's fault, which leaves the command untimed
-    sound |= is_call(records, Call.Geometry) | (records["call"] == 0)
+    sound |= is_call(records, ApiCall.Geometry) | (records["call"] == 0)
     records["call"][~sound] = 0
     return records, bool(nbytes % _WINDOW_BYTES or not sound.all())

@@ -51,7 +51,7 @@ def function_name(package: Package) -> str:
     return f"try_{package.kernel}" if package.is_beside else f"try_{package.kernel}_fast"
 
 
-class _Writer:
+class _HostWriter:
     template: ClassVar[str]
     division: ClassVar[str]
 
@@ -135,7 +135,7 @@ class _Writer:
         return passed(self.package.chain, parameter)._replace(name=name)
 
 
-class _C(_Writer):
+class _C(_HostWriter):
     template, division = "host.c.jinja", "/"
 
     def leaf(self, leaf: Formula) -> str:
@@ -158,9 +158,10 @@ class _C(_Writer):
     def test(self, one: Precondition) -> str:
         """Both sides are bare, or both are cast: C compares a mixed pair without their signs."""
         if isinstance(one, Relation) and any("cl_long" in self.formula(f) for f in one.formulas):
-            left, right = (_Writer.formula(self, side) for side in one.formulas)
+            left, right = (_HostWriter.formula(self, side) for side in one.formulas)
             if isinstance(one, Divisible):
-                return f"{_Writer.formula(self, Formula('%', operands=(one.left, one.right)))} == 0"
+                remainder = Formula("%", operands=(one.left, one.right))
+                return f"{_HostWriter.formula(self, remainder)} == 0"
             text = f"{left} {'==' if isinstance(one, Equals) else '<='} {right}"
             if isinstance(one, AtMost) and max(map(self._largest, one.formulas)) >= 1 << 63:
                 return text if re.search("[/%]", text) else text.replace("(cl_long)", "(double)")
@@ -188,7 +189,7 @@ class _C(_Writer):
         return " && ".join(f"!offset[{d}]" for d in range(self.dimensions))
 
 
-class _Python(_Writer):
+class _Python(_HostWriter):
     template, division = "host.py.jinja", "//"
 
     def leaf(self, leaf: Formula) -> str:

@@ -19,7 +19,7 @@ LAUNCH_KINDS: frozenset[LaunchKind] = frozenset(get_args(LaunchKind))
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class Rewrite:
     """It has the original's buffers. The verifier remembers what it found of this very object."""
 
     runnable: Runnable

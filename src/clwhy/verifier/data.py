@@ -7,7 +7,7 @@ import numpy as np
 from clwhy.cases.arguments import BufferArgument, Runnable
 from clwhy.cases.values import leaves
 from clwhy.records.verification import DataKind
-from clwhy.verifier.steering import Steering
+from clwhy.verifier.control_taint import ControlTaint
 
 WORDS: dict[DataKind, str] = {
     "fresh": "fresh random data",
@@ -23,20 +23,26 @@ IN_RANGE: tuple[DataKind, ...] = ("fresh", "non-zero", "edge")
 _TAKEN_BY = {"negative": "fi", "wide": "f", "tiny": "f", "non-finite": "f"}  # NumPy's kinds
 
 
-def barred(runnable: Runnable, steering: Steering, guarded: bool, watched: bool) -> set[str]:
+def barred(
+    runnable: Runnable, control_taint: ControlTaint, guarded: bool, watched: bool
+) -> set[str]:
     """The buffers that must keep their data.
 
     A `guarded` run survives any path and address, and a `watched` one shows if two then collide.
     """
     indexes = {b.name for b in runnable.buffers if not watched or _kinds(b) != {"f"}}
-    names = {*steering.barriers, *steering.reinterpreted, *(steering.addresses & indexes)}
-    return names if guarded else names | steering.addresses | steering.paths
+    names = {
+        *control_taint.barriers,
+        *control_taint.reinterpreted,
+        *(control_taint.addresses & indexes),
+    }
+    return names if guarded else names | control_taint.addresses | control_taint.paths
 
 
-def twisted(runnable: Runnable, kind: DataKind, names: set[str]) -> list[BufferArgument]:
+def perturbed(runnable: Runnable, kind: DataKind, names: set[str]) -> list[BufferArgument]:
     """Those of the named buffers that this kind of data changes."""
     return [
-        replace(buffer, twist=kind)
+        replace(buffer, perturbation=kind)
         for buffer in runnable.buffers
         if buffer.name in names and _takes(buffer, kind)
     ]

@@ -71,7 +71,7 @@ def doubt(contents: Sequence[Content]) -> str | None:
     return "the kernel writes no output, so nothing can be compared"
 
 
-class Evidence:
+class OutputEvidence:
     """Collects the original's outputs wherever a change matched them."""
 
     def __init__(self, takes_data: bool):

@@ -10,7 +10,7 @@ from clwhy.analysis.effects import used_variables
 from clwhy.cases.arguments import Argument, Call, LocalArgument, Runnable, ValueArgument
 from clwhy.records.launch import Launch
 from clwhy.records.verification import LaunchKind
-from clwhy.verifier.candidate import LAUNCH_KINDS, Candidate
+from clwhy.verifier.candidate import LAUNCH_KINDS, Rewrite
 from clwhy.verifier.kernels import Surveys
 from clwhy.verifier.sizes import number_of
 
@@ -23,7 +23,7 @@ _MOST_GUESSES = 12
 _POWERS = (1, 0, 2, 3)
 
 
-def rewrite_of(original: Runnable, rewrite: Runnable, surveys: Surveys) -> Candidate:
+def rewrite_of(original: Runnable, rewrite: Runnable, surveys: Surveys) -> Rewrite:
     """Both are sequences on the same buffers."""
     follower = _Follower(original, rewrite, surveys)
     optional = set(_ITS_OWN_CHOICE)
@@ -32,7 +32,7 @@ def rewrite_of(original: Runnable, rewrite: Runnable, surveys: Surveys) -> Candi
     elif not (follower.mirrors or follower.ignored):  # or the launch
         optional.add("integer")
     kinds = LAUNCH_KINDS if follower.mirrors else _WHEN_GUESSING
-    return Candidate(rewrite, surveys, "unknown", follower.dispatch, kinds, frozenset(optional))
+    return Rewrite(rewrite, surveys, "unknown", follower.dispatch, kinds, frozenset(optional))
 
 
 class _Follower:

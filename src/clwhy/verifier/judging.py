@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from clwhy.records.outputs import Agreement
 from clwhy.records.verification import Policy, Reason
-from clwhy.runtime.agreement import Limits, worst
+from clwhy.runtime.agreement import Tolerance, worst
 from clwhy.verifier.candidate import Exactness
 from clwhy.verifier.sanitizer import Fault
 
@@ -21,10 +21,10 @@ class Match:
     refused: Agreement | None = None  # the output that is beyond the policy
 
 
-def limits_for(policy: Policy, exactness: Exactness, is_wild: bool = False) -> Limits:
+def limits_for(policy: Policy, exactness: Exactness, is_wild: bool = False) -> Tolerance:
     """Under a tolerance, an approximate change is held to that alone."""
     is_strict = exactness == "approximate" and policy.tolerance is not None
-    return Limits(policy.tolerance or 0.0, policy.absolute_error, not is_strict, is_wild)
+    return Tolerance(policy.tolerance or 0.0, policy.absolute_error, not is_strict, is_wild)
 
 
 def judged(

@@ -7,9 +7,9 @@ from functools import cached_property
 from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import BufferArgument, Runnable
 from clwhy.frontend.tree import Node
+from clwhy.verifier.control_taint import LANE, ControlTaint, Sources, control_taint
 from clwhy.verifier.runs import Run
 from clwhy.verifier.sanitizer import Sanitized, sanitize
-from clwhy.verifier.steering import LANE, Sources, Steering, steering
 
 Surveys = Mapping[str, Survey | None]  # by the kernel's name
 
@@ -36,16 +36,16 @@ class Kernels:
         return all(copy.sees_races for copy in self._copies.values() if copy)
 
     @cached_property
-    def steering(self) -> Steering:
+    def control_taint(self) -> ControlTaint:
         """By the names of the buffers. Of a kernel that cannot be read, all steer everything."""
-        found, runnable = Steering(), self.runnable
+        found, runnable = ControlTaint(), self.runnable
         feeds: list[tuple[Sources, Sources]] = []
-        by_kernel = {name: steering(one) for name, one in self._running.items() if one}
+        by_kernel = {name: control_taint(one) for name, one in self._running.items() if one}
         for call in (call for call in runnable.launches if call.repeat):
             buffers = [a for a in call.arguments if isinstance(a, BufferArgument)]
             keys = {a.name: runnable.key_of(a) for a in buffers} | {LANE: LANE}
-            own = by_kernel.get(call.kernel, Steering(*[frozenset(keys)] * 4))
-            found |= Steering(*(frozenset(keys[n] for n in p if n in keys) for p in own.parts))
+            own = by_kernel.get(call.kernel, ControlTaint(*[frozenset(keys)] * 4))
+            found |= ControlTaint(*(frozenset(keys[n] for n in p if n in keys) for p in own.parts))
             written = frozenset(keys[a.name] for a in buffers if a.writes)
             feeds += [(frozenset(keys[a.name] for a in buffers if a.reads), written)]
         feeds *= runnable.calls is not None  # within a kernel, the analysis has followed it
@@ -55,12 +55,12 @@ class Kernels:
         *steered, reinterpreted = found.parts
         for sources, targets in feeds * len(feeds):
             steered = [part | sources if part & targets else part for part in steered]
-        return Steering(steered[0], steered[1], steered[2], reinterpreted)
+        return ControlTaint(steered[0], steered[1], steered[2], reinterpreted)
 
     @property
     def may_part_at_barrier(self) -> bool:
         """If so, work-items past the data's end could leave the others waiting."""
-        return LANE in self.steering.barriers
+        return LANE in self.control_taint.barriers
 
     @property
     def assumes_finite(self) -> bool:

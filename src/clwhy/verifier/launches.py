@@ -12,7 +12,7 @@ from clwhy.records.device import DeviceInfo
 from clwhy.records.launch import shape as shape_words
 from clwhy.records.verification import LaunchKind
 from clwhy.verifier.kernels import Surveys
-from clwhy.verifier.sizes import Number, Shape, Side, Sizes
+from clwhy.verifier.sizes import Extent, IntegerArgument, Shape, SizeModel
 
 # A fix may be guarded by "a multiple of" any of these. The sides are odd multiples of each in turn.
 _UNITS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 4096, 16384)
@@ -42,7 +42,7 @@ Series = Iterator[Other]  # of which one is wanted: the first that a fix takes a
 class Launches:
     def __init__(self, original: Runnable, surveys: Surveys, device: DeviceInfo):
         self._original, self._surveys, self._device = original, surveys, device
-        self._sizes = Sizes(original, surveys)
+        self._sizes = SizeModel(original, surveys)
         running = [call for call in original.launches if call.repeat]
         self._only = running[0] if len(running) == 1 else None
         self._dimensions = max(len(call.launch.global_size) for call in running)
@@ -228,7 +228,7 @@ class Launches:
             value = argument.number or 0
             if argument.scalar.startswith("f"):
                 floats.append(self._with("float", argument, value * 0.8125 or 0.375, scaled))
-            elif Number(argument.name, int(value)) not in sizes:
+            elif IntegerArgument(argument.name, int(value)) not in sizes:
                 few = 3 if value > 3 else value + 1 if value != 1 else 0
                 integers.append(self._with("integer", argument, few, scaled))
                 if argument.scalar.startswith("i") and value:
@@ -267,7 +267,7 @@ class Launches:
                 yield Other(kind, _words(runnable, shape), runnable, self._is_padded(shape))
 
     def _is_padded(self, shape: Shape) -> bool:
-        def group(side: Side) -> int:
+        def group(side: Extent) -> int:
             return shape.group[side.dimension] if shape.group else self._sizes.groups[side]
 
         is_whole = all(extent % group(side) == 0 for side, extent in shape.extents.items())

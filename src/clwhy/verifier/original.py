@@ -9,7 +9,7 @@ from clwhy.records.errors import DeviceError
 from clwhy.runtime.worker import Worker
 from clwhy.verifier import data, jobs
 from clwhy.verifier.evidence import Content
-from clwhy.verifier.jobs import Scene
+from clwhy.verifier.jobs import Scenario
 from clwhy.verifier.kernels import Kernels, Surveys
 from clwhy.verifier.launches import Launches
 from clwhy.verifier.runs import NO_LIMIT, Findings, Run
@@ -22,7 +22,7 @@ _MOST_GROWN_BYTES = 32 << 20
 
 @dataclass(frozen=True)
 class Observed:
-    scene: Scene
+    scenario: Scenario
     findings: Findings
     contents: list[Content]
     unsound: str | None = None  # why nothing can be asked of a candidate here
@@ -42,8 +42,8 @@ class Original:
 
     @cached_property
     def as_written(self) -> Observed:
-        scene = self.scene(self.runnable, 0, None)
-        return Observed(scene, *self.worker.call(jobs.observe, scene))
+        scenario = self.scenario(self.runnable, 0, None)
+        return Observed(scenario, *self.worker.call(jobs.observe, scenario))
 
     def strays(self, worker: Worker | None = None) -> tuple[Fault, ...]:
         """Its own accesses outside its buffers, as far as they can be seen."""
@@ -52,7 +52,9 @@ class Original:
             faults: tuple[Fault, ...] = ()
             with suppress(DeviceError):
                 faults = (
-                    (worker or self.worker).call(jobs.check, Scene(run), run).faults if run else ()
+                    (worker or self.worker).call(jobs.check, Scenario(run), run).faults
+                    if run
+                    else ()
                 )
             self.known_strays = tuple(fault for fault in faults if fault.kind == "outside")
         return self.known_strays
@@ -66,25 +68,25 @@ class Original:
         left = {name for one in self.strays(worker) if one.site for name in one.site.objects}
         return not left.isdisjoint(fault.site.objects)
 
-    def scene(self, runnable: Runnable, seed: int, fuel: int | None) -> Scene:
+    def scenario(self, runnable: Runnable, seed: int, fuel: int | None) -> Scenario:
         """With fuel, it runs sanitized."""
         guarded = self.kernels.sanitized(runnable, fuel or LARGE_FUEL)
-        steering = self.kernels.steering
-        barred = data.barred(runnable, steering, guarded is not None, watched=True)
+        control_taint = self.kernels.control_taint
+        barred = data.barred(runnable, control_taint, guarded is not None, watched=True)
         nudged = frozenset(b.name for b in runnable.buffers if b.reads) & self.taken - barred
-        steers = nudged & (steering.addresses | steering.paths)
+        steers = nudged & (control_taint.addresses | control_taint.paths)
         run = guarded if fuel and guarded else Run(runnable)
-        return Scene(run, seed, nudged, guarded if steers else None)
+        return Scenario(run, seed, nudged, guarded if steers else None)
 
     def observe(self, runnable: Runnable, seed: int, fuel: int | None) -> Observed:
         key = runnable, seed, fuel
         if key not in self._observed:
-            scene = self.scene(runnable, seed, fuel)
+            scenario = self.scenario(runnable, seed, fuel)
             try:
-                findings, contents = self.worker.call(jobs.observe, scene)
-                found = Observed(scene, findings, contents, self._unsound(findings, contents))
+                findings, contents = self.worker.call(jobs.observe, scenario)
+                found = Observed(scenario, findings, contents, self._unsound(findings, contents))
             except DeviceError as error:
-                found = Observed(scene, Findings(), [], error.summary)
+                found = Observed(scenario, Findings(), [], error.summary)
             self._observed[key] = found
         return self._observed[key]
 

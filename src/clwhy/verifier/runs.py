@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clwhy.cases.arguments import BufferArgument, Call, LocalArgument, Runnable
-from clwhy.runtime.bench import Bench, built
+from clwhy.runtime.harness import Harness, built
 from clwhy.verifier import sanitizer as words
 from clwhy.verifier.sanitizer import Fault, Memory, Sanitized
 
@@ -34,16 +34,16 @@ class Findings:
     seconds: float | None = None  # of a run that is not sanitized
 
 
-def perform(bench: Bench, run: Run) -> Findings:
+def perform(harness: Harness, run: Run) -> Findings:
     """On the first contents. It ends with the first launch that has a wild store or no end."""
-    runnable, device = run.runnable, bench.device
+    runnable, device = run.runnable, harness.device
     if run.copies is None:
-        return Findings(seconds=bench.run(runnable))
-    bench.reset()
+        return Findings(seconds=harness.run(runnable))
+    harness.reset()
     faults: list[Fault] = []
     trips, watched = 0, True
     launches = zip(
-        runnable.launches, run.copies, bench.arguments_of_launches(runnable), strict=True
+        runnable.launches, run.copies, harness.arguments_of_launches(runnable), strict=True
     )
     for call, copy, arguments in (launch for launch in launches if launch[0].repeat):
         assert copy

@@ -11,7 +11,7 @@ from clwhy.analysis.accesses import Access, is_packed, memory_type
 from clwhy.analysis.survey import Survey
 from clwhy.frontend.tree import LOOPS, Node, Space, Variable
 from clwhy.measure.counting.instrument import Writer, rewritten
-from clwhy.measure.counting.layout import Layout
+from clwhy.measure.counting.layout import CounterLayout
 from clwhy.records.launch import Launch
 from clwhy.records.source import Location
 
@@ -35,7 +35,7 @@ _OTHER_ORDERING = re.compile(r"\w*(sub_group|fence|work_group_(?!barrier))\w*")
 
 
 @dataclass(frozen=True)
-class Site:
+class CheckedAccess:
     at: Location
     text: str
     objects: tuple[str, ...]
@@ -45,7 +45,7 @@ class Site:
 @dataclass(frozen=True)
 class Fault:
     kind: FaultKind
-    site: Site | None = None
+    site: CheckedAccess | None = None
 
     def __str__(self) -> str:
         if self.site is None:
@@ -76,13 +76,13 @@ class Memory:
 class Sanitized:
     text: str
     objects: tuple[Memory, ...]
-    sites: tuple[Site, ...]
+    sites: tuple[CheckedAccess, ...]
     is_complete: bool  # every access and every loop is guarded
     sees_races: bool  # only barriers order its work-items
 
 
 def sanitize(survey: Survey) -> Sanitized:
-    writer, unit = _Writer(survey), survey.unit
+    writer, unit = _SanitizerWriter(survey), survey.unit
     nodes = list(unit.nodes(survey.kernel))
     constants = {
         "HAS_BARRIERS": int(any(map(is_barrier, nodes))),
@@ -101,7 +101,7 @@ def sanitize(survey: Survey) -> Sanitized:
     parts.append(resources.files(__package__).joinpath("sanitizer.cl").read_text())
     parts += [_checker(site, access, writer.objects) for site, access in enumerate(survey.accesses)]
     sites = (
-        Site(
+        CheckedAccess(
             unit.location(a.node), unit.spelling(a.node), tuple(v.name for v in a.objects), a.stores
         )
         for a in survey.accesses
@@ -181,11 +181,11 @@ def _inside(site: int, access: Access, number: int) -> list[str]:
     return [*lines, aligned, "found = _CW_MISALIGNED;"]
 
 
-class _Writer(Writer):
+class _SanitizerWriter(Writer):
     """The counting copy's walk, with fuel and epochs in place of its counters."""
 
     def __init__(self, survey: Survey):
-        super().__init__(Layout(survey, defaultdict(int), Launch((1,), (1,)), 1))
+        super().__init__(CounterLayout(survey, defaultdict(int), Launch((1,), (1,)), 1))
         self.counted = survey.regions[:1]
         self.heads.clear()
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from clwhy.cases.arguments import BufferArgument
 from clwhy.cases.fills import pieces
 from clwhy.cases.values import leaves
-from clwhy.runtime.bench import Bench
+from clwhy.runtime.harness import Harness
 from clwhy.runtime.spill import Spill
 from clwhy.verifier.runs import Run, perform
 
@@ -28,11 +28,11 @@ _MOST_SLACK = 1e-3
 
 
 class Sensitivity:
-    def __init__(self, bench: Bench, original: Run, seed: int, nudged: frozenset[str]):
+    def __init__(self, harness: Harness, original: Run, seed: int, nudged: frozenset[str]):
         """`nudged` names the buffers whose data may be changed."""
         self.rounds = 0
         self.slack: Spill | None = None  # laid out as the bench's reference
-        self._device, self._reference = bench.device, bench.reference or ()
+        self._device, self._reference = harness.device, harness.reference or ()
         self._original, self._seed = original, seed
         inputs = [b for b in original.runnable.buffers if b.name in nudged and not b.is_blank]
         floats = [buffer for buffer in inputs if has_floats(buffer)]
@@ -41,7 +41,7 @@ class Sensitivity:
             (_largest(next(pieces(b, seed)), floats != []) for b in self._inputs), default=0
         )
         self._weight = _HEADROOM * (1 if floats else min(1, _INTEGER_NUDGE * largest))
-        outputs = sum(buffer.count for buffer in bench.outputs if buffer.compared)
+        outputs = sum(buffer.count for buffer in harness.outputs if buffer.compared)
         terms = sum(buffer.count for buffer in floats) / max(outputs, 1)
         scale = max([largest * math.sqrt(terms), *(_largest(p, True) for p in self._reference)])
         self.most = _MOST_SLACK * scale if self._inputs else 0.0
@@ -50,13 +50,15 @@ class Sensitivity:
         self.rounds += 1
         nudged = [dataclasses.replace(buffer, nudge=self.rounds) for buffer in self._inputs]
         runnable = self._original.runnable.with_buffers(nudged)
-        bench = Bench(self._device, runnable.buffers, self._seed)
-        if not any(f.site is None for f in perform(bench, self._original.on(runnable)).faults):
-            self.slack = Spill(self._widened(bench))
+        harness = Harness(self._device, runnable.buffers, self._seed)
+        if not any(f.site is None for f in perform(harness, self._original.on(runnable)).faults):
+            self.slack = Spill(self._widened(harness))
 
-    def _widened(self, bench: Bench) -> Iterator[NDArray[Any]]:
+    def _widened(self, harness: Harness) -> Iterator[NDArray[Any]]:
         known = self.slack or itertools.repeat(None)
-        for expected, (_, got), slack in zip(self._reference, bench.output(), known, strict=False):
+        for expected, (_, got), slack in zip(
+            self._reference, harness.output(), known, strict=False
+        ):
             wider = np.zeros_like(expected) if slack is None else slack.copy()
             for room, was, now in zip(leaves(wider), leaves(expected), leaves(got), strict=True):
                 if room.dtype.kind == "f":

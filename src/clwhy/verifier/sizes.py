@@ -23,14 +23,14 @@ _SMALL_TABLE = 4096
 _MOST_FACTORS = 8
 
 
-class Side(NamedTuple):
+class Extent(NamedTuple):
     """Of a global size. Launches of a sequence that have the same one change together."""
 
     dimension: int
     items: int
 
 
-class Number(NamedTuple):
+class IntegerArgument(NamedTuple):
     """An integer argument."""
 
     name: str
@@ -38,10 +38,10 @@ class Number(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Link:
+class SizeRelation:
     """A number is its sides times `ratio`, or a little less where the launch is rounded up."""
 
-    sides: tuple[Side, ...]
+    sides: tuple[Extent, ...]
     ratio: Fraction = Fraction(1)
 
 
@@ -49,20 +49,20 @@ class Link:
 class Shape:
     """A launch at other sizes."""
 
-    extents: Mapping[Side, int]  # before they are rounded up to whole groups
-    numbers: Mapping[Number, int]
+    extents: Mapping[Extent, int]  # before they are rounded up to whole groups
+    numbers: Mapping[IntegerArgument, int]
     group: tuple[int, ...] | None = None  # None: as written; empty: the driver's choice
     offset: tuple[int, ...] | None = None
 
 
-Term = tuple[Side | Number, ...]
+Term = tuple[Extent | IntegerArgument, ...]
 
 
-class Sizes:
+class SizeModel:
     def __init__(self, original: Runnable, surveys: Surveys):
         self.original = original
-        self.groups: dict[Side, int] = {}  # what each side must be a multiple of
-        self.integers: list[Number] = []
+        self.groups: dict[Extent, int] = {}  # what each side must be a multiple of
+        self.integers: list[IntegerArgument] = []
         for call in (call for call in original.launches if call.repeat):
             for side, group in zip(sides_of(call.launch), _group_of(call.launch), strict=True):
                 self.groups[side] = math.lcm(group, self.groups.get(side, 1))
@@ -79,7 +79,7 @@ class Sizes:
         ]
         self._terms = {buffer.name: self._terms_of(buffer) for buffer in original.buffers}
 
-    def following(self, extents: Mapping[Side, int]) -> dict[Number, int]:
+    def following(self, extents: Mapping[Extent, int]) -> dict[IntegerArgument, int]:
         """The linked numbers for these sides."""
         return {
             number: max(1, int(max(extents[side] for side in link.sides) * link.ratio))
@@ -87,7 +87,7 @@ class Sizes:
         }
 
     def runnable(self, shape: Shape) -> Runnable:
-        original, values = self.original, dict[Side | Number, int](shape.numbers.items())
+        original, values = self.original, dict[Extent | IntegerArgument, int](shape.numbers.items())
         calls = []
         for call in original.launches:
             launch = _launch(call.launch, shape) if call.repeat else call.launch
@@ -102,7 +102,7 @@ class Sizes:
             changed = replace(original, calls=tuple(calls))
         return changed.with_buffers(self._resized(values))
 
-    def _resized(self, values: Mapping[Side | Number, int]) -> Iterator[BufferArgument]:
+    def _resized(self, values: Mapping[Extent | IntegerArgument, int]) -> Iterator[BufferArgument]:
         buffers = self.original.buffers
         counts = {b.name: _count(b.count, self._terms[b.name], values) for b in buffers}
         growth = max((counts[buffer.name] / buffer.count for buffer in buffers), default=1)
@@ -117,7 +117,7 @@ class Sizes:
             elif buffer.is_blank and growth > 1:  # the candidate's scratch
                 yield resized(buffer, math.ceil(buffer.count * growth))
 
-    def _links(self, surveys: Surveys) -> dict[Number, Link]:
+    def _links(self, surveys: Surveys) -> dict[IntegerArgument, SizeRelation]:
         compared, links = _compared(self.original, surveys), {}
         sizes = [number for number in self.integers if number.value >= _LEAST_SIZE]
         for number in sizes:
@@ -128,7 +128,7 @@ class Sizes:
             elif len(twins) >= len(near) > 1:
                 near = near[twins.index(number) :][:1]
             if near:
-                links[number] = Link(tuple(near))
+                links[number] = SizeRelation(tuple(near))
                 continue
             ratios = {side: Fraction(number.value, side.items) for side in self.groups}
             for side, ratio in ratios.items():
@@ -138,36 +138,36 @@ class Sizes:
                     and 1 < terms[1] <= _MOST_PER_ITEM
                     and side.items > self.groups[side]
                 ):
-                    links.setdefault(number, Link((side,), ratio))
+                    links.setdefault(number, SizeRelation((side,), ratio))
         return links
 
-    def _is_near(self, number: Number, side: Side) -> bool:
+    def _is_near(self, number: IntegerArgument, side: Extent) -> bool:
         padding = self.groups[side] if self.groups[side] > 1 else _USUAL_PADDING
         return max(side.items - padding, side.items // 2) < number.value <= side.items
 
     def _terms_of(self, buffer: BufferArgument) -> list[Term]:
         """The products of sizes that explain its count best. None: it keeps its count."""
-        sizes: list[Side | Number] = [*self.links, *self.free]
+        sizes: list[Extent | IntegerArgument] = [*self.links, *self.free]
         sizes = sizes[:_MOST_FACTORS] + [s for s in self.groups if s.items > 1][:_MOST_FACTORS]
         ranked: dict[tuple[object, ...], list[Term]] = {}
         for length in (1, 2, 3):
             for term in itertools.combinations_with_replacement(sizes, length):
                 ratio = Fraction(buffer.count, math.prod(size[1] for size in term))
                 if ratio == 1 or buffer.count > _SMALL_TABLE:
-                    sides = sum(isinstance(size, Side) for size in term)
+                    sides = sum(isinstance(size, Extent) for size in term)
                     complexity = min(math.prod(ratio.as_integer_ratio()), _SMALL_TABLE)
                     rank = complexity, max(ratio, 1 / ratio), sides, length - len(set(term))
                     ranked.setdefault(rank, []).append(term)
         return ranked[min(ranked)] if ranked and buffer.name in self._taken else []
 
 
-def sides_of(launch: Launch) -> list[Side]:
-    return [Side(*pair) for pair in enumerate(launch.global_size)]
+def sides_of(launch: Launch) -> list[Extent]:
+    return [Extent(*pair) for pair in enumerate(launch.global_size)]
 
 
-def number_of(argument: Argument) -> Number | None:
+def number_of(argument: Argument) -> IntegerArgument | None:
     if isinstance(argument, ValueArgument) and argument.scalar[:1] in ("i", "u"):
-        return Number(argument.name, int(argument.number or 0))
+        return IntegerArgument(argument.name, int(argument.number or 0))
     return None
 
 
@@ -178,7 +178,7 @@ def resized(buffer: BufferArgument, count: int) -> BufferArgument:
     return replace(buffer, count=count, values=buffer.values[: count * buffer.dtype.itemsize])
 
 
-def _count(written: int, terms: list[Term], values: Mapping[Side | Number, int]) -> int:
+def _count(written: int, terms: list[Term], values: Mapping[Extent | IntegerArgument, int]) -> int:
     counts = []
     for term in terms:
         was, now = math.prod(s[1] for s in term), math.prod(values.get(s, s[1]) for s in term)
@@ -200,7 +200,9 @@ def _launch(written: Launch, shape: Shape) -> Launch:
     return Launch(rounded, local, shape.offset)
 
 
-def _following(argument: Argument, numbers: Mapping[Number, int], share: Fraction) -> Argument:
+def _following(
+    argument: Argument, numbers: Mapping[IntegerArgument, int], share: Fraction
+) -> Argument:
     if isinstance(argument, LocalArgument):
         return replace(argument, nbytes=math.ceil(argument.nbytes * share))
     number = number_of(argument)

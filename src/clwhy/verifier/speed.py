@@ -13,7 +13,7 @@ from clwhy.verifier.candidate import RejectedError
 
 
 @dataclass(frozen=True)
-class Bar:
+class SpeedupThreshold:
     median: float  # the least speed-up that is worth a change
     low: float  # what its whole 95% interval must lie above
     low_of_few_rounds: float  # the same, where the launches are too long for such an interval
@@ -24,12 +24,14 @@ class Bar:
         return speedup.median_s >= self.median and beyond_noise
 
 
-FIX = Bar(1.1, 1.03, 1.2)
-SEQUENCE = Bar(1.0, 1.01, 1.1)  # a whole, of which one launch was fixed
-TUNING = Bar(1.0, 1.02, 1.2)
+FIX = SpeedupThreshold(1.1, 1.03, 1.2)
+SEQUENCE = SpeedupThreshold(1.0, 1.01, 1.1)  # a whole, of which one launch was fixed
+TUNING = SpeedupThreshold(1.0, 1.02, 1.2)
 
 
-def win(worker: Worker, before: Runnable, after: Runnable, bar: Bar, basis: Basis = "fix") -> Gain:
+def win(
+    worker: Worker, before: Runnable, after: Runnable, bar: SpeedupThreshold, basis: Basis = "fix"
+) -> Gain:
     """Raises RejectedError unless `after` clears the bar."""
     try:
         spread = worker.call(race, before, after, bar.limit_s)

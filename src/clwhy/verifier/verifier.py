@@ -16,15 +16,15 @@ from clwhy.records.outputs import Agreement
 from clwhy.records.verification import Policy, Rejection, Verified
 from clwhy.runtime.worker import Worker
 from clwhy.verifier import jobs
-from clwhy.verifier.candidate import Candidate, Exactness, RejectedError
+from clwhy.verifier.candidate import Exactness, RejectedError, Rewrite
 from clwhy.verifier.evidence import doubt
 from clwhy.verifier.judging import Match, judged, limits_for, reason_of, refusal_words
 from clwhy.verifier.kernels import Surveys
 from clwhy.verifier.original import Original
 from clwhy.verifier.runs import NO_LIMIT, Run
-from clwhy.verifier.sanitizer import Fault, Site
-from clwhy.verifier.speed import FIX, Bar, win
-from clwhy.verifier.tempting import Tempter
+from clwhy.verifier.sanitizer import CheckedAccess, Fault
+from clwhy.verifier.speed import FIX, SpeedupThreshold, win
+from clwhy.verifier.stress_tests import StressTester
 
 _GPU_BUDGET_S, _CPU_BUDGET_S = 0.7, 10.0  # a CPU's runtime compiles for each shape of group
 
@@ -45,8 +45,8 @@ class Verifier:
         self.policy = policy
         self.original = Original(worker, original, surveys)
         self._worker = worker
-        self._matches: WeakKeyDictionary[Candidate, Match] = WeakKeyDictionary()
-        self._in_bounds: WeakSet[Candidate] = WeakSet()
+        self._matches: WeakKeyDictionary[Rewrite, Match] = WeakKeyDictionary()
+        self._in_bounds: WeakSet[Rewrite] = WeakSet()
 
     @property
     def doubt(self) -> str | None:
@@ -65,7 +65,7 @@ class Verifier:
             return None
         if self.policy != Policy():
             with suppress(RejectedError):
-                self.output(Candidate(self.original.runnable, {}, "reordered"))
+                self.output(Rewrite(self.original.runnable, {}, "reordered"))
                 return None
         return (
             f"{against_itself.buffer} differs from one run to the next, so no change can be "
@@ -75,8 +75,8 @@ class Verifier:
 
     def check(
         self,
-        candidate: Candidate,
-        bar: Bar = FIX,
+        candidate: Rewrite,
+        bar: SpeedupThreshold = FIX,
         race: tuple[Runnable, Runnable] | None = None,
         overruns: Callable[[], Sequence[Overrun] | None] = lambda: None,
     ) -> Checked:
@@ -94,13 +94,13 @@ class Verifier:
         if found is None:
             self.bounds(candidate)
         else:
-            sites = (Site(one.at, one.text, (one.buffer,), one.writes) for one in found)
+            sites = (CheckedAccess(one.at, one.text, (one.buffer,), one.writes) for one in found)
             self._refuse_any([Fault("outside", site) for site in sites])
             if candidate.runnable.calls is None:  # else only one launch was counted
                 self._in_bounds.add(candidate)
         return Checked(match.output, gain, match.approximate, match.admitted)
 
-    def verify(self, candidate: Candidate, budget_s: float | None = None) -> Verified:
+    def verify(self, candidate: Rewrite, budget_s: float | None = None) -> Verified:
         """The full check, for a finalist: all but speed, on other launches and other data too.
 
         The budget is for what comes after one other launch and the data within the case's range.
@@ -111,26 +111,26 @@ class Verifier:
         first = self.output(candidate)
         if self.is_hopeless:
             raise RejectedError(Rejection("unproved", detail=self.doubt))
-        tempter = Tempter(self.original, candidate, self.policy, first, budget_s)
-        tempter.run()
-        match = tempter.match
-        if not (tempter.evidence.suffices or match.refused):
+        stress_tester = StressTester(self.original, candidate, self.policy, first, budget_s)
+        stress_tester.run()
+        match = stress_tester.match
+        if not (stress_tester.evidence.suffices or match.refused):
             raise RejectedError(Rejection("unproved", detail=self.doubt))
-        return Verified(match.output, match.approximate, match.admitted, tuple(tempter.tried))
+        return Verified(match.output, match.approximate, match.admitted, tuple(stress_tester.tried))
 
-    def output(self, candidate: Candidate) -> Match:
+    def output(self, candidate: Rewrite) -> Match:
         """On the case's data. What is approximate is returned, however far off it is."""
         if candidate not in self._matches:
-            scene = self._scene
+            scenario = self._scenario
             with _blamed():
-                self._worker.call(jobs.run, scene, Run(candidate.runnable))
+                self._worker.call(jobs.run, scenario, Run(candidate.runnable))
                 self._matches[candidate] = self.last_output(self._worker, candidate.exactness)
         return self._matches[candidate]
 
     def last_output(self, worker: Worker, exactness: Exactness) -> Match:
         """Of the candidate that has just run on the case's data, in any worker after `share`."""
         by_nature, limits = exactness == "approximate", limits_for(self.policy, exactness)
-        outputs = worker.call(jobs.compare, self._scene, limits, not by_nature)
+        outputs = worker.call(jobs.compare, self._scenario, limits, not by_nature)
         match = judged(self.policy, exactness, outputs)
         if match.refused and not by_nature:
             detail = refusal_words(self.policy, match.refused)
@@ -139,10 +139,10 @@ class Verifier:
 
     def share(self, folder: Path) -> None:
         """Saves the original's output there, so that no worker need make it again."""
-        saved = self._worker.call(jobs.save, self._scene, folder)
-        self._scene = dataclasses.replace(self._scene, saved=saved)
+        saved = self._worker.call(jobs.save, self._scenario, folder)
+        self._scenario = dataclasses.replace(self._scenario, saved=saved)
 
-    def bounds(self, candidate: Candidate, worker: Worker | None = None) -> bool:
+    def bounds(self, candidate: Rewrite, worker: Worker | None = None) -> bool:
         """Whether its accesses on the case could be checked. It is safe before any plain run."""
         if candidate in self._in_bounds:
             return True
@@ -150,7 +150,7 @@ class Verifier:
         if run is None:
             return False
         try:
-            faults = (worker or self._worker).call(jobs.check, jobs.Scene(run), run).faults
+            faults = (worker or self._worker).call(jobs.check, jobs.Scenario(run), run).faults
         except DeviceError:
             return False
         self._refuse_any([fault for fault in faults if fault.kind == "outside"], worker)
@@ -158,8 +158,8 @@ class Verifier:
         return True
 
     @cached_property
-    def _scene(self) -> jobs.Scene:
-        return self.original.scene(self.original.runnable, 0, None)
+    def _scenario(self) -> jobs.Scenario:
+        return self.original.scenario(self.original.runnable, 0, None)
 
     def _refuse_any(self, faults: Sequence[Fault], worker: Worker | None = None) -> None:
         for fault in sorted(faults, key=lambda fault: not (fault.site and fault.site.stores)):

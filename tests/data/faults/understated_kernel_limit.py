@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from clwhy.runtime.device import Kernel
+from clwhy.runtime.device import BuiltKernel
 
-_resources = Kernel.resources
-Kernel.resources = lambda self: replace(_resources(self), max_work_group_size=16)
+_resources = BuiltKernel.resources
+BuiltKernel.resources = lambda self: replace(_resources(self), max_work_group_size=16)

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from clwhy.cases.load import Flags, load_case
 from clwhy.measure.subject import prepare, revise
 from clwhy.records.errors import DeviceError, InputError
-from clwhy.runtime.bench import Bench
 from clwhy.runtime.device import Device
 from clwhy.runtime.discovery import find_devices
+from clwhy.runtime.harness import Harness
 from clwhy.runtime.race import glance
 
 SOURCE = """kernel void k(global float *a, global float *b, local float *t, float s,
@@ -91,10 +91,12 @@ def test_a_capture_of_the_intercept_layer_is_replayed(worker, tmp_path):
     for name, data in files.items():
         (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
     runnable = prepare(worker, load_case(tmp_path, Flags())).runnable
-    bench = Bench.of(Device(*find_devices()[0][worker.device.index], lambda step: None), runnable)
-    bench.run(runnable)
-    bench.keep_output()
-    outputs = list(bench.reference)
+    harness = Harness.of(
+        Device(*find_devices()[0][worker.device.index], lambda step: None), runnable
+    )
+    harness.run(runnable)
+    harness.keep_output()
+    outputs = list(harness.reference)
     assert len(outputs) == 3
     assert all((output == np.minimum(ramp + 1, 63) + 3).all() for output in outputs)
 

@@ -14,8 +14,8 @@ from support import ROOT, clwhy
 from clwhy import __version__
 from clwhy.cases.load import Flags, load_case
 from clwhy.cli.explain_next import Asked, after_applying
-from clwhy.cli.peak import PROBE_NAMES
-from clwhy.measure.microbenchmarks.registry import PROBES
+from clwhy.cli.peak import MICROBENCHMARK_NAMES
+from clwhy.measure.microbenchmarks.registry import MICROBENCHMARKS
 from clwhy.records.errors import InputError
 from clwhy.records.launch import Launch
 
@@ -65,7 +65,7 @@ def test_a_wrong_flag_is_bad_input_and_points_to_the_help():
 
 
 def test_the_help_names_every_probe():
-    assert set(PROBE_NAMES.split(", ")) == set(PROBES)
+    assert set(MICROBENCHMARK_NAMES.split(", ")) == set(MICROBENCHMARKS)
 
 
 def test_after_a_fix_the_next_command_has_the_new_launch(tmp_path):

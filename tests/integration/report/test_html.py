@@ -20,7 +20,7 @@ from clwhy.records.explanation import LaunchShare, Verdict
 from clwhy.records.finding import Finding, Gain
 from clwhy.records.hardware import Peaks
 from clwhy.records.nested import Children, DeviceQueue
-from clwhy.records.offload import Contest, Cost, Offload, Trip
+from clwhy.records.offload import Cost, CpuComparison, Offload, RoundTrip
 from clwhy.report.html import diffs, listing, page
 from clwhy.report.html.figures import roofline
 from clwhy.report.html.text import prose
@@ -152,8 +152,8 @@ def test_an_unfinished_cpu_time_is_drawn_as_a_bound(launch):
     def cost(time_s, basis="measured"):
         return Cost(time_s, time_s, None if basis == "bound" else time_s, basis)
 
-    trip = Trip("pageable", cost(2e-3), 3e-3, "device", 10)
-    contest = Contest(
+    trip = RoundTrip("pageable", cost(2e-3), 3e-3, "device", 10)
+    contest = CpuComparison(
         "as-written", cost(1e-3), cost(0.03, "bound"), launch.launch, "device", (trip,)
     )
     drawn = page(replace(launch, offload=Offload("device", "A CPU", contests=(contest,))))

@@ -7,7 +7,7 @@ from clwhy.hardware.targets import resolve_target
 from clwhy.measure.counting.count import count
 from clwhy.measure.geometry import geometry_of
 from clwhy.measure.launch import Measurements
-from clwhy.model.time import Model
+from clwhy.model.time import TimeModel
 from clwhy.rules.evidence import Evidence
 from clwhy.rules.suspects import stands_alone, suspects_of
 
@@ -64,7 +64,7 @@ def test_causes_are_named_only_where_they_cost(worker, which, target, items, n, 
     judged, measured = resolve_target(target), Measurements(subject.runnable, subject.case.launch)
     geometry = geometry_of(judged, measured.resources)
     measured.counts, _ = count(worker, subject.survey, subject.runnable, geometry)
-    evidence = Evidence(subject, measured, judged, Model(judged, None, geometry), None)
+    evidence = Evidence(subject, measured, judged, TimeModel(judged, None, geometry), None)
     named = [s for s in suspects_of(evidence) if s.id in OURS and stands_alone(s, evidence)]
     assert {suspect.id for suspect in named} == expected
     for suspect in named:

@@ -89,7 +89,7 @@ def test_a_cause_is_named_until_it_is_fixed(worker, name):
     assert suspect.id in named(slow)[:2]
     fix, *others = experiments(suspect.experiments())
     assert suspect.id not in named(counted(worker, revise(subject, fix.chain.kernel)))
-    probes = [experiment for experiment in others if experiment.is_probe]
+    probes = [experiment for experiment in others if experiment.is_ablation]
     assert len(probes) == (name == "banks")
     for probe in probes:
         assert not agreement(worker, subject, probe.chain).same

@@ -24,9 +24,9 @@ void *clGetExtensionFunctionAddress(const char *name) { return platforms; }
 @pytest.mark.parametrize("how", ["refuse", "crash"])
 def test_devices_names_those_that_build_nothing(how):
     listed = clwhy_json("devices", env=BROKEN | {"CLWHY_TEST_BROKEN": how})
-    found = [oddity for oddity in listed["oddities"] if oddity["id"] == "builds-nothing"]
-    assert [oddity["devices"] for oddity in found] == [[0], [1]]
-    assert all(oddity["remedy"] for oddity in found)
+    found = [anomaly for anomaly in listed["oddities"] if anomaly["id"] == "builds-nothing"]
+    assert [anomaly["devices"] for anomaly in found] == [[0], [1]]
+    assert all(anomaly["remedy"] for anomaly in found)
     assert ("unknown target CPU" if how == "refuse" else "crashed") in found[0]["message"]
 
 
@@ -61,7 +61,7 @@ def test_the_device_is_blamed_and_not_the_file(command):
 
 def test_a_device_that_builds_nothing_fails_the_health_test():
     listed = clwhy_json("devices", "--test", "--device", 0, env=BROKEN, exit_code=3)
-    assert "builds-nothing" in {oddity["id"] for oddity in listed["oddities"]}
+    assert "builds-nothing" in {anomaly["id"] for anomaly in listed["oddities"]}
 
 
 def library(path, source, *flags):
@@ -91,7 +91,7 @@ def test_each_driver_that_does_not_load_is_named_with_the_cause(tmp_path, monkey
     }
     for name, (named, _) in cases.items():
         (tmp_path / f"{name}.icd").write_text(f"{named}\n")
-    messages = [oddity.message for oddity in broken_drivers()]
+    messages = [anomaly.message for anomaly in broken_drivers()]
     assert len(messages) == len(cases) + 1
     assert "OCL_ICD_FILENAMES names libnamed.so" in messages[-1]
     for name, (_, cause) in cases.items():

@@ -11,10 +11,10 @@ from support import ROOT, clwhy, clwhy_json, with_fault
 from traced import run
 
 from clwhy.measure.microbenchmarks import overhead, timing
-from clwhy.measure.microbenchmarks.runner import run_probes
+from clwhy.measure.microbenchmarks.runner import run_microbenchmarks
 from clwhy.records.peak import Measurement
 from clwhy.runtime.worker import Worker
-from clwhy.trace.format import DEVICE_TIMES, RECORD, Call
+from clwhy.trace.format import DEVICE_TIMES, RECORD, ApiCall
 
 CONSTANT = with_fault("constant_event_times")
 SMOOTH = (ROOT / "examples" / "smooth" / "smooth.toml", "--global", "4096,64")
@@ -33,7 +33,7 @@ LEAST_S = 1e-6  # no host sees a launch end sooner
 
 
 def test_a_sound_clock_is_believed(worker):
-    readings = run_probes(worker, ["launch"])
+    readings = run_microbenchmarks(worker, ["launch"])
     assert "launch.event" in {one.name for one in readings if isinstance(one, Measurement)}
 
 
@@ -99,7 +99,7 @@ def test_a_launch_of_milliseconds_is_subtracted_and_outgrown(monkeypatch):
 def test_a_very_slow_device_gets_less_work(monkeypatch):
     with faulty_worker(monkeypatch, "slow_device") as worker:
         assert worker.call(jobs.probed_bytes) < 128 << 20
-        assert [type(one) for one in run_probes(worker, ["int32"])] == [Measurement]
+        assert [type(one) for one in run_microbenchmarks(worker, ["int32"])] == [Measurement]
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +114,7 @@ def sound(tmp_path_factory):
 def test_run_takes_the_hosts_clock_and_says_so(sound, tmp_path, scale):
     log = next(shutil.copytree(sound, tmp_path / "trace").glob("*.calls"))
     records = np.fromfile(log, RECORD)
-    is_time, times = records["call"] == Call.DeviceTimes, records.view(DEVICE_TIMES)
+    is_time, times = records["call"] == ApiCall.DeviceTimes, records.view(DEVICE_TIMES)
     zero = times["queued_ns"][is_time].min()
     for least, name in enumerate(("queued_ns", "start_ns", "end_ns"), 1):
         times[name][is_time] = least + (times[name][is_time] - zero) * scale

@@ -12,7 +12,7 @@ from clwhy.frontend.flatten import flatten
 from clwhy.frontend.program import read_program
 from clwhy.measure.child_launches import NoDeviceQueueError
 from clwhy.measure.launch import measure
-from clwhy.measure.microbenchmarks.runner import run_probes
+from clwhy.measure.microbenchmarks.runner import run_microbenchmarks
 from clwhy.measure.subject import prepare
 from clwhy.records.errors import BuildError
 from clwhy.records.source import Source
@@ -74,7 +74,7 @@ def test_a_runtime_without_it_says_so_and_goes_on(worker, tmp_path):
     with pytest.raises(NoDeviceQueueError, match="cannot launch a kernel from a kernel") as caught:
         explained(worker, parent(tmp_path))
     assert caught.value.exit_code == 3
-    (reading,) = run_probes(worker, ["child-launch"])
+    (reading,) = run_microbenchmarks(worker, ["child-launch"])
     assert reading.kind == "unsupported"
 
 
@@ -148,7 +148,7 @@ def test_a_driver_that_exits_costs_only_the_trial():
 
 @needs_intel
 def test_peak_sets_a_child_launch_against_the_hosts(intel):
-    readings = run_probes(intel, ["child-launch"])
+    readings = run_microbenchmarks(intel, ["child-launch"])
     assert [r.name for r in readings] == ["launch.in_a_row", "launch.child", "launch.child.many"]
     assert all(reading.value > 0 for reading in readings)
 

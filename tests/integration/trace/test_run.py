@@ -18,7 +18,7 @@ from support import clwhy
 from traced import ENVIRONMENT, PROGRAMS, compiled, found, marked_line, plain, run
 
 from clwhy.trace import compiler
-from clwhy.trace.format import Call
+from clwhy.trace.format import ApiCall
 from clwhy.trace.placement import _in_turn
 from clwhy.trace.read import read_trace
 from clwhy.trace.spans import Spans
@@ -29,7 +29,7 @@ SLOTS = {name: int(slot) for slot, name in re.findall(r"X\((\d+), [^,]+, (\w+),"
 
 
 def test_the_reader_and_the_layer_number_calls_alike():
-    assert all(SLOTS[f"cl{call.name}"] == call for call in Call if call < Call.DeviceTimes)
+    assert all(SLOTS[f"cl{call.name}"] == call for call in ApiCall if call < ApiCall.DeviceTimes)
 
 
 @pytest.mark.skipif(not HEADERS.is_dir(), reason="needs the Khronos headers")

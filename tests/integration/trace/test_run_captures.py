@@ -13,7 +13,7 @@ from traced import PROGRAMS, compiled, first_cpu, marked_line, run
 from clwhy.cases.load import Flags, load_case
 from clwhy.measure.launch import measure
 from clwhy.measure.subject import prepare
-from clwhy.runtime.bench import Bench
+from clwhy.runtime.harness import Harness
 
 
 @pytest.mark.parametrize("how", ["source", "binary"])
@@ -31,10 +31,10 @@ def test_every_kind_of_argument_is_replayed_exactly(how, tmp_path):
     subject = prepare(worker, load_case(case, Flags()))
     runnable = subject.runnable
     assert (len(runnable.aliased), runnable.launch.offset) == (3, (128,))
-    bench = Bench.of(device, runnable)
+    harness = Harness.of(device, runnable)
     for _ in range(2):
-        bench.run(runnable)
-        assert (device.read(bench.arguments(runnable)[3], np.float32) == np.load(result)).all()
+        harness.run(runnable)
+        assert (device.read(harness.arguments(runnable)[3], np.float32) == np.load(result)).all()
 
     measured = measure(worker, subject, None, 0)
     assert measured.timing.median_s > 0

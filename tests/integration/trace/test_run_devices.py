@@ -9,9 +9,9 @@ from clwhy.measure.microbenchmarks import store
 from clwhy.records.ceilings import Ceilings
 from clwhy.records.offload import Cost
 from clwhy.runtime.worker import Worker
-from clwhy.trace.ledger import Ledger
+from clwhy.trace.manifest import Manifest
 from clwhy.trace.read import read_trace
-from clwhy.trace.recording import Plan, record
+from clwhy.trace.recording import TraceOptions, record
 from clwhy.workflows.run import devices as run_devices
 from clwhy.workflows.run.devices import Devices, unused_gpu_notes
 from clwhy.workflows.run.offload import not_worth_offloading
@@ -41,9 +41,12 @@ def test_offloading_is_judged_by_the_runs_own_transfers(tmp_path, devices, monke
     monkeypatch.setattr(devices, "worker", lambda device: gpu)
     monkeypatch.setattr("clwhy.workflows.run.replay._restaged", lambda *given: given[3])
     monkeypatch.setenv(*next(iter(ENVIRONMENT.items())))
-    ledger = Ledger(tmp_path)
+    ledger = Manifest(tmp_path)
     record(
-        [str(compiled("not_worth_offloading")), "fault"], tmp_path / "trace", Plan(10**8), ledger
+        [str(compiled("not_worth_offloading")), "fault"],
+        tmp_path / "trace",
+        TraceOptions(10**8),
+        ledger,
     )
     trace = read_trace(tmp_path / "trace")
     report, kernels = diagnose_run(trace)

@@ -9,8 +9,8 @@ import pytest
 from msgspec.structs import replace
 from traced import PROGRAMS, compiled, found, marked_line, run
 
+from clwhy.rules.host.host_trace import HostTrace
 from clwhy.rules.host.pageable_transfer import pageable_transfer
-from clwhy.rules.host.scene import Scene
 from clwhy.trace.notes import DeviceNote
 from clwhy.trace.read import read_trace
 
@@ -82,7 +82,7 @@ def test_pageable_transfers_matter_only_on_a_device_with_its_own_memory(tmp_path
             for note in process.notes
         ]
         rates = dict.fromkeys(("to_device", "from_device"), ([1], [bytes_per_s]))
-        scene = Scene(dataclasses.replace(process, notes=notes), lambda device: rates)
+        scene = HostTrace(dataclasses.replace(process, notes=notes), lambda device: rates)
         return list(pageable_transfer(scene))
 
     faulty, _ = twins(tmp_path, "pageable_transfer")

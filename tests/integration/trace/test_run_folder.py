@@ -13,7 +13,7 @@ from traced import ENVIRONMENT, compiled, run
 
 from clwhy.records.errors import InputError
 from clwhy.records.files import write_whole
-from clwhy.trace.ledger import Ledger
+from clwhy.trace.manifest import Manifest
 
 CASE = "cases/advance"
 
@@ -54,7 +54,7 @@ CHANGES = {
     "added to the trace": lambda out: (out / "trace" / "notes.txt").write_text("mine"),
     "copied case": lambda out: shutil.copytree(out / CASE, out / "cases" / "mine"),
     "link": lambda out: link_away(out / "cases"),
-    "no ledger": lambda out: Ledger(out).file.unlink(),
+    "no ledger": lambda out: Manifest(out).file.unlink(),
 }
 
 
@@ -77,7 +77,7 @@ def test_an_unchanged_run_is_replaced_whatever_its_times(folder):
 
 
 def test_a_file_that_changes_during_the_run_is_not_overwritten(tmp_path):
-    ledger, path = Ledger(tmp_path), tmp_path / "case.toml"
+    ledger, path = Manifest(tmp_path), tmp_path / "case.toml"
     with ledger.writing(path):
         write_whole(path, "ours")
     path.write_text("mine")

@@ -12,10 +12,10 @@ from traced import PROGRAMS, found, run
 
 from clwhy.frontend.layout import with_readable_lines
 from clwhy.frontend.tokens import code_tokens
+from clwhy.rules.host.host_trace import HostTrace
 from clwhy.rules.host.leak import leak
-from clwhy.rules.host.scene import Scene
 from clwhy.trace.disturbance import forget_held_up
-from clwhy.trace.format import Call
+from clwhy.trace.format import ApiCall
 from clwhy.trace.read import CALL, Process
 
 USER = """import sys
@@ -73,9 +73,9 @@ def table(*rows):
 def test_a_launch_that_the_drivers_compiler_held_up_has_no_time():
     def launch(start, end):
         times = {"ran_from": start, "ran_to": end, "took": end - start}
-        return {"call": Call.EnqueueNDRangeKernel, "timed": True, **times}
+        return {"call": ApiCall.EnqueueNDRangeKernel, "timed": True, **times}
 
-    asked = {"call": Call.GetProgramInfo, "start": 1, "end": 3}
+    asked = {"call": ApiCall.GetProgramInfo, "start": 1, "end": 3}
     calls = table(launch(0, 1.1), asked, launch(1.1, 1.101), launch(1.2, 3), launch(3, 4))
     forget_held_up(calls)
     assert calls["timed"].tolist() == [True, False, True, False, True]
@@ -87,13 +87,13 @@ def test_keeping_each_different_program_is_no_leak(different):
     rows = []
     for n in range(1, 21):
         rows += [
-            {"call": Call.CreateProgramWithSource, "subject": n},
-            {"call": Call.BuildProgram, "subject": n, "detail": n if different else 1},
-            {"call": Call.CreateKernel, "subject": 100 + n, "code": n if different else 1},
-            {"call": Call.EnqueueNDRangeKernel},
+            {"call": ApiCall.CreateProgramWithSource, "subject": n},
+            {"call": ApiCall.BuildProgram, "subject": n, "detail": n if different else 1},
+            {"call": ApiCall.CreateKernel, "subject": 100 + n, "code": n if different else 1},
+            {"call": ApiCall.EnqueueNDRangeKernel},
         ]
     process = Process(1, "p", [], table(*rows), np.zeros(0), np.zeros(0), [()])
-    assert len(list(leak(Scene(process)))) == (0 if different else 2)
+    assert len(list(leak(HostTrace(process)))) == (0 if different else 2)
 
 
 def test_a_source_on_one_line_gets_a_line_for_each_statement():

@@ -18,17 +18,17 @@ from clwhy.measure.subject import prepare
 from clwhy.records.finding import Finding, Gain
 from clwhy.records.launch import Launch
 from clwhy.records.nested import DeviceQueue
+from clwhy.records.replay import MemoryLayout
 from clwhy.records.run import Capture, KernelSummary
-from clwhy.records.staging import Layout
-from clwhy.rules.host.scene import Scene
-from clwhy.runtime.replay import _Stage, later_launch_s
+from clwhy.rules.host.host_trace import HostTrace
+from clwhy.runtime.replay import _ReplayMemory, later_launch_s
 from clwhy.trace import format as fmt
-from clwhy.trace.format import Call
+from clwhy.trace.format import ApiCall
 from clwhy.trace.notes import CaptureNote
 from clwhy.trace.read import read_trace
-from clwhy.workflows.run.conditions import Restaging, doubt, only_the_replay_matches
+from clwhy.workflows.run.conditions import ReplayTimer, doubt, only_the_replay_matches
 from clwhy.workflows.run.findings import kernel_findings
-from clwhy.workflows.run.replay import _restaged
+from clwhy.workflows.run.replay import _in_conditions
 from clwhy.workflows.run.report import diagnose_run
 
 USUAL_NS = 10_000
@@ -44,8 +44,10 @@ def retimed(folder, nanoseconds):
     [path] = (folder / "trace").glob("*.calls")
     records = np.fromfile(path, fmt.RECORD)
     times = records.view(fmt.DEVICE_TIMES)
-    for number, row in enumerate(np.flatnonzero(records["call"] == Call.EnqueueNDRangeKernel), 1):
-        own = (records["call"] == Call.DeviceTimes) & (times["command"] == row)
+    for number, row in enumerate(
+        np.flatnonzero(records["call"] == ApiCall.EnqueueNDRangeKernel), 1
+    ):
+        own = (records["call"] == ApiCall.DeviceTimes) & (times["command"] == row)
         times["end_ns"][own] = times["start_ns"][own] + nanoseconds.get(number, USUAL_NS)
     records.tofile(path)
     return diagnose_run(read_trace(folder / "trace"))
@@ -56,7 +58,7 @@ def test_a_launch_after_a_pause_takes_the_time_of_its_likes(tmp_path):
     _, [kernel] = retimed(tmp_path, {1: 40_000, 2: 31_000})  # the second is checked
     assert kernel.summary.total_s == pytest.approx(110e-6), "the cold one keeps its time"
     end = kernel.process.launches["ran_to"][1:2]
-    assert Scene(kernel.process).paused.within(end, end + 21e-6) == pytest.approx(21e-6)
+    assert HostTrace(kernel.process).paused.within(end, end + 21e-6) == pytest.approx(21e-6)
     like = kernel.likeness(1)
     assert (like.median_s, like.after_pause) == (pytest.approx(10e-6), False)
 
@@ -80,7 +82,7 @@ def test_an_only_launch_is_replayed_cold(tmp_path):
 def test_a_parent_is_not_replayed_without_its_children():
     parent = Runnable("", "", "parent", Launch((1,)), (), queue=DeviceQueue(None, True))
     captured = SimpleNamespace(likeness=object(), saved=object())
-    assert _restaged(None, parent, captured, "as it was", True, None) == "as it was"
+    assert _in_conditions(None, parent, captured, "as it was", True, None) == "as it was"
 
 
 def test_the_transfer_and_the_rest_before_a_launch_are_known(tmp_path):
@@ -105,7 +107,7 @@ def test_a_replay_has_the_programs_data_at_the_programs_offsets(tmp_path):
     [case] = tmp_path.rglob("case.toml")
     runnable = prepare(worker, load_case(case, Flags())).runnable
     addresses = {at: saved.address for at, saved in enumerate(note.arguments) if saved.address}
-    stage = _Stage(device, runnable, Layout(addresses, frozenset()))
+    stage = _ReplayMemory(device, runnable, MemoryLayout(addresses, frozenset()))
     stage.keep_inputs()
     for _ in range(2):
         stage.restore()
@@ -124,8 +126,8 @@ def test_a_replay_that_is_too_quick_is_tried_with_other_data_in_the_caches(
     def time_s(self, runnable, evicted=False):
         return evicted_s if evicted else 1.5e-3
 
-    monkeypatch.setattr(Restaging, "time_s", time_s)
-    stage = Restaging(None, SimpleNamespace(median_s=2.2e-3, conditions="queued"), None)
+    monkeypatch.setattr(ReplayTimer, "time_s", time_s)
+    stage = ReplayTimer(None, SimpleNamespace(median_s=2.2e-3, conditions="queued"), None)
     capture = stage.replayed(Capture("", 1, Launch((1,)), 2.2e-3, steady_s=1.5e-3), None, True)
     assert capture.evicted == only_the_replay_matches(capture) == matches
     assert capture.replayed_s == (evicted_s if matches else 1.5e-3)
@@ -137,7 +139,7 @@ def test_a_kernel_runs_after_an_eviction(tmp_path):
     (tmp_path / "k.cl").write_text("kernel void k(global float *a) { a[get_global_id(0)] += 1; }")
     case = load_case(tmp_path / "k.cl", Flags(global_size=(4096,)))
     runnable = prepare(worker, case).runnable
-    assert later_launch_s(device, runnable, Layout({}, frozenset()), None, evicted=True) > 0
+    assert later_launch_s(device, runnable, MemoryLayout({}, frozenset()), None, evicted=True) > 0
 
 
 @pytest.mark.parametrize(("fixed_s", "saved_s"), [(None, 5), (0.9, 1), (0.1, 5), (1.2, 0)])

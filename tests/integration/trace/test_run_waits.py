@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from traced import LINK_FLAGS, LOADER, PROGRAMS, compiled, marked_line, plain, run
 
-from clwhy.trace.format import Call
+from clwhy.trace.format import ApiCall
 from clwhy.trace.notes import RefusalNote
 from clwhy.trace.read import read_trace
 
-IMPATIENT = "--kernels", 0, "--patience", 0.7
+SHORT_TIMEOUT = "--kernels", 0, "--capture-timeout", 0.7
 
 
 @pytest.mark.parametrize("how", ["host", "queue", "lock", "native", "destructor"])
@@ -22,11 +22,11 @@ def test_work_that_waits_for_the_paused_thread_costs_only_the_capture(how, tmp_p
         pytest.skip("needs two cores")
     command = compiled("waits"), how
     expected = plain(*command).stdout
-    done, report = run(tmp_path, *command, flags=IMPATIENT, timeout=120)
+    done, report = run(tmp_path, *command, flags=SHORT_TIMEOUT, timeout=120)
     assert (done.returncode, done.stdout) == (0, expected)
 
     [process] = read_trace(tmp_path / "trace").processes
-    assert len(process.only(Call.GiveUp)) <= 2
+    assert len(process.only(ApiCall.GiveUp)) <= 2
     if how != "destructor":  # there it depends on the driver's thread
         refusals = {(process.kernel_name(n.kernel), n.reason) for n in process.noted(RefusalNote)}
         assert ("advance", "waited") in refusals
@@ -60,5 +60,5 @@ def test_finding_a_python_line_does_not_wait_for_the_interpreters_lock(tmp_path)
     done, _ = run(tmp_path / "out", *command, timeout=120)
     assert done.stdout == "done\n"
     [process] = read_trace(tmp_path / "out" / "trace").processes
-    last = process.sites[process.only(Call.Finish)["site"][-1]]
+    last = process.sites[process.only(ApiCall.Finish)["site"][-1]]
     assert last[0].line == marked_line("python_threads.py"), "a free lock still gives the line"

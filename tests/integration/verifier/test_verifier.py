@@ -9,8 +9,8 @@ from support import DATA
 from clwhy.cases.load import Flags, load_case
 from clwhy.measure.subject import prepare
 from clwhy.records.verification import Policy
-from clwhy.runtime.agreement import Limits, measured
-from clwhy.verifier.candidate import LAUNCH_KINDS, Candidate, RejectedError
+from clwhy.runtime.agreement import Tolerance, measured
+from clwhy.verifier.candidate import LAUNCH_KINDS, RejectedError, Rewrite
 from clwhy.verifier.verifier import Verifier
 
 SOURCE = DATA / "kernels" / "tempted.cl"
@@ -31,7 +31,7 @@ def verified(worker):
         # Both take the same buffers, whichever of them reads its output.
         original = before.runnable
         changed = dataclasses.replace(original, kernel=new)
-        candidate = Candidate(changed, {new: after.survey}, exactness, dispatch, frozenset(kinds))
+        candidate = Rewrite(changed, {new: after.survey}, exactness, dispatch, frozenset(kinds))
         verifier = Verifier(worker, original, {old: before.survey}, Policy(**policy))
         try:
             return verifier.verify(candidate, budget_s=600)
@@ -147,7 +147,7 @@ def test_a_fill_and_a_reduction_can_be_proved(verified, old, new):
 def test_errors_are_counted_by_element():
     expected = np.float32([1, 1e-9, 0, np.nan, 5, 2, -0.0])
     got = np.float32([1, 0, 0.25, np.nan, np.inf, 2.00001, 0])
-    found = measured("y", expected, got, Limits(absolute=0.1))
+    found = measured("y", expected, got, Tolerance(absolute=0.1))
     counts = found.elements, found.differing, found.beyond_rounding, found.beyond_tolerance
     assert (*counts, found.non_finite) == (7, 4, 3, 2, 1)
     assert (found.largest_error, found.largest_absolute_error) == (1, 0.25)
@@ -155,5 +155,5 @@ def test_errors_are_counted_by_element():
 
 def test_a_relative_tolerance_leaves_integers_alone():
     expected, got = np.int64([2**62, -5]), np.int64([2**62 + 1, -4])
-    assert measured("y", expected, got, Limits(relative=0.5)).beyond_tolerance == 2
-    assert measured("y", expected, got, Limits(absolute=1)).beyond_tolerance == 0
+    assert measured("y", expected, got, Tolerance(relative=0.5)).beyond_tolerance == 2
+    assert measured("y", expected, got, Tolerance(absolute=1)).beyond_tolerance == 0

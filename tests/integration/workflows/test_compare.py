@@ -10,12 +10,12 @@ from support import clwhy, clwhy_json
 
 from clwhy.hardware.ladder import ladder
 from clwhy.hardware.targets import resolve_target
-from clwhy.measure.microbenchmarks.runner import run_probes
+from clwhy.measure.microbenchmarks.runner import run_microbenchmarks
 from clwhy.records.comparison import Figure
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
 from clwhy.records.json import to_json
-from clwhy.records.peak import Failure, Measurement, PeakResult
+from clwhy.records.peak import Measurement, MissingFigure, PeakReport
 from clwhy.report.compare import comparison_csv, comparison_markdown, comparison_text
 from clwhy.workflows.compare.compare import compare, judge
 from clwhy.workflows.compare.saved_results import read_side
@@ -33,7 +33,7 @@ def peak(tmp_path):
     def save(name, *measurements, device=GPU, **more):
         path = tmp_path / name
         path.parent.mkdir(exist_ok=True)
-        path.write_text(to_json(PeakResult(device=device, measurements=measurements, **more)))
+        path.write_text(to_json(PeakReport(device=device, measurements=measurements, **more)))
         return path
 
     return save
@@ -146,7 +146,7 @@ def test_the_gate(peak):
 
 def test_a_failed_probe_is_a_regression_and_one_left_out_is_not(peak):
     old = peak("old", measured(9, name="transfer.pinned", probe="transfers"))
-    hung = peak("hung", failures=(Failure("transfers", "hang", "No answer."),))
+    hung = peak("hung", failures=(MissingFigure("transfers", "hang", "No answer."),))
     assert (verdicts(old, hung), compared(old, hung).regressed) == (
         {"transfer.pinned": "failed"},
         True,
@@ -220,7 +220,7 @@ def test_results_of_two_commands_are_refused(peak, explained):
 
 
 def test_real_measurements_never_regress_against_themselves(peak, worker):
-    readings = [r for r in run_probes(worker, ["launch"]) if isinstance(r, Measurement)]
+    readings = [r for r in run_microbenchmarks(worker, ["launch"]) if isinstance(r, Measurement)]
     path = peak("real", *readings, device=worker.device)
     found = verdicts(path, path)
     assert list(found) == [reading.name for reading in readings] != []

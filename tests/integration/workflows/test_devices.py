@@ -2,7 +2,7 @@ import pytest
 from support import DATA, SHARED, clwhy, clwhy_json, needs_shared, with_fault
 
 from clwhy.hardware.clinfo import parse_clinfo, read_listing
-from clwhy.hardware.installation import machine_oddities
+from clwhy.hardware.installation import machine_anomalies
 from clwhy.records.device import DeviceInfo
 from clwhy.report.devices import survey_text
 from clwhy.workflows.devices import survey_listing, survey_machine
@@ -12,7 +12,7 @@ H100 = DATA / "clinfo" / "nvidia_h100.txt"
 
 def oddities(text):
     survey = survey_listing(parse_clinfo(text.replace("; ", "\n")))
-    return {oddity.id: oddity for oddity in survey.oddities}
+    return {anomaly.id: anomaly for anomaly in survey.oddities}
 
 
 def test_live_devices_are_as_the_driver_reports(worker):
@@ -109,16 +109,16 @@ def test_the_machine_is_searched_for_gpus_without_a_driver(tmp_path):
         (tmp_path / slot).mkdir()
         (tmp_path / slot / "class").write_text(kind + "\n")
         (tmp_path / slot / "vendor").write_text(vendor + "\n")
-    (driverless,) = machine_oddities([], tmp_path)
+    (driverless,) = machine_anomalies([], tmp_path)
     assert "AMD GPU" in driverless.message
     radeon = DeviceInfo(kind="gpu", vendor="Advanced Micro Devices, Inc.")
-    assert list(machine_oddities([radeon], tmp_path)) == []
+    assert list(machine_anomalies([radeon], tmp_path)) == []
 
 
 def test_the_workers_notices_become_oddities():
     notices = ["NVIDIA's driver has no ICD file.", "The platform 'P' offers no device."]
     found = survey_machine([], notices).oddities
-    assert [oddity.id for oddity in found[:2]] == ["missing-icd-file", "empty-platform"]
+    assert [anomaly.id for anomaly in found[:2]] == ["missing-icd-file", "empty-platform"]
 
 
 def test_a_name_cannot_steer_the_terminal():

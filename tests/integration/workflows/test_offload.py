@@ -20,7 +20,7 @@ from clwhy.records.offload import Cost, Offload
 from clwhy.report.offload import offload_headline, offload_rows
 from clwhy.workflows.explain.explain import explain
 from clwhy.workflows.explain.offloading.growth import work_may_grow
-from clwhy.workflows.explain.offloading.judging import Leg, Sizes, contest, winner
+from clwhy.workflows.explain.offloading.judging import CostTerm, SizeRange, contest, winner
 
 ADD = """kernel void add(global const float *a, global const float *b, global float *sum)
 {
@@ -28,7 +28,7 @@ ADD = """kernel void add(global const float *a, global const float *b, global fl
     sum[i] = a[i] + b[i];
 }"""
 ITEMS = 1 << 16
-SIZES = Sizes(1_000_000, 1000)
+SIZES = SizeRange(1_000_000, 1000)
 PEAK = {"schema": 1, "kind": "peak"}
 SERVER = DeviceInfo(name="Server", kind="cpu", compute_units=8, native_float_width=8)
 
@@ -91,30 +91,32 @@ def test_only_a_clear_lead_wins(device, cpu, expected):
 
 
 def test_launches_repay_the_transfers_only_if_each_is_faster():
-    assert trip(Leg(cost(1)), Leg(cost(25)), Leg(cost(3))).launches_to_repay == 13
-    assert trip(Leg(cost(3)), Leg(cost(25)), Leg(cost(1))).launches_to_repay is None
+    assert trip(CostTerm(cost(1)), CostTerm(cost(25)), CostTerm(cost(3))).launches_to_repay == 13
+    assert trip(CostTerm(cost(3)), CostTerm(cost(25)), CostTerm(cost(1))).launches_to_repay is None
 
 
 def test_the_turn_is_where_the_fixed_costs_are_repaid():
     for cpu_s, scale in ((28, 0.5), (10.5, 4)):  # the device takes 10, and 8 for each scale
-        turn = trip(Leg(cost(13), 10), Leg(cost(5)), Leg(cost(cpu_s))).turn
+        turn = trip(CostTerm(cost(13), 10), CostTerm(cost(5)), CostTerm(cost(cpu_s))).turn
         assert turn.scale == pytest.approx(scale, rel=0.1)
         assert turn.work_items == pytest.approx(scale * SIZES.work_items, rel=0.1)
         assert turn.larger_favours == "device"
 
 
 def test_no_size_turns_it_if_the_transfers_alone_outlast_the_cpu():
-    turn = trip(Leg(cost(2), 1), Leg(cost(5)), Leg(cost(4))).turn
+    turn = trip(CostTerm(cost(2), 1), CostTerm(cost(5)), CostTerm(cost(4))).turn
     assert (turn.scale, turn.larger_favours) == (None, "cpu")
 
 
 def test_a_cpu_with_a_slow_launch_still_wins_tiny_problems_in_a_plain_loop():
-    turn = trip(Leg(cost(11), 10), Leg(cost(0)), Leg(cost(1050), 50, threads=10)).turn
+    turn = trip(
+        CostTerm(cost(11), 10), CostTerm(cost(0)), CostTerm(cost(1050), 50, threads=10)
+    ).turn
     assert turn.scale == pytest.approx(10 / (1000 * 10), rel=0.1)
 
 
 def test_a_device_that_is_mostly_idle_wins_once_it_is_filled():
-    turn = trip(Leg(cost(10), full_at=100), Leg(cost(0)), Leg(cost(1))).turn
+    turn = trip(CostTerm(cost(10), full_at=100), CostTerm(cost(0)), CostTerm(cost(1))).turn
     assert turn.scale == pytest.approx(10, rel=0.1)
 
 

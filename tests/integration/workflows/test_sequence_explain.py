@@ -15,7 +15,7 @@ from clwhy.rules import suspects
 from clwhy.transforms.formulas import argument, global_size, number
 from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.preconditions import Divisible, Equals
-from clwhy.verifier.speed import Bar
+from clwhy.verifier.speed import SpeedupThreshold
 from clwhy.workflows.explain.explain import explain
 from clwhy.workflows.explain.sequences import fixes as sequence_fixes
 
@@ -68,7 +68,7 @@ def races(monkeypatch):
         gains[after] = win(worker, before, after, bar)
         return gains[after]
 
-    monkeypatch.setattr(sequence_fixes, "SEQUENCE", Bar(0, 0, 0))
+    monkeypatch.setattr(sequence_fixes, "SEQUENCE", SpeedupThreshold(0, 0, 0))
     monkeypatch.setattr(sequence_fixes, "win", noted)
     return gains
 

@@ -15,7 +15,7 @@ from clwhy.cases.bind import bind
 from clwhy.cases.load import Flags, load_case
 from clwhy.records.device import DeviceInfo
 from clwhy.workflows.tune import bounds
-from clwhy.workflows.tune.gate import Gate
+from clwhy.workflows.tune.device_lock import DeviceLock
 
 # `mode` is an argument, so one build serves every fate. As written, it wastes its time.
 MOODY = """
@@ -181,7 +181,7 @@ def test_what_analysis_overstates_does_not_cost_a_checked_run_each_time():
 
 
 def test_on_a_cpu_nothing_runs_beside_a_timing():
-    gate, inside, seen = Gate(DeviceInfo(kind="cpu")), [], []
+    gate, inside, seen = DeviceLock(DeviceInfo(kind="cpu")), [], []
 
     def work():
         for name in ("host_work", "first_launch", "alone") * 5:

@@ -6,7 +6,7 @@ import pytest
 from hazards import buffer_kernel, guarded, loop
 from kernels import experiments, subject_of, uncounted
 
-from clwhy.rules.evidence import Refusal
+from clwhy.rules.evidence import RefusedChange
 from clwhy.rules.tiles import tiled_products, tiled_rows, tiled_transposes
 
 SEEDS = range(3)
@@ -119,4 +119,4 @@ def test_a_fetch_that_escapes_its_guard_is_refused(guard, escapes):
 }}"""
     subject = subject_of(text, (64, 64), (16, 16), x="random:4096", y="zeros:4096", n=64)
     attempt = next(tiled_rows(uncounted(subject), shared_only=True))
-    assert isinstance(attempt, Refusal) == escapes
+    assert isinstance(attempt, RefusedChange) == escapes

@@ -13,13 +13,13 @@ from clwhy.records.launch import Launch
 from clwhy.records.split import Part
 from clwhy.workflows.split.balance import balanced
 from clwhy.workflows.split.members import members_of
-from clwhy.workflows.split.merging import Ledger
+from clwhy.workflows.split.merging import WriteLog
 from clwhy.workflows.split.obstacles import obstacles
 from clwhy.workflows.split.racing import payoff
 from clwhy.workflows.split.resident import Resident
 from clwhy.workflows.split.slabs import Slabs
 from clwhy.workflows.split.speeds import own_build
-from clwhy.workflows.split.team import Lap
+from clwhy.workflows.split.team import JointRun
 
 CPU = DeviceInfo("Ryzen", 0, "cpu", "AMD", platform="PoCL", compute_units=6)
 CHIP = DeviceInfo("RV770", 2, "gpu", "AMD", platform="APP", compute_units=10)
@@ -90,7 +90,7 @@ def test_shares_tile_the_launch_along_the_outermost_fine_dimension():
 
 def test_two_roundings_of_one_number_are_not_mixed():
     first = np.zeros(2, np.float32).view(np.uint8)
-    ledger = Ledger(BufferArgument("a", np.dtype(np.float32), 2, "zeros"), first)
+    ledger = WriteLog(BufferArgument("a", np.dtype(np.float32), 2, "zeros"), first)
     for _ in range(2):
         ledger.add(np.ones(2, np.float32).view(np.uint8), np.ones(8, bool))
     merged = first.copy()
@@ -104,7 +104,7 @@ def test_two_roundings_of_one_number_are_not_mixed():
     [(((0, 1), (1, 2)), 0), (((0, 4), (1, 2)), 1), (((0, 2), (1, 3)), 0.5)],
 )
 def test_overlap(spans, overlap):
-    assert Lap(4, 0, spans).overlap == overlap
+    assert JointRun(4, 0, spans).overlap == overlap
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ _EVALUATED_INT, _EVALUATED_FLOAT = 1, 2
 
 def parse(expanded: Expanded) -> Unit:
     text, parsed = _run_clang(expanded)
-    reader = _Reader(text, Cursors(parsed, len(text)))
+    reader = _TreeBuilder(text, Cursors(parsed, len(text)))
     try:
         reader.read(parsed.cursor)
     except (RecursionError, ctypes.ArgumentError):
@@ -115,7 +115,7 @@ def _reinterpretations(text: str) -> str:
     return "\n".join([*lines, "#pragma OPENCL EXTENSION cl_khr_fp16 : disable\n"])
 
 
-class _Reader:
+class _TreeBuilder:
     def __init__(self, text: str, cursors: Cursors):
         self.text = text
         self._cursors = cursors

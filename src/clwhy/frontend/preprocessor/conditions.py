@@ -40,13 +40,13 @@ class _Value(NamedTuple):
 
 def holds(words: Sequence[str], offset: int) -> bool:
     """The words have their macros expanded. `offset` places a fault."""
-    reader = _Reader(words, offset)
+    reader = _ConditionParser(words, offset)
     value = reader.expression(0, 0, live=True)
     reader.expect("")
     return bool(value.number)
 
 
-class _Reader:
+class _ConditionParser:
     """What is not `live` is on a side that is not taken, where dividing by zero is allowed."""
 
     def __init__(self, words: Sequence[str], offset: int):

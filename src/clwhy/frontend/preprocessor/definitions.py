@@ -12,7 +12,7 @@ _PARAMETERS = re.compile(r"(?:[\w$]+ , )*+(?:[\w$]+|(?:[\w$]+ )?\.\.\.)|")
 Form = Literal["expanded", "raw", "quoted"]
 
 
-class Part(NamedTuple):
+class ReplacementPart(NamedTuple):
     words: list[Word]  # as written
     parameter: int | None = None
     form: Form = "expanded"  # in which its argument is put in
@@ -22,7 +22,7 @@ class Part(NamedTuple):
 class Macro(NamedTuple):
     arity: int | None  # None: it has no brackets
     is_variadic: bool
-    parts: tuple[Part, ...]
+    parts: tuple[ReplacementPart, ...]
 
 
 def read_macro(name: Word, rest: Sequence[Word]) -> Macro:
@@ -37,14 +37,14 @@ def read_macro(name: Word, rest: Sequence[Word]) -> Macro:
     return Macro(len(names), listed.endswith("..."), tuple(_parts(rest[close + 1 :], parameters)))
 
 
-def _parts(body: Sequence[Word], parameters: dict[str, int]) -> Iterator[Part]:
+def _parts(body: Sequence[Word], parameters: dict[str, int]) -> Iterator[ReplacementPart]:
     texts = ["", "", *(word.text for word in body), ""]
-    plain: Part | None = None
+    plain: ReplacementPart | None = None
     for index, word in enumerate(body):
         earlier, before, text, after = texts[index : index + 4]
         is_operator = text == "##" or (text == "#" and after in parameters)
         if not (is_operator or text in parameters):
-            plain = plain or Part([], pasted=before == "##")
+            plain = plain or ReplacementPart([], pasted=before == "##")
             plain.words.append(word)
             continue
         if plain:
@@ -52,9 +52,9 @@ def _parts(body: Sequence[Word], parameters: dict[str, int]) -> Iterator[Part]:
             plain = None
         if text in parameters and before == "#":
             place = word._replace(spaced=body[index - 1].spaced)
-            yield Part([place], parameters[text], "quoted", earlier == "##")
+            yield ReplacementPart([place], parameters[text], "quoted", earlier == "##")
         elif text in parameters:
             form: Form = "raw" if "##" in (before, after) else "expanded"
-            yield Part([word], parameters[text], form, before == "##")
+            yield ReplacementPart([word], parameters[text], form, before == "##")
     if plain:
         yield plain

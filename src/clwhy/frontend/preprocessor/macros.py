@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from clwhy.frontend.limits import MAX_MACRO_DEPTH, MAX_MACRO_STEPS, LimitError, SourceError
-from clwhy.frontend.preprocessor.definitions import Macro, Part
+from clwhy.frontend.preprocessor.definitions import Macro, ReplacementPart
 from clwhy.frontend.tokens import Word
 from clwhy.records.source import Location
 
@@ -155,7 +155,7 @@ class Expander:
         return result
 
     def _words_of(
-        self, part: Part, arguments: list[list[Word]], expanded: dict[int, list[Word]]
+        self, part: ReplacementPart, arguments: list[list[Word]], expanded: dict[int, list[Word]]
     ) -> list[Word]:
         if part.parameter is None:
             return part.words

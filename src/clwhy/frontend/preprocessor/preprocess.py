@@ -40,21 +40,21 @@ def preprocess(
     flat: Flat, predefined: Mapping[str, str], overrides: Mapping[str, str] | None = None
 ) -> list[Use]:
     """`overrides` gives some of the source's own macros another value."""
-    return _Reader(flat, predefined, overrides or {}).read()
+    return _Preprocessor(flat, predefined, overrides or {}).read()
 
 
 def macros_at(
     flat: Flat, predefined: Mapping[str, str], offset: int
 ) -> tuple[Expander, dict[str, Directive]]:
     """Those in force at a place in the flat text, and the line that defined each."""
-    reader = _Reader(flat, predefined, {})
+    reader = _Preprocessor(flat, predefined, {})
     reader.follow(
         itertools.takewhile(lambda line: line.start < offset, directives(flat.for_driver))
     )
     return reader.expander, reader.definitions
 
 
-class _Reader:
+class _Preprocessor:
     def __init__(self, flat: Flat, predefined: Mapping[str, str], overrides: Mapping[str, str]):
         self.expander = Expander(flat.location)
         for name, value in predefined.items():

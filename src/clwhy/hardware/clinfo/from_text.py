@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from clwhy.hardware.clinfo.lines import MARKERS, Line, labelled_lines
+from clwhy.hardware.clinfo.lines import MARKERS, LabelledLine, labelled_lines
 from clwhy.hardware.clinfo.listing import Listing
 from clwhy.hardware.clinfo.properties import LABELS, device_from
 
@@ -16,7 +16,7 @@ _TELLING = {"name", "board_name", "compute_units", "max_work_group_size", "local
 
 def parse_text(text: str) -> Listing | None:
     """None if nothing in it is clinfo's."""
-    reader = _Reader()
+    reader = _ClinfoParser()
     for line in labelled_lines(text):
         reader.read(line)
     entries = _without_repeats([e for e in reader.entries if _TELLING & e.fields.keys()])
@@ -28,25 +28,25 @@ def parse_text(text: str) -> Listing | None:
 
 
 @dataclass
-class _Entry:
+class _DeviceSection:
     platform: dict[str, str | None]
     indent: int
     in_recap: bool
     fields: dict[str, Any] = field(default_factory=dict)
 
 
-class _Reader:
+class _ClinfoParser:
     def __init__(self) -> None:
-        self.entries: list[_Entry] = []
+        self.entries: list[_DeviceSection] = []
         self.empty_platforms: list[str] = []
         self.platform_count: int | None = None
         self.announced = 0
-        self._open: _Entry | None = None
+        self._open: _DeviceSection | None = None
         self._previous: str | None = None  # the label of the line before
         self._section = "devices"
         self._start_listing()
 
-    def read(self, line: Line) -> None:
+    def read(self, line: LabelledLine) -> None:
         if line.label in MARKERS:
             self._mark(MARKERS[line.label], line)
         elif line.label in LABELS and self._section != "offline":
@@ -63,7 +63,7 @@ class _Reader:
         self._versions: list[str] = []
         self._platforms_passed = 0
 
-    def _mark(self, marker: str, line: Line) -> None:
+    def _mark(self, marker: str, line: LabelledLine) -> None:
         found = re.match(r"\d{1,4}\b", line.value)
         count = int(found[0]) if found else None
         listed = line.value.partition(":")[2].strip()
@@ -88,7 +88,7 @@ class _Reader:
         elif marker in ("offline", "recap"):
             self._section = marker
 
-    def _store(self, label: str, line: Line) -> None:
+    def _store(self, label: str, line: LabelledLine) -> None:
         name, parse = LABELS[label]
         value = parse(line.value)
         entry = self._open
@@ -97,7 +97,9 @@ class _Reader:
         # AMD's program prints the type first and the name nearly last.
         leads = label == "Device Name" or (label == "Device Type" and "CL_DEVICE" in line.value)
         if entry is None or leads or name in entry.fields:
-            entry = self._open = _Entry(self._platform(), line.indent, self._section == "recap")
+            entry = self._open = _DeviceSection(
+                self._platform(), line.indent, self._section == "recap"
+            )
             self.entries.append(entry)
         entry.fields[name] = value
 
@@ -128,7 +130,7 @@ class _Reader:
         return True
 
 
-def _without_repeats(entries: list[_Entry]) -> list[_Entry]:
+def _without_repeats(entries: list[_DeviceSection]) -> list[_DeviceSection]:
     """clinfo names devices again in its closing section, and people paste `clinfo -l` as well."""
     described = {e.fields.get("name") for e in entries if len(e.fields) > 1}
     first_indent: dict[str | None, int] = {}

@@ -55,13 +55,13 @@ _MARKUP = re.compile(r"</?(?:pre|code|p|b|span|div|td|tr)\b[^<>]{0,200}>|\[/?cod
 _JOINED_LABELS = 4  # no value, and hardly any sentence, holds this many
 
 
-class Line(NamedTuple):
+class LabelledLine(NamedTuple):
     label: str | None
     value: str
     indent: int
 
 
-def labelled_lines(text: str) -> Iterator[Line]:
+def labelled_lines(text: str) -> Iterator[LabelledLine]:
     """Every line that is not blank. One that has no known label is all value."""
     text = _MARKUP.sub("", re.sub(r"<br ?/?>", "\n", text))
     text = re.sub(r"&#?\w{1,8};", lambda entity: html.unescape(entity[0]), text)
@@ -69,9 +69,9 @@ def labelled_lines(text: str) -> Iterator[Line]:
         indent = len(raw) - len(raw.lstrip())
         for line in _unjoined(" ".join(raw.split())):
             if found := _LABELLED.match(line):
-                yield Line(found["label"], found["value"].strip(" |`"), indent)
+                yield LabelledLine(found["label"], found["value"].strip(" |`"), indent)
             elif rest := line.strip("> "):
-                yield Line(None, rest, indent)
+                yield LabelledLine(None, rest, indent)
 
 
 def _unjoined(line: str) -> list[str]:

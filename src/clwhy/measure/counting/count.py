@@ -5,10 +5,10 @@ from collections import Counter
 
 from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import Runnable
-from clwhy.measure.counting.census import Request, take_census
 from clwhy.measure.counting.footprints import Footprints, overruns
 from clwhy.measure.counting.instrument import instrument
-from clwhy.measure.counting.layout import Layout
+from clwhy.measure.counting.layout import CounterLayout
+from clwhy.measure.counting.raw_counts import Request, collect_counts
 from clwhy.measure.counting.summary import by_line, flops, totals
 from clwhy.measure.counting.tally import Tally
 from clwhy.records.counts import Counts, Geometry, Overrun, Sample
@@ -28,7 +28,7 @@ def count(
 ) -> tuple[Counts, tuple[Overrun, ...]]:
     """The launch needs its local size. Without `everyone`, only the sampled groups run."""
     launch = runnable.launch
-    layout = Layout(survey, runnable.sizes, launch, geometry.wave_size)
+    layout = CounterLayout(survey, runnable.sizes, launch, geometry.wave_size)
     footprints = Footprints(layout)
     sector = geometry.sector_bytes
     request = Request(
@@ -42,30 +42,35 @@ def count(
         everyone=everyone,
         keeps_output=keeps_output,
     )
-    census = worker.call(take_census, request)
+    raw_counts = worker.call(collect_counts, request)
 
-    tally = Tally(layout, census, geometry)
+    tally = Tally(layout, raw_counts, geometry)
     operations, accesses, slots = tally.operations(), tally.accesses(), tally.lane_slots()
-    objects = footprints.of_objects(census)
+    objects = footprints.of_objects(raw_counts)
     distinct: Counter[str] = Counter()
     for footprint in objects:
         distinct[footprint.space] += footprint.distinct_bytes
     source = survey.unit.expanded.flat.source
-    items = census.groups * launch.group_items
+    items = raw_counts.groups * launch.group_items
     counts = Counts(
         **totals(operations, accesses, list(slots.values()), distinct),
         fp16_flops=flops(operations, "fp16"),
         geometry=geometry,
         sample=Sample(
-            census.groups, launch.groups, items, len(census.trace), census.thinned, everyone
+            raw_counts.groups,
+            launch.groups,
+            items,
+            len(raw_counts.trace),
+            raw_counts.thinned,
+            everyone,
         ),
-        lines=by_line(source, operations, accesses, slots, footprints.of_lines(census)),
+        lines=by_line(source, operations, accesses, slots, footprints.of_lines(raw_counts)),
         operations=tuple(operations),
         accesses=tuple(accesses),
         branches=tuple(tally.branches()),
         footprints=objects,
     )
-    return counts, overruns(layout, census)
+    return counts, overruns(layout, raw_counts)
 
 
 def _groups_interact(survey: Survey) -> bool:

@@ -7,16 +7,16 @@ import numpy as np
 
 from clwhy.analysis.accesses import Access, element_bytes, memory_type
 from clwhy.frontend.tree import Variable
-from clwhy.measure.counting.census import Census, Union
-from clwhy.measure.counting.layout import Layout, MapKey
-from clwhy.records.counts import Footprint, Overrun
+from clwhy.measure.counting.layout import CounterLayout, MapKey
+from clwhy.measure.counting.raw_counts import RawCounts, Union
+from clwhy.records.counts import BufferFootprint, Overrun
 from clwhy.records.source import Location
 
 
 class Footprints:
     """Says which unions of bitmaps the census must measure, then reads them."""
 
-    def __init__(self, layout: Layout):
+    def __init__(self, layout: CounterLayout):
         self._layout = layout
         keys: defaultdict[Variable, list[MapKey]] = defaultdict(list)
         on_lines: defaultdict[tuple[Location, Variable], list[MapKey]] = defaultdict(list)
@@ -34,14 +34,15 @@ class Footprints:
         tables = (self._read, self._written, self._all, self._lines)
         return list({union for table in tables for union in table.values()})
 
-    def of_objects(self, census: Census) -> tuple[Footprint, ...]:
+    def of_objects(self, raw_counts: RawCounts) -> tuple[BufferFootprint, ...]:
         found = []
-        for variable in self._all if census.touched else ():
+        for variable in self._all if raw_counts.touched else ():
             read, written, both = (
-                census.touched[table[variable]] for table in (self._read, self._written, self._all)
+                raw_counts.touched[table[variable]]
+                for table in (self._read, self._written, self._all)
             )
             found.append(
-                Footprint(
+                BufferFootprint(
                     name=variable.name,
                     space=memory_type(variable).space,
                     size_bytes=self._layout.sizes[variable],
@@ -55,11 +56,11 @@ class Footprints:
             )
         return tuple(found)
 
-    def of_lines(self, census: Census) -> dict[Location, dict[str, int]]:
+    def of_lines(self, raw_counts: RawCounts) -> dict[Location, dict[str, int]]:
         lines: defaultdict[Location, dict[str, int]] = defaultdict(dict)
-        for (at, variable), union in self._lines.items() if census.touched else ():
+        for (at, variable), union in self._lines.items() if raw_counts.touched else ():
             space = memory_type(variable).space
-            lines[at][space] = lines[at].get(space, 0) + census.touched[union].bytes
+            lines[at][space] = lines[at].get(space, 0) + raw_counts.touched[union].bytes
         return lines
 
     def _union(self, variable: Variable, keys: Iterable[MapKey]) -> Union:
@@ -67,13 +68,13 @@ class Footprints:
         return Union(starts, self._layout.words_of(variable))
 
 
-def overruns(layout: Layout, census: Census) -> tuple[Overrun, ...]:
+def overruns(layout: CounterLayout, raw_counts: RawCounts) -> tuple[Overrun, ...]:
     """An access that may reach several buffers is put down to the one that it came nearest."""
     nearest: dict[Access, Overrun] = {}
     unit = layout.survey.unit
-    for place in np.flatnonzero(census.faults[:, 0]):
+    for place in np.flatnonzero(raw_counts.faults[:, 0]):
         access, variable = layout.places[place]
-        count, before, past, is_before, distance, *item = census.faults[place].tolist()
+        count, before, past, is_before, distance, *item = raw_counts.faults[place].tolist()
         size = layout.sizes[variable]
         overrun = Overrun(
             at=unit.location(access.node),

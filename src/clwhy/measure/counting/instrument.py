@@ -11,7 +11,7 @@ from clwhy.frontend.coverage import last_argument
 from clwhy.frontend.edits import Edit, splice
 from clwhy.frontend.tokens import code_tokens
 from clwhy.frontend.tree import LOOPS, Function, Node, Variable
-from clwhy.measure.counting.layout import Layout
+from clwhy.measure.counting.layout import CounterLayout
 from clwhy.measure.counting.prelude import prelude
 from clwhy.records.launch import in_three
 
@@ -23,7 +23,7 @@ _KERNEL_ONLY = re.compile(
 _NAMELESS = re.compile(r"\((?:unnamed|anonymous) ")  # as clang spells a struct without a name
 
 
-def instrument(layout: Layout, everyone: bool = True) -> str:
+def instrument(layout: CounterLayout, everyone: bool = True) -> str:
     """Without `everyone`, it is sure to run the sampled groups alone."""
     return prelude(layout, everyone) + rewritten(Writer(layout))
 
@@ -54,7 +54,7 @@ def _around_barriers(survey: Survey) -> set[Node]:
 
 
 class Writer:
-    def __init__(self, layout: Layout):
+    def __init__(self, layout: CounterLayout):
         self.layout = layout
         self.survey = layout.survey
         self.text = layout.survey.unit.text

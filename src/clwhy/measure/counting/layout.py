@@ -32,7 +32,7 @@ class MapKey:
 
 
 @dataclass(frozen=True)
-class Book:
+class CounterSections:
     """The parts of the bookkeeping buffer whose size depends on the kernel."""
 
     regions: int
@@ -55,7 +55,7 @@ class Book:
         return self.faults + FAULT_WORDS * self.places
 
 
-class Layout:
+class CounterLayout:
     def __init__(self, survey: Survey, buffer_bytes: Mapping[str, int], launch: Launch, wave: int):
         self.survey = survey
         self.launch = launch
@@ -69,7 +69,7 @@ class Layout:
         }
         self.place_numbers = {place: number for number, place in enumerate(self.places)}
         self.object_numbers = {variable: number for number, variable in enumerate(self.sizes)}
-        self.book = Book(len(survey.regions), len(self.places))
+        self.book = CounterSections(len(survey.regions), len(self.places))
         self.per_line = True
         self.maps, self.map_words = self._arrange_maps()
         if 4 * self.map_words > _SPARE_MAP_BYTES + sum(self.sizes.values()) // 4:

@@ -12,7 +12,7 @@ _ORDERS = re.compile("barrier|fence|^atom|^vstore")  # builtins that an access c
 
 
 @dataclass
-class Span:
+class MergedSpan:
     """The bytes that one merged access moves, relative to the first one's."""
 
     shift: int
@@ -20,22 +20,22 @@ class Span:
     piece: int
 
 
-def merged_spans(region: Region, unit: Unit) -> dict[Access, Span]:
+def merged_spans(region: Region, unit: Unit) -> dict[Access, MergedSpan]:
     """Only the first access of each merged set has an entry."""
-    spans: dict[Access, Span] = {}
+    spans: dict[Access, MergedSpan] = {}
     firsts: dict[tuple[str, bool, bool], Access] = {}
     for access in region.accesses:
         key = unit.text[access.operand.start : access.operand.end], access.loads, access.stores
         first = firsts.get(key)
         if first is None or not _can_merge(first, access, unit):
             firsts[key] = access
-            spans[access] = Span(0, access.size, access.piece)
+            spans[access] = MergedSpan(0, access.size, access.piece)
             continue
         span = spans[first]
         start = min(span.shift, access.shift - first.shift)
         end = max(span.shift + span.size, access.shift - first.shift + access.size)
         widest = min(access.operand_type.alignment, WIDEST_REQUEST)
-        spans[first] = Span(start, end - start, min(end - start, widest))
+        spans[first] = MergedSpan(start, end - start, min(end - start, widest))
     return spans
 
 

@@ -5,12 +5,12 @@ from importlib import resources
 from clwhy.analysis.accesses import Access
 from clwhy.frontend.tree import Variable
 from clwhy.measure.counting import layout as words
-from clwhy.measure.counting.layout import Layout
+from clwhy.measure.counting.layout import CounterLayout
 
 _MOST_INLINED = 64  # checks of accesses, and counters of regions
 
 
-def prelude(layout: Layout, everyone: bool) -> str:
+def prelude(layout: CounterLayout, everyone: bool) -> str:
     kinds = {one.kind for region in layout.survey.regions for one in region.operations}
     constants = {
         "COUNTS_ALL": int(everyone),
@@ -41,7 +41,7 @@ def prelude(layout: Layout, everyone: bool) -> str:
 
 
 class _Checkers:
-    def __init__(self, layout: Layout):
+    def __init__(self, layout: CounterLayout):
         self.layout = layout
         self.objects = layout.object_numbers
         self.places = layout.place_numbers

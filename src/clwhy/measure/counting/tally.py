@@ -10,9 +10,9 @@ from clwhy.analysis.indexes import Indexes
 from clwhy.analysis.survey import Region
 from clwhy.frontend.tree import LOOPS, Node
 from clwhy.measure.counting import loops
-from clwhy.measure.counting.census import Census
-from clwhy.measure.counting.layout import Layout
-from clwhy.measure.counting.merging import Span, merged_spans
+from clwhy.measure.counting.layout import CounterLayout
+from clwhy.measure.counting.merging import MergedSpan, merged_spans
+from clwhy.measure.counting.raw_counts import RawCounts
 from clwhy.measure.counting.requests import Requests
 from clwhy.records.counts import AccessCount, BranchCount, Direction, Geometry, OperationCount
 from clwhy.records.source import Location
@@ -21,19 +21,19 @@ _START_INSTRUCTIONS = 4  # reading the ids, and leaving
 
 
 class Tally:
-    def __init__(self, layout: Layout, census: Census, geometry: Geometry):
+    def __init__(self, layout: CounterLayout, raw_counts: RawCounts, geometry: Geometry):
         self.layout = layout
-        self.census = census
+        self.raw_counts = raw_counts
         self.geometry = geometry
         self.unit = layout.survey.unit
         self._indexes = Indexes(layout.survey)
         self._hoisted = loops.hoisted(Facts(self._indexes, layout.launch, {}))
-        events = census.trace[:, 0]
-        self._trace = census.trace[np.argsort(events, kind="stable")]
+        events = raw_counts.trace[:, 0]
+        self._trace = raw_counts.trace[np.argsort(events, kind="stable")]
         self._starts = np.append(
             0, np.cumsum(np.bincount(events, minlength=layout.event(len(layout.places))))
         )
-        self.regions = [r for r in layout.survey.regions if census.hits[r.number]]
+        self.regions = [r for r in layout.survey.regions if raw_counts.hits[r.number]]
         self._lanes: dict[Region, float] = {}
         for region in self.regions:
             sampled = self._requests([region.number])
@@ -41,7 +41,7 @@ class Tally:
             self._lanes[region] = sampled.lanes_each if sampled else whole
 
     def hits(self, region: Region) -> int:
-        return round(float(self.census.hits[region.number]))
+        return round(float(self.raw_counts.hits[region.number]))
 
     def issues(self, region: Region) -> float:
         """How often a wave enters the region."""
@@ -127,7 +127,7 @@ class Tally:
         weights += [(one.node, float(one.loads + one.stores)) for one in region.accesses]
         return [*weights, (region.head, _START_INSTRUCTIONS)] if region.number == 0 else weights
 
-    def _access(self, access: Access, region: Region, span: Span | None) -> list[AccessCount]:
+    def _access(self, access: Access, region: Region, span: MergedSpan | None) -> list[AccessCount]:
         figures: dict[str, float | int | None] = {}
         # Only what runs in every turn can be taken out of a loop.
         leaves = region.cause is not None and self._hoisted.get(access) is region.cause
@@ -156,7 +156,7 @@ class Tally:
         ]
 
     def _figures(
-        self, access: Access, span: Span, sampled: Requests, hits: int
+        self, access: Access, span: MergedSpan, sampled: Requests, hits: int
     ) -> dict[str, float | int | None]:
         geometry, size = self.geometry, span.piece
         figures: dict[str, float | int | None] = {"stride_bytes": sampled.stride()}
@@ -177,7 +177,7 @@ class Tally:
     def _requests(self, events: list[int]) -> Requests | None:
         rows = np.concatenate([self._trace[self._starts[e] : self._starts[e + 1]] for e in events])
         lanes_per_group = self.layout.waves_per_group * self.geometry.wave_size
-        by_chance = self.census.by_chance[rows[:, 1] // lanes_per_group]
+        by_chance = self.raw_counts.by_chance[rows[:, 1] // lanes_per_group]
         rows = rows[by_chance] if by_chance.any() else rows
         if not len(rows):
             return None

@@ -13,7 +13,7 @@ from clwhy.records.peak import Curve
 from clwhy.runtime.device import Buffer, Device
 
 
-class _Wanderer:
+class _WorkingSetReader:
     def __init__(self, device: Device, tiling: Tiling, data: Buffer):
         cpu_like = sizing.is_cpu_like(device.info)
         self.device, self.tiling = device, tiling
@@ -51,7 +51,7 @@ def bandwidth(device: Device) -> Readings:
         device.info, tiling.tile_bytes * (2 if tiling.tile_bytes >= 4 * sizing.KIB else 32)
     )
     data = streams.noise_buffer(device, sizes[-1])
-    reader = _Wanderer(device, tiling, data)
+    reader = _WorkingSetReader(device, tiling, data)
     counts = {nbytes: reader.tiles_to_read(nbytes) for nbytes in sizes if nbytes <= data.size}
     times = timing.fastest_of_each([partial(reader.run, *pair) for pair in counts.items()])
     points = tuple(

@@ -8,12 +8,12 @@ from clwhy.hardware.targets import identify
 from clwhy.measure.microbenchmarks import limits, store
 from clwhy.measure.microbenchmarks.checks import Reading
 from clwhy.measure.microbenchmarks.cpu_load import IDLE_PERCENT
-from clwhy.measure.microbenchmarks.runner import run_probes
+from clwhy.measure.microbenchmarks.runner import run_microbenchmarks
 from clwhy.records.ceilings import CacheLevel, Ceilings
-from clwhy.records.peak import Curve, Failure, Measurement
+from clwhy.records.peak import Curve, Measurement, MissingFigure
 from clwhy.runtime.worker import Worker
 
-CEILING_PROBES = ("fp32", "fp64", "clock", "global", "local", "launch")
+CEILING_MICROBENCHMARKS = ("fp32", "fp64", "clock", "global", "local", "launch")
 
 # Each field's measurement, and the factor between their units.
 _SOURCES = {
@@ -39,7 +39,7 @@ def device_ceilings(worker: Worker, *, refresh: bool = False) -> Ceilings:
     """From the cache, else measured. A probe that fails leaves its fields None."""
     if not refresh and (stored := store.load(worker.device)):
         return stored
-    target, readings = identify(worker.device), run_probes(worker, CEILING_PROBES)
+    target, readings = identify(worker.device), run_microbenchmarks(worker, CEILING_MICROBENCHMARKS)
     readings = limits.judged(target, readings, limits.true_clock_mhz(target, readings))
     ceilings = ceilings_of(readings)
     if is_sound(readings):
@@ -55,9 +55,9 @@ def device_ceilings(worker: Worker, *, refresh: bool = False) -> Ceilings:
 def is_sound(readings: Iterable[Reading]) -> bool:
     """A failure may be a passing one, such as a short --timeout: it must not stay in the cache."""
     return not any(
-        isinstance(reading, Failure)
+        isinstance(reading, MissingFigure)
         and reading.kind != "unsupported"
-        and reading.name.partition(".")[0] in CEILING_PROBES
+        and reading.name.partition(".")[0] in CEILING_MICROBENCHMARKS
         for reading in readings
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from clwhy.measure.microbenchmarks import sizing, timing
 from clwhy.measure.microbenchmarks.checks import expect, spot_ranges
-from clwhy.measure.microbenchmarks.operations import FP16, Array, Number, Operation
+from clwhy.measure.microbenchmarks.operations import FP16, ArithmeticOp, Array, NumberType
 from clwhy.measure.microbenchmarks.variants import Variant, kernel, vector
 from clwhy.records.device import DeviceInfo
 from clwhy.records.launch import Launch
@@ -23,8 +23,8 @@ _CHECKED_ITEMS = 4096
 
 @dataclass(frozen=True)
 class Chains:
-    number: Number
-    operation: Operation
+    number: NumberType
+    operation: ArithmeticOp
     width: int
     chains: int
     depth: int
@@ -32,7 +32,12 @@ class Chains:
 
     @classmethod
     def for_throughput(
-        cls, info: DeviceInfo, number: Number, operation: Operation, width: int, steps: int = 256
+        cls,
+        info: DeviceInfo,
+        number: NumberType,
+        operation: ArithmeticOp,
+        width: int,
+        steps: int = 256,
     ) -> Chains:
         """Enough chains to hide latency without spilling; `steps` dilutes a GPU's loop cost."""
         if sizing.is_cpu_like(info):
@@ -158,7 +163,7 @@ class ChainRun:
             expect(got, by_item[np.arange(items.start, items.stop) % _SEEDS], tolerance)
 
 
-def _inputs(number: Number, width: int) -> tuple[Array, tuple[Array, Array]]:
+def _inputs(number: NumberType, width: int) -> tuple[Array, tuple[Array, Array]]:
     """Values that change at every checked step, and never overflow or become subnormal."""
     random = np.random.default_rng(1)
     shape = (_SEEDS, width)

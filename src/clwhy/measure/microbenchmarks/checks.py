@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from clwhy.records.errors import ClwhyError, DeviceError
-from clwhy.records.peak import Curve, Failure, Measurement
+from clwhy.records.peak import Curve, Measurement, MissingFigure
 
-Reading: TypeAlias = Measurement | Curve | Failure
+Reading: TypeAlias = Measurement | Curve | MissingFigure
 Readings: TypeAlias = Iterator[Reading]
 T = TypeVar("T")
 
@@ -24,11 +24,11 @@ class UnsupportedError(DeviceError):
     kind = "unsupported"
 
 
-def failure(name: str, error: ClwhyError) -> Failure:
-    return Failure(name, error.kind, str(error))
+def failure(name: str, error: ClwhyError) -> MissingFigure:
+    return MissingFigure(name, error.kind, str(error))
 
 
-def attempt(name: str, measure: Callable[..., T], *arguments: object) -> T | Failure:
+def attempt(name: str, measure: Callable[..., T], *arguments: object) -> T | MissingFigure:
     """One figure's failure leaves the others of its probe standing."""
     try:
         return measure(*arguments)

@@ -11,8 +11,8 @@ from clwhy.measure.microbenchmarks.variants import kernel
 from clwhy.records.errors import DeviceError
 from clwhy.records.spread import Spread
 from clwhy.runtime import nested
-from clwhy.runtime.chain import Chain, Link
 from clwhy.runtime.device import Device
+from clwhy.runtime.kernel_sequence import KernelSequence, SequenceEntry
 
 _GENERATIONS, _AT_ONCE = 16, 256
 _ROUNDS = 15
@@ -41,18 +41,18 @@ def unsupported(error: DeviceError) -> UnsupportedError:
     return UnsupportedError(f"A kernel cannot launch a kernel here: {nested.why_not(error)}")
 
 
-def _each_further(chain_with: Callable[[int], Chain], count: int) -> Spread:
+def _each_further(chain_with: Callable[[int], KernelSequence], count: int) -> Spread:
     """Over a launch that launches nothing."""
     alone, chain = chain_with(0), chain_with(count)
     alone_s = min(alone.run() for _ in range(_ROUNDS))
     return Spread.of([max(chain.run() - alone_s, 1e-9) / count for _ in range(_ROUNDS)])
 
 
-def _from_host(device: Device) -> Callable[[int], Chain]:
-    def chain_with(count: int) -> Chain:
+def _from_host(device: Device) -> Callable[[int], KernelSequence]:
+    def chain_with(count: int) -> KernelSequence:
         out = device.zeros(4)
-        link = Link(kernel(device, overhead.EMPTY, out), sizing.line(1, 1), 1 + count)
-        chain = Chain(device, [link])
+        link = SequenceEntry(kernel(device, overhead.EMPTY, out), sizing.line(1, 1), 1 + count)
+        chain = KernelSequence(device, [link])
         chain.run()
         expect(device.read(out, np.uint32), 1)
         return chain
@@ -60,9 +60,9 @@ def _from_host(device: Device) -> Callable[[int], Chain]:
     return chain_with
 
 
-def _generations(device: Device) -> Callable[[int], Chain]:
+def _generations(device: Device) -> Callable[[int], KernelSequence]:
     return lambda count: nested.family(device, "generation", 1, count)
 
 
-def _many(device: Device) -> Callable[[int], Chain]:
+def _many(device: Device) -> Callable[[int], KernelSequence]:
     return lambda count: nested.family(device, "parent", _AT_ONCE, min(count, 1), 0)

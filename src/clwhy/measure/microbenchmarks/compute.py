@@ -7,7 +7,7 @@ from clwhy.measure.microbenchmarks import sizing, timing
 from clwhy.measure.microbenchmarks.chains import ChainRun, Chains
 from clwhy.measure.microbenchmarks.checks import Readings, UnsupportedError
 from clwhy.measure.microbenchmarks.cpu_load import CpuShare
-from clwhy.measure.microbenchmarks.operations import Number, Operation
+from clwhy.measure.microbenchmarks.operations import ArithmeticOp, NumberType
 from clwhy.measure.microbenchmarks.variants import Variant, prepare
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import DeviceError
@@ -37,7 +37,7 @@ def fastest(device: Device, name: str, candidates: Sequence[Chains]) -> ChainRun
     return max(zip(runs, times, strict=True), key=lambda trial: trial[0].work / trial[1])[0]
 
 
-def candidates(info: DeviceInfo, number: Number) -> list[Chains]:
+def candidates(info: DeviceInfo, number: NumberType) -> list[Chains]:
     """The few kernels among which one reaches the peak. Empty if the device lacks the type."""
     if number is ops.FP16 and "cl_khr_fp16" not in info.extensions:
         shapes = [(ops.PTX_HALF2, 2)] if _capability(info) >= (5, 3) else []
@@ -60,11 +60,11 @@ def candidates(info: DeviceInfo, number: Number) -> list[Chains]:
     return [Chains.for_throughput(info, number, op, width, steps) for op, width in shapes]
 
 
-def peak_variants(number: Number, info: DeviceInfo) -> list[Variant]:
+def peak_variants(number: NumberType, info: DeviceInfo) -> list[Variant]:
     return [chains.variant for chains in candidates(info, number)]
 
 
-def peak(number: Number, device: Device) -> Readings:
+def peak(number: NumberType, device: Device) -> Readings:
     found = candidates(device.info, number)
     if not found:
         raise UnsupportedError(f"The device has no {number.name} arithmetic.")
@@ -85,12 +85,12 @@ def integer_dot(device: Device) -> Readings:
     yield run.throughput("dot8", _LIMIT_S)
 
 
-def filling_width(info: DeviceInfo, number: Number) -> int:
+def filling_width(info: DeviceInfo, number: NumberType) -> int:
     """The vector that fills one of the device's registers."""
     return max(1, min(16, 4 * sizing.native_width(info) // number.bytes))
 
 
-def dot_operation(info: DeviceInfo) -> Operation:
+def dot_operation(info: DeviceInfo) -> ArithmeticOp:
     if _capability(info) >= (6, 1):
         return ops.PTX_DOT8
     is_opencl_3 = (info.device_version or "") >= "OpenCL 3"

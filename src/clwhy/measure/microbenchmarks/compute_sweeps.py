@@ -7,7 +7,7 @@ from clwhy.measure.microbenchmarks import sizing, timing
 from clwhy.measure.microbenchmarks.chains import ChainRun, Chains
 from clwhy.measure.microbenchmarks.checks import Readings, attempt
 from clwhy.measure.microbenchmarks.compute import candidates, dot_operation, filling_width
-from clwhy.measure.microbenchmarks.operations import Operation
+from clwhy.measure.microbenchmarks.operations import ArithmeticOp
 from clwhy.measure.microbenchmarks.variants import prepare
 from clwhy.records.peak import Measurement
 from clwhy.runtime.device import Device
@@ -32,7 +32,7 @@ def mixes(device: Device) -> Readings:
     info = device.info
     width = filling_width(info, ops.FP32)
 
-    def floats(operation: Operation, width: int) -> Chains:
+    def floats(operation: ArithmeticOp, width: int) -> Chains:
         return Chains.for_throughput(info, ops.FP32, operation, width)
 
     vectors = floats(ops.MULTIPLY_ADD, max(4, width))

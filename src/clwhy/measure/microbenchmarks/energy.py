@@ -7,7 +7,7 @@ from clwhy.measure.microbenchmarks import operations as ops
 from clwhy.measure.microbenchmarks.checks import Readings, UnsupportedError
 from clwhy.records.launch import Launch
 from clwhy.records.peak import Measurement
-from clwhy.runtime.device import Device, Kernel
+from clwhy.runtime.device import BuiltKernel, Device
 from clwhy.runtime.energy import Meter, find_meter
 from clwhy.runtime.sampling import batch_size
 
@@ -17,7 +17,7 @@ _SECONDS = 1.0
 class _Load:
     """Keeps a batch of launches queued, because reading a meter takes milliseconds."""
 
-    def __init__(self, kernel: Kernel, launch: Launch):
+    def __init__(self, kernel: BuiltKernel, launch: Launch):
         self._kernel, self._launch = kernel, launch
         self._batch = batch_size(timing.run_s(kernel, launch))
         self._last = kernel.enqueue(launch)
@@ -48,7 +48,7 @@ def energy(device: Device) -> Readings:
 
 
 def _under_load(
-    meter: Meter, name: str, per: str, work: float, kernel: Kernel, launch: Launch
+    meter: Meter, name: str, per: str, work: float, kernel: BuiltKernel, launch: Launch
 ) -> Readings:
     device = kernel.program.device
     device.announce(f"measuring the energy of {name}")

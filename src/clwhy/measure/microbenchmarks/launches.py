@@ -12,7 +12,7 @@ from clwhy.records.device import DeviceInfo
 from clwhy.records.launch import Launch
 from clwhy.records.spread import Spread
 from clwhy.records.units import size
-from clwhy.runtime.device import Buffer, Device, Event, Kernel, duration_s
+from clwhy.runtime.device import Buffer, BuiltKernel, Device, Event, duration_s
 
 _LAUNCHES = 200
 _FEWEST_CPU_GROUPS = 1 << 16  # PoCL compiles the kernel again from this size on
@@ -62,7 +62,7 @@ def first_use(device: Device) -> Readings:
     yield timing.cost("buffer.later_use", "µs", 1e6, Spread.of(later), how)
 
 
-def _round_trips(empty: Kernel, launch: Launch) -> tuple[Spread, Spread, Spread]:
+def _round_trips(empty: BuiltKernel, launch: Launch) -> tuple[Spread, Spread, Spread]:
     """One launch at a time, each on an idle queue."""
     empty.run(launch)
     events: list[Event] = []

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from clwhy.hardware.peaks import peaks
 from clwhy.measure.microbenchmarks.checks import Reading
 from clwhy.records.hardware import Target
-from clwhy.records.peak import Failure, Measurement
+from clwhy.records.peak import Measurement, MissingFigure
 
 _SAME_CLOCK = 0.01
 # A true figure can pass the limit on paper a little. A removed loop passes it many times over.
@@ -67,7 +67,7 @@ def _judge(found: Measurement, limits: dict[str, _Limit]) -> Reading:
         return found
     if found.value <= limit.paper * limit.slack:
         return replace(found, limit=limit.paper * limit.working_share)
-    return Failure(
+    return MissingFigure(
         found.name,
         "impossible",
         f"It ran at {found.value / limit.paper:.1f} times the hardware's limit of "

@@ -11,7 +11,7 @@ Array = NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Number:
+class NumberType:
     name: str
     scalar: str
     dtype: type[np.generic]
@@ -30,19 +30,19 @@ class Number:
         return "GFLOPS" if self.is_float else "GOPS"
 
 
-FP16 = Number("fp16", "half", np.float16, 1e-3)
-FP32 = Number("fp32", "float", np.float32, 5e-4)
-FP64 = Number("fp64", "double", np.float64, 1e-10)
+FP16 = NumberType("fp16", "half", np.float16, 1e-3)
+FP32 = NumberType("fp32", "float", np.float32, 5e-4)
+FP64 = NumberType("fp64", "double", np.float64, 1e-10)
 # Unsigned, because signed overflow is undefined.
-INT8 = Number("int8", "uchar", np.uint8)
-INT16 = Number("int16", "ushort", np.uint16)
-INT32 = Number("int32", "uint", np.uint32)
-INT64 = Number("int64", "ulong", np.uint64)
+INT8 = NumberType("int8", "uchar", np.uint8)
+INT16 = NumberType("int16", "ushort", np.uint16)
+INT32 = NumberType("int32", "uint", np.uint32)
+INT64 = NumberType("int64", "ulong", np.uint64)
 NUMBERS = (FP16, FP32, FP64, INT8, INT16, INT32, INT64)
 
 
 @dataclass(frozen=True)
-class Operation:
+class ArithmeticOp:
     label: str
     step: str  # a statement that updates x from x, a and b
     reference: Callable[[Array, Array, Array], Array]
@@ -69,30 +69,30 @@ def _dot(x: Array, a: Array, _: Array) -> Array:
 
 
 # Compilers differ in which spelling becomes one instruction, so a peak tries several.
-MULTIPLY_ADD = Operation("x * a + b", "x = x * a + b", _multiply_add, 2)
-MULTIPLY_ADD_SAME = Operation("x * a + a", "x = x * a + a", lambda x, a, b: x * a + a, 2)
-SQUARE_ADD = Operation("x * x + b", "x = x * x + b", lambda x, a, b: x * x + b, 2)
-MAD = Operation("mad()", "x = mad(x, a, b)", _multiply_add, 2)
-FMA = Operation("fma()", "x = fma(x, a, b)", _multiply_add, 2)
-PTX_HALF2 = Operation(
+MULTIPLY_ADD = ArithmeticOp("x * a + b", "x = x * a + b", _multiply_add, 2)
+MULTIPLY_ADD_SAME = ArithmeticOp("x * a + a", "x = x * a + a", lambda x, a, b: x * a + a, 2)
+SQUARE_ADD = ArithmeticOp("x * x + b", "x = x * x + b", lambda x, a, b: x * x + b, 2)
+MAD = ArithmeticOp("mad()", "x = mad(x, a, b)", _multiply_add, 2)
+FMA = ArithmeticOp("fma()", "x = fma(x, a, b)", _multiply_add, 2)
+PTX_HALF2 = ArithmeticOp(
     "PTX fma.rn.f16x2",
     'asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(x) : "r"(a), "r"(b))',
     _multiply_add,
     2,
     packed=True,
 )
-MAD24 = Operation(
+MAD24 = ArithmeticOp(
     "mad24()", "x = mad24(x & 0xFFFFFFu, a, b)", lambda x, a, b: (x & 0xFFFFFF) * a + b, 2
 )
 
-PTX_DOT8 = Operation(
+PTX_DOT8 = ArithmeticOp(
     "PTX dp4a", 'asm("dp4a.u32.u32 %0, %0, %1, %0;" : "+r"(x) : "r"(a))', _dot_bytes, 8
 )
-KHR_DOT8 = Operation(
+KHR_DOT8 = ArithmeticOp(
     "dot()", "x += dot(as_uchar4(x), as_uchar4(a))", _dot_bytes, 8, options="-cl-std=CL3.0"
 )
-ARM_DOT8 = Operation("arm_dot()", "x += arm_dot(as_uchar4(x), as_uchar4(a))", _dot_bytes, 8)
-PLAIN_DOT8 = Operation(
+ARM_DOT8 = ArithmeticOp("arm_dot()", "x += arm_dot(as_uchar4(x), as_uchar4(a))", _dot_bytes, 8)
+PLAIN_DOT8 = ArithmeticOp(
     "shifts and multiplies",
     "x += (x & 255) * (a & 255) + (x >> 8 & 255) * (a >> 8 & 255)"
     " + (x >> 16 & 255) * (a >> 16 & 255) + (x >> 24) * (a >> 24)",
@@ -101,20 +101,20 @@ PLAIN_DOT8 = Operation(
     long=True,
 )
 
-ADD = Operation("x + b", "x = x + b", lambda x, a, b: x + b, 1)
-MULTIPLY = Operation("x * a", "x = x * a", lambda x, a, b: x * a, 1)
-DOT = Operation("dot()", "x = (T)(dot(x, a * 0.25f), x.s012)", _dot, 7 / 4)
+ADD = ArithmeticOp("x + b", "x = x + b", lambda x, a, b: x + b, 1)
+MULTIPLY = ArithmeticOp("x * a", "x = x * a", lambda x, a, b: x * a, 1)
+DOT = ArithmeticOp("dot()", "x = (T)(dot(x, a * 0.25f), x.s012)", _dot, 7 / 4)
 
 
-def multiply_add(number: Number) -> Operation:
+def multiply_add(number: NumberType) -> ArithmeticOp:
     """NVIDIA's compiler spends extra instructions on widening a narrow second factor."""
     return SQUARE_ADD if number in (INT8, INT16) else MULTIPLY_ADD
 
 
-def _builtin(call: str, reference: Callable[[Array, Array, Array], Array]) -> Operation:
+def _builtin(call: str, reference: Callable[[Array, Array, Array], Array]) -> ArithmeticOp:
     # The accuracy of native_ functions is left to the vendor.
     tolerance = 0.02 if call.startswith("native_") else 1e-3
-    return Operation(call, f"x = {call}", reference, 1, tolerance, long=True)
+    return ArithmeticOp(call, f"x = {call}", reference, 1, tolerance, long=True)
 
 
 # The additions keep x in the function's domain, and away from the shortcuts for 0 and 1.
@@ -132,4 +132,6 @@ BUILTINS = {
     "native_log": _builtin("native_log(x + 2)", lambda x, a, b: np.log(x + 2)),
     "native_sin": _builtin("native_sin(x + b)", lambda x, a, b: np.sin(x + b)),
 }
-INTEGER_DIVIDE = Operation("a / x", "x = a / (x | 1)", lambda x, a, b: a // (x | 1), 1, long=True)
+INTEGER_DIVIDE = ArithmeticOp(
+    "a / x", "x = a / (x | 1)", lambda x, a, b: a // (x | 1), 1, long=True
+)

@@ -6,7 +6,7 @@ from clwhy.hardware.ladder import Mix, ladder
 from clwhy.hardware.peaks import dependent_cycles, peaks
 from clwhy.records.ceilings import Ceilings
 from clwhy.records.hardware import Peaks, Target
-from clwhy.records.peak import Measurement, PeakResult
+from clwhy.records.peak import Measurement, PeakReport
 
 _RATES = ("GFLOPS", "GOPS", "GB/s")
 _LATENCY_MARGIN = 1.1
@@ -20,7 +20,7 @@ def on_paper(
     threads: int | None,
     mix: Mix,
     latency_ns: float | None = None,
-) -> PeakResult:
+) -> PeakReport:
     """A target read from a saved result brings its own measured ceilings."""
     ceilings = target.ceilings or Ceilings()
     clock_mhz = clock_mhz or ceilings.clock_mhz
@@ -39,7 +39,7 @@ def on_paper(
         ("latency.fp32", latency_ns, "ns", "--latency-ns"),
         ("latency.fp32.cycles", cycles, "cycles", "--latency-ns"),
     ]
-    return PeakResult(
+    return PeakReport(
         device=target.device,
         ceilings=ceilings,
         ladder=rungs,
@@ -49,7 +49,7 @@ def on_paper(
     )
 
 
-def with_watts(result: PeakResult, watts: float) -> PeakResult:
+def with_watts(result: PeakReport, watts: float) -> PeakReport:
     """The user's figure stands in wherever no meter gave one."""
     measurements = tuple(
         replace(m, watts=watts, joules_per_op=watts / m.value / 1e9)

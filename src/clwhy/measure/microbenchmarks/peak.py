@@ -11,17 +11,17 @@ from clwhy.hardware.peaks import peaks
 from clwhy.hardware.targets import identify
 from clwhy.measure.microbenchmarks import limits, overhead, store, streams
 from clwhy.measure.microbenchmarks.ceilings import (
-    CEILING_PROBES,
+    CEILING_MICROBENCHMARKS,
     ceilings_of,
     is_disturbed,
     is_sound,
 )
 from clwhy.measure.microbenchmarks.checks import Reading
-from clwhy.measure.microbenchmarks.runner import run_probes
+from clwhy.measure.microbenchmarks.runner import run_microbenchmarks
 from clwhy.records.ceilings import Ceilings
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import DeviceError
-from clwhy.records.peak import Curve, Failure, Measurement, PeakResult
+from clwhy.records.peak import Curve, Measurement, MissingFigure, PeakReport
 from clwhy.records.units import seconds, size
 from clwhy.runtime.device import Device
 from clwhy.runtime.worker import Worker
@@ -29,27 +29,27 @@ from clwhy.runtime.worker import Worker
 
 def measure_peak(
     worker: Worker, names: Sequence[str], clock_mhz: float | None = None
-) -> PeakResult:
+) -> PeakReport:
     """`clock_mhz` is the user's word for the true clock."""
     start, target = time.perf_counter(), identify(worker.device)
-    readings = run_probes(worker, names)
+    readings = run_microbenchmarks(worker, names)
     # A CPU's clock wavers: its best bounds the peak, and its median goes with a median latency.
     usual = limits.measured(readings, "clock")
     usual_mhz = clock_mhz or (usual.value if usual else target.clock_mhz)
     clock_mhz = clock_mhz or limits.true_clock_mhz(target, readings)
     readings = limits.judged(target, readings, clock_mhz)
     ceilings = ceilings_of(readings)
-    _refresh_cache(worker.device, ceilings, set(CEILING_PROBES) <= set(names), readings)
+    _refresh_cache(worker.device, ceilings, set(CEILING_MICROBENCHMARKS) <= set(names), readings)
 
     measurements = [r for r in readings if isinstance(r, Measurement)]
-    missing = [r for r in readings if isinstance(r, Failure)]
+    missing = [r for r in readings if isinstance(r, MissingFigure)]
     rungs = ladder(
         target,
         clock_mhz=clock_mhz,
         working_units=ceilings.working_units,
         measured_gflops=ceilings.fp32_gflops,
     )
-    return PeakResult(
+    return PeakReport(
         device=worker.device,
         ceilings=ceilings,
         ladder=rungs,

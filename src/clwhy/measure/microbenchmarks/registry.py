@@ -31,7 +31,7 @@ from clwhy.runtime.device import Device
 
 
 @dataclass(frozen=True)
-class Probe:
+class Microbenchmark:
     measure: Callable[[Device], Readings]
     variants: Callable[[DeviceInfo], list[Variant]] = lambda info: []  # worth building ahead
     on_crash: Callable[[CrashError], DeviceError] = lambda error: error  # what one means
@@ -43,34 +43,40 @@ def _widths(device: Device) -> Readings:
     yield from tables.local_widths(device)
 
 
-PROBES = {
+MICROBENCHMARKS = {
     **{
-        number.name: Probe(partial(compute.peak, number), partial(compute.peak_variants, number))
+        number.name: Microbenchmark(
+            partial(compute.peak, number), partial(compute.peak_variants, number)
+        )
         for number in operations.NUMBERS
     },
-    "dot8": Probe(compute.integer_dot),
-    "clock": Probe(clock.clock, clock.variants),
-    "units": Probe(working_units.working_units, partial(compute.peak_variants, operations.FP32)),
-    "latency": Probe(pipeline.latency, pipeline.latency_variants),
-    "global": Probe(global_memory.bandwidth, global_memory.variants),
-    "local": Probe(partial(tables.bandwidth, "local"), partial(tables.variants, "local")),
-    "constant": Probe(partial(tables.bandwidth, "constant"), partial(tables.variants, "constant")),
-    "image": Probe(image.image),
-    "caches": Probe(caches.latency, caches.variants),
-    "cache-bandwidth": Probe(cache_bandwidth.bandwidth),
-    "stride": Probe(stride.stride),
-    "atomics": Probe(atomics.atomics),
-    "transfers": Probe(transfers.transfers),
-    "launch": Probe(launches.launch_cost, launches.variants),
-    "first-use": Probe(launches.first_use),
-    "widths": Probe(_widths),
-    "mixes": Probe(compute_sweeps.mixes),
-    "math": Probe(compute_sweeps.builtins),
-    "saturation": Probe(pipeline.saturation),
-    "code-size": Probe(pipeline.code_size),
-    "energy": Probe(energy.energy),
+    "dot8": Microbenchmark(compute.integer_dot),
+    "clock": Microbenchmark(clock.clock, clock.variants),
+    "units": Microbenchmark(
+        working_units.working_units, partial(compute.peak_variants, operations.FP32)
+    ),
+    "latency": Microbenchmark(pipeline.latency, pipeline.latency_variants),
+    "global": Microbenchmark(global_memory.bandwidth, global_memory.variants),
+    "local": Microbenchmark(partial(tables.bandwidth, "local"), partial(tables.variants, "local")),
+    "constant": Microbenchmark(
+        partial(tables.bandwidth, "constant"), partial(tables.variants, "constant")
+    ),
+    "image": Microbenchmark(image.image),
+    "caches": Microbenchmark(caches.latency, caches.variants),
+    "cache-bandwidth": Microbenchmark(cache_bandwidth.bandwidth),
+    "stride": Microbenchmark(stride.stride),
+    "atomics": Microbenchmark(atomics.atomics),
+    "transfers": Microbenchmark(transfers.transfers),
+    "launch": Microbenchmark(launches.launch_cost, launches.variants),
+    "first-use": Microbenchmark(launches.first_use),
+    "widths": Microbenchmark(_widths),
+    "mixes": Microbenchmark(compute_sweeps.mixes),
+    "math": Microbenchmark(compute_sweeps.builtins),
+    "saturation": Microbenchmark(pipeline.saturation),
+    "code-size": Microbenchmark(pipeline.code_size),
+    "energy": Microbenchmark(energy.energy),
     # Last, since some drivers end the process when they are asked for a device queue.
-    "child-launch": Probe(
+    "child-launch": Microbenchmark(
         child_launches.child_launch, launches.variants, child_launches.unsupported
     ),
 }
@@ -83,8 +89,8 @@ DEFAULT = (
 def chosen(only: Sequence[str]) -> list[str]:
     """The probes named, in their own order. Limits and cycles need the clock, so it always runs."""
     names = {name.strip().lower() for text in only for name in text.split(",")} - {""}
-    unknown = sorted(names - PROBES.keys())
+    unknown = sorted(names - MICROBENCHMARKS.keys())
     if unknown or not names:
         wrong = f"No probe is called {', '.join(unknown)}" if names else "--only names no probe"
-        raise InputError(f"{wrong}. There are: {', '.join(PROBES)}.")
-    return [name for name in PROBES if name in names or name == "clock"]
+        raise InputError(f"{wrong}. There are: {', '.join(MICROBENCHMARKS)}.")
+    return [name for name in MICROBENCHMARKS if name in names or name == "clock"]

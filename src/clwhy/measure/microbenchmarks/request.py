@@ -12,7 +12,7 @@ from clwhy.hardware.ladder import Mix
 from clwhy.hardware.targets import identify, resolve_target
 from clwhy.measure.microbenchmarks.paper import on_paper, with_watts
 from clwhy.records.errors import InputError
-from clwhy.records.peak import PeakResult
+from clwhy.records.peak import PeakReport
 from clwhy.runtime.worker import Worker
 
 Timeout = Annotated[float, msgspec.Meta(ge=0.1, le=86400)]
@@ -55,12 +55,12 @@ class PeakRequest:
         return any(value is not None for value in given)
 
 
-def answer(request: PeakRequest, open_worker: Opener) -> PeakResult:
+def answer(request: PeakRequest, open_worker: Opener) -> PeakReport:
     result = (_modelled if request.is_on_paper else _measured)(request, open_worker)
     return with_watts(result, request.watts) if request.watts else result
 
 
-def _modelled(request: PeakRequest, open_worker: Opener) -> PeakResult:
+def _modelled(request: PeakRequest, open_worker: Opener) -> PeakReport:
     if request.target is not None:
         target = resolve_target(request.target)
     else:
@@ -76,13 +76,13 @@ def _modelled(request: PeakRequest, open_worker: Opener) -> PeakResult:
     )
 
 
-def _measured(request: PeakRequest, open_worker: Opener) -> PeakResult:
+def _measured(request: PeakRequest, open_worker: Opener) -> PeakReport:
     # They load the drivers' library, which an answer on paper does not need.
     from clwhy.measure.microbenchmarks.peak import measure_peak
-    from clwhy.measure.microbenchmarks.registry import DEFAULT, PROBES, chosen
+    from clwhy.measure.microbenchmarks.registry import DEFAULT, MICROBENCHMARKS, chosen
 
     usual = [*DEFAULT, "cache-bandwidth"] if request.for_page else DEFAULT
-    names = chosen(request.only or list(PROBES if request.everything else usual))
+    names = chosen(request.only or list(MICROBENCHMARKS if request.everything else usual))
     with open_worker(request.device, request.timeout_s) as worker:
         return measure_peak(worker, names, request.clock_mhz)
 

@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from clwhy.measure.microbenchmarks import overhead, variants
 from clwhy.measure.microbenchmarks.checks import Reading, failure
-from clwhy.measure.microbenchmarks.registry import PROBES
+from clwhy.measure.microbenchmarks.registry import MICROBENCHMARKS
 from clwhy.records.errors import CrashError, DeviceError
-from clwhy.records.peak import Failure
+from clwhy.records.peak import MissingFigure
 from clwhy.runtime.device import Device
 from clwhy.runtime.worker import Worker
 
 
-def run_probes(worker: Worker, names: Sequence[str]) -> list[Reading]:
+def run_microbenchmarks(worker: Worker, names: Sequence[str]) -> list[Reading]:
     # Only saves time: whatever is not built now is built by its own probe.
     with contextlib.suppress(DeviceError):
         worker.call(_prepare, names)
@@ -23,14 +23,14 @@ def run_probes(worker: Worker, names: Sequence[str]) -> list[Reading]:
         try:
             readings += worker.call(_measure, name)
         except CrashError as error:
-            readings.append(failure(name, PROBES[name].on_crash(error)))
+            readings.append(failure(name, MICROBENCHMARKS[name].on_crash(error)))
         except DeviceError as error:
             readings.append(failure(name, error))
     return readings
 
 
 def _prepare(device: Device, names: Sequence[str]) -> None:
-    wanted = [variant for name in names for variant in PROBES[name].variants(device.info)]
+    wanted = [variant for name in names for variant in MICROBENCHMARKS[name].variants(device.info)]
     variants.prepare(device, [overhead.EMPTY, *wanted])
 
 
@@ -38,9 +38,9 @@ def _measure(device: Device, name: str) -> list[Reading]:
     device.announce(f"measuring {name}")
     readings: list[Reading] = []
     try:
-        for reading in PROBES[name].measure(device):
+        for reading in MICROBENCHMARKS[name].measure(device):
             readings.append(
-                reading if isinstance(reading, Failure) else replace(reading, probe=name)
+                reading if isinstance(reading, MissingFigure) else replace(reading, benchmark=name)
             )
     except DeviceError as error:
         readings.append(failure(name, error))

@@ -14,7 +14,7 @@ _CLIFF = 0.85
 
 
 @dataclass(frozen=True)
-class Level:
+class Plateau:
     latency: float
     size: float  # the largest working set that it mostly serves
     next_size: float  # the next that was tried
@@ -26,7 +26,7 @@ def half_octaves(first: int, last: int) -> list[int]:
     return sorted({n for base in doublings for n in (base, base * 3 // 2) if n <= last})
 
 
-def cache_levels(points: Points) -> list[Level]:
+def cache_levels(points: Points) -> list[Plateau]:
     """The plateaus of latency against size. One ends at the geometric mean of it and the next."""
     sizes = [size for size, _ in points]
     # A larger set is never truly faster, so a spike is noise.
@@ -35,7 +35,7 @@ def cache_levels(points: Points) -> list[Level]:
     found = []
     for height, above in pairwise(heights):
         served = sum(latency < math.sqrt(height * above) for latency in latencies)
-        found.append(Level(height, sizes[served - 1], sizes[served]))
+        found.append(Plateau(height, sizes[served - 1], sizes[served]))
     return found
 
 

@@ -13,7 +13,7 @@ from clwhy.records.device import DeviceInfo
 from clwhy.records.files import write_whole
 from clwhy.runtime.cache import cache_folder, keep, recall
 
-_PROBES_VERSION = 2  # raise it when a probe's figure changes its meaning
+_MICROBENCHMARKS_VERSION = 2  # raise it when a probe's figure changes its meaning
 _BUSY_LIFE_S = 600  # what was measured on a busy machine is soon measured again
 
 
@@ -38,7 +38,7 @@ def _is_possible(ceilings: Ceilings) -> bool:
 def _path(info: DeviceInfo) -> Path:
     # Not the clock or the memory size: CPU drivers report what they happen to be at the moment.
     identity = (
-        _PROBES_VERSION,
+        _MICROBENCHMARKS_VERSION,
         platform.machine(),
         info.name,
         info.board_name,

@@ -19,14 +19,14 @@ _TABLE_BYTES = {"local": 8 * sizing.KIB, "constant": sizing.KIB}
 
 
 @dataclass(frozen=True)
-class Table:
+class LookupTable:
     space: str
     width: int
     loads: int
     span: int  # elements between one load and the next
 
     @classmethod
-    def of(cls, info: DeviceInfo, space: str, width: int | None = None) -> Table:
+    def of(cls, info: DeviceInfo, space: str, width: int | None = None) -> LookupTable:
         width = width or (sizing.native_width(info) if sizing.is_cpu_like(info) else 4)
         room = info.local_memory_bytes if space == "local" else info.constant_memory_bytes
         nbytes = min(_TABLE_BYTES[space], sizing.floor_power_of_two(room or sizing.KIB))
@@ -49,22 +49,22 @@ class Table:
 
 
 def variants(space: str, info: DeviceInfo) -> list[Variant]:
-    return [Table.of(info, space).variant]
+    return [LookupTable.of(info, space).variant]
 
 
 def bandwidth(space: str, device: Device) -> Readings:
-    yield read(device, Table.of(device.info, space), f"{space}.read")
+    yield read(device, LookupTable.of(device.info, space), f"{space}.read")
 
 
 def local_widths(device: Device) -> Readings:
-    tables = {width: Table.of(device.info, "local", width) for width in sizing.WIDTHS}
+    tables = {width: LookupTable.of(device.info, "local", width) for width in sizing.WIDTHS}
     prepare(device, [table.variant for table in tables.values()])
     for width, table in tables.items():
         name = f"local.read.x{width}"
         yield attempt(name, read, device, table, name)
 
 
-def read(device: Device, table: Table, name: str) -> Measurement:
+def read(device: Device, table: LookupTable, name: str) -> Measurement:
     device.announce(f"measuring {name}")
     words = noise(np.arange(table.loads * table.span * table.width))
     reading = kernel(device, table.variant)

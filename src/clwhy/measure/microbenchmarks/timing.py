@@ -13,7 +13,7 @@ from clwhy.records.launch import Launch
 from clwhy.records.peak import Measurement
 from clwhy.records.spread import Spread
 from clwhy.records.units import seconds as in_words
-from clwhy.runtime.device import Device, Kernel
+from clwhy.runtime.device import BuiltKernel, Device
 from clwhy.runtime.sampling import sample
 
 # Long enough to hide a launch's own cost, and far below a display watchdog's two seconds.
@@ -37,13 +37,13 @@ def calibrate(device: Device, run: Callable[[int], float], target_s: float, star
     raise WrongResultError("The time does not grow with the work: the compiler removed the loop.")
 
 
-def run_s(kernel: Kernel, launch: Launch) -> float:
+def run_s(kernel: BuiltKernel, launch: Launch) -> float:
     """The time of the work, without that of the launch."""
     launch_s = overhead(kernel.program.device).least_s
     return max(kernel.run(launch) - launch_s, _TICK_S)
 
 
-def affordable_part(kernel: Kernel, launch: Launch) -> Launch:
+def affordable_part(kernel: BuiltKernel, launch: Launch) -> Launch:
     """All of it; on a very slow device, fewer groups to a unit. Bind the least work first."""
     device, group = kernel.program.device, launch.group_items
     units, most_s = sizing.units(device.info), long_enough(device, _LEAST_WORK_S)
@@ -55,7 +55,7 @@ def affordable_part(kernel: Kernel, launch: Launch) -> Launch:
     return sizing.line(min(waves * units, launch.groups), group)
 
 
-def timed(kernel: Kernel, launch: Launch, step: str, limit_s: float) -> Spread:
+def timed(kernel: BuiltKernel, launch: Launch, step: str, limit_s: float) -> Spread:
     """The time of the work, without that of the launch."""
     device = kernel.program.device
     least_s, usual_s = overhead(device)

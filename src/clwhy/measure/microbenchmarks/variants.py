@@ -11,7 +11,7 @@ from importlib.resources import files
 from typing import Self
 
 from clwhy.records.errors import BuildError
-from clwhy.runtime.device import Device, Kernel, Program
+from clwhy.runtime.device import BuiltKernel, BuiltProgram, Device
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def prepare(device: Device, variants: Iterable[Variant]) -> None:
             _build(device, missing)
 
 
-def kernel(device: Device, variant: Variant, *arguments: object) -> Kernel:
+def kernel(device: Device, variant: Variant, *arguments: object) -> BuiltKernel:
     if variant not in _built(device):
         _build(device, [variant])
     program, name = _built(device)[variant]
@@ -64,7 +64,7 @@ def _build(device: Device, variants: Sequence[Variant]) -> None:
     _built(device).update({variant: (program, name) for variant, name in names.items()})
 
 
-def _built(device: Device) -> dict[Variant, tuple[Program, str]]:
+def _built(device: Device) -> dict[Variant, tuple[BuiltProgram, str]]:
     return device.once("probe kernels", dict)
 
 

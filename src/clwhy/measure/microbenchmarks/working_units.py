@@ -18,7 +18,7 @@ from clwhy.runtime.device import Device
 _STEP = 1.45  # below twice the time, and above what one core's boost clock gains
 _MOST_GROUPS = 2048
 _GROUP_S = 0.001  # shorter than an operating system's time slice, which would blur the step
-_CPU_PATIENCE_S = 0.8
+_CPU_RETRY_S = 0.8
 
 
 class _Trials:
@@ -27,7 +27,7 @@ class _Trials:
     def __init__(self, run: ChainRun):
         self.run, self.group = run, run.launch.group_items
         self.fastest: dict[int, float] = {}
-        self.patience_s = _CPU_PATIENCE_S if run.device.info.kind == "cpu" else 0
+        self.retry_s = _CPU_RETRY_S if run.device.info.kind == "cpu" else 0
 
     def launch(self, groups: int) -> float:
         seconds = self.run.once(sizing.line(groups, self.group))
@@ -36,7 +36,7 @@ class _Trials:
 
     def fit_at_once(self, groups: int) -> bool:
         self.run.device.announce("counting the units that work")
-        end, tries = time.perf_counter() + self.patience_s, 0
+        end, tries = time.perf_counter() + self.retry_s, 0
         while tries < 3 or time.perf_counter() < end:
             tries += 1
             if self.launch(groups) < _STEP * self.launch(1):

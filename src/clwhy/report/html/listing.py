@@ -34,7 +34,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Cell:
+class CountCell:
     name: str
     text: str
     share: float  # of the largest in its column
@@ -45,12 +45,12 @@ class Line:
     number: int
     pieces: list[Piece]
     counts: LineCounts | None = None
-    cells: list[Cell] = field(default_factory=list)
+    cells: list[CountCell] = field(default_factory=list)
     findings: list[tuple[int, Finding]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Stretch:
+class LineRange:
     first: int
     last: int
     lines: list[Line]  # empty: left out
@@ -61,7 +61,7 @@ class Stretch:
 class File:
     path: str
     columns: list[str]
-    stretches: list[Stretch]
+    stretches: list[LineRange]
 
 
 def _moved(*spaces: str) -> Callable[[LineCounts], float]:
@@ -129,9 +129,11 @@ def paths(result: Explanation) -> list[str]:
     return list(dict.fromkeys([result.file, *named]))
 
 
-def _cell(column: Column, counts: LineCounts, most: float) -> Cell:
+def _cell(column: Column, counts: LineCounts, most: float) -> CountCell:
     value = column.value(counts) or 0
-    return Cell(column.name, column.wording(value) if value else "", value / most * column.is_total)
+    return CountCell(
+        column.name, column.wording(value) if value else "", value / most * column.is_total
+    )
 
 
 def _lines(source: str) -> dict[int, Line]:
@@ -150,7 +152,7 @@ def _lines(source: str) -> dict[int, Line]:
     return {n: Line(n, row) for n, row in enumerate(rows[:-1], 1)} if source else {}
 
 
-def _stretches(lines: dict[int, Line]) -> Iterator[Stretch]:
+def _stretches(lines: dict[int, Line]) -> Iterator[LineRange]:
     """Long stretches in which nothing was counted or found are folded."""
     marked = [number for number, line in lines.items() if line.counts or line.findings]
     near = {number + step for number in marked for step in range(-_CONTEXT, _CONTEXT + 1)}
@@ -158,4 +160,4 @@ def _stretches(lines: dict[int, Line]) -> Iterator[Stretch]:
         run = [lines[number] for number in numbers]
         is_folded = not is_near and len(run) >= _SHORTEST_FOLD
         kept = [] if is_folded and len(run) > _LONGEST_FOLD else run
-        yield Stretch(run[0].number, run[-1].number, kept, is_folded)
+        yield LineRange(run[0].number, run[-1].number, kept, is_folded)

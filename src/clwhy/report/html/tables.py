@@ -3,7 +3,7 @@
 from clwhy.records.device import DeviceInfo, KernelResources
 from clwhy.records.explanation import Explanation, LaunchShare
 from clwhy.records.launch import shape
-from clwhy.records.peak import Measurement, PeakResult
+from clwhy.records.peak import Measurement, PeakReport
 from clwhy.records.split import Split
 from clwhy.records.units import plural, seconds
 from clwhy.report.peak import sections
@@ -45,12 +45,12 @@ def heaviest(result: Explanation) -> list[LaunchShare]:
     return sorted(explained, key=lambda one: -(one.share or 0))[:_MOST_LAUNCHES]
 
 
-def headlines(result: PeakResult) -> list[Measurement]:
+def headlines(result: PeakReport) -> list[Measurement]:
     found = [one for one in result.measurements if one.name in _HEADLINES]
     return found or list(result.measurements[: len(_HEADLINES)])
 
 
-def measurements(result: PeakResult) -> dict[str, list[Measurement]]:
+def measurements(result: PeakReport) -> dict[str, list[Measurement]]:
     """By title. The vector widths have a table of their own."""
     listed = [one for one in result.measurements if not width_of(one)]
     transfers = [one for one in listed if one.name.startswith("transfer.")]
@@ -58,7 +58,7 @@ def measurements(result: PeakResult) -> dict[str, list[Measurement]]:
     return titled | {"Transfers": transfers} if transfers else titled
 
 
-def widths(result: PeakResult) -> Table:
+def widths(result: PeakReport) -> Table:
     table = [["", *(f"x{width}" for width in WIDTHS)]]
     for name, row in by_width(result.measurements).items():
         table.append([name, *(figure(row[width]) if width in row else "-" for width in WIDTHS)])

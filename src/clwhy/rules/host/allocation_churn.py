@@ -6,10 +6,10 @@ import numpy as np
 
 from clwhy.records.run import CostBasis, RunFinding
 from clwhy.records.units import plural, size
+from clwhy.rules.host.host_trace import HostTrace, in_call_s
 from clwhy.rules.host.lifetimes import last_releases, objects
-from clwhy.rules.host.scene import Scene, in_call_s
 from clwhy.trace import format as fmt
-from clwhy.trace.format import Call, has_flag
+from clwhy.trace.format import ApiCall, has_flag
 from clwhy.trace.spans import grouped
 
 _FEWEST = 10
@@ -17,18 +17,18 @@ _LEAST_SHARE, _MUCH_BYTES = 0.005, 16_000_000  # either will do
 _TURNOVER = 4  # made, for each that was alive at once
 
 
-def allocation_churn(scene: Scene) -> Iterator[RunFinding]:
-    releases = last_releases(scene.process)
-    for noun, made in objects(scene.process):
+def allocation_churn(traced: HostTrace) -> Iterator[RunFinding]:
+    releases = last_releases(traced.process)
+    for noun, made in objects(traced.process):
         if noun not in ("buffer", "queue", "context"):
             continue
-        for rows in grouped(made[made["call"] != Call.CreateSubBuffer], "site", fewest=_FEWEST):
+        for rows in grouped(made[made["call"] != ApiCall.CreateSubBuffer], "site", fewest=_FEWEST):
             freed = releases[np.isin(releases["subject"], rows["subject"])]
             gone = np.searchsorted(np.sort(freed["start"]), np.sort(rows["start"]))
             most_alive = int((np.arange(1, len(rows) + 1) - gone).max())
             cost_s = in_call_s(rows) + in_call_s(freed)
             is_slight = (
-                cost_s < _LEAST_SHARE * scene.working_s and rows["amount"].sum() < _MUCH_BYTES
+                cost_s < _LEAST_SHARE * traced.working_s and rows["amount"].sum() < _MUCH_BYTES
             )
             if is_slight or len(rows) < _TURNOVER * most_alive:
                 continue
@@ -43,7 +43,7 @@ def allocation_churn(scene: Scene) -> Iterator[RunFinding]:
                 )
             if basis == "bound":
                 advice += " Write into it the data that each new one was created with."
-            yield scene.finding(
+            yield traced.finding(
                 "allocation-churn",
                 rows,
                 f"{plural(len(rows), noun)} were created here{memory}, and at most "

@@ -6,7 +6,7 @@ import numpy as np
 
 from clwhy.records.run import RunFinding
 from clwhy.records.units import plural, seconds, size
-from clwhy.rules.host.scene import Scene
+from clwhy.rules.host.host_trace import HostTrace
 from clwhy.trace import format as fmt
 from clwhy.trace.format import Table, call_name
 from clwhy.trace.spans import Seconds
@@ -31,8 +31,8 @@ _EITHER = (
 )
 
 
-def first_run_cost(scene: Scene) -> Iterator[RunFinding]:
-    uses = scene.first_uses
+def first_run_cost(traced: HostTrace) -> Iterator[RunFinding]:
+    uses = traced.first_uses
     fresh = uses.commands["fresh_bytes"]
     too_long = uses.delay_s > _ALLOCATION_S + fresh * _ALLOCATION_S_PER_BYTE
     compiled = uses.new_kernel & (too_long | (fresh == 0))
@@ -41,21 +41,21 @@ def first_run_cost(scene: Scene) -> Iterator[RunFinding]:
         (_ALLOCATION, uses.slower_s + uses.delay_s * (~uses.new_kernel & ~too_long)),
         (_EITHER, uses.delay_s * (uses.new_kernel & ~compiled)),
     ):
-        if costs.sum() >= max(_LEAST_S, _LEAST_SHARE * scene.working_s):
+        if costs.sum() >= max(_LEAST_S, _LEAST_SHARE * traced.working_s):
             rows, costs = uses.commands[costs > 0], costs[costs > 0]
             memory = size(int(rows["fresh_bytes"].sum()))
-            message = f"{_evidence(scene, rows, costs)} {cause.format(memory)}"
+            message = f"{_evidence(traced, rows, costs)} {cause.format(memory)}"
             worst = rows[[costs.argmax()]]
             cost = float(costs.sum())
-            yield scene.finding(
+            yield traced.finding(
                 "first-run-cost", worst, message, advice, (cost, "measured"), count=len(rows)
             )
 
 
-def _evidence(scene: Scene, rows: Table, costs: Seconds) -> str:
-    worst, commands = rows[costs.argmax()], scene.process.commands
+def _evidence(traced: HostTrace, rows: Table, costs: Seconds) -> str:
+    worst, commands = rows[costs.argmax()], traced.process.commands
     is_launch = worst["call"] in fmt.LAUNCHES
-    name = scene.process.kernel_name(worst["code"])
+    name = traced.process.kernel_name(worst["code"])
     what = f"launch of {name}" if is_launch else f"{call_name(worst['call'])} on a buffer"
     alike = commands["timed"] & (commands["index"] > worst["index"])
     for column in ("call", "code", "amount"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clwhy.trace import format as fmt
-from clwhy.trace.format import Call, Table, has_flag, is_call
+from clwhy.trace.format import ApiCall, Table, has_flag, is_call
 from clwhy.trace.read import Process
 from clwhy.trace.spans import Seconds, Spans, is_first, positions_by
 
@@ -37,7 +37,7 @@ def first_uses(process: Process, stalled: Spans) -> FirstUses:
     late = commands[delay > 0]
     waits = Spans.of(late["ready"], late["ran_from"] - usual) - ~stalled
 
-    placements = process.only(Call.Placement)
+    placements = process.only(ApiCall.Placement)
     following = np.searchsorted(commands["index"], placements["index"])
     placements = placements[following < len(commands)]
     delay[following[following < len(commands)]] += placements["end"] - placements["start"]

@@ -6,9 +6,9 @@ import numpy as np
 
 from clwhy.records.run import RunFinding
 from clwhy.records.units import plural, seconds
-from clwhy.rules.host.scene import Scene
+from clwhy.rules.host.host_trace import HostTrace
 from clwhy.trace import format as fmt
-from clwhy.trace.format import Call, Table, has_flag, is_call
+from clwhy.trace.format import ApiCall, Table, has_flag, is_call
 from clwhy.trace.spans import Spans, positions_by
 
 _FEWEST = 3
@@ -16,11 +16,11 @@ _LEAST_GAP_S = 2e-4
 _LEAST_SHARE = 0.1
 
 
-def idle_device(scene: Scene) -> Iterator[RunFinding]:
-    occupied = Spans.union(scene.busy, scene.in_calls, scene.paused)
-    for steps in scene.threads(*fmt.COMMANDS, *fmt.WAITING, Call.Flush):
+def idle_device(traced: HostTrace) -> Iterator[RunFinding]:
+    occupied = Spans.union(traced.busy, traced.in_calls, traced.paused)
+    for steps in traced.threads(*fmt.COMMANDS, *fmt.WAITING, ApiCall.Flush):
         blocks = has_flag(steps, fmt.BLOCKING)
-        waited = Spans.in_calls(steps.compress(blocks)) - ~scene.busy
+        waited = Spans.in_calls(steps.compress(blocks)) - ~traced.busy
         starts, ends = steps["end"][:-1], steps["start"][1:]
         alone = ends - starts - occupied.within(starts, ends)
         gaps = np.flatnonzero(alone >= _LEAST_GAP_S)
@@ -32,13 +32,13 @@ def idle_device(scene: Scene) -> Iterator[RunFinding]:
         unsent &= before["timed"] & (before["ran_from"] >= after["start"])
         for at in positions_by(after["site"], unsent, fewest=_FEWEST):
             cost, idle_s = float(saved[at].sum()), float(alone[gaps[at]].sum())
-            if cost >= _LEAST_SHARE * scene.working_s:
+            if cost >= _LEAST_SHARE * traced.working_s:
                 word = _unflushed if unsent[at[0]] else _taking_turns
-                yield word(scene, before[at] if unsent[at[0]] else after[at], idle_s, cost)
+                yield word(traced, before[at] if unsent[at[0]] else after[at], idle_s, cost)
 
 
-def _taking_turns(scene: Scene, rows: Table, idle_s: float, cost: float) -> RunFinding:
-    return scene.finding(
+def _taking_turns(traced: HostTrace, rows: Table, idle_s: float, cost: float) -> RunFinding:
+    return traced.finding(
         "idle-device",
         rows,
         f"Before this call the device stood idle {plural(len(rows), 'time')}, for "
@@ -50,8 +50,8 @@ def _taking_turns(scene: Scene, rows: Table, idle_s: float, cost: float) -> RunF
     )
 
 
-def _unflushed(scene: Scene, rows: Table, idle_s: float, cost: float) -> RunFinding:
-    return scene.finding(
+def _unflushed(traced: HostTrace, rows: Table, idle_s: float, cost: float) -> RunFinding:
+    return traced.finding(
         "idle-device",
         rows,
         f"{plural(len(rows), 'command')} from here did not start until the host's next OpenCL "

@@ -7,9 +7,9 @@ import numpy as np
 
 from clwhy.records.run import RunFinding
 from clwhy.records.units import plural
-from clwhy.rules.host.scene import Scene, in_call_s
+from clwhy.rules.host.host_trace import HostTrace, in_call_s
 from clwhy.trace import format as fmt
-from clwhy.trace.format import Call, Table, call_name, has_flag, is_call
+from clwhy.trace.format import ApiCall, Table, call_name, has_flag, is_call
 from clwhy.trace.notes import BuildLogNote
 from clwhy.trace.read import Process
 from clwhy.trace.spans import grouped, positions_by
@@ -17,7 +17,7 @@ from clwhy.trace.statuses import status_name
 
 _INVALID_KERNEL_NAME, _INVALID_KERNEL = -46, -48
 _HABIT = 3  # a program that retries this often has learnt nothing from it
-_HARMLESS_AT_THE_END = (*fmt.RELEASES, Call.ReleaseEvent, Call.GetProgramInfo)
+_HARMLESS_AT_THE_END = (*fmt.RELEASES, ApiCall.ReleaseEvent, ApiCall.GetProgramInfo)
 _KERNEL = re.compile(r"\b(?:__)?kernel\b[^;{]*?\bvoid\s+(\w+)\s*\(")
 _ADVICE = "Check the status of this call. What the program computed after it may be wrong."
 _UNMENDED = "The program went on without making it good."
@@ -31,32 +31,32 @@ _UNBUILT = (
 )
 
 
-def ignored_error(scene: Scene) -> Iterator[RunFinding]:
-    calls = scene.process.calls
-    last_work = scene.process.commands["index"].max(initial=-1)
+def ignored_error(traced: HostTrace) -> Iterator[RunFinding]:
+    calls = traced.process.calls
+    last_work = traced.process.commands["index"].max(initial=-1)
 
     def went_on(rows: Table) -> bool:
-        ended_well = scene.ended_well and rows["call"][0] not in _HARMLESS_AT_THE_END
+        ended_well = traced.ended_well and rows["call"][0] not in _HARMLESS_AT_THE_END
         return rows["index"][0] < last_work or len(rows) > 1 or ended_well
 
-    failed = (calls["status"] != 0) & ~is_call(calls, Call.GetEventProfilingInfo, *fmt.COMPILES)
+    failed = (calls["status"] != 0) & ~is_call(calls, ApiCall.GetEventProfilingInfo, *fmt.COMPILES)
     if not (calls["status"] == _INVALID_KERNEL).any():  # then it only asked whether there is one
         failed &= calls["status"] != _INVALID_KERNEL_NAME
     retried = _retried(calls, failed)
     for rows in grouped(calls[failed & ~retried], "site", "call", "status"):
         if went_on(rows):
-            yield _finding(scene, rows, _returned(rows), _UNMENDED, _ADVICE)
-    for rows in _habits(scene.process, failed & retried):
-        yield _finding(scene, rows, _returned(rows), *_RETRIED)
-    for rows in grouped(lost_builds(scene.process), "site", "call", "status"):
+            yield _finding(traced, rows, _returned(rows), _UNMENDED, _ADVICE)
+    for rows in _habits(traced.process, failed & retried):
+        yield _finding(traced, rows, _returned(rows), *_RETRIED)
+    for rows in grouped(lost_builds(traced.process), "site", "call", "status"):
         if went_on(rows):
-            log = build_log(scene.process, rows)
+            log = build_log(traced.process, rows)
             outcome = f"{_UNBUILT[0]} {log_summary(log)}"
-            yield _finding(scene, rows, _returned(rows), outcome, _UNBUILT[1], log)
+            yield _finding(traced, rows, _returned(rows), outcome, _UNBUILT[1], log)
     for rows in grouped(calls[calls["outcome"] < 0], "site", "call", "outcome"):
-        if rows["index"][0] < last_work or scene.ended_well:
+        if rows["index"][0] < last_work or traced.ended_well:
             what = f"succeeded, but its command ended with {status_name(rows['outcome'][0])}"
-            yield _finding(scene, rows, what, _UNMENDED, _ADVICE)
+            yield _finding(traced, rows, what, _UNMENDED, _ADVICE)
 
 
 def lost_builds(process: Process) -> Table:
@@ -84,7 +84,7 @@ def _is_replaced(process: Process, build: Table) -> bool:
     made, later = process.only(*fmt.NEW_PROGRAMS), process.only(*fmt.COMPILES)
     later = later.compress((later["index"] > build["index"]) & (later["amount"] == build["amount"]))
     own = made.compress(made["subject"] == build["subject"])
-    if not len(own) or own["call"][0] != Call.CreateProgramWithSource:
+    if not len(own) or own["call"][0] != ApiCall.CreateProgramWithSource:
         return bool(len(later))
     if np.isin(later["subject"], made["subject"][made["detail"] == own["detail"][0]]).any():
         return True
@@ -135,14 +135,14 @@ def _returned(rows: Table) -> str:
 
 
 def _finding(
-    scene: Scene, rows: Table, what: str, outcome: str, advice: str, log: str | None = None
+    traced: HostTrace, rows: Table, what: str, outcome: str, advice: str, log: str | None = None
 ) -> RunFinding:
     first = rows[0]
-    kernel = scene.process.kernels.get(first["code"]) if first["call"] in fmt.LAUNCHES else None
+    kernel = traced.process.kernels.get(first["code"]) if first["call"] in fmt.LAUNCHES else None
     subject = f" for {kernel.name}" if kernel else ""
-    if first["call"] == Call.SetKernelArg:
+    if first["call"] == ApiCall.SetKernelArg:
         subject = f" for argument {first['code']}"
-    return scene.finding(
+    return traced.finding(
         "ignored-error",
         rows,
         f"{call_name(first['call'])}{subject} {what}, {plural(len(rows), 'time')}. {outcome}",

@@ -6,8 +6,8 @@ import numpy as np
 
 from clwhy.records.run import RunFinding
 from clwhy.records.units import plural, size
+from clwhy.rules.host.host_trace import HostTrace, in_call_s
 from clwhy.rules.host.lifetimes import last_releases, objects, unreleased_events
-from clwhy.rules.host.scene import Scene, in_call_s
 from clwhy.trace import format as fmt
 from clwhy.trace.format import Table
 from clwhy.trace.read import Process
@@ -17,8 +17,8 @@ _FEWEST = 10
 _NO_EVENT = " Where the event is not needed, pass NULL for it."
 
 
-def leak(scene: Scene) -> Iterator[RunFinding]:
-    process = scene.process
+def leak(traced: HostTrace) -> Iterator[RunFinding]:
+    process = traced.process
     released = last_releases(process)["subject"]
     left = [(noun, made[~np.isin(made["subject"], released)]) for noun, made in objects(process)]
     for noun, made in [*left, ("event", unreleased_events(process))]:
@@ -30,7 +30,7 @@ def leak(scene: Scene) -> Iterator[RunFinding]:
             if len(rounds) < _FEWEST and noun != "event":
                 continue
             memory = f" They hold {size(int(rows['amount'].sum()))}." if noun == "buffer" else ""
-            yield scene.finding(
+            yield traced.finding(
                 "leak",
                 rows,
                 f"{plural(len(rows), noun)} from here were never released, and their number grew "

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from clwhy.trace import format as fmt
-from clwhy.trace.format import Call, Table, has_flag
+from clwhy.trace.format import ApiCall, Table, has_flag
 from clwhy.trace.read import Process
 
 _KINDS = {
@@ -32,11 +32,11 @@ def last_releases(process: Process) -> Table:
 def unreleased_events(process: Process) -> Table:
     """The calls that gave them. Drivers use an address again, so each counts from its making."""
     calls = process.calls
-    made = calls[(calls["event"] != 0) & (calls["call"] != Call.SetKernelArg)]
-    changes = process.only(Call.RetainEvent, Call.ReleaseEvent)
+    made = calls[(calls["event"] != 0) & (calls["call"] != ApiCall.SetKernelArg)]
+    changes = process.only(ApiCall.RetainEvent, ApiCall.ReleaseEvent)
     addresses = np.append(made["event"], changes["subject"])
     order = np.lexsort((np.append(made["end"], changes["start"]), addresses))
-    steps = np.append(np.ones(len(made)), np.where(changes["call"] == Call.RetainEvent, 1, -1))
+    steps = np.append(np.ones(len(made)), np.where(changes["call"] == ApiCall.RetainEvent, 1, -1))
     owner = order[np.maximum.accumulate(np.where(order < len(made), np.arange(len(order)), 0))]
     owned = (owner < len(made)) & (addresses[owner] == addresses[order])
     references = np.bincount(owner[owned], steps[order][owned], len(made))

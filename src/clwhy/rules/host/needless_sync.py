@@ -6,34 +6,40 @@ import numpy as np
 
 from clwhy.records.run import RunFinding
 from clwhy.records.units import plural, seconds
-from clwhy.rules.host.scene import Scene
+from clwhy.rules.host.host_trace import HostTrace
 from clwhy.trace import format as fmt
-from clwhy.trace.format import Call, Table, call_name, has_flag, is_call
+from clwhy.trace.format import ApiCall, Table, call_name, has_flag, is_call
 from clwhy.trace.spans import positions_by
 
 _FEWEST = 10
 _LEAST_SHARE = 0.02
 _OUT_OF_ORDER = 1
-_OBSERVING = (Call.ClockReads, Call.GetEventProfilingInfo, Call.GetEventInfo)
-_HOST_MEMORY = (*fmt.READS, *fmt.WRITES, *fmt.MAPS, Call.EnqueueSVMMemcpy, Call.EnqueueNativeKernel)
+_OBSERVING = (ApiCall.ClockReads, ApiCall.GetEventProfilingInfo, ApiCall.GetEventInfo)
+_HOST_MEMORY = (
+    *fmt.READS,
+    *fmt.WRITES,
+    *fmt.MAPS,
+    ApiCall.EnqueueSVMMemcpy,
+    ApiCall.EnqueueNativeKernel,
+)
 
 
-def needless_sync(scene: Scene) -> Iterator[RunFinding]:
-    if not scene.process.sees_clocks:
+def needless_sync(traced: HostTrace) -> Iterator[RunFinding]:
+    if not traced.process.sees_clocks:
         return
-    stalled = scene.in_calls - scene.busy - scene.first_uses.spans
-    for steps in scene.threads(*fmt.COMMANDS, *fmt.WAITING):
-        at = _needless(scene, steps)
+    stalled = traced.in_calls - traced.busy - traced.first_uses.spans
+    for steps in traced.threads(*fmt.COMMANDS, *fmt.WAITING):
+        at = _needless(traced, steps)
         waits, after = steps.take(at), steps.take(at + 1)
         # From the wait to the next command's call: both would hide behind a full queue.
         lost = stalled.within(waits["start"], after["end"])
         for group in positions_by(waits["site"], fewest=_FEWEST):
             cost = float(lost[group].sum())
-            if cost >= _LEAST_SHARE * scene.working_s:
-                yield from _finding(scene, steps, at[group], cost)
+            if cost >= _LEAST_SHARE * traced.working_s:
+                yield from _finding(traced, steps, at[group], cost)
 
 
-def _needless(scene: Scene, steps: Table) -> Table:
+def _needless(traced: HostTrace, steps: Table) -> Table:
     """The positions of such waits. What the next blocking call covers needs none before it."""
     is_wait, blocks = is_call(steps, *fmt.WAITING), has_flag(steps, fmt.BLOCKING)
     # The host may touch this memory only after a wait.
@@ -47,9 +53,9 @@ def _needless(scene: Scene, steps: Table) -> Table:
     kept = is_wait[at] & ~is_wait[at + 1] & (is_real & ~is_needed)[stretch[at]]
     kept &= steps["queue"][covering] == steps["queue"][at]
     for queue in np.unique(steps["queue"][at[kept]]):
-        hazards = _hazards(scene, steps["thread"][0], queue)
+        hazards = _hazards(traced, steps["thread"][0], queue)
         before, after = (np.searchsorted(hazards, steps["index"][rows]) for rows in (at, covering))
-        kept &= (steps["queue"][at] != queue) | ((before == after) & _is_private(scene, queue))
+        kept &= (steps["queue"][at] != queue) | ((before == after) & _is_private(traced, queue))
     return np.asarray(at[kept])
 
 
@@ -59,25 +65,25 @@ def _stretches(steps: Table) -> Table:
     return np.asarray(np.cumsum(blocks) - blocks)
 
 
-def _hazards(scene: Scene, thread: int, queue: int) -> Table:
+def _hazards(traced: HostTrace, thread: int, queue: int) -> Table:
     """The calls that may count on the wait: a look at a clock or an event, another queue's work."""
-    calls = scene.process.calls
+    calls = traced.process.calls
     observes = is_call(calls, *_OBSERVING) & (calls["thread"] == thread)
     elsewhere = is_call(calls, *fmt.named("Enqueue")) & (calls["queue"] != queue)
     return np.asarray(calls["index"][observes | elsewhere])
 
 
-def _is_private(scene: Scene, queue: int) -> bool:
+def _is_private(traced: HostTrace, queue: int) -> bool:
     """In order, and one thread's."""
-    made, commands = scene.process.only(*fmt.NEW_QUEUES), scene.process.commands
+    made, commands = traced.process.only(*fmt.NEW_QUEUES), traced.process.commands
     in_order = made["queue"][made["detail"] & _OUT_OF_ORDER == 0]
     return queue in in_order and len(np.unique(commands["thread"][commands["queue"] == queue])) == 1
 
 
-def _finding(scene: Scene, steps: Table, at: Table, cost: float) -> Iterator[RunFinding]:
+def _finding(traced: HostTrace, steps: Table, at: Table, cost: float) -> Iterator[RunFinding]:
     stretch = _stretches(steps)
     awaited = steps["code"][is_call(steps, *fmt.LAUNCHES) & np.isin(stretch, stretch[at])]
-    printing = [_prints(scene, code) for code in np.unique(awaited).tolist()]
+    printing = [_prints(traced, code) for code in np.unique(awaited).tolist()]
     if any(printing):
         return  # the wait puts the kernel's lines before the host's
     waits = steps.take(at)
@@ -91,7 +97,7 @@ def _finding(scene: Scene, steps: Table, at: Table, cost: float) -> Iterator[Run
         )
     if None in printing:
         advice += " A kernel's source was not seen; if it prints, the waits order its output."
-    yield scene.finding(
+    yield traced.finding(
         "needless-sync",
         waits,
         f"{call_name(waits['call'][0])} here waited {plural(len(waits), 'time')} before another "
@@ -102,8 +108,8 @@ def _finding(scene: Scene, steps: Table, at: Table, cost: float) -> Iterator[Run
     )
 
 
-def _prints(scene: Scene, code: int) -> bool | None:
-    if not (mentions := scene.sources.mentions(code, "printf")):
+def _prints(traced: HostTrace, code: int) -> bool | None:
+    if not (mentions := traced.sources.mentions(code, "printf")):
         return mentions
-    footprint = scene.sources.footprint(code)
+    footprint = traced.sources.footprint(code)
     return footprint.prints if footprint else True

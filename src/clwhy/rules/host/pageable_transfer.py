@@ -6,7 +6,7 @@ import numpy as np
 
 from clwhy.records.run import CostBasis, RunFinding
 from clwhy.records.units import plural, seconds, size
-from clwhy.rules.host.scene import Scene, copying_s
+from clwhy.rules.host.host_trace import HostTrace, copying_s
 from clwhy.trace import format as fmt
 from clwhy.trace.format import has_flag
 from clwhy.trace.spans import grouped
@@ -21,13 +21,13 @@ _ADVICE = (
 )
 
 
-def pageable_transfer(scene: Scene) -> Iterator[RunFinding]:
-    transfers = scene.process.only(*fmt.READS, *fmt.WRITES)
+def pageable_transfer(traced: HostTrace) -> Iterator[RunFinding]:
+    transfers = traced.process.only(*fmt.READS, *fmt.WRITES)
     large = transfers[(transfers["amount"] >= _LEAST_BYTES) & ~has_flag(transfers, fmt.PINNED)]
     for rows in grouped(large, "site", "call", "device", fewest=_FEWEST):
-        device = scene.process.devices.get(rows["device"][0])
+        device = traced.process.devices.get(rows["device"][0])
         took_s, moved = float(copying_s(rows).sum()), int(rows["amount"].sum())
-        if not device or not device.has_own_memory or took_s <= _LEAST_SHARE * scene.working_s:
+        if not device or not device.has_own_memory or took_s <= _LEAST_SHARE * traced.working_s:
             continue
         is_write = rows["call"][0] in fmt.WRITES
         message = (
@@ -35,11 +35,11 @@ def pageable_transfer(scene: Scene) -> Iterator[RunFinding]:
             f"pageable memory in {seconds(took_s)}: {size(moved / took_s)}/s."
         )
         cost: tuple[float, CostBasis] = took_s, "bound"
-        if rates := scene.pinned_rates(device):
+        if rates := traced.pinned_rates(device):
             curve = rates["to_device" if is_write else "from_device"]
             pinned_s = float((rows["amount"] / np.interp(rows["amount"], *curve)).sum())
             if took_s < _WORTHWHILE * pinned_s:
                 continue
             message += f" With pinned memory, clwhy measured {size(moved / pinned_s)}/s."
             cost = took_s - pinned_s, "estimate"
-        yield scene.finding("pageable-transfer", rows, message, _ADVICE, cost)
+        yield traced.finding("pageable-transfer", rows, message, _ADVICE, cost)

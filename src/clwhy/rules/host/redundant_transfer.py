@@ -6,9 +6,9 @@ import numpy as np
 
 from clwhy.records.run import RunFinding
 from clwhy.records.units import size
-from clwhy.rules.host.scene import Scene, copying_s
+from clwhy.rules.host.host_trace import HostTrace, copying_s
 from clwhy.trace import format as fmt
-from clwhy.trace.format import BLOCKING, CHECKED, EXPOSED, NO_EFFECT, Call, Table, has_flag
+from clwhy.trace.format import BLOCKING, CHECKED, EXPOSED, NO_EFFECT, ApiCall, Table, has_flag
 from clwhy.trace.spans import grouped, positions_by
 
 _LEAST_SHARE = 0.5  # of a site's transfers of a buffer; less may be chance
@@ -18,17 +18,17 @@ _READ = ("reads", "host", "Keep the host's copy, and read only after the buffer 
 _WAITS = " The call also waits for the queue: where the host relies on that, call clFinish."
 
 
-def redundant_transfer(scene: Scene) -> Iterator[RunFinding]:
-    transfers = scene.process.only(Call.EnqueueWriteBuffer, Call.EnqueueReadBuffer)
-    for rows in grouped(transfers[_are_redundant(scene, transfers)], "site", "call"):
-        what, side, advice = _WRITE if rows["call"][0] == Call.EnqueueWriteBuffer else _READ
+def redundant_transfer(traced: HostTrace) -> Iterator[RunFinding]:
+    transfers = traced.process.only(ApiCall.EnqueueWriteBuffer, ApiCall.EnqueueReadBuffer)
+    for rows in grouped(transfers[_are_redundant(traced, transfers)], "site", "call"):
+        what, side, advice = _WRITE if rows["call"][0] == ApiCall.EnqueueWriteBuffer else _READ
         here = (transfers["site"] == rows["site"][0]) & (transfers["call"] == rows["call"][0])
         proven = rows.compress(has_flag(rows, CHECKED))
         rest = len(rows) - len(proven)
         unproven = (
             f" {rest:,} more match in samples, and were not compared in full." if rest else ""
         )
-        yield scene.finding(
+        yield traced.finding(
             "redundant-transfer",
             proven,
             f"{len(proven):,} of {np.count_nonzero(here):,} {what} here, "
@@ -39,7 +39,7 @@ def redundant_transfer(scene: Scene) -> Iterator[RunFinding]:
         )
 
 
-def _are_redundant(scene: Scene, transfers: Table) -> Table:
+def _are_redundant(traced: HostTrace, transfers: Table) -> Table:
     """Samples count only for a range that full comparisons have never found changed."""
     same, checked = has_flag(transfers, NO_EFFECT), has_flag(transfers, CHECKED)
     exposed = has_flag(transfers, EXPOSED)
@@ -51,7 +51,9 @@ def _are_redundant(scene: Scene, transfers: Table) -> Table:
         if not same[rows][checked[rows]].all():
             continue
         # A reset or a poll finds nothing new when a kernel had nothing to report. It still matters.
-        if (same & exposed)[rows].any() and _may_be_stored_to(scene, transfers["subject"][rows[0]]):
+        if (same & exposed)[rows].any() and _may_be_stored_to(
+            traced, transfers["subject"][rows[0]]
+        ):
             same[rows] &= ~exposed[rows]
         for site in positions_by(transfers["site"][rows]):
             here = rows[site]
@@ -60,12 +62,12 @@ def _are_redundant(scene: Scene, transfers: Table) -> Table:
     return redundant
 
 
-def _may_be_stored_to(scene: Scene, buffer: int) -> bool:
+def _may_be_stored_to(traced: HostTrace, buffer: int) -> bool:
     """By any kernel that it, or memory that overlaps it, was ever an argument of."""
-    made, given = scene.process.only(*fmt.NEW_MEMORY), scene.process.only(Call.SetKernelArg)
+    made, given = traced.process.only(*fmt.NEW_MEMORY), traced.process.only(ApiCall.SetKernelArg)
     relatives = made["subject"][np.isin(made["detail"], made["detail"][made["subject"] == buffer])]
     given = given.compress((given["event"] == fmt.OBJECT) & np.isin(given["detail"], relatives))
     uses = set(zip(given["fresh_bytes"].tolist(), given["code"].tolist(), strict=True))
-    launched = set(np.unique(scene.process.launches["code"]).tolist())
-    found = [(scene.sources.footprint(code), at) for code, at in uses if code in launched]
+    launched = set(np.unique(traced.process.launches["code"]).tolist())
+    found = [(traced.sources.footprint(code), at) for code, at in uses if code in launched]
     return not found or any(not own or position in own.written for own, position in found)

@@ -7,9 +7,9 @@ import numpy as np
 
 from clwhy.records.run import RunFinding
 from clwhy.records.units import plural, seconds
-from clwhy.rules.host.scene import Scene, in_call_s
+from clwhy.rules.host.host_trace import HostTrace, in_call_s
 from clwhy.trace import format as fmt
-from clwhy.trace.format import Call, Table
+from clwhy.trace.format import ApiCall, Table
 from clwhy.trace.spans import grouped, is_first
 
 _FEWEST_KERNELS = 10
@@ -17,28 +17,28 @@ _LEAST_SHARE = 0.02
 _INCLUDE = re.compile(r"#\s*include\b")
 
 
-def repeated_build(scene: Scene) -> Iterator[RunFinding]:
-    builds = scene.process.only(*fmt.COMPILES)
+def repeated_build(traced: HostTrace) -> Iterator[RunFinding]:
+    builds = traced.process.only(*fmt.COMPILES)
     repeats = builds[~is_first(builds["detail"]) & (builds["detail"] != 0)]
     for rows in grouped(repeats, "site"):
         each = seconds(in_call_s(rows) / len(rows))
-        yield scene.finding(
+        yield traced.finding(
             "repeated-build",
             rows,
             f"{plural(len(rows), 'build')} here repeated an earlier one, with the same source, "
             f"options and devices, at {each} each.",
             "Build once, and keep the context, the program and its kernels."
-            + _proviso(scene, rows),
+            + _proviso(traced, rows),
             (in_call_s(rows), "measured"),
         )
     if len(repeats):
         return  # each new program needs its new kernels
-    made = scene.process.only(Call.CreateKernel)
+    made = traced.process.only(ApiCall.CreateKernel)
     again = made[~is_first(made["code"], made["thread"])]  # threads cannot share its arguments
     for rows in grouped(again, "code", fewest=_FEWEST_KERNELS):
-        if in_call_s(rows) >= _LEAST_SHARE * scene.working_s:
-            name = scene.process.kernel_name(rows["code"][0])
-            yield scene.finding(
+        if in_call_s(rows) >= _LEAST_SHARE * traced.working_s:
+            name = traced.process.kernel_name(rows["code"][0])
+            yield traced.finding(
                 "repeated-build",
                 rows,
                 f"The kernel {name} was created {plural(len(rows) + 1, 'time')} from one program, "
@@ -49,15 +49,15 @@ def repeated_build(scene: Scene) -> Iterator[RunFinding]:
             )
 
 
-def _proviso(scene: Scene, builds: Table) -> str:
+def _proviso(traced: HostTrace, builds: Table) -> str:
     """The same text can still make another program, or one with its state reset."""
-    process = scene.process
+    process = traced.process
     made = process.only(*fmt.NEW_PROGRAMS)
     digests = set(made["detail"][np.isin(made["subject"], builds["subject"])].tolist())
     texts = [process.sources[digest].text for digest in digests if digest in process.sources]
     codes = [code for code, kernel in process.kernels.items() if kernel.source in digests]
     codes = np.intersect1d(codes, process.launches["code"]).tolist()
-    footprints = (scene.sources.footprint(code) for code in codes)
+    footprints = (traced.sources.footprint(code) for code in codes)
     proviso = ""
     if any(_INCLUDE.search(text) for text in texts):
         proviso += " Its headers were not compared: build anew if the program rewrites one."

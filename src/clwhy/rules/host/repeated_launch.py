@@ -5,25 +5,25 @@ from collections.abc import Iterator
 import numpy as np
 
 from clwhy.records.run import RunFinding
-from clwhy.rules.host.scene import Scene, device_cost
-from clwhy.trace.format import NO_EFFECT, Call, Table, has_flag
+from clwhy.rules.host.host_trace import HostTrace, device_cost
+from clwhy.trace.format import NO_EFFECT, ApiCall, Table, has_flag
 from clwhy.trace.spans import grouped, positions_by
 
 _FEWEST = 3  # the first repeat shows that it is idle, the second that its data stays put
 _LEAST_SHARE = 1 / 3
 
 
-def repeated_launch(scene: Scene) -> Iterator[RunFinding]:
-    for launches in grouped(scene.process.launches, "code", fewest=_FEWEST):
+def repeated_launch(traced: HostTrace) -> Iterator[RunFinding]:
+    for launches in grouped(traced.process.launches, "code", fewest=_FEWEST):
         idle = _idle(launches)
-        if len(idle) < _LEAST_SHARE * len(launches) or _are_timed(scene, idle):
+        if len(idle) < _LEAST_SHARE * len(launches) or _are_timed(traced, idle):
             continue
-        footprint = scene.sources.footprint(launches["code"][0])
+        footprint = traced.sources.footprint(launches["code"][0])
         if not footprint or footprint.reaches_out or footprint.keeps_state:
             continue
-        name = scene.process.kernel_name(launches["code"][0])
+        name = traced.process.kernel_name(launches["code"][0])
         each = " for each set of arguments" if len(launches) - len(idle) > 1 else ""
-        yield scene.finding(
+        yield traced.finding(
             "repeated-launch",
             idle,
             f"{len(idle):,} of {len(launches):,} launches of {name} had no effect. They repeat an "
@@ -35,9 +35,9 @@ def repeated_launch(scene: Scene) -> Iterator[RunFinding]:
         )
 
 
-def _are_timed(scene: Scene, launches: Table) -> bool:
+def _are_timed(traced: HostTrace, launches: Table) -> bool:
     """One by one, as a benchmark takes its samples."""
-    readings = scene.process.only(Call.ClockReads, Call.GetEventProfilingInfo)
+    readings = traced.process.only(ApiCall.ClockReads, ApiCall.GetEventProfilingInfo)
     own = readings["index"][np.isin(readings["thread"], launches["thread"])]
     return bool(np.mean(np.diff(np.searchsorted(own, launches["index"])) > 0) > 0.5)
 

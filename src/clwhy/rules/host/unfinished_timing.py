@@ -6,9 +6,9 @@ import numpy as np
 
 from clwhy.records.run import RunFinding
 from clwhy.records.units import plural, seconds
-from clwhy.rules.host.scene import Scene
+from clwhy.rules.host.host_trace import HostTrace
 from clwhy.trace import format as fmt
-from clwhy.trace.format import Call, Table, has_flag, is_call
+from clwhy.trace.format import ApiCall, Table, has_flag, is_call
 from clwhy.trace.spans import grouped, positions_by
 
 _MOST_READS = 4  # more are a busy wait, or the timing of other things
@@ -17,24 +17,24 @@ _NOT_AVAILABLE = -7
 _PROFILING = 2
 
 
-def unfinished_timing(scene: Scene) -> Iterator[RunFinding]:
-    kinds = (*fmt.COMMANDS, *fmt.WAITING, Call.ClockReads, Call.GetEventInfo)
-    for steps in scene.threads(*kinds):
-        yield from _stopwatches(scene, steps)
-    yield from _early_queries(scene)
+def unfinished_timing(traced: HostTrace) -> Iterator[RunFinding]:
+    kinds = (*fmt.COMMANDS, *fmt.WAITING, ApiCall.ClockReads, ApiCall.GetEventInfo)
+    for steps in traced.threads(*kinds):
+        yield from _stopwatches(traced, steps)
+    yield from _early_queries(traced)
 
 
-def _stopwatches(scene: Scene, steps: Table) -> Iterator[RunFinding]:
+def _stopwatches(traced: HostTrace, steps: Table) -> Iterator[RunFinding]:
     """Looks for: a clock read, launches, a clock read, with no wait in between."""
-    clocks = np.flatnonzero(steps["call"] == Call.ClockReads)
+    clocks = np.flatnonzero(steps["call"] == ApiCall.ClockReads)
     began, ended = clocks[:-1], clocks[1:]
-    waits = np.cumsum(has_flag(steps, fmt.BLOCKING) | (steps["call"] == Call.GetEventInfo))
+    waits = np.cumsum(has_flag(steps, fmt.BLOCKING) | (steps["call"] == ApiCall.GetEventInfo))
     kept = (waits[began] == waits[ended]) & is_call(steps, *fmt.LAUNCHES)[ended - 1]
     start, first, last, stop = (steps[at[kept]] for at in (began, began + 1, ended - 1, ended))
 
     def own_time(earlier: Table, later: Table) -> Table:
         ends, starts = earlier["end"], later["start"]
-        elsewhere = scene.in_calls.within(ends, starts) + scene.paused.within(ends, starts)
+        elsewhere = traced.in_calls.within(ends, starts) + traced.paused.within(ends, starts)
         return np.asarray(starts - ends - elsewhere)
 
     missed = np.minimum(last["ran_to"] - stop["start"], last["took"])
@@ -43,10 +43,10 @@ def _stopwatches(scene: Scene, steps: Table) -> Iterator[RunFinding]:
     wrong &= (stop["end"] - stop["start"] < _CLOSE_S) & (missed > last["took"] / 2)
     for at in positions_by(last["site"][wrong], last["code"][wrong]):
         rows = np.flatnonzero(wrong)[at]
-        name = scene.process.kernel_name(last["code"][rows[0]])
+        name = traced.process.kernel_name(last["code"][rows[0]])
         ends, starts = start["end"][rows], stop["start"][rows]
-        shown = float(np.median(starts - ends - scene.paused.within(ends, starts)))
-        yield scene.finding(
+        shown = float(np.median(starts - ends - traced.paused.within(ends, starts)))
+        yield traced.finding(
             "unfinished-timing",
             last[rows],
             f"The program read the clock right before and right after launching {name}, "
@@ -60,16 +60,16 @@ def _stopwatches(scene: Scene, steps: Table) -> Iterator[RunFinding]:
         )
 
 
-def _early_queries(scene: Scene) -> Iterator[RunFinding]:
-    calls, queues = scene.process.calls, scene.process.only(*fmt.NEW_QUEUES)
+def _early_queries(traced: HostTrace) -> Iterator[RunFinding]:
+    calls, queues = traced.process.calls, traced.process.only(*fmt.NEW_QUEUES)
     profiled = queues["queue"][queues["detail"] & _PROFILING != 0]
-    refused = (calls["call"] == Call.GetEventProfilingInfo) & (calls["status"] == _NOT_AVAILABLE)
+    refused = (calls["call"] == ApiCall.GetEventProfilingInfo) & (calls["status"] == _NOT_AVAILABLE)
     for rows in grouped(calls[refused], "site"):
         is_early = np.isin(rows["queue"], profiled).any()
         cause = "the command had not finished" if is_early else "its queue does not profile"
         advice = "Wait for the event first." if is_early else "Set CL_QUEUE_PROFILING_ENABLE."
         asked = _asked_about(calls, rows)
-        yield scene.finding(
+        yield traced.finding(
             "unfinished-timing",
             rows,
             f"clGetEventProfilingInfo gave no time, {plural(len(rows), 'time')}: {cause}.",

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from clwhy.analysis.polynomial import Symbol, WorkItem
 from clwhy.frontend.tree import Variable
-from clwhy.rules.static.kernel import Alarm, Kernel
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 from clwhy.rules.static.paths import Guard
 from clwhy.rules.static.values import is_rounds
 
 
-def alarms(kernel: Kernel) -> Iterator[Alarm]:
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     for access in kernel.accesses("global"):
         node = access.node
         if not access.atomic or "load" in node.op or not kernel.paths.is_hot(node):
@@ -20,7 +20,7 @@ def alarms(kernel: Kernel) -> Iterator[Alarm]:
         if not all(_lets_most_pass(kernel, guard) for guard in kernel.paths.guards(node)):
             continue
         if 2 * len(kernel.waves.active(node)) > len(kernel.waves.lanes):
-            yield Alarm(
+            yield Diagnostic(
                 "atomic-contention",
                 node.start,
                 f"Every work-item calls {node.op} on the same element of "
@@ -31,7 +31,7 @@ def alarms(kernel: Kernel) -> Iterator[Alarm]:
             )
 
 
-def _is_fixed(kernel: Kernel, symbol: Symbol) -> bool:
+def _is_fixed(kernel: KernelContext, symbol: Symbol) -> bool:
     if isinstance(symbol, WorkItem):
         return not symbol.function.endswith("_id")
     if isinstance(symbol, Variable):
@@ -39,7 +39,7 @@ def _is_fixed(kernel: Kernel, symbol: Symbol) -> bool:
     return not is_rounds(symbol) and not symbol.reads_memory
 
 
-def _lets_most_pass(kernel: Kernel, guard: Guard) -> bool:
+def _lets_most_pass(kernel: KernelContext, guard: Guard) -> bool:
     """A test of the data, as before an append to a list, may let very few through."""
     if guard.test is None:
         return False

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from clwhy.analysis.accesses import Access
-from clwhy.rules.static.kernel import Alarm, Kernel
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 from clwhy.rules.static.waves import spelled
 
 _CONFLICTED = 4  # times the passes that the data needs
 _LATER_ROUND = 4  # what a doubling stride has become by its third round
 
 
-def alarms(kernel: Kernel) -> Iterator[Alarm]:
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     model = kernel.target.architecture
     if kernel.wave_size == 1 or not (model and model.banks and model.bank_bytes):
         return
@@ -20,7 +20,9 @@ def alarms(kernel: Kernel) -> Iterator[Alarm]:
             yield from _conflict(kernel, access, model.banks, model.bank_bytes)
 
 
-def _conflict(kernel: Kernel, access: Access, banks: int, bank_bytes: int) -> Iterator[Alarm]:
+def _conflict(
+    kernel: KernelContext, access: Access, banks: int, bank_bytes: int
+) -> Iterator[Diagnostic]:
     offset = kernel.values.offset(access)
     if offset is None:
         return
@@ -52,4 +54,4 @@ def _conflict(kernel: Kernel, access: Access, banks: int, bank_bytes: int) -> It
             f"or pad {name} by one element in every {banks}."
         )
     weight = passes * kernel.paths.runs(access.node)
-    yield Alarm("bank-conflict", access.node.start, message, advice, weight, name)
+    yield Diagnostic("bank-conflict", access.node.start, message, advice, weight, name)

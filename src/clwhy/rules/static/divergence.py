@@ -6,13 +6,13 @@ from clwhy.analysis.effects import with_callees
 from clwhy.analysis.operations import operations
 from clwhy.analysis.polynomial import Opaque, Polynomial, is_id
 from clwhy.frontend.tree import Node
-from clwhy.rules.static.kernel import Alarm, Kernel
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 from clwhy.rules.static.paths import LONG_LOOP
 
 _FEWEST_LANES = 8
 
 
-def alarms(kernel: Kernel) -> Iterator[Alarm]:
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     if kernel.wave_size < _FEWEST_LANES:
         return
     for node in kernel.nodes:
@@ -28,11 +28,13 @@ def _periods(test: Polynomial) -> list[Polynomial]:
     return [s.operands[1] for s in wrapping if any(map(is_id, s.operands[0].symbols))]
 
 
-def _interleaved(kernel: Kernel, branch: Node, periods: list[Polynomial]) -> Iterator[Alarm]:
+def _interleaved(
+    kernel: KernelContext, branch: Node, periods: list[Polynomial]
+) -> Iterator[Diagnostic]:
     test, *arms = branch.children
     if any(kernel.values.doubles(symbol) for period in periods for symbol in period.symbols):
         if test.bare.op == "==" and len(arms) == 1:
-            yield Alarm(
+            yield Diagnostic(
                 "divergence",
                 test.start,
                 f"{kernel.quoted(test)} leaves a few lanes at work in every wave, so that all "
@@ -47,7 +49,7 @@ def _interleaved(kernel: Kernel, branch: Node, periods: list[Polynomial]) -> Ite
     for arm, taken in zip(arms, (True, False), strict=False):
         # With a period of a wave or more, one lane acts for its wave on purpose.
         if 2 <= (count := outcomes.count(taken)) <= len(arriving) / 2 and _is_heavy(kernel, arm):
-            yield Alarm(
+            yield Diagnostic(
                 "divergence",
                 test.start,
                 f"{kernel.quoted(test)} splits every wave: the costly code behind it runs with "
@@ -57,7 +59,7 @@ def _interleaved(kernel: Kernel, branch: Node, periods: list[Polynomial]) -> Ite
             return
 
 
-def _is_heavy(kernel: Kernel, arm: Node) -> bool:
+def _is_heavy(kernel: KernelContext, arm: Node) -> bool:
     """It is long, and holds a good part of all that the kernel computes."""
 
     def cost(nodes: Iterator[Node]) -> float:

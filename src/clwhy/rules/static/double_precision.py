@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from clwhy.analysis.doubles import is_narrowed, promoting_literals
 from clwhy.frontend.tree import Node
 from clwhy.records.source import Location
-from clwhy.rules.static.kernel import Alarm, Kernel
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 
 
-def alarms(kernel: Kernel) -> Iterator[Alarm]:
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     rates = kernel.target.rates
     if rates.fp64 == 0:  # its compiler reads the literals as floats
         return
@@ -31,7 +31,9 @@ def alarms(kernel: Kernel) -> Iterator[Alarm]:
         advice = "Give the literals an f suffix, or build with -cl-single-precision-constant."
         if builtin := next((name for name in names if name.startswith("M_")), None):
             advice = f"Write {builtin}_F, and give any literals an f suffix."
-        yield Alarm("double-precision", min(n.start for n in literals), message, advice, weight)
+        yield Diagnostic(
+            "double-precision", min(n.start for n in literals), message, advice, weight
+        )
 
 
 def _computes(literal: Node) -> bool:

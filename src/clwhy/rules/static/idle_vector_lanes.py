@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from clwhy.analysis.chains import chains
 from clwhy.frontend.tree import Node
-from clwhy.rules.static.kernel import Alarm, Kernel
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 
 _MUCH_ARITHMETIC = 16  # operations for each work-item
 _NEARLY_SERIAL = 1.5  # instructions that can be under way at once
 
 
-def alarms(kernel: Kernel) -> Iterator[Alarm]:
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     model = kernel.target.architecture
     if model is None or model.style not in ("vector", "vliw") or model.vector_lanes == 1:
         return
@@ -31,10 +31,10 @@ def alarms(kernel: Kernel) -> Iterator[Alarm]:
     else:
         return
     advice = f"Let each work-item compute several elements, as a float{16 if lanes > 8 else 4}."
-    yield Alarm("idle-vector-lanes", hottest.start, message, advice)
+    yield Diagnostic("idle-vector-lanes", hottest.start, message, advice)
 
 
-def _is_one_chain(kernel: Kernel, node: Node) -> bool:
+def _is_one_chain(kernel: KernelContext, node: Node) -> bool:
     """A VLIW compiler packs independent scalars by itself, and here there are none."""
     around = set(node.ancestors())
     return any(c.loop in around and c.parallelism < _NEARLY_SERIAL for c in chains(kernel.survey))

@@ -28,7 +28,7 @@ _ENDLESS = 1 << 34
 
 
 @dataclass(frozen=True)
-class Alarm:
+class Diagnostic:
     """The alarms of a kernel that share an id and a subject make one finding."""
 
     id: str
@@ -41,7 +41,7 @@ class Alarm:
 
 
 @dataclass
-class Kernel:
+class KernelContext:
     unit: Unit
     name: str
     target: Target

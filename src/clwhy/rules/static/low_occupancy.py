@@ -7,14 +7,14 @@ from clwhy.analysis.polynomial import Symbol, WorkItem
 from clwhy.frontend.tree import Variable
 from clwhy.hardware.occupancy import occupancy
 from clwhy.records.launch import shape
-from clwhy.rules.static.kernel import Alarm, Kernel
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 
 _LARGEST_GROUP = 1024
 _MUCH_WASTE = 8 << 10
 _LOW = 1 / 3
 
 
-def alarms(kernel: Kernel) -> Iterator[Alarm]:
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     total = kernel.local_memory_bytes
     if not total or kernel.wave_size == 1:
         return
@@ -32,10 +32,10 @@ def alarms(kernel: Kernel) -> Iterator[Alarm]:
     fits = total <= (kernel.target.device.local_memory_bytes or total)
     if held and held.fraction and held.fraction <= _LOW and fits and not oversized:
         advice = "Use less local memory for each group, or larger groups for the same memory."
-        yield Alarm("low-occupancy", kernel.function.name_start, effect, advice)
+        yield Diagnostic("low-occupancy", kernel.function.name_start, effect, advice)
 
 
-def _oversized(kernel: Kernel, effect: str) -> Iterator[Alarm]:
+def _oversized(kernel: KernelContext, effect: str) -> Iterator[Diagnostic]:
     for array, declaration in kernel.declarations.items():
         size = array.type.size
         if array.type.space != "local" or size < _MUCH_WASTE or kernel.survey.unseen:
@@ -52,10 +52,10 @@ def _oversized(kernel: Kernel, effect: str) -> Iterator[Alarm]:
                 f"{used:,.0f}. {effect}"
             )
             advice = f"Size {array.name} for the group, or make it a local argument."
-            yield Alarm("low-occupancy", declaration.start, message, advice, size, array.name)
+            yield Diagnostic("low-occupancy", declaration.start, message, advice, size, array.name)
 
 
-def _bytes_used(kernel: Kernel, array: Variable) -> float:
+def _bytes_used(kernel: KernelContext, array: Variable) -> float:
     largest = _largest_group(kernel)
     any_group: dict[Symbol, Interval] = {}
     for dimension in range(0 if kernel.group else 3):
@@ -70,6 +70,6 @@ def _bytes_used(kernel: Kernel, array: Variable) -> float:
     return max(ends)
 
 
-def _largest_group(kernel: Kernel) -> int:
+def _largest_group(kernel: KernelContext) -> int:
     device = kernel.target.device
     return device.vendor_max_work_group_size or device.max_work_group_size or _LARGEST_GROUP

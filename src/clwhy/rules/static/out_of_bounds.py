@@ -7,7 +7,7 @@ from clwhy.analysis.accesses import Access, element_bytes
 from clwhy.analysis.effects import counted_loop
 from clwhy.analysis.polynomial import Polynomial, Symbol, WorkItem, is_id
 from clwhy.records.units import plural
-from clwhy.rules.static.kernel import Alarm, Kernel
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 from clwhy.rules.static.paths import Guard
 from clwhy.rules.static.values import evaluate, is_rounds, rounds_of
 
@@ -16,7 +16,7 @@ Ranges = dict[Symbol, range]
 _MOST_SYMBOLS = 5
 
 
-def alarms(kernel: Kernel) -> Iterator[Alarm]:
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     if any(node.kind == "goto" for node in kernel.nodes):
         return
     for space in ("global", "constant", "local", "private"):
@@ -24,12 +24,12 @@ def alarms(kernel: Kernel) -> Iterator[Alarm]:
             owner = access.objects[0]
             is_buffer = owner.type.kind == "pointer"
             size = kernel.buffer_bytes.get(owner) if is_buffer else owner.type.size
-            if size and (alarm := _overrun(kernel, access, size)):
-                yield alarm
+            if size and (diagnostic := _overrun(kernel, access, size)):
+                yield diagnostic
     yield from _constant_indexes(kernel)
 
 
-def _constant_indexes(kernel: Kernel) -> Iterator[Alarm]:
+def _constant_indexes(kernel: KernelContext) -> Iterator[Diagnostic]:
     """A private array with a constant index is a register, and so is no access."""
     for node in kernel.nodes:
         if node.kind != "index" or not isinstance(index := node.children[1].value, int):
@@ -42,10 +42,10 @@ def _constant_indexes(kernel: Kernel) -> Iterator[Alarm]:
         count = owner.type.size // node.type.size
         if not 0 <= index < count and _is_reached(kernel, kernel.paths.guards(node), {}):
             message = f"{kernel.quoted(node)} is outside {owner.name} ({plural(count, 'element')})."
-            yield _alarm(node.start, message, owner.name)
+            yield _diagnostic(node.start, message, owner.name)
 
 
-def _overrun(kernel: Kernel, access: Access, size: int) -> Alarm | None:
+def _overrun(kernel: KernelContext, access: Access, size: int) -> Diagnostic | None:
     offset = kernel.values.offset(access)
     if offset is None:
         return None
@@ -68,16 +68,16 @@ def _overrun(kernel: Kernel, access: Access, size: int) -> Alarm | None:
             f"{owner.name} ({access.space}, {plural(size // element, 'element')}): it reaches "
             f"element {outside:,}{f' where {where}' if where else ''}."
         )
-        return _alarm(access.node.start, message, owner.name)
+        return _diagnostic(access.node.start, message, owner.name)
     return None
 
 
-def _alarm(at: int, message: str, name: str) -> Alarm:
+def _diagnostic(at: int, message: str, name: str) -> Diagnostic:
     advice = f"Guard or correct the index, or make {name} larger."
-    return Alarm("out-of-bounds", at, message, advice, 0, name, is_error=True)
+    return Diagnostic("out-of-bounds", at, message, advice, 0, name, is_error=True)
 
 
-def _ranges(kernel: Kernel, access: Access, symbols: set[Symbol]) -> Ranges | None:
+def _ranges(kernel: KernelContext, access: Access, symbols: set[Symbol]) -> Ranges | None:
     """Values that the ids and the loops surely take. None if a variable drifts otherwise."""
     ranges: Ranges = {s: _ids(kernel, s) for s in symbols if isinstance(s, WorkItem)}
     for loop in filter(None, map(counted_loop, kernel.values.enclosing(access.node))):
@@ -94,7 +94,7 @@ def _ranges(kernel: Kernel, access: Access, symbols: set[Symbol]) -> Ranges | No
     return {symbol: values for symbol, values in ranges.items() if values}
 
 
-def _ids(kernel: Kernel, item: WorkItem) -> range:
+def _ids(kernel: KernelContext, item: WorkItem) -> range:
     launch, group, dimension = kernel.launch, kernel.group, item.dimension
     if not 0 <= dimension < 3:
         return range(0)
@@ -128,14 +128,14 @@ def _steps_back(offset: Polynomial, ranges: Ranges, corner: Point, excess: int) 
                 yield corner | {symbol: first_outside}
 
 
-def _is_reached(kernel: Kernel, guards: list[Guard], point: Point) -> bool:
+def _is_reached(kernel: KernelContext, guards: list[Guard], point: Point) -> bool:
     return _is_one_item(kernel, point) and all(
         kernel.paths.outcome(guard.test, point) is guard.holds or _is_entered(kernel, guard, point)
         for guard in guards
     )
 
 
-def _is_entered(kernel: Kernel, guard: Guard, point: Point) -> bool:
+def _is_entered(kernel: KernelContext, guard: Guard, point: Point) -> bool:
     """A loop whose length the arguments give is taken to run at least once."""
     if not (guard.of_loop and guard.test) or kernel.paths.outcome(guard.test, point) is not None:
         return False
@@ -143,7 +143,7 @@ def _is_entered(kernel: Kernel, guard: Guard, point: Point) -> bool:
     return not any(kernel.values.varies(symbol) or point.get(symbol) for symbol in symbols)
 
 
-def _is_one_item(kernel: Kernel, point: Point) -> bool:
+def _is_one_item(kernel: KernelContext, point: Point) -> bool:
     """The global, local and group ids are picked apart, and must agree."""
     launch = kernel.launch
     if launch is None:

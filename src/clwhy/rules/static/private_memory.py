@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from clwhy.analysis.private_arrays import private_arrays
-from clwhy.rules.static.kernel import Alarm, Kernel
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 
 _LARGE_BYTES = 128
 
 
-def alarms(kernel: Kernel) -> Iterator[Alarm]:
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     if kernel.target.device.kind == "cpu":  # there it is a stack in the first cache
         return
     for array in private_arrays(kernel.survey):
@@ -19,7 +19,7 @@ def alarms(kernel: Kernel) -> Iterator[Alarm]:
         if not late:
             continue
         unrolled = "or make every index a constant: give the loops constant bounds and unroll them"
-        yield Alarm(
+        yield Diagnostic(
             "private-memory",
             kernel.declarations[variable].start,
             f"{variable.name} takes {size:,} bytes for each work-item, and the index in "

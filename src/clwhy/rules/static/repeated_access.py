@@ -7,13 +7,13 @@ from clwhy.analysis.effects import accesses_in, counted_loop, synchronises
 from clwhy.analysis.polynomial import WorkItem, is_id
 from clwhy.analysis.reuse import blocked_by_overlap, still_accesses
 from clwhy.frontend.tree import LOOPS, Node
-from clwhy.rules.static.kernel import Alarm, Kernel
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 from clwhy.rules.static.values import rounds_of
 
 _FEWEST_ROUNDS = 16
 
 
-def alarms(kernel: Kernel) -> Iterator[Alarm]:
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     loops = [node for node in kernel.nodes if node.kind in LOOPS and _matters(kernel, node)]
     for access, loop in still_accesses(kernel.facts) if loops else ():
         if loop in loops and access.stores and _every_round(access, loop):
@@ -22,18 +22,18 @@ def alarms(kernel: Kernel) -> Iterator[Alarm]:
         yield from _untiled_product(kernel, loop)
 
 
-def _matters(kernel: Kernel, loop: Node) -> bool:
+def _matters(kernel: KernelContext, loop: Node) -> bool:
     is_long = kernel.paths.rounds(loop) >= _FEWEST_ROUNDS and kernel.paths.is_hot(loop.children[-1])
     return is_long and not synchronises(kernel.survey, loop)
 
 
-def _sum_in_memory(kernel: Kernel, access: Access, loop: Node) -> Iterator[Alarm]:
+def _sum_in_memory(kernel: KernelContext, access: Access, loop: Node) -> Iterator[Diagnostic]:
     inside = [other for other in accesses_in(kernel.survey, loop) if other.space == "global"]
     offset = kernel.values.indexes.offset
     same = (a for a in inside if a.objects == access.objects and offset(a) == offset(access))
     other = next((a for a in inside if a.objects != access.objects), None)
     if other and any(a.loads for a in same) and blocked_by_overlap(kernel.facts, access, loop):
-        yield Alarm(
+        yield Diagnostic(
             "repeated-access",
             access.node.start,
             f"{kernel.quoted(access.node)} is written to global memory in every round of the "
@@ -51,7 +51,7 @@ def _every_round(access: Access, loop: Node) -> bool:
     return not any(node.kind in ("if", "switch", "conditional", *LOOPS) for node in between)
 
 
-def _untiled_product(kernel: Kernel, node: Node) -> Iterator[Alarm]:
+def _untiled_product(kernel: KernelContext, node: Node) -> Iterator[Diagnostic]:
     loop = counted_loop(node)
     if loop is None or len(kernel.dimensions) < 2 or kernel.wave_size == 1:
         return
@@ -64,7 +64,7 @@ def _untiled_product(kernel: Kernel, node: Node) -> Iterator[Alarm]:
             if len(ids) == 1 and not offset.reads_memory:
                 shared.setdefault(ids.pop(), access)
     if {0, 1} <= shared.keys():
-        yield Alarm(
+        yield Diagnostic(
             "repeated-access",
             min(shared[0].node.start, shared[1].node.start),
             f"Work-items along dimension 0 load the same {kernel.quoted(shared[1].node)}, and "

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.polynomial import Polynomial, Symbol, WorkItem, is_id
-from clwhy.rules.static.kernel import Alarm, Kernel
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 from clwhy.rules.static.values import is_rounds
-from clwhy.rules.static.waves import Spread, spelled
+from clwhy.rules.static.waves import LaneSpread, spelled
 
 _FEWEST_LANES = 8
 _WASTEFUL = 4  # times the sectors that the data needs
 _RECORD_BYTES = 64  # up to here, the cache serves a record's later fields
 
 
-def alarms(kernel: Kernel) -> Iterator[Alarm]:
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     model = kernel.target.architecture
     if kernel.wave_size < _FEWEST_LANES or not (model and model.sector_bytes):
         return
@@ -26,7 +26,7 @@ def alarms(kernel: Kernel) -> Iterator[Alarm]:
         if offset and (pattern := _pattern(kernel, access, offset, model.sector_bytes)):
             verb = "write" if access.stores else "read"
             name = access.objects[0].name
-            yield Alarm(
+            yield Diagnostic(
                 "uncoalesced-access",
                 access.node.start,
                 f"Neighbouring work-items {verb} {name} {pattern}.{caveat}",
@@ -35,7 +35,7 @@ def alarms(kernel: Kernel) -> Iterator[Alarm]:
             )
 
 
-def _pattern(kernel: Kernel, access: Access, offset: Polynomial, sector: int) -> str | None:
+def _pattern(kernel: KernelContext, access: Access, offset: Polynomial, sector: int) -> str | None:
     found = kernel.waves.spread(offset, access.node)
     if found is None or len(found.lanes) < _FEWEST_LANES:
         return None
@@ -58,7 +58,7 @@ def _pattern(kernel: Kernel, access: Access, offset: Polynomial, sector: int) ->
     return f"{_apart(found)}: {taken}"
 
 
-def _apart(spread: Spread) -> str:
+def _apart(spread: LaneSpread) -> str:
     distance = spread.stride and spelled(spread.stride)
     return f"{distance} bytes apart" if distance else "far apart"
 
@@ -79,7 +79,7 @@ def _counts(symbol: Symbol) -> bool:
     return is_rounds(symbol) or (isinstance(symbol, WorkItem) and symbol.function.endswith("_id"))
 
 
-def _bytes_of_record(kernel: Kernel, access: Access, offset: Polynomial) -> float:
+def _bytes_of_record(kernel: KernelContext, access: Access, offset: Polynomial) -> float:
     """What the kernel uses of the bytes between one work-item's place and the next's."""
     used, shared = {}, kernel.waves.varying_part(offset)
     for other in kernel.accesses("global"):

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from clwhy.hardware.ladder import saturating_threads
 from clwhy.records.units import plural
-from clwhy.rules.static.kernel import Alarm, Kernel
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 from clwhy.rules.static.paths import LONG_LOOP
 
 _FEW_FOR_ANY_GPU = 2048
 
 
-def alarms(kernel: Kernel) -> Iterator[Alarm]:
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     launch, target = kernel.launch, kernel.target
     if launch is None or kernel.paths.most_runs < LONG_LOOP or kernel.launches_kernels:
         return
@@ -22,7 +22,7 @@ def alarms(kernel: Kernel) -> Iterator[Alarm]:
         reason = f"{plural(launch.items, 'work-item')} cannot keep {target.name} busy"
     else:
         return
-    yield Alarm(
+    yield Diagnostic(
         "underfilled-device",
         kernel.function.name_start,
         f"{reason}, and each work-item runs a loop.",

@@ -12,7 +12,7 @@ Lane = dict[Symbol, int]  # its ids
 
 
 @dataclass(frozen=True)
-class Spread:
+class LaneSpread:
     """How an address differs among the active lanes."""
 
     lanes: tuple[int, ...]
@@ -26,7 +26,7 @@ class Waves:
         ids = itertools.product(*map(range, (min(side, wave_size) for side in reversed(group))))
         self.lanes = [_lane(place[::-1]) for place in itertools.islice(ids, wave_size)]
         self._passed: dict[tuple[Guard, tuple[int, ...]], tuple[int, ...]] = {}
-        self._spreads: dict[tuple[Polynomial, tuple[int, ...]], Spread] = {}
+        self._spreads: dict[tuple[Polynomial, tuple[int, ...]], LaneSpread] = {}
 
     def active(self, node: Node) -> tuple[int, ...]:
         """The lanes that reach it. A test that cannot be worked out lets all through."""
@@ -37,14 +37,14 @@ class Waves:
             lanes = self._passed[guard, lanes]
         return lanes
 
-    def spread(self, address: Polynomial, at: Node) -> Spread | None:
+    def spread(self, address: Polynomial, at: Node) -> LaneSpread | None:
         """None where the address depends on data."""
         varying = self.varying_part(address)
         if self.depends_on_data(varying):
             return None
         key = varying, self.active(at)
         if key not in self._spreads:
-            self._spreads[key] = Spread(key[1], self._offsets(*key), _stride(varying))
+            self._spreads[key] = LaneSpread(key[1], self._offsets(*key), _stride(varying))
         return self._spreads[key]
 
     def varying_part(self, value: Polynomial) -> Polynomial:

@@ -14,16 +14,16 @@
 _Atomic int open_user_events;
 static _Atomic unsigned give_ups;
 static handle _Atomic unfinished; /* the event of the last wait that was given up */
-static uint64_t least_patience_ns;
+static uint64_t least_timeout_ns;
 
 void pauses_configure(void) {
-    const char *given = getenv("CLWHY_PATIENCE_MS");
-    least_patience_ns = given ? strtoull(given, NULL, 10) * MILLISECOND : 0;
+    const char *given = getenv("CLWHY_CAPTURE_TIMEOUT_MS");
+    least_timeout_ns = given ? strtoull(given, NULL, 10) * MILLISECOND : 0;
 }
 
 /* It grows with the longest command, less what a wait that was given up may have added to that. */
-static uint64_t patience_ns(void) {
-    uint64_t longest = longest_command_ns, least = least_patience_ns;
+static uint64_t timeout_ns(void) {
+    uint64_t longest = longest_command_ns, least = least_timeout_ns;
     return least + (longest > least ? 2 * (longest - least) : 0);
 }
 
@@ -57,7 +57,7 @@ static void rest(uint64_t waited_ns) {
 }
 
 static bool gives_up(struct pause *pause, uint64_t since_ns) {
-    if (now_ns() - since_ns < patience_ns())
+    if (now_ns() - since_ns < timeout_ns())
         return false;
     give_ups++;
     pause->obstacle = WAITED;
@@ -65,7 +65,7 @@ static bool gives_up(struct pause *pause, uint64_t since_ns) {
     return true;
 }
 
-/* Each command of the queue that ends meanwhile renews the patience. */
+/* Each command of the queue that ends meanwhile renews the timeout. */
 static bool await(struct pause *pause, handle event) {
     handle on = NULL;
     ASK(clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE, on);

@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <time.h>
 
-#define PATIENCE_NS (50 * MILLISECOND) /* ten of the interpreter's turns */
+#define TIMEOUT_NS (50 * MILLISECOND) /* ten of the interpreter's turns */
 #define FREE_MISSES 10                 /* and one for each five seconds of the run */
 
 #define PYTHON_FUNCTIONS(X) \
@@ -182,11 +182,11 @@ static void ask_helper(struct question *question) {
     pthread_mutex_lock(&helper.lock);
     if (!helper.is_running)
         start_helper();
-    uint64_t until_ns = now_ns() + PATIENCE_NS;
+    uint64_t until_ns = now_ns() + TIMEOUT_NS;
     struct timespec until = {until_ns / 1000000000, until_ns % 1000000000};
     struct question **place = place_of(NULL);
     if (place && helper.is_running &&
-        helper.misses < FREE_MISSES + (until_ns - helper.began_ns) / (100 * PATIENCE_NS)) {
+        helper.misses < FREE_MISSES + (until_ns - helper.began_ns) / (100 * TIMEOUT_NS)) {
         *place = question;
         pthread_cond_broadcast(&helper.changed);
         while (*place == question && !pthread_cond_timedwait(&helper.changed, &helper.lock, &until))

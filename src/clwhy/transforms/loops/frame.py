@@ -26,15 +26,15 @@ from clwhy.transforms.setting import Setting, global_id
 _OF_GROUPS = re.compile(r"get_(local_\w+|group_id|num_groups|enqueued_local_size|global_linear_id)")
 
 
-class Guard(NamedTuple):
+class BodyGuard(NamedTuple):
     test: Node
     holds: bool  # False: the code runs where the test fails
 
 
 @dataclass(frozen=True)
-class Step:
+class GuardedStatement:
     node: Node  # a statement, or one variable of a declaration
-    guards: tuple[Guard, ...]
+    guards: tuple[BodyGuard, ...]
 
     @property
     def sets_constant(self) -> bool:
@@ -42,14 +42,14 @@ class Step:
         return self.node.kind == "variable" and self.node.children[0].bare.value is not None
 
 
-class Frame:
+class KernelBody:
     def __init__(self, setting: Setting, anchor: Node):
         """Guards are opened on the way to the anchor, which becomes, or lies in, one step."""
         self.setting = setting
         self.unit = setting.survey.unit
         self.formulas: dict[Variable, Node] = {}  # in the order of the source
         self.state: list[Variable] = []
-        self.steps: list[Step] = []
+        self.steps: list[GuardedStatement] = []
         self._anchor = anchor
         self.body = body = setting.body
         self._check_independence()
@@ -145,7 +145,7 @@ class Frame:
         if re.search(r"^\s*#(?!\s*pragma unroll)", written, re.MULTILINE):
             raise CannotRewriteError("the kernel's body has preprocessor directives")
 
-    def _read(self, block: Node, guards: tuple[Guard, ...]) -> None:
+    def _read(self, block: Node, guards: tuple[BodyGuard, ...]) -> None:
         for node in block.children if block.kind == "block" else [block]:
             is_guard = node.kind == "if" and len(node.children) == 2
             is_guard = is_guard and self.is_formula(node.children[0], self.formulas)
@@ -162,9 +162,9 @@ class Frame:
             elif node.kind == "return" and node is self.body.children[-1]:
                 return
             elif node.kind != "empty" and not self._define(node):
-                self.steps.append(Step(node, guards))
+                self.steps.append(GuardedStatement(node, guards))
 
-    def _declare(self, node: Node, guards: tuple[Guard, ...]) -> None:
+    def _declare(self, node: Node, guards: tuple[BodyGuard, ...]) -> None:
         variable = node.variable
         if variable is None or variable.type.space != "private":
             raise CannotRewriteError("the kernel declares a type, or shared data")
@@ -175,7 +175,7 @@ class Frame:
             self.formulas[variable] = node.children[0]
             return
         self.state.append(variable)
-        self.steps += [Step(node, guards)] if node.children else []
+        self.steps += [GuardedStatement(node, guards)] if node.children else []
 
     def _define(self, node: Node) -> bool:
         """`i = get_global_id(0);`, where that is all that ever sets it."""
@@ -205,9 +205,9 @@ def _only_returns(node: Node) -> bool:
     return [part.kind for part in node.walk() if part.kind != "block"] == ["return"]
 
 
-def _conjuncts(test: Node, holds: bool) -> list[Guard]:
+def _conjuncts(test: Node, holds: bool) -> list[BodyGuard]:
     if (test.kind, test.op) == ("unary", "!"):
         return _conjuncts(test.children[0], not holds)
     if (test.kind, test.op) == ("binary", "&&" if holds else "||"):
         return [guard for side in test.children for guard in _conjuncts(side, holds)]
-    return [Guard(test, holds)]
+    return [BodyGuard(test, holds)]

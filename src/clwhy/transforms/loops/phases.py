@@ -14,7 +14,7 @@ from clwhy.frontend.tokens import code_tokens
 from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied
 from clwhy.transforms.formulas import global_size, number
-from clwhy.transforms.loops.frame import Frame, Guard, Step, reads_group
+from clwhy.transforms.loops.frame import BodyGuard, GuardedStatement, KernelBody, reads_group
 from clwhy.transforms.ndrange.ids import size_argument
 from clwhy.transforms.preconditions import INT_MAX, AtMost, Divisible
 from clwhy.transforms.printing import nested, printed, statement_lines
@@ -35,7 +35,7 @@ class Role:
 
 
 class Phases:
-    def __init__(self, frame: Frame, tile: Sequence[int], group: Sequence[int]):
+    def __init__(self, frame: KernelBody, tile: Sequence[int], group: Sequence[int]):
         self.frame = frame
         self.editor = Editor(frame.unit)
         self.editor.confine_names(frame.setting.kernel)
@@ -91,7 +91,9 @@ class Phases:
         placed = {node.variable for node in self._in_place}
         return [f"{declaration(self.frame.unit, v)};" for v in self.frame.state if v not in placed]
 
-    def steps(self, steps: Iterable[Step], role: Role, also: Sequence[str] = ()) -> list[str]:
+    def steps(
+        self, steps: Iterable[GuardedStatement], role: Role, also: Sequence[str] = ()
+    ) -> list[str]:
         """Each behind its guards. The formulas that they use must have been declared."""
         lines: list[str] = []
         for tests, alike in itertools.groupby(steps, lambda step: self._tests_of(step, role, also)):
@@ -99,7 +101,7 @@ class Phases:
             lines += self.when(tests, inner)
         return lines
 
-    def tests(self, guards: Iterable[Guard], role: Role) -> list[str]:
+    def tests(self, guards: Iterable[BodyGuard], role: Role) -> list[str]:
         limits = [f"{role.ids[d]} < {limit}" for d, limit in self._limits.items() if d in role.ids]
         return [*limits, *(self._test(guard, role) for guard in guards)]
 
@@ -161,7 +163,7 @@ class Phases:
             return
         self._limits[dimension] = size_argument(setting, dimension)
 
-    def _ends_by(self, guard: Guard, dimension: int, size: int) -> bool:
+    def _ends_by(self, guard: BodyGuard, dimension: int, size: int) -> bool:
         """Whether the guard keeps out every id from `size` on."""
         setting, test = self.frame.setting, guard.test
         if test.kind != "binary" or test.op not in NEGATED or test.children[0].type.kind != "int":
@@ -174,10 +176,10 @@ class Phases:
         ends = room.constant + ("=" in comparison) <= size
         return ends and setting.prover.fails_past_the_end(test, guard.holds, dimension)
 
-    def _tests_of(self, step: Step, role: Role, also: Sequence[str]) -> list[str]:
+    def _tests_of(self, step: GuardedStatement, role: Role, also: Sequence[str]) -> list[str]:
         return [] if step.sets_constant else [*also, *self.tests(step.guards, role)]
 
-    def _test(self, guard: Guard, role: Role) -> str:
+    def _test(self, guard: BodyGuard, role: Role) -> str:
         test = guard.test
         text = self.text(test, role)
         if guard.holds:
@@ -242,6 +244,6 @@ class Phases:
         return comment[0] if comment else ""
 
 
-def nodes_of(steps: Iterable[Step]) -> list[Node]:
+def nodes_of(steps: Iterable[GuardedStatement]) -> list[Node]:
     working = [step for step in steps if not step.sets_constant]
     return [node for step in working for node in (step.node, *(g.test for g in step.guards))]

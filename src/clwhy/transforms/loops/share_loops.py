@@ -7,7 +7,7 @@ from clwhy.transforms.base import Applied, Exactness, Transform
 from clwhy.transforms.formulas import number
 from clwhy.transforms.helpers import declare_helper
 from clwhy.transforms.loops.parallel_loops import require_headroom
-from clwhy.transforms.loops.spread_loop import Room, make_room, shared_header
+from clwhy.transforms.loops.spread_loop import FreeDimension, make_room, shared_header
 from clwhy.transforms.loops.team_plan import SharedLoop, TeamPlan, plan_team
 from clwhy.transforms.ndrange.ids import replace_all
 from clwhy.transforms.preconditions import Divisible
@@ -40,7 +40,7 @@ class ShareLoops(Transform, frozen=True):
             _require_reached_by_all(setting, plan.loops[-1].loop.node)
         for one in plan.loops:
             require_headroom(setting, one.loop, lanes)
-        writer = _Writer(setting, room)
+        writer = _SharedLoopWriter(setting, room)
         writer.write(plan, lanes * (width or 1))
         group = [width or 1, *[1] * len(room.sizes)]
         group[room.dimension] = lanes
@@ -65,8 +65,8 @@ def _require_reached_by_all(facts: Setting, node: Node) -> None:
             raise CannotRewriteError("some work-items may miss the barrier", test)
 
 
-class _Writer:
-    def __init__(self, facts: Setting, room: Room):
+class _SharedLoopWriter:
+    def __init__(self, facts: Setting, room: FreeDimension):
         self.editor = Editor(facts.unit)
         self.rounds = False
         self._facts = facts

@@ -36,7 +36,7 @@ _MOST_ADDED_LANES = 1024  # when they are rounded up to whole groups
 
 
 @dataclass(frozen=True)
-class Room:
+class FreeDimension:
     """A dimension set free for the loop, and what the kernel must say to allow it."""
 
     sizes: tuple[Formula, ...]  # of the other dimensions
@@ -104,7 +104,7 @@ def shared_header(
     return {loop.first: start, loop.node.children[2]: step}
 
 
-def make_room(facts: Setting, leading: bool) -> Room:
+def make_room(facts: Setting, leading: bool) -> FreeDimension:
     asked = set(id_calls(facts).values())
     used = max((d + 1 for d in range(3) if facts.sizes[d] > 1 or d in asked), default=0)
     is_awkward = used == 3 or (used == 2 and not leading and facts.sizes[0] % 32)
@@ -116,10 +116,10 @@ def make_room(facts: Setting, leading: bool) -> Room:
     facts.require(*(Equals(global_size(d), number(1)) for d in range(used, facts.dimensions)))
     same = facts.same_launch
     sizes, offset = (*same.global_size, *[number(1)] * 2), (*same.offset, *[number(0)] * 2)
-    return Room(sizes[:used], offset[:used], 0 if leading else used, texts)
+    return FreeDimension(sizes[:used], offset[:used], 0 if leading else used, texts)
 
 
-def _flattened(facts: Setting, leading: bool) -> Room | None:
+def _flattened(facts: Setting, leading: bool) -> FreeDimension | None:
     """Where the ids only ever form one linear index, one dimension can stand for all."""
     linear, before = Polynomial(), Polynomial.of(1)
     for dimension in range(facts.dimensions):
@@ -142,7 +142,7 @@ def _flattened(facts: Setting, leading: bool) -> Room | None:
     flat = (d for d in range(facts.dimensions) if facts.sizes[d] == 1)
     facts.require(*(Equals(global_size(d), number(1)) for d in flat))
     texts = {node: typed(f"get_global_id({int(leading)})", node) for node in found}
-    return Room((items,), (number(0),), int(not leading), texts)
+    return FreeDimension((items,), (number(0),), int(not leading), texts)
 
 
 def _folded(facts: Setting, loop: CountedLoop, lanes: int, leading: bool) -> Applied:

@@ -15,7 +15,7 @@ from clwhy.analysis.effects import (
 from clwhy.analysis.jumps import exits
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, CType, Node, Variable
-from clwhy.transforms.loops.frame import Frame, is_simple
+from clwhy.transforms.loops.frame import KernelBody, is_simple
 from clwhy.transforms.setting import Setting, global_id
 
 VECTOR_BYTES = 16
@@ -36,7 +36,7 @@ class Operand:
 
 
 @dataclass(frozen=True)
-class Plan:
+class TilePlan:
     """All are powers of two, and a tile of loads has at least one for each work-item."""
 
     tile: tuple[int, ...]  # the old work-items that a group stands for, in one or two dimensions
@@ -64,7 +64,7 @@ class MainLoop:
         if loop.step and loop.step.value != 1:
             raise CannotRewriteError("the loop does not count in ones")
         self.loop: CountedLoop = loop
-        self.frame = frame = Frame(setting, node)
+        self.frame = frame = KernelBody(setting, node)
         position = next((n for n, step in enumerate(frame.steps) if step.node is node), None)
         if position is None:
             raise CannotRewriteError("the loop lies in another loop or a branch")
@@ -180,7 +180,7 @@ def is_plain_load(access: Access) -> bool:
     return is_number and is_global and not access.stores and not access.by_pointer
 
 
-def has_formula_address(frame: Frame, access: Access, known: list[Variable]) -> bool:
+def has_formula_address(frame: KernelBody, access: Access, known: list[Variable]) -> bool:
     node = access.operand
     while node.kind == "member" or (node.kind == "index" and node.children[0].type.kind == "array"):
         if not all(frame.is_formula(index, known) for index in node.children[1:]):

@@ -14,10 +14,10 @@ from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import global_size, number
-from clwhy.transforms.loops.frame import Guard, Step
+from clwhy.transforms.loops.frame import BodyGuard, GuardedStatement
 from clwhy.transforms.loops.parallel_loops import require_headroom
 from clwhy.transforms.loops.phases import Phases, Role, nodes_of
-from clwhy.transforms.loops.staging import VECTOR_BYTES, MainLoop, Operand, Plan
+from clwhy.transforms.loops.staging import VECTOR_BYTES, MainLoop, Operand, TilePlan
 from clwhy.transforms.preconditions import AtMost, Divisible
 from clwhy.transforms.printing import BARRIER, UNROLL, nested
 from clwhy.transforms.setting import Setting, Site, global_id
@@ -43,11 +43,11 @@ class TileLoop(Transform, frozen=True):
         if max(*self.tile, self.depth) > math.prod(self.group):
             raise CannotRewriteError("the group is too small to fetch a row of the tile")
         require_headroom(setting, main.loop, self.depth)
-        return _Writer(main, Plan(self.tile, self.group, self.depth)).write()
+        return _TileWriter(main, TilePlan(self.tile, self.group, self.depth)).write()
 
 
-class _Writer:
-    def __init__(self, main: MainLoop, plan: Plan):
+class _TileWriter:
+    def __init__(self, main: MainLoop, plan: TilePlan):
         self.main, self.loop, self.plan = main, main.loop, plan
         self.unit = main.frame.unit
         self.phases = Phases(main.frame, plan.tile, plan.group)
@@ -92,7 +92,7 @@ class _Writer:
             return True
         return False
 
-    def _require_passed_by_one(self, operand: Operand, guards: list[Guard]) -> None:
+    def _require_passed_by_one(self, operand: Operand, guards: list[BodyGuard]) -> None:
         """A shared value is fetched whatever these guards say, so some work-item must read it."""
         frame, setting = self.main.frame, self.main.frame.setting
         for dimension in set(range(len(self.plan.tile))) - operand.dimensions:
@@ -186,7 +186,7 @@ class _Writer:
             lines = [UNROLL, *self.phases.count(self.names[word], str(count), lines)]
         return lines
 
-    def _for_each_result(self, steps: list[Step]) -> list[str]:
+    def _for_each_result(self, steps: list[GuardedStatement]) -> list[str]:
         lines = self.phases.steps(steps, self.owner, self._is_owner())
         if self.is_flat or not lines:
             return lines
@@ -255,7 +255,7 @@ class _Writer:
         return [self._counter(), *lines] if uses_counter else lines
 
 
-def _passes(setting: Setting, guard: Guard, dimension: int, id_value: int) -> bool:
+def _passes(setting: Setting, guard: BodyGuard, dimension: int, id_value: int) -> bool:
     """Whether the guard lets in every work-item that has this id along the dimension."""
     test = guard.test
     if test.kind != "binary" or test.op not in ("<", "<=", ">", ">="):

@@ -7,7 +7,7 @@ from clwhy.analysis.accesses import Access
 from clwhy.analysis.effects import accesses_in
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.transforms.base import Applied, Transform
-from clwhy.transforms.loops.frame import Frame, Step
+from clwhy.transforms.loops.frame import GuardedStatement, KernelBody
 from clwhy.transforms.loops.phases import Phases, Role, nodes_of
 from clwhy.transforms.loops.staging import has_formula_address, is_plain_load
 from clwhy.transforms.printing import BARRIER, UNROLL, nested
@@ -45,7 +45,7 @@ def _transposed(setting: Setting, side: int, rows: int, local_bytes: int) -> App
     ]
     if not across:
         raise CannotRewriteError("no load runs across the stores")
-    frame = Frame(setting, across[0].node)
+    frame = KernelBody(setting, across[0].node)
     staged = [
         (access, step)
         for step in frame.steps
@@ -69,7 +69,7 @@ def _runs_along(setting: Setting, access: Access) -> int | None:
 
 
 def _write(
-    phases: Phases, staged: list[tuple[Access, Step]], along: int, side: int, rows: int
+    phases: Phases, staged: list[tuple[Access, GuardedStatement]], along: int, side: int, rows: int
 ) -> Applied:
     frame = phases.frame
     words = ("TILE", "ROWS", "lane", "line", "turn", "left", "top")

@@ -42,11 +42,11 @@ class PadLocal(Transform, frozen=True):
         """In words, for each array."""
         return self._written(setting).changes
 
-    def _written(self, setting: Setting) -> "_Writer":
+    def _written(self, setting: Setting) -> "_PaddingWriter":
         ranges = value_ranges(setting.survey, setting.launch, setting.numbers)
 
-        def attempt(plans: list[tuple[LocalArray, bool]]) -> _Writer:
-            writer = _Writer(setting, ranges, self.period_bytes, self.by)
+        def attempt(plans: list[tuple[LocalArray, bool]]) -> _PaddingWriter:
+            writer = _PaddingWriter(setting, ranges, self.period_bytes, self.by)
             writer.changes = [writer.pad(array, by_rows) for array, by_rows in plans]
             writer.editor.source()  # it may refuse
             return writer
@@ -67,7 +67,7 @@ class PadLocal(Transform, frozen=True):
         return attempt(plans)
 
 
-class _Writer:
+class _PaddingWriter:
     def __init__(self, setting: Setting, ranges: dict[Node, Interval], period_bytes: int, by: int):
         self.setting, self.ranges, self.period_bytes, self.by = setting, ranges, period_bytes, by
         self.editor = Editor(setting.unit)

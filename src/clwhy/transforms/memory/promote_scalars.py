@@ -29,7 +29,7 @@ from clwhy.transforms.written_types import type_of
 
 
 @dataclass(frozen=True)
-class Cell:
+class InvariantAddress:
     """One address that a loop keeps coming back to."""
 
     loop: Node
@@ -45,10 +45,10 @@ class Cell:
         return any(access.stores for access in self.accesses)
 
 
-def cells(setting: Setting) -> list[Cell]:
+def cells(setting: Setting) -> list[InvariantAddress]:
     """Each with the outermost loop that it can be taken out of."""
     survey = setting.survey
-    found: list[Cell] = []
+    found: list[InvariantAddress] = []
     taken: set[Node] = set()
     for loop in survey.unit.nodes(survey.kernel):
         if loop.kind in LOOPS and _is_self_contained(setting, loop):
@@ -72,7 +72,7 @@ class PromoteScalars(Transform, frozen=True):
         return Applied(editor.source())
 
 
-def _promote(setting: Setting, editor: Editor, loop: Node, chosen: list[Cell]) -> None:
+def _promote(setting: Setting, editor: Editor, loop: Node, chosen: list[InvariantAddress]) -> None:
     before, after, flag = [], [], None
     for cell in chosen:
         name = editor.fresh(f"{cell.buffer.name}_{'acc' if cell.is_written else 'value'}")
@@ -111,7 +111,7 @@ def _is_self_contained(setting: Setting, loop: Node) -> bool:
     return not (jumps or shares or synchronises(survey, loop) or has_unseen_effects(survey, loop))
 
 
-def _cells_of(setting: Setting, loop: Node) -> list[Cell]:
+def _cells_of(setting: Setting, loop: Node) -> list[InvariantAddress]:
     accesses = [a for a in accesses_in(setting.survey, loop) if a.space in ("global", "generic")]
     written = {buffer for access in accesses if access.stores for buffer in access.objects}
     if not written:
@@ -120,7 +120,7 @@ def _cells_of(setting: Setting, loop: Node) -> list[Cell]:
     for access in sorted(accesses, key=lambda access: access.node.start):
         if _is_plain(access) and _holds_still(setting, access, loop, written):
             alike[_identity(setting, access)].append(access)
-    found = [Cell(loop, same, same[0].objects[0]) for same in alike.values()]
+    found = [InvariantAddress(loop, same, same[0].objects[0]) for same in alike.values()]
     return [
         cell
         for cell in found
@@ -169,7 +169,7 @@ def _identity(setting: Setting, access: Access) -> object:
     return access.objects[0], place, lanes, node.type.scalar, node.type.width
 
 
-def _is_apart(setting: Setting, cell: Cell, other: Access) -> bool:
+def _is_apart(setting: Setting, cell: InvariantAddress, other: Access) -> bool:
     """Whether the other access is indifferent to the cell's being in a register."""
     if other in cell.accesses or cell.buffer not in other.objects:
         return True
@@ -181,7 +181,7 @@ def _is_apart(setting: Setting, cell: Cell, other: Access) -> bool:
     return same_function and gap is not None and not -other.size < gap < cell.accesses[0].size
 
 
-def _can_test_entry(setting: Setting, cell: Cell) -> bool:
+def _can_test_entry(setting: Setting, cell: InvariantAddress) -> bool:
     """If the loop runs at all it touches the cell, and its test can be made once more, ahead."""
     loop = counted_loop(cell.loop)
     if loop is None or not _in_every_turn(setting, cell):
@@ -190,7 +190,7 @@ def _can_test_entry(setting: Setting, cell: Cell) -> bool:
     return not any(part.changes_operand or part.op.startswith("atom") for part in parts)
 
 
-def _is_safe_to_touch(setting: Setting, cell: Cell) -> bool:
+def _is_safe_to_touch(setting: Setting, cell: InvariantAddress) -> bool:
     """Before and after the loop, with no test: the address is valid, and no other work-item's."""
     if _is_touched_anyway(setting, cell):
         return True
@@ -204,7 +204,7 @@ def _is_safe_to_touch(setting: Setting, cell: Cell) -> bool:
     return is_own and _is_in_bounds(setting, cell)
 
 
-def _is_in_bounds(setting: Setting, cell: Cell) -> bool:
+def _is_in_bounds(setting: Setting, cell: InvariantAddress) -> bool:
     access, nbytes = cell.accesses[0], setting.argument_bytes.get(cell.buffer.name, 0)
     offset = setting.indexes.offset(access)
     if offset is None or not setting.prover.is_nonnegative(offset):
@@ -215,19 +215,19 @@ def _is_in_bounds(setting: Setting, cell: Cell) -> bool:
     return True
 
 
-def _in_every_turn(setting: Setting, cell: Cell) -> list[Access]:
+def _in_every_turn(setting: Setting, cell: InvariantAddress) -> list[Access]:
     needed = [access for access in cell.accesses if access.stores or not cell.is_written]
     return [access for access in needed if setting.always_runs(access.node, cell.loop)]
 
 
-def _is_touched_anyway(setting: Setting, cell: Cell) -> bool:
+def _is_touched_anyway(setting: Setting, cell: InvariantAddress) -> bool:
     """Whatever the arguments: by the loop's test, or before the loop."""
     every_turn = _in_every_turn(setting, cell)
     in_test = any(access.node.end <= cell.loop.children[-1].start for access in every_turn)
     return bool(in_test or _first_store(setting, cell))
 
 
-def _first_store(setting: Setting, cell: Cell) -> Node | None:
+def _first_store(setting: Setting, cell: InvariantAddress) -> Node | None:
     """The `out[i] = 0;` before the loop, if what lies between cannot notice it or move it."""
     block, survey = cell.loop.parent, setting.survey
     if block is None or block.kind != "block":
@@ -248,7 +248,9 @@ def _first_store(setting: Setting, cell: Cell) -> Node | None:
     return None
 
 
-def _take_over_first_store(setting: Setting, editor: Editor, cell: Cell, declared: str) -> bool:
+def _take_over_first_store(
+    setting: Setting, editor: Editor, cell: InvariantAddress, declared: str
+) -> bool:
     """`out[i] *= beta;` becomes `float out_acc = out[i] * beta;`."""
     statement = _first_store(setting, cell)
     inside = accesses_in(setting.survey, cell.loop)

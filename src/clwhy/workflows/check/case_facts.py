@@ -6,12 +6,12 @@ import re
 from clwhy.analysis.accesses import memory_type
 from clwhy.records.case import Case
 from clwhy.records.errors import InputError
-from clwhy.rules.static.kernel import Kernel
+from clwhy.rules.static.kernel import KernelContext
 
 _COUNT = re.compile(r"\s*(?:random|zeros|arange|local)\s*:\s*([1-9][0-9_]{0,17})\s*(?::.*)?")
 
 
-def with_case(kernel: Kernel, case: Case) -> Kernel:
+def with_case(kernel: KernelContext, case: Case) -> KernelContext:
     numbers, buffer_bytes = {}, {}
     for parameter in kernel.function.parameters:
         value, ctype = case.args.get(parameter.name), parameter.type

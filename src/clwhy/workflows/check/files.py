@@ -9,7 +9,7 @@ from clwhy.records.check import CheckReport, FileCheck
 from clwhy.records.errors import InputError
 from clwhy.records.finding import Finding
 from clwhy.records.hardware import Target
-from clwhy.rules.static.kernel import Kernel
+from clwhy.rules.static.kernel import KernelContext
 from clwhy.workflows.check.case_facts import with_case
 from clwhy.workflows.check.findings import kernel_findings
 from clwhy.workflows.check.notes import reading_notes
@@ -83,11 +83,11 @@ def _checked(path: str, reading: Reading, case: Case | None, target: Target) -> 
     )
 
 
-def _kernels(reading: Reading, case: Case | None, target: Target) -> list[Kernel]:
+def _kernels(reading: Reading, case: Case | None, target: Target) -> list[KernelContext]:
     if (unit := reading.unit) is None:
         return []
     names = [name for name, function in unit.functions.items() if function.is_kernel]
-    kernels = [Kernel(unit, name, target, reading.unsized) for name in names]
+    kernels = [KernelContext(unit, name, target, reading.unsized) for name in names]
     if case is None:
         return kernels
     if case.launches:

@@ -9,29 +9,31 @@ from clwhy.frontend.tokens import NEWLINE
 from clwhy.records.finding import Finding
 from clwhy.records.source import Location
 from clwhy.rules.static import RULES
-from clwhy.rules.static.kernel import Alarm, Kernel
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 from clwhy.rules.wording import other_lines
 from clwhy.workflows.check.suppression import Suppression
 
 
-def kernel_findings(kernel: Kernel, comments: Sequence[Suppression]) -> tuple[list[Finding], int]:
+def kernel_findings(
+    kernel: KernelContext, comments: Sequence[Suppression]
+) -> tuple[list[Finding], int]:
     """With the number of findings that the comments silenced."""
     locate, function = kernel.unit.expanded.location, kernel.function
     heading = [locate(function.start), locate(function.name_start)]
-    groups: defaultdict[tuple[str, str], list[Alarm]] = defaultdict(list)
-    for alarm in (alarm for rule in RULES for alarm in rule(kernel)):
-        kept = groups[alarm.id, alarm.subject]
-        if not any(c.covers(alarm.id, [locate(alarm.at), *heading]) for c in comments):
-            kept.append(alarm)
-    findings = [_finding(kernel, alarms) for alarms in groups.values() if alarms]
+    groups: defaultdict[tuple[str, str], list[Diagnostic]] = defaultdict(list)
+    for diagnostic in (diagnostic for rule in RULES for diagnostic in rule(kernel)):
+        kept = groups[diagnostic.id, diagnostic.subject]
+        if not any(c.covers(diagnostic.id, [locate(diagnostic.at), *heading]) for c in comments):
+            kept.append(diagnostic)
+    findings = [_finding(kernel, diagnostics) for diagnostics in groups.values() if diagnostics]
     return findings, len(groups) - len(findings)
 
 
-def _finding(kernel: Kernel, alarms: list[Alarm]) -> Finding:
+def _finding(kernel: KernelContext, diagnostics: list[Diagnostic]) -> Finding:
     expanded = kernel.unit.expanded
-    first, *others = sorted(alarms, key=lambda alarm: (-alarm.weight, alarm.at))
+    first, *others = sorted(diagnostics, key=lambda diagnostic: (-diagnostic.weight, diagnostic.at))
     at, column, text = _place(expanded, first.at)
-    also = other_lines([at, *(expanded.location(alarm.at) for alarm in others)])
+    also = other_lines([at, *(expanded.location(diagnostic.at) for diagnostic in others)])
     return Finding(
         id=first.id,
         severity="error" if first.is_error else "advice",

@@ -14,7 +14,7 @@ from clwhy.records.comparison import Figure, Side
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
 from clwhy.records.launch import Launch, shape
-from clwhy.records.peak import Measurement, PeakResult
+from clwhy.records.peak import Measurement, PeakReport
 from clwhy.records.stored import as_record, read_document
 
 _SETUP_FIELDS = (
@@ -108,7 +108,7 @@ def _pooled(path: str, runs: list[Side]) -> Side:
 def _read(path: Path) -> Side:
     document = read_document(path)
     if document["kind"] == "peak":
-        side = _from_peak(str(path), as_record(path, document, PeakResult))
+        side = _from_peak(str(path), as_record(path, document, PeakReport))
     elif document["kind"] == "explain":
         side = _from_explain(str(path), as_record(path, document, _Explained))
     else:
@@ -156,7 +156,7 @@ def _from_explain(path: str, result: _Explained) -> Side:
     )
 
 
-def _from_peak(path: str, result: PeakResult) -> Side:
+def _from_peak(path: str, result: PeakReport) -> Side:
     disturbed = [m.name for m in result.measurements if is_disturbed(m)]
     note = (
         f"{path}: other load held back {len(disturbed)} of its figures, which widens their spread."
@@ -172,7 +172,7 @@ def _from_peak(path: str, result: PeakResult) -> Side:
     )
 
 
-def _measured(result: PeakResult) -> Iterator[Figure]:
+def _measured(result: PeakReport) -> Iterator[Figure]:
     def on_host(one: Measurement) -> bool:
         return result.device.kind == "cpu" or bool(_HOST_FIGURES.match(one.name))
 
@@ -203,7 +203,7 @@ def _was_busy(measurements: list[Measurement]) -> bool:
     return sum(map(is_disturbed, rates)) >= max(2, _BUSY_SHARE * len(rates))
 
 
-def _on_paper(result: PeakResult) -> Iterator[Figure]:
+def _on_paper(result: PeakReport) -> Iterator[Figure]:
     """The top of the ladder: all there is of hardware that is not at hand."""
     target = identify(result.device)
     if result.ladder and result.ladder[0].basis == "model" and target.rates.fp32:

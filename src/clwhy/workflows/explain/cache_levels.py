@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from clwhy.measure.microbenchmarks import store
 from clwhy.measure.microbenchmarks.ceilings import ceilings_of
-from clwhy.measure.microbenchmarks.runner import run_probes
+from clwhy.measure.microbenchmarks.runner import run_microbenchmarks
 from clwhy.records.ceilings import CacheLevel
 from clwhy.records.explanation import Explanation
-from clwhy.records.peak import Failure
+from clwhy.records.peak import MissingFigure
 from clwhy.runtime.worker import Worker
 
 
@@ -16,8 +16,8 @@ def with_cache_levels(worker: Worker, result: Explanation) -> Explanation:
     is_counted = result.counts.sample or result.launches
     if result.target or not is_counted or not result.ceilings or result.ceilings.caches is not None:
         return result
-    readings = run_probes(worker, ["caches", "cache-bandwidth"])
-    if any(isinstance(reading, Failure) for reading in readings):
+    readings = run_microbenchmarks(worker, ["caches", "cache-bandwidth"])
+    if any(isinstance(reading, MissingFigure) for reading in readings):
         return result
     caches = ceilings_of(readings).caches or ()
     if stored := store.load(worker.device):

@@ -19,7 +19,7 @@ from clwhy.rules.wording import host_change
 from clwhy.transforms.host_code import c_code, python_code
 from clwhy.transforms.packaging import Package, launch_words
 from clwhy.transforms.registry import stored
-from clwhy.verifier.candidate import Candidate
+from clwhy.verifier.candidate import Rewrite
 
 _UNREAD = "The source could not be read, so only runs show that any group gives this output."
 
@@ -50,7 +50,7 @@ def _redirected(launch: Runnable, packages: Sequence[Package]) -> Runnable | Non
     return None
 
 
-def candidate_of(original: Runnable, program: Program, packages: Sequence[Package]) -> Candidate:
+def candidate_of(original: Runnable, program: Program, packages: Sequence[Package]) -> Rewrite:
     runnable = dispatched(original, program, packages)
     assert runnable, "a fix's guard holds for the launch that it was made for"
     unit = None if program.problem else program.unit
@@ -66,9 +66,7 @@ def candidate_of(original: Runnable, program: Program, packages: Sequence[Packag
         if "reordered" in levels
         else "identical"
     )
-    return Candidate(
-        runnable, surveys, exactness, lambda other: dispatched(other, program, packages)
-    )
+    return Rewrite(runnable, surveys, exactness, lambda other: dispatched(other, program, packages))
 
 
 def fixed_case(subject: Subject, package: Package) -> Case:

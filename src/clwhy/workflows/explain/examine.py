@@ -10,7 +10,7 @@ from clwhy.measure.geometry import geometry_of
 from clwhy.measure.launch import Measurements
 from clwhy.measure.microbenchmarks.ceilings import device_ceilings
 from clwhy.measure.subject import Subject
-from clwhy.model.time import Model
+from clwhy.model.time import TimeModel
 from clwhy.records.case import Case
 from clwhy.records.explanation import Explanation, Verdict
 from clwhy.records.hardware import Target
@@ -57,7 +57,7 @@ def examine(
     timing = measured.timing
     ceilings = target.ceilings if target else device_ceilings(worker) if timing else None
     judged = target or identify(worker.device)
-    model = Model(judged, ceilings, geometry_of(judged, measured.resources))
+    model = TimeModel(judged, ceilings, geometry_of(judged, measured.resources))
     time_s = timing.median_s if timing and not target else None
     evidence = Evidence(subject, measured, judged, model, time_s)
 

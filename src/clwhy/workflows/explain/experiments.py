@@ -17,13 +17,13 @@ from clwhy.records.counts import Overrun
 from clwhy.records.errors import DeviceError
 from clwhy.records.finding import Basis, Gain, Outcome, Trial
 from clwhy.records.verification import Rejection
-from clwhy.rules.evidence import Attempt, Evidence, Experiment, Refusal, Suspect
+from clwhy.rules.evidence import Attempt, Evidence, Experiment, RefusedChange, Suspect
 from clwhy.runtime.race import glance
 from clwhy.runtime.signature import kernel_resources
 from clwhy.runtime.worker import Worker
 from clwhy.transforms.base import refusal
 from clwhy.transforms.packaging import Package, package
-from clwhy.verifier.candidate import Candidate, RejectedError
+from clwhy.verifier.candidate import RejectedError, Rewrite
 from clwhy.verifier.speed import FIX, win
 from clwhy.verifier.verifier import Checked, Verifier
 from clwhy.workflows.explain.dispatching import candidate_of, dispatched
@@ -38,7 +38,7 @@ class Step:
     cause: str
     change: str
     package: Package  # of the whole chain up to here
-    candidate: Candidate
+    candidate: Rewrite
     runnable: Runnable  # the one launch, as its host would make it
     checked: Checked  # its gain is over the kernel that it was made from
     after: Evidence
@@ -142,7 +142,7 @@ class Experimenter:
                 prospect = self._prospect(suspect.id, experiment)
             except CannotRewriteError as error:
                 self._refuse(
-                    suspect.id, Refusal(experiment.change, refusal(error, base.chain.kernel))
+                    suspect.id, RefusedChange(experiment.change, refusal(error, base.chain.kernel))
                 )
                 continue
             if prospect.runnable in self._seen:
@@ -163,14 +163,14 @@ class Experimenter:
             attempts = list(base.unless_refused(suspect.advice, _lazily(suspect)))
             self._attempts[id(suspect)] = suspect, attempts
             for attempt in attempts:
-                if isinstance(attempt, Refusal):
+                if isinstance(attempt, RefusedChange):
                     self._refuse(suspect.id, attempt)
         return [one for one in self._attempts[id(suspect)][1] if isinstance(one, Experiment)]
 
     def _prospect(self, cause: str, experiment: Experiment) -> _Prospect:
         """A fix is measured as it would be handed over."""
         own = self._own.measured.runnable
-        if experiment.is_probe:
+        if experiment.is_ablation:
             subject = dataclasses.replace(self._own.subject, runnable=own)
             return _Prospect(
                 cause, experiment, None, revise(subject, experiment.chain.kernel).runnable
@@ -219,7 +219,7 @@ class Experimenter:
             prospect.cause, change, packaged, candidate, prospect.runnable, checked, evidence
         )
 
-    def _refuse(self, cause: str, refused: Refusal) -> None:
+    def _refuse(self, cause: str, refused: RefusedChange) -> None:
         reason, at = refused.refused.reason, refused.refused.location
         trial = Trial(cause, refused.change, "fix", "refused", None, reason, at)
         if trial not in self.trials:
@@ -247,4 +247,4 @@ def _lazily(suspect: Suspect) -> Iterator[Attempt]:
 
 
 def _basis(experiment: Experiment) -> Basis:
-    return "probe" if experiment.is_probe else "fix"
+    return "probe" if experiment.is_ablation else "fix"

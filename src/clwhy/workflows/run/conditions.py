@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from clwhy.cases.arguments import Runnable
+from clwhy.records.replay import MemoryLayout
 from clwhy.records.run import Capture
-from clwhy.records.staging import Layout
 from clwhy.records.units import seconds
 from clwhy.runtime.replay import first_launch_s, later_launch_s
 from clwhy.runtime.worker import Worker
 from clwhy.trace.captures import Saved
-from clwhy.workflows.run.kernels import Likeness
+from clwhy.workflows.run.kernels import SimilarLaunches
 
 _ALIKE, _MATCHING = 1.25, 1.1
 _LAUNCH_NOISE_S = 5e-6
@@ -21,9 +21,9 @@ _COLD_SAMPLES, _COLD_S = 5, 2.5
 
 
 @dataclass(frozen=True)
-class Restaging:
+class ReplayTimer:
     worker: Worker
-    like: Likeness
+    like: SimilarLaunches
     saved: Saved
 
     def replayed(self, capture: Capture, runnable: Runnable, fits_in_cache: bool) -> Capture:
@@ -38,7 +38,7 @@ class Restaging:
     def time_s(self, runnable: Runnable, evicted: bool = False) -> float:
         like, worker = self.like, self.worker
         arguments = list(enumerate(self.saved.note.arguments))
-        layout = Layout(
+        layout = MemoryLayout(
             {at: argument.address for at, argument in arguments if argument.address},
             frozenset(at for at, argument in arguments if argument.unused and like.on_new_memory),
         )

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
-from clwhy.measure.microbenchmarks.runner import run_probes
+from clwhy.measure.microbenchmarks.runner import run_microbenchmarks
 from clwhy.records.errors import ClwhyError, DeviceError
 from clwhy.records.peak import Curve
-from clwhy.rules.host.scene import PinnedRates
+from clwhy.rules.host.host_trace import PinnedRates
 from clwhy.runtime.macros import predefined_macros
 from clwhy.runtime.worker import Worker
 from clwhy.trace.notes import DeviceNote
@@ -51,7 +51,7 @@ class Devices(ExitStack):
     def pinned_rates(self, device: DeviceNote) -> PinnedRates | None:
         if device.name not in self._rates:
             try:
-                readings = run_probes(self.worker(device), ["transfers"])
+                readings = run_microbenchmarks(self.worker(device), ["transfers"])
             except DeviceError:
                 readings = []
             rates = {

@@ -12,7 +12,7 @@ from clwhy.records.finding import Gain
 from clwhy.records.run import CostBasis, KernelSummary, RunFinding
 from clwhy.records.units import plural
 from clwhy.rules.host import RULES
-from clwhy.rules.host.scene import Scene
+from clwhy.rules.host.host_trace import HostTrace
 from clwhy.trace.spans import Spans
 
 _SAVE_NO_TIME = ("ignored-error", "unfinished-timing", "leak")
@@ -20,18 +20,18 @@ _MOST_OF_A_KIND = 10
 _BASES: dict[str, CostBasis] = {"fix": "estimate", "probe": "bound", "model": "estimate"}
 
 
-def host_findings(scenes: Sequence[Scene], wall_s: float) -> Iterator[RunFinding]:
+def host_findings(traces: Sequence[HostTrace], wall_s: float) -> Iterator[RunFinding]:
     alike = defaultdict(list)
-    for number, scene in enumerate(scenes):
+    for number, traced in enumerate(traces):
         for rule in RULES:
-            for finding in rule(scene):
+            for finding in rule(traced):
                 # Two calls on one line can fail in different ways.
                 failure = finding.severity == "error" and finding.message.partition(",")[0]
                 key = finding.id, finding.stack or finding.kernel, finding.advice, failure
                 alike[key].append((number, finding))
     for found in alike.values():
         numbers = {number for number, _ in found}
-        finding = _merged([finding for _, finding in found], [scenes[n] for n in numbers])
+        finding = _merged([finding for _, finding in found], [traces[n] for n in numbers])
         yield completed(finding, wall_s)
 
 
@@ -85,15 +85,15 @@ def _in_program(gain: Gain, kernel: KernelSummary) -> float:
     return gain.factor
 
 
-def _merged(findings: list[RunFinding], scenes: list[Scene]) -> RunFinding:
+def _merged(findings: list[RunFinding], traces: list[HostTrace]) -> RunFinding:
     """One line's fault in several kernels, threads or processes. Side by side, they share it."""
     worst = max(findings, key=lambda finding: finding.cost_s or 0)
     if len(findings) == 1:
         return worst
-    starts = np.array([scene.process.calls["start"].min() for scene in scenes])
-    ends = np.array([scene.process.calls["end"].max() for scene in scenes])
+    starts = np.array([traced.process.calls["start"].min() for traced in traces])
+    ends = np.array([traced.process.calls["end"].max() for traced in traces])
     in_turn = Spans.of(starts, ends).total / (ends - starts).sum()
-    where = f"in {len(scenes)} processes" if len(scenes) > 1 else f"{len(findings)} times"
+    where = f"in {len(traces)} processes" if len(traces) > 1 else f"{len(findings)} times"
     if others := {finding.kernel for finding in findings} - {worst.kernel}:
         where = f"for {plural(len(others), 'other kernel')} too"
     return replace(

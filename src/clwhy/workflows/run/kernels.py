@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clwhy.records.replay import IdlePeriod
 from clwhy.records.run import Conditions, KernelSummary
-from clwhy.records.staging import Lead
 from clwhy.trace import format as fmt
 from clwhy.trace.disturbance import nearest_like
 from clwhy.trace.format import Table, is_call
@@ -17,13 +17,13 @@ from clwhy.trace.spans import Spans, grouped
 
 
 @dataclass(frozen=True)
-class Likeness:
+class SimilarLaunches:
     """The launches of the program that a capture's replay is compared with."""
 
     median_s: float
     count: int
     conditions: Conditions
-    lead: Lead
+    lead: IdlePeriod
     on_new_memory: bool
     after_pause: bool
 
@@ -48,7 +48,7 @@ class TracedKernel:
         order = np.argsort(took, kind="stable")
         return int(order[np.searchsorted(np.cumsum(took[order]), took.sum() / 2)]) + 1
 
-    def likeness(self, number: int) -> Likeness | None:
+    def likeness(self, number: int) -> SimilarLaunches | None:
         """Undisturbed launches like that one; else disturbed ones; else itself, which is cold."""
         launches = self._launches
         if number > len(launches):
@@ -63,7 +63,7 @@ class TracedKernel:
         if like is None:
             return None
         is_queued = np.mean(like["ready"] > like["end"]) > 0.5
-        return Likeness(
+        return SimilarLaunches(
             median_s=float(np.median(like["took"])),
             count=len(like),
             conditions="cold" if like["cold"].all() else "queued" if is_queued else "idle",
@@ -72,7 +72,7 @@ class TracedKernel:
             after_pause=bool(like["disturbed"].all()),
         )
 
-    def _lead(self, launches: Table) -> Lead:
+    def _lead(self, launches: Table) -> IdlePeriod:
         """From the command before each on the device."""
         commands = self.process.commands
         commands = commands.compress(commands["device"] == launches["device"][0])
@@ -81,7 +81,9 @@ class TracedKernel:
         since = np.where(is_transfer, before["ready"], before["ran_to"])
         rest_s = np.nan_to_num(launches["start"] - since)
         moved = (before["amount"] * is_call(before, *kind) for kind in (fmt.READS, fmt.WRITES))
-        return Lead(max(float(np.median(rest_s)), 0), *(int(np.median(each)) for each in moved))
+        return IdlePeriod(
+            max(float(np.median(rest_s)), 0), *(int(np.median(each)) for each in moved)
+        )
 
 
 def traced_kernels(processes: Sequence[Process], wall_s: float) -> list[TracedKernel]:

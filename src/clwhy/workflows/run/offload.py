@@ -8,9 +8,9 @@ import numpy as np
 from clwhy.records.explanation import Explanation
 from clwhy.records.run import KernelSummary, RunFinding, RunReport
 from clwhy.records.units import seconds
-from clwhy.rules.host.scene import Scene, copying_from
+from clwhy.rules.host.host_trace import HostTrace, copying_from
 from clwhy.trace import format as fmt
-from clwhy.trace.format import Call, has_flag
+from clwhy.trace.format import ApiCall, has_flag
 from clwhy.trace.read import Process
 from clwhy.trace.spans import Spans
 
@@ -89,15 +89,15 @@ def _transfers_s(processes: Sequence[Process]) -> float:
     """With the uploads of buffers made from the host's data, and without what kernels hide."""
     moving, running = [], []
     for process in processes:
-        scene, made = Scene(process), process.only(*fmt.NEW_MEMORY)
+        traced, made = HostTrace(process), process.only(*fmt.NEW_MEMORY)
         rows = process.only(*fmt.READS, *fmt.WRITES, *fmt.MAPS)
         moving += [
             Spans.of(copying_from(rows), rows["end"]),
             Spans.on_device(rows),
             Spans.in_calls(made.compress(has_flag(made, fmt.HOST_DATA))),
-            Spans.in_calls(process.only(Call.Placement)),
+            Spans.in_calls(process.only(ApiCall.Placement)),
         ]
-        running += [Spans.on_device(process.launches), scene.paused]
+        running += [Spans.on_device(process.launches), traced.paused]
     return (Spans.union(*moving) - Spans.union(*running)).total
 
 

@@ -23,14 +23,14 @@ from clwhy.rules.host.sources import Sources
 from clwhy.runtime.worker import Worker
 from clwhy.trace.captures import Saved, saved_launches, why_not_saved
 from clwhy.trace.format import HOST_DATA, has_flag
-from clwhy.trace.ledger import Ledger
+from clwhy.trace.manifest import Manifest
 from clwhy.trace.read import Trace
 from clwhy.workflows.explain.cache_levels import with_cache_levels
 from clwhy.workflows.explain.explain import explain
 from clwhy.workflows.explain.offloading.choice import NO_CPU
-from clwhy.workflows.run.conditions import Restaging, doubt, only_the_replay_matches
+from clwhy.workflows.run.conditions import ReplayTimer, doubt, only_the_replay_matches
 from clwhy.workflows.run.devices import Devices
-from clwhy.workflows.run.kernels import Likeness, TracedKernel
+from clwhy.workflows.run.kernels import SimilarLaunches, TracedKernel
 from clwhy.workflows.run.offload import ID as OFFLOAD_ID
 
 _MOST_CASES = 16
@@ -44,7 +44,7 @@ class Replay:
     kernel: TracedKernel
     summary: KernelSummary
     saved: Saved | None = None
-    likeness: Likeness | None = None
+    likeness: SimilarLaunches | None = None
     explanation: Explanation | None = None
 
 
@@ -54,7 +54,7 @@ def matter(kernels: Sequence[TracedKernel]) -> list[TracedKernel]:
 
 
 def make_cases(
-    kernels: Sequence[TracedKernel], trace: Trace, cases: Path, ledger: Ledger
+    kernels: Sequence[TracedKernel], trace: Trace, cases: Path, ledger: Manifest
 ) -> list[Replay]:
     """One for each kernel. The captures of those that do not matter are deleted."""
     saved, limit = saved_launches(trace), trace.recording.capture_limit_bytes
@@ -84,7 +84,7 @@ def _waits_for_others(kernel: TracedKernel) -> bool:
     return footprint.polls if footprint else bool(launches["held_up"].any())
 
 
-def _make_case(replay: Replay, saved: Saved, cases: Path, ledger: Ledger) -> None:
+def _make_case(replay: Replay, saved: Saved, cases: Path, ledger: Manifest) -> None:
     name = re.sub(r"[^\w-]", "_", saved.kernel.name)[:100]
     names = (cases / (f"{name}-{n}" if n > 1 else name) for n in range(1, _MOST_CASES + 2))
     try:
@@ -111,7 +111,7 @@ def _make_case(replay: Replay, saved: Saved, cases: Path, ledger: Ledger) -> Non
 def explain_case(
     replay: Replay,
     devices: Devices,
-    ledger: Ledger,
+    ledger: Manifest,
     budget_s: float | None,
     on_cpu: bool,
     for_page: bool = False,
@@ -141,11 +141,11 @@ def explain_case(
         capture = replace(capture, steady_s=result.time.median_s)
         with suppress(DeviceError):  # the explanation stands without it
             fits = bool(result.verdict.fits_in_cache)
-            capture = _restaged(worker, runnable, replay, capture, fits, fixed)
+            capture = _in_conditions(worker, runnable, replay, capture, fits, fixed)
     _summarize(replay, capture, result, budget_s)
 
 
-def _name_arguments(worker: Worker, saved: Saved, path: Path, ledger: Ledger) -> Runnable:
+def _name_arguments(worker: Worker, saved: Saved, path: Path, ledger: Manifest) -> Runnable:
     """Writes the case again, now that a build has given the parameters' names and types."""
     subject = prepare(worker, load_case(path, Flags()))
     arguments = subject.runnable.arguments
@@ -166,7 +166,7 @@ def _summarize(
     replay.summary = replace(replay.summary, capture=capture, findings=findings, note=note)
 
 
-def _restaged(
+def _in_conditions(
     worker: Worker,
     runnable: Runnable,
     replay: Replay,
@@ -176,7 +176,7 @@ def _restaged(
 ) -> Capture:
     if not (replay.likeness and replay.saved) or runnable.queue:  # it has no queue for children
         return capture
-    stage = Restaging(worker, replay.likeness, replay.saved)
+    stage = ReplayTimer(worker, replay.likeness, replay.saved)
     capture = stage.replayed(capture, runnable, fits_in_cache)
     if fixed and only_the_replay_matches(capture):
         fixed_s = stage.time_s(prepare(worker, fixed).runnable, capture.evicted)

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from clwhy.records.run import KernelSummary, RunFinding, RunReport
 from clwhy.records.units import plural, seconds
+from clwhy.rules.host.host_trace import HostTrace
 from clwhy.rules.host.ignored_error import build_log, log_summary, lost_builds
-from clwhy.rules.host.scene import Scene
-from clwhy.trace.format import Call, call_name
+from clwhy.trace.format import ApiCall, call_name
 from clwhy.trace.notes import ExtensionNote, StoppedNote, UncheckedNote
 from clwhy.trace.read import Process, Trace
 from clwhy.trace.silence import why_silent
@@ -30,13 +30,13 @@ def diagnose_run(
 ) -> tuple[RunReport, list[TracedKernel]]:
     """Without `devices`, nothing is measured or asked of a driver."""
     ended_well = trace.recording.status == 0
-    scenes = [
-        Scene(process, devices.pinned_rates, devices.macros, ended_well)
+    traces = [
+        HostTrace(process, devices.pinned_rates, devices.macros, ended_well)
         if devices
-        else Scene(process, ended_well=ended_well)
+        else HostTrace(process, ended_well=ended_well)
         for process in trace.processes
     ]
-    on_host = time_spent.host_activities(scenes)
+    on_host = time_spent.host_activities(traces)
     paused_s = on_host["paused"].total
     wall_s, status = trace.span_s - paused_s, trace.recording.status
     killer = -status if status and status < 0 else None
@@ -48,18 +48,18 @@ def diagnose_run(
         wall_s=wall_s,
         paused_s=paused_s,
         calls=sum(
-            int(np.count_nonzero(p.calls["call"] < Call.DeviceTimes)) for p in trace.processes
+            int(np.count_nonzero(p.calls["call"] < ApiCall.DeviceTimes)) for p in trace.processes
         ),
-        processes=len(scenes),
+        processes=len(traces),
         host=time_spent.host_time(on_host, wall_s),
-        devices=tuple(time_spent.device_times(scenes, wall_s)),
-        transfers=tuple(time_spent.transfer_times(scenes)) if scenes else (),
+        devices=tuple(time_spent.device_times(traces, wall_s)),
+        transfers=tuple(time_spent.transfer_times(traces)) if traces else (),
         kernels=tuple(kernel.summary for kernel in kernels),
-        findings=ranked(host_findings(scenes, wall_s)),
-        timeline=tuple(tracks(scenes, on_host, trace.span_s)),
+        findings=ranked(host_findings(traces, wall_s)),
+        timeline=tuple(tracks(traces, on_host, trace.span_s)),
         notes=tuple(dict.fromkeys(_notes(trace))),
     )
-    more = *_building_note(report), *_failed_build_note(trace, report), *_stopwatch_note(scenes)
+    more = *_building_note(report), *_failed_build_note(trace, report), *_stopwatch_note(traces)
     return replace(report, notes=(*report.notes, *more)), kernels
 
 
@@ -135,12 +135,12 @@ def _failed_build_note(trace: Trace, report: RunReport) -> Iterator[str]:
             return
 
 
-def _stopwatch_note(scenes: Sequence[Scene]) -> Iterator[str]:
+def _stopwatch_note(traces: Sequence[HostTrace]) -> Iterator[str]:
     timed_s = 0.0
-    for scene in scenes:
-        reads = scene.process.only(Call.ClockReads)["start"]
+    for traced in traces:
+        reads = traced.process.only(ApiCall.ClockReads)["start"]
         if len(reads):
-            timed_s += scene.paused.within(reads.min(keepdims=True), reads.max(keepdims=True))[0]
+            timed_s += traced.paused.within(reads.min(keepdims=True), reads.max(keepdims=True))[0]
     if timed_s >= _NOTICEABLE_S:
         yield (
             f"Times that the program prints itself can include up to {seconds(timed_s)} of "
@@ -149,7 +149,7 @@ def _stopwatch_note(scenes: Sequence[Scene]) -> Iterator[str]:
 
 
 def _process_notes(process: Process) -> Iterator[str]:
-    if len(waits := process.only(Call.GiveUp)):
+    if len(waits := process.only(ApiCall.GiveUp)):
         waited = seconds(float((waits["end"] - waits["start"]).sum()))
         held = process.calls["held_up"].any()
         effect = "is left out of the figures" if held else "counts as that work's own time"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from clwhy.records.run import Track
-from clwhy.rules.host.scene import Scene
+from clwhy.rules.host.host_trace import HostTrace
 from clwhy.trace import format as fmt
 from clwhy.trace.format import is_call
 from clwhy.trace.spans import Spans, grouped
@@ -15,23 +15,25 @@ _MOST_BURSTS = 120  # in a track
 _MOST_KERNELS = 6  # with a track of their own, on each device
 
 
-def tracks(scenes: Sequence[Scene], on_host: dict[str, Spans], span_s: float) -> Iterator[Track]:
+def tracks(
+    traces: Sequence[HostTrace], on_host: dict[str, Spans], span_s: float
+) -> Iterator[Track]:
     """The host's first. `span_s` is the whole run, with clwhy's pauses."""
-    if not scenes:
+    if not traces:
         return
     own_code = Spans.of(np.zeros(1), np.full(1, span_s)) - Spans.union(*on_host.values())
     for activity, spans in (on_host | {"own_code": own_code}).items():
         if spans.total:
             yield Track(None, activity, False, _bursts(spans))
-    yield from _on_devices(scenes)
+    yield from _on_devices(traces)
 
 
-def _on_devices(scenes: Sequence[Scene]) -> Iterator[Track]:
+def _on_devices(traces: Sequence[HostTrace]) -> Iterator[Track]:
     # By device, then by kernel; None stands for the transfers.
     ran: dict[tuple[str, int], dict[str | None, list[Spans]]] = defaultdict(
         lambda: defaultdict(list)
     )
-    for process in (scene.process for scene in scenes):
+    for process in (traced.process for traced in traces):
         for rows in grouped(process.commands, "device"):
             if device := process.devices.get(rows["device"][0]):
                 on_it = ran[device.name, device.id]

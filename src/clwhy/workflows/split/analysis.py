@@ -78,7 +78,7 @@ def refusal_from_source(subject: Subject) -> Refusal | None:
     return None
 
 
-def refusal_from_rehearsal(subject: Subject, objection: Objection) -> Refusal:
+def refusal_from_dry_run(subject: Subject, objection: Objection) -> Refusal:
     """It points to the store, if the buffer has just one line with any."""
     survey = subject.survey
     stores = {

@@ -12,8 +12,8 @@ from clwhy.records.split import RefusalId
 from clwhy.records.units import plural
 from clwhy.runtime.agreement import agreement, worst
 from clwhy.runtime.replica import Bytes
-from clwhy.workflows.split.merging import Layout, Ledger, typed
-from clwhy.workflows.split.team import Player, Task
+from clwhy.workflows.split.merging import WriteLayout, WriteLog, typed
+from clwhy.workflows.split.team import Participant, Task
 
 Output = dict[str, Bytes]
 
@@ -25,14 +25,14 @@ class Objection:
     message: str
 
 
-class Rehearsal:
-    def __init__(self, player: Player, shares: Sequence[Launch]):
-        self._player = player
-        self._replica = player.replica
-        self._tasks = [player.share(launch) for launch in shares]
+class DryRun:
+    def __init__(self, participant: Participant, shares: Sequence[Launch]):
+        self._participant = participant
+        self._replica = participant.replica
+        self._tasks = [participant.share(launch) for launch in shares]
         self.first = self._after([])
-        self.reference = self._after([player.whole])
-        self.layouts: dict[str, Layout] = {}
+        self.reference = self._after([participant.whole])
+        self.layouts: dict[str, WriteLayout] = {}
 
     def compare(self, expected: Output, got: Output) -> Agreement:
         return worst(
@@ -40,9 +40,9 @@ class Rehearsal:
             for one in self._replica.results
         )
 
-    def check_unsplit(self, player: Player) -> Agreement:
+    def check_unsplit(self, participant: Participant) -> Agreement:
         """How another device's output for the user's own launch compares with this one's."""
-        return self.compare(self.reference, _output_of(player, [player.whole]))
+        return self.compare(self.reference, _output_of(participant, [participant.whole]))
 
     def objection(self) -> Objection | None:
         """Also finds the layouts."""
@@ -52,7 +52,7 @@ class Rehearsal:
             if ledger.clashes:
                 return _clash(name, ledger)
         merged = {name: ledger.merged for name, ledger in ledgers.items()}
-        repeated = self.compare(self.reference, self._after([self._player.whole]))
+        repeated = self.compare(self.reference, self._after([self._participant.whole]))
         if not repeated.same:
             return _varying(repeated.buffer)
         for found in self._in_both_orders(merged):
@@ -61,9 +61,9 @@ class Rehearsal:
         found = self.compare(self.reference, merged)
         return None if found.same else _changed(found.buffer)
 
-    def _each_apart(self) -> dict[str, Ledger]:
+    def _each_apart(self) -> dict[str, WriteLog]:
         outputs, reads = self._replica.results, self._replica.reads
-        ledgers = {one.name: Ledger(one, self.first[one.name]) for one in outputs}
+        ledgers = {one.name: WriteLog(one, self.first[one.name]) for one in outputs}
         # Storing the value that was there shows only on another background. A buffer that is
         # never read can be given one.
         flipped = {one.name: ~self.first[one.name] for one in outputs if not reads(one)}
@@ -84,22 +84,24 @@ class Rehearsal:
                 yield self.compare(merged, self._after(tasks))
 
     def _after(self, tasks: Sequence[Task], background: Output | None = None) -> Output:
-        return _output_of(self._player, tasks, background)
+        return _output_of(self._participant, tasks, background)
 
 
-def _output_of(player: Player, tasks: Sequence[Task], background: Output | None = None) -> Output:
-    replica = player.replica
+def _output_of(
+    participant: Participant, tasks: Sequence[Task], background: Output | None = None
+) -> Output:
+    replica = participant.replica
     replica.reset()
     for buffer in replica.results:
         if background and buffer.name in background:
             replica.send(buffer, background[buffer.name])
     for _, kernel, launch in tasks:
-        player.announce("checking the output")
+        participant.announce("checking the output")
         kernel.run(launch)
     return {buffer.name: replica.contents(buffer) for buffer in replica.results}
 
 
-def _clash(name: str, ledger: Ledger) -> Objection:
+def _clash(name: str, ledger: WriteLog) -> Objection:
     return Objection(
         "conflicting-writes",
         name,

@@ -16,7 +16,7 @@ Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
-class Layout:
+class WriteLayout:
     """Where the shares write in one buffer."""
 
     extents: tuple[range, ...]  # for each share, its first to its last byte, in whole elements
@@ -30,7 +30,7 @@ class Layout:
         return any(left.stop > right.start for left, right in itertools.pairwise(ordered))
 
     @property
-    def whole(self) -> "Layout":
+    def whole(self) -> "WriteLayout":
         """That of the launch in one piece."""
         return replace(self, extents=(hull(self.extents),))
 
@@ -44,7 +44,7 @@ class Layout:
         np.copyto(merged.view(word), share.view(word), where=changed)
 
 
-class Ledger:
+class WriteLog:
     """What the shares have written to one buffer, each on a copy of its own."""
 
     def __init__(self, buffer: BufferArgument, first: Bytes):
@@ -58,10 +58,10 @@ class Ledger:
         self._extents: list[range] = []
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> WriteLayout:
         whole = hull(self._extents)
         has_gaps = not self._taken[whole.start : whole.stop].all()
-        return Layout(tuple(self._extents), self._word_bytes, has_gaps)
+        return WriteLayout(tuple(self._extents), self._word_bytes, has_gaps)
 
     def add(self, share: Bytes, written: Mask) -> None:
         self._extents.append(self._extent(written))

@@ -12,15 +12,15 @@ from clwhy.runtime.device import Device, DriverError
 from clwhy.runtime.replica import open_devices
 from clwhy.workflows.split.members import Member
 from clwhy.workflows.split.slabs import Slabs
-from clwhy.workflows.split.team import Player, Task, fastest_of_few, run
+from clwhy.workflows.split.team import Participant, Task, fastest_of_few, run
 
 _SAMPLE_S, _AFFORDABLE_S = 0.2, 1.5
 _GROWTH = 8
 
 
 @dataclass(frozen=True)
-class Entrant:
-    player: Player
+class DeviceSpeed:
+    participant: Participant
     alone_s: float  # for the whole launch, on the event clock
     scaled: bool = False  # from some of the slabs
 
@@ -33,7 +33,7 @@ def check_partitions(device: Device, members: Sequence[Member]) -> None:
 
 def enter(
     lead: Device, members: Sequence[Member], runnable: Runnable, slabs: Slabs
-) -> tuple[list[Entrant], list[str]]:
+) -> tuple[list[DeviceSpeed], list[str]]:
     """With notes: who was left out and why, and whose events are not used."""
 
     @cache
@@ -41,23 +41,25 @@ def enter(
         return open_devices(info, partition, lead.announce)
 
     shared = slabs.with_whole_ids(runnable)
-    entrants, left_out = [], []
+    speeds, left_out = [], []
     for number, member in enumerate(members):
         try:
             device = devices(member.info, member.partition)[member.position]
-            player = Player(member, device, runnable, own_build(shared, member.info, number))
+            participant = Participant(
+                member, device, runnable, own_build(shared, member.info, number)
+            )
             is_proven = member.info.index == lead.info.index
-            entrants.append(_in_full(player) if is_proven else _warily(player, slabs))
+            speeds.append(_in_full(participant) if is_proven else _warily(participant, slabs))
         except (DeviceError, DriverError) as error:
             if not member.optional:
                 raise DeviceError(f"The launch does not run on {member.name}:\n{error}") from None
             left_out.append(f"{member.name} is left out: {DeviceError(error).summary}")
-    if len(entrants) < 2:
+    if len(speeds) < 2:
         raise DeviceError("\n".join(["Fewer than two devices can run the launch.", *left_out]))
-    while (best := min(entrants, key=lambda entrant: entrant.alone_s)).scaled:
-        entrants[entrants.index(best)] = _in_full(best.player)
-    useful = _useful(entrants, slabs, left_out)
-    by_host = [one.player.member.name for one in useful if one.player.clock == "host"]
+    while (best := min(speeds, key=lambda speed: speed.alone_s)).scaled:
+        speeds[speeds.index(best)] = _in_full(best.participant)
+    useful = _useful(speeds, slabs, left_out)
+    by_host = [one.participant.member.name for one in useful if one.participant.clock == "host"]
     told = f"The event times of {' and '.join(by_host)} cannot be true, so the host's are used."
     return useful, left_out + [told] * bool(by_host)
 
@@ -69,36 +71,38 @@ def own_build(shared: Runnable, info: DeviceInfo, number: int) -> Runnable:
     return shared
 
 
-def _in_full(player: Player) -> Entrant:
-    return Entrant(player, _seconds(player.whole))
+def _in_full(participant: Participant) -> DeviceSpeed:
+    return DeviceSpeed(participant, _seconds(participant.whole))
 
 
-def _warily(player: Player, slabs: Slabs) -> Entrant:
+def _warily(participant: Participant, slabs: Slabs) -> DeviceSpeed:
     """A CPU may need minutes for what a GPU does in a second."""
     count = 1
     while count < slabs.count:
         first = (slabs.count - count) // 2
-        sample_s = _seconds(player.share(slabs.share(first, first + count)))
+        sample_s = _seconds(participant.share(slabs.share(first, first + count)))
         scaled_s = sample_s * slabs.count / count
         if scaled_s < _AFFORDABLE_S:
             break
         if sample_s > _SAMPLE_S:
-            return Entrant(player, scaled_s, scaled=True)
+            return DeviceSpeed(participant, scaled_s, scaled=True)
         count *= _GROWTH
-    return _in_full(player)
+    return _in_full(participant)
 
 
 def _seconds(task: Task) -> float:
     return fastest_of_few(lambda: run([task]).busy_s)[0]
 
 
-def _useful(entrants: list[Entrant], slabs: Slabs, left_out: list[str]) -> list[Entrant]:
+def _useful(speeds: list[DeviceSpeed], slabs: Slabs, left_out: list[str]) -> list[DeviceSpeed]:
     """One that is due less than half a slab would hold up the others. Two always stay."""
-    total = sum(1 / entrant.alone_s for entrant in entrants)
+    total = sum(1 / speed.alone_s for speed in speeds)
     slow = [
-        entrant
-        for entrant in sorted(entrants, key=lambda entrant: entrant.alone_s)[2:]
-        if entrant.player.member.optional and slabs.count / entrant.alone_s < total / 2
+        speed
+        for speed in sorted(speeds, key=lambda speed: speed.alone_s)[2:]
+        if speed.participant.member.optional and slabs.count / speed.alone_s < total / 2
     ]
-    left_out += [f"{one.player.member.name} is left out: it is too slow to help." for one in slow]
-    return [entrant for entrant in entrants if entrant not in slow]
+    left_out += [
+        f"{one.participant.member.name} is left out: it is too slow to help." for one in slow
+    ]
+    return [speed for speed in speeds if speed not in slow]

@@ -76,7 +76,7 @@ def share(
         return replace(result, refusal=_too_few(slabs, len(members))), {}
     resident = worker.call(split_resident, members, runnable, slabs)
     if isinstance(resident, Objection):
-        return replace(result, refusal=analysis.refusal_from_rehearsal(subject, resident)), {}
+        return replace(result, refusal=analysis.refusal_from_dry_run(subject, resident)), {}
     parts, shares = resident.parts, [part.launch for part in resident.parts]
     needs = [analysis.needs_of(subject, whole, launch) for launch in shares]
     whole_needs = analysis.needs_of(subject, whole, whole)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from clwhy.cases.arguments import Runnable
 from clwhy.records.launch import Launch
-from clwhy.runtime.device import Device, Event, Kernel, duration_s
+from clwhy.runtime.device import BuiltKernel, Device, Event, duration_s
 from clwhy.runtime.replica import Replica
 from clwhy.workflows.split.members import Member
 
@@ -15,7 +15,7 @@ _TICK_S = 1e-9  # a coarse clock can say that a launch took no time
 _MOST_REPEATS, _REPEATS_S = 5, 0.25
 
 
-class Player:
+class Participant:
     """A member with its device open, its buffers filled and its kernels built."""
 
     def __init__(self, member: Member, device: Device, original: Runnable, shared: Runnable):
@@ -39,13 +39,13 @@ class Player:
 
 
 class Task(NamedTuple):
-    player: Player
-    kernel: Kernel
+    participant: Participant
+    kernel: BuiltKernel
     launch: Launch
 
 
 @dataclass(frozen=True)
-class Lap:
+class JointRun:
     """One launch of some tasks together."""
 
     wall_s: float  # from the first enqueue until all have finished
@@ -67,23 +67,23 @@ class Lap:
         return min(1.0, max(0.0, (total - covered) / (total - max(self.busy_s))))
 
 
-def run(tasks: Sequence[Task]) -> Lap:
+def run(tasks: Sequence[Task]) -> JointRun:
     """Some drivers start nothing until a queue is flushed, so all are before any is awaited."""
-    names = " and ".join(task.player.member.name for task in tasks)
-    tasks[0].player.replica.device.announce(f"running {tasks[0].kernel.name} on {names}")
+    names = " and ".join(task.participant.member.name for task in tasks)
+    tasks[0].participant.replica.device.announce(f"running {tasks[0].kernel.name} on {names}")
     for task in tasks:
-        task.player.replica.rewind()
+        task.participant.replica.rewind()
     queued: list[tuple[float, Event]] = []
     cpu_start, start = time.process_time(), time.perf_counter()
-    for player, kernel, launch in tasks:
+    for participant, kernel, launch in tasks:
         queued.append((time.perf_counter() - start, kernel.enqueue(launch)))
-        player.replica.flush()
+        participant.replica.flush()
     # GPUs come first. Their drivers may spin while they wait, on a core that a CPU's share needs.
     for _, event in reversed(queued):
         event.wait()
     wall_s, cpu_s = time.perf_counter() - start, time.process_time() - cpu_start
     spans = (_span(*sent) for sent in queued)
-    return Lap(wall_s, cpu_s, tuple(spans))
+    return JointRun(wall_s, cpu_s, tuple(spans))
 
 
 def _span(queued_s: float, event: Event) -> tuple[float, float]:
@@ -95,7 +95,7 @@ def _span(queued_s: float, event: Event) -> tuple[float, float]:
 
 def fastest_of_few(once: Callable[[], Sequence[float]]) -> list[float]:
     """Each figure's least value."""
-    laps = [once()]
-    while len(laps) < _MOST_REPEATS and sum(map(max, laps)) < _REPEATS_S:
-        laps.append(once())
-    return [min(seconds) for seconds in zip(*laps, strict=True)]
+    joints = [once()]
+    while len(joints) < _MOST_REPEATS and sum(map(max, joints)) < _REPEATS_S:
+        joints.append(once())
+    return [min(seconds) for seconds in zip(*joints, strict=True)]

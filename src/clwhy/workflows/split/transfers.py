@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from clwhy.cases.arguments import BufferArgument
 from clwhy.records.outputs import Agreement
-from clwhy.records.split import Payoff, Traffic
+from clwhy.records.split import Payoff, SplitTraffic
 from clwhy.runtime.device import Device
 from clwhy.workflows.split.dry_run import Output
-from clwhy.workflows.split.merging import Layout, differing_numbers, hull, typed
+from clwhy.workflows.split.merging import WriteLayout, differing_numbers, hull, typed
 from clwhy.workflows.split.racing import in_turns, payoff
-from clwhy.workflows.split.resident import Stage
+from clwhy.workflows.split.resident import ResidentState
 from clwhy.workflows.split.team import Task, fastest_of_few
 
 Needs = Mapping[str, range]  # the bytes that a launch can reach; a buffer not named may need all
@@ -28,7 +28,7 @@ class Delivered:
     differing_fraction: float
     unsplit_outputs: list[Agreement | None]  # for each device
     payoff: Payoff
-    traffic: Traffic
+    traffic: SplitTraffic
     arrays: dict[str, NDArray[Any]]
 
 
@@ -41,7 +41,7 @@ class _Move(NamedTuple):
 class _Trip:
     """Uploads, launches, downloads and merges."""
 
-    def __init__(self, tasks: Sequence[Task], layouts: Mapping[str, Layout], first: Output):
+    def __init__(self, tasks: Sequence[Task], layouts: Mapping[str, WriteLayout], first: Output):
         self.output = {name: first[name].copy() for name in layouts}
         self.merge_s: list[float] = []
         self.uploads: list[list[_Move]] = [[] for _ in tasks]
@@ -52,28 +52,28 @@ class _Trip:
         for at, task in enumerate(self._tasks):
             self.uploads[at] = []
             for buffer in buffers:
-                is_read = task.player.replica.reads(buffer)
+                is_read = task.participant.replica.reads(buffer)
                 read = needs[at].get(buffer.name, range(buffer.nbytes)) if is_read else range(0)
                 if part := hull([read, self._background(at, buffer)]):
                     data = self._first[buffer.name][part.start : part.stop]
                     self.uploads[at].append(_Move(buffer, data, part.start))
 
     def run(self) -> float:
-        self._tasks[0].player.announce("timing the transfers")
+        self._tasks[0].participant.announce("timing the transfers")
         # A card's driver may block while it moves pageable memory, so the others start first.
-        legs = list(zip(self._tasks, self.uploads, self.downloads, strict=True))[::-1]
+        terms = list(zip(self._tasks, self.uploads, self.downloads, strict=True))[::-1]
         start = time.perf_counter()
-        for (player, kernel, launch), uploads, _ in legs:
+        for (participant, kernel, launch), uploads, _ in terms:
             for move in uploads:
-                player.replica.send(*move)
+                participant.replica.send(*move)
             kernel.enqueue(launch)
-            player.replica.flush()
-        for task, _, downloads in legs:
+            participant.replica.flush()
+        for task, _, downloads in terms:
             for move in downloads:
-                task.player.replica.fetch(*move)
-            task.player.replica.flush()
-        for task, _, _ in legs:
-            task.player.replica.finish()
+                task.participant.replica.fetch(*move)
+            task.participant.replica.flush()
+        for task, _, _ in terms:
+            task.participant.replica.finish()
         self._merge()
         return time.perf_counter() - start
 
@@ -93,9 +93,9 @@ class _Trip:
             self._layouts[name].merge(self.output[name][part], self._first[name][part], data)
         self.merge_s.append(time.perf_counter() - start if staged else 0.0)
 
-    def _downloads(self, at: int, task: Task, layouts: Mapping[str, Layout]) -> list[_Move]:
+    def _downloads(self, at: int, task: Task, layouts: Mapping[str, WriteLayout]) -> list[_Move]:
         moves = []
-        for buffer in task.player.replica.results:
+        for buffer in task.participant.replica.results:
             layout = layouts[buffer.name]
             if extent := layout.extents[at]:
                 place = self.output[buffer.name][extent.start : extent.stop]
@@ -112,26 +112,26 @@ def split_with_transfers(
     whole_needs: Needs,
     keep_output: bool,
 ) -> Delivered:
-    stage: Stage = lead.kept.pop("split")
-    rehearsal, replica = stage.rehearsal, stage.tasks[0].player.replica
+    stage: ResidentState = lead.kept.pop("split")
+    dry_run, replica = stage.dry_run, stage.tasks[0].participant.replica
     for task in stage.tasks:
-        task.player.replica.reset()
-    inputs = (one for one in buffers if one.name not in rehearsal.first)
-    first = rehearsal.first | {one.name: replica.contents(one) for one in inputs}
-    checked = _Trip(stage.tasks, rehearsal.layouts, first)
+        task.participant.replica.reset()
+    inputs = (one for one in buffers if one.name not in dry_run.first)
+    first = dry_run.first | {one.name: replica.contents(one) for one in inputs}
+    checked = _Trip(stage.tasks, dry_run.layouts, first)
     checked.run()
     merged = checked.output
-    output = rehearsal.compare(rehearsal.reference, merged)
+    output = dry_run.compare(dry_run.reference, merged)
     unsplit_outputs = [
-        None if output.same or entrant.scaled else rehearsal.check_unsplit(entrant.player)
-        for entrant in stage.entrants
+        None if output.same or speed.scaled else dry_run.check_unsplit(speed.participant)
+        for speed in stage.speeds
     ]
 
-    trip = _Trip(stage.tasks, rehearsal.layouts, first)
+    trip = _Trip(stage.tasks, dry_run.layouts, first)
     trip.plan_uploads(buffers, needs)
     _erase(stage, buffers)
     trip.run()
-    if not rehearsal.compare(merged, trip.output).same:  # the bounds were too tight
+    if not dry_run.compare(merged, trip.output).same:  # the bounds were too tight
         whole_needs = {}
         trip.plan_uploads(buffers, [{} for _ in needs])
     name, rival = _best_rival(stage, buffers, whole_needs, first)
@@ -140,7 +140,7 @@ def split_with_transfers(
     outputs = replica.results
     arrays = {one.name: typed(one, merged[one.name]) for one in outputs}
     tallies = [
-        differing_numbers(typed(one, rehearsal.reference[one.name]), arrays[one.name])
+        differing_numbers(typed(one, dry_run.reference[one.name]), arrays[one.name])
         for one in outputs
     ]
     return Delivered(
@@ -148,33 +148,33 @@ def split_with_transfers(
         differing_fraction=sum(n for n, _ in tallies) / max(1, sum(n for _, n in tallies)),
         unsplit_outputs=unsplit_outputs,
         payoff=payoff(name, alone_s, split_s),
-        traffic=Traffic(
+        traffic=SplitTraffic(
             _bytes(trip.uploads), _bytes(trip.downloads), statistics.median(trip.merge_s)
         ),
         arrays=arrays if keep_output else {},
     )
 
 
-def _erase(stage: Stage, buffers: Sequence[BufferArgument]) -> None:
+def _erase(stage: ResidentState, buffers: Sequence[BufferArgument]) -> None:
     """So that the next output shows whether the uploads are enough."""
-    for player, _, _ in stage.tasks:
+    for participant, _, _ in stage.tasks:
         for buffer in buffers:
-            player.replica.erase(buffer)
+            participant.replica.erase(buffer)
 
 
 def _best_rival(
-    stage: Stage, buffers: Sequence[BufferArgument], needs: Needs, first: Output
+    stage: ResidentState, buffers: Sequence[BufferArgument], needs: Needs, first: Output
 ) -> tuple[str, _Trip]:
     """With transfers, the fastest device may be another than without."""
-    layouts = {name: layout.whole for name, layout in stage.rehearsal.layouts.items()}
+    layouts = {name: layout.whole for name, layout in stage.dry_run.layouts.items()}
     best: tuple[float, str, _Trip] | None = None
-    for entrant in sorted(stage.entrants, key=lambda entrant: entrant.alone_s):
-        if best is None or entrant.alone_s < best[0]:
-            trip = _Trip([entrant.player.whole], layouts, first)
+    for speed in sorted(stage.speeds, key=lambda speed: speed.alone_s):
+        if best is None or speed.alone_s < best[0]:
+            trip = _Trip([speed.participant.whole], layouts, first)
             trip.plan_uploads(buffers, [needs])
             seconds = _fastest(trip)
             if best is None or seconds < best[0]:
-                best = seconds, entrant.player.member.name, trip
+                best = seconds, speed.participant.member.name, trip
     assert best
     return best[1:]
 
@@ -184,4 +184,4 @@ def _fastest(trip: _Trip) -> float:
 
 
 def _bytes(moves: Sequence[Sequence[_Move]]) -> int:
-    return sum(len(move.data) for leg in moves for move in leg)
+    return sum(len(move.data) for term in moves for move in term)

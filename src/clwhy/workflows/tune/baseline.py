@@ -17,7 +17,7 @@ from clwhy.records.tuning import Planned
 from clwhy.records.verification import Policy
 from clwhy.runtime.timing import time_kernel
 from clwhy.runtime.worker import Worker
-from clwhy.verifier.candidate import Candidate, Exactness
+from clwhy.verifier.candidate import Exactness, Rewrite
 from clwhy.verifier.verifier import Verifier
 from clwhy.workflows.explain.sequences.series import Series
 from clwhy.workflows.tune import bounds, jobs
@@ -68,9 +68,9 @@ class Baseline:
             arguments=rebound(subject, case, subject.parameters),
         )
 
-    def candidate(self, case: Case, variant: Runnable) -> Candidate:
+    def candidate(self, case: Case, variant: Runnable) -> Rewrite:
         surveys = bounds.read_surveys(case.source, self.predefined, variant)
-        return Candidate(variant, surveys, self.exactness(variant))
+        return Rewrite(variant, surveys, self.exactness(variant))
 
     def exactness(self, variant: Runnable) -> Exactness:
         """An option that lets the compiler give up accuracy makes it approximate."""

@@ -95,7 +95,7 @@ def parse(text: str, scope: Mapping[str, Expression]) -> Expression:
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"[tune]: an expression is longer than {MAX_CHARACTERS} characters.")
     text = " ".join(text.split())
-    reader = _Reader(text, scope)
+    reader = _ExpressionParser(text, scope)
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text, mode="eval")
@@ -112,7 +112,7 @@ def parse(text: str, scope: Mapping[str, Expression]) -> Expression:
     return Expression(text, frozenset(reader.names), formula, reader.operations)
 
 
-class _Reader:
+class _ExpressionParser:
     def __init__(self, text: str, scope: Mapping[str, Expression]):
         self.names: set[str] = set()
         self.operations = 0

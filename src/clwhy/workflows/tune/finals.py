@@ -23,7 +23,7 @@ from clwhy.workflows.tune.trial import fate_of, unadmitted
 
 _FINALISTS, _WITHIN = 4, 1.15
 _MOST_DISQUALIFIED = 8
-_HEAT_S, _TIMING_S, _TEMPTING_S = 0.25, 0.2, 20.0
+_HEAT_S, _TIMING_S, _STRESS_TESTS_S = 0.25, 0.2, 20.0
 
 
 class _Finalist(NamedTuple):
@@ -122,7 +122,7 @@ class Finals:
         verifier = self._baseline.verifier
         candidate = self._baseline.candidate(finalist.case, finalist.variant)
         is_checked = verifier.bounds(candidate)
-        found = verifier.verify(candidate, _TEMPTING_S)
+        found = verifier.verify(candidate, _STRESS_TESTS_S)
         if found.admitted and not is_checked:
             self.notes.append("Whether the winner stays inside its buffers could not be checked.")
         return found

@@ -43,7 +43,7 @@ class Arguments:
 
 
 @dataclass(frozen=True)
-class Plan:
+class LaunchPlan:
     written: Stage
     group_names: tuple[str, ...]  # the sides of its group, if they are searched
     global_size: tuple[Expression, ...]
@@ -69,7 +69,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Wish:
+class LaunchSpec:
     """What the case file says may change in one launch."""
 
     written: Stage
@@ -84,11 +84,11 @@ class Wish:
         names = _GROUP_NAMES[: len(self.written.launch.global_size)] if self.local == "auto" else ()
         return tuple(f"{name}_{self.number}" if self.number else name for name in names)
 
-    def plan(self, scope: Scope) -> Plan:
+    def plan(self, scope: Scope) -> LaunchPlan:
         launch, scope = self.written.launch, {**scope, **constants(self.written.args)}
         local = self.group_names or self.local or launch.local_size or ()
         with blamed_on(self.number) if self.number else nullcontext():
-            return Plan(
+            return LaunchPlan(
                 self.written,
                 self.group_names,
                 self._sizes("global", self.global_size or launch.global_size, scope),

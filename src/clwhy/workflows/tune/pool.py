@@ -25,7 +25,7 @@ def affordable_workers(device: DeviceInfo, buffer_bytes: int) -> int:
     return max(1, min(spare, _MOST_WORKERS, memory // 2 // (2 * buffer_bytes + _PROCESS_BYTES)))
 
 
-class Crew:
+class WorkerPool:
     """Entering it starts the added workers, so that they load while the baseline is taken."""
 
     def __init__(self, first: Worker, size: int):

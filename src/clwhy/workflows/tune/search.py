@@ -11,10 +11,10 @@ from clwhy.records.tuning import Candidate
 from clwhy.records.units import seconds
 from clwhy.runtime.worker import Worker
 from clwhy.workflows.tune.baseline import Baseline
-from clwhy.workflows.tune.gate import Gate
+from clwhy.workflows.tune.device_lock import DeviceLock
 from clwhy.workflows.tune.journal import Journal, meaning
 from clwhy.workflows.tune.optimiser import Optimiser
-from clwhy.workflows.tune.pool import Crew
+from clwhy.workflows.tune.pool import WorkerPool
 from clwhy.workflows.tune.space import Space
 from clwhy.workflows.tune.trial import StoppedError, Tester
 
@@ -30,7 +30,7 @@ class Search:
         self._baseline = baseline
         self._journal = journal
         self._began = began
-        self._gate = Gate(baseline.target.device)
+        self._device_lock = DeviceLock(baseline.target.device)
         self._lock = threading.Lock()
         ordered = [not any(isinstance(v, str) for v in values) for values in space.values.values()]
         self._optimiser = Optimiser(space.points, ordered, seed)
@@ -43,21 +43,21 @@ class Search:
     def is_complete(self) -> bool:
         return len(self.tried) == len(self._space)
 
-    def run(self, crew: Crew, budget_s: float, on_progress: Callable[[str], None]) -> None:
+    def run(self, pool: WorkerPool, budget_s: float, on_progress: Callable[[str], None]) -> None:
         end = time.monotonic() + budget_s
         polish_from = end - _POLISH * budget_s
 
         def work(worker: Worker) -> None:
-            tester = Tester(worker, self._baseline, self._gate, crew.stopping, crew.size)
+            tester = Tester(worker, self._baseline, self._device_lock, pool.stopping, pool.size)
             with suppress(StoppedError):
                 while self._try_one(tester, time.monotonic() > polish_from, on_progress):
                     pass
 
-        crew.run(work, lambda: self.is_complete or time.monotonic() >= end)
+        pool.run(work, lambda: self.is_complete or time.monotonic() >= end)
 
     def _try_one(self, tester: Tester, near_best: bool, on_progress: Callable[[str], None]) -> bool:
         tester.stock()
-        with self._gate.host_work(), self._lock:
+        with self._device_lock.host_work(), self._lock:
             row, best_s = self._optimiser.ask(near_best), self._optimiser.best_s
         if row is None:
             return False

@@ -17,8 +17,8 @@ from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
 from clwhy.records.tuning import Settings, Value
 from clwhy.workflows.tune.expression import Expression
-from clwhy.workflows.tune.plan import Plan
-from clwhy.workflows.tune.table import Table
+from clwhy.workflows.tune.plan import LaunchPlan
+from clwhy.workflows.tune.table import TuneTable
 
 MAX_COMBINATIONS, MAX_EVALUATIONS = 4_000_000, 1_000_000
 _LARGEST_GROUP = 1024
@@ -30,7 +30,7 @@ _Rule = tuple[str, NDArray[Any]]  # in words, and where it holds
 class Space:
     """A configuration is a row of `points`: for each parameter, the position of its value."""
 
-    def __init__(self, table: Table, case: Case, device: DeviceInfo):
+    def __init__(self, table: TuneTable, case: Case, device: DeviceInfo):
         self.table = table
         self.original = case
         self.values = dict(table.values)
@@ -135,7 +135,7 @@ class Space:
         for side in sizes:
             yield f"'{side.text}' must be a whole number above 0", self._sizes(side) > 0
 
-    def _launch_rules(self, plan: Plan, device: DeviceInfo) -> Iterator[_Rule]:
+    def _launch_rules(self, plan: LaunchPlan, device: DeviceInfo) -> Iterator[_Rule]:
         yield from self._value_rules(plan.args.numbers.values(), plan.sizes)
         whole, group = ([*map(self._sizes, s)] for s in (plan.global_size, plan.local_size))
         yield "the launch must keep to clwhy's limit", _product(whole) <= MAX_WORK_ITEMS
@@ -166,7 +166,7 @@ class Space:
         return np.array(results, object).reshape([len(values) for values in axes.values()])
 
 
-def _group_sides(plan: Plan, device: DeviceInfo) -> dict[str, list[Value]]:
+def _group_sides(plan: LaunchPlan, device: DeviceInfo) -> dict[str, list[Value]]:
     """Divisors of the global size; powers of two as well, where that size follows the group."""
     most = min(device.max_work_group_size or _LARGEST_GROUP, _LARGEST_GROUP)
     sides: dict[str, list[Value]] = {}

@@ -17,7 +17,7 @@ from clwhy.records.case import Case, Stage
 from clwhy.records.errors import InputError
 from clwhy.records.tuning import Value
 from clwhy.workflows.tune.expression import Expression, parse
-from clwhy.workflows.tune.plan import Arguments, Plan, Wish, constants
+from clwhy.workflows.tune.plan import Arguments, LaunchPlan, LaunchSpec, constants
 
 MAX_PARAMETERS, MAX_VALUES, MAX_CONSTRAINTS = 24, 1024, 64
 
@@ -45,13 +45,13 @@ class _Written(_WrittenLaunch):
 
 
 @dataclass(frozen=True)
-class Table:
+class TuneTable:
     declared: bool  # False: the case has none, and group shapes are searched
     values: dict[str, list[Value]]  # what is searched, but for the sides of groups
     defines: dict[str, Expression]
     option_names: tuple[str, ...]
     args: Arguments
-    plans: tuple[Plan, ...]  # one for each launch
+    plans: tuple[LaunchPlan, ...]  # one for each launch
     constraints: tuple[Expression, ...]
     may_differ: float
 
@@ -60,7 +60,7 @@ class Table:
         return bool(self.defines or self.option_names)
 
 
-def read_table(case: Case, raw: dict[str, Any] | None = None) -> Table:
+def read_table(case: Case, raw: dict[str, Any] | None = None) -> TuneTable:
     """`raw` stands in for the case file's [tune]."""
     document = parse_toml(case.text)
     raw = document.get("tune") if raw is None else raw
@@ -80,7 +80,7 @@ def read_table(case: Case, raw: dict[str, Any] | None = None) -> Table:
     scope |= {name: Expression.parameter(name) for name in (*values, *group_names)}
     scope |= {name: parse(text, scope) for name, text in entries.items() if isinstance(text, str)}
     args = {name: text if isinstance(text, str) else name for name, text in written.args.items()}
-    table = Table(
+    table = TuneTable(
         declared=bool(raw or case.launches),
         values=values,
         defines={name: scope[name] for name in written.defines},
@@ -94,20 +94,20 @@ def read_table(case: Case, raw: dict[str, Any] | None = None) -> Table:
     return table
 
 
-def _launches(case: Case, written: _Written, tables: list[dict[str, Any]]) -> list[Wish]:
+def _launches(case: Case, written: _Written, tables: list[dict[str, Any]]) -> list[LaunchSpec]:
     if not case.launches:
-        return [Wish(Stage(case.kernel, case.launch), written.global_size, written.local)]
+        return [LaunchSpec(Stage(case.kernel, case.launch), written.global_size, written.local)]
     if written.global_size or written.local:
         raise InputError(
             "In a sequence, each launch has its own sizes: move global and local from [tune] to "
             "tune = {...} under [[launches]]."
         )
-    wishes = []
+    specs = []
     for number, stage in enumerate(case.launches, 1):
         with blamed_on(number):
             own = _convert(tables[number - 1].get("tune", {}), _WrittenStage, "tune")
-        wishes.append(Wish(stage, own.global_size, own.local, own.repeat, own.args, number))
-    return wishes
+        specs.append(LaunchSpec(stage, own.global_size, own.local, own.repeat, own.args, number))
+    return specs
 
 
 def _convert(raw: Any, kind: Any, place: str) -> Any:
@@ -154,7 +154,7 @@ def _distinct(values: list[Value], place: str, section: str) -> list[Value]:
     return list(dict.fromkeys(values))
 
 
-def _check_defines(table: Table, case: Case) -> None:
+def _check_defines(table: TuneTable, case: Case) -> None:
     """A macro that cannot take effect would have the search compare noise."""
     text = "\n".join(case.source.files.values())
     tested = tested_macros(flatten(case.source))
@@ -171,6 +171,6 @@ def _check_defines(table: Table, case: Case) -> None:
             )
 
 
-def _macro_bodies(table: Table, case: Case) -> list[str]:
+def _macro_bodies(table: TuneTable, case: Case) -> list[str]:
     listed = [str(value) for values in table.values.values() for value in values]
     return [*listed, *(option.partition("=")[2] for option in case.source.options)]

@@ -14,7 +14,7 @@ from clwhy.runtime.worker import Worker
 from clwhy.verifier.candidate import RejectedError
 from clwhy.workflows.tune import bounds, jobs
 from clwhy.workflows.tune.baseline import Baseline
-from clwhy.workflows.tune.gate import Gate
+from clwhy.workflows.tune.device_lock import DeviceLock
 
 R = TypeVar("R")
 
@@ -44,20 +44,25 @@ class StoppedError(Exception):
 
 class Tester:
     def __init__(
-        self, worker: Worker, baseline: Baseline, gate: Gate, stopping: threading.Event, crowd: int
+        self,
+        worker: Worker,
+        baseline: Baseline,
+        device_lock: DeviceLock,
+        stopping: threading.Event,
+        crowd: int,
     ):
         """`crowd` is the number of workers."""
         self._worker = worker
         self._baseline = baseline
-        self._gate = gate
+        self._device_lock = device_lock
         self._stopping = stopping
-        self._hopeless = _HOPELESS * (crowd if gate.is_host else 1)
+        self._hopeless = _HOPELESS * (crowd if device_lock.is_host else 1)
         self._deadline_s = 10 * len(baseline.parts) + 10 * baseline.timing.first_s
         self._is_clean = True  # no candidate has run in this process
 
     def stock(self) -> None:
         """Fills the buffers. A failure here is no candidate's fault."""
-        with self._gate.host_work():
+        with self._device_lock.host_work():
             self._call(jobs.stock, self._baseline.runnable)
 
     def test(self, settings: Settings, case: Case, best_s: float) -> Candidate:
@@ -92,14 +97,14 @@ class Tester:
     def _vet(self, case: Case, variant: Runnable) -> str | None:
         """Before it runs at all: the rule that its launch breaks. It raises for an overrun."""
         baseline = self._baseline
-        with self._gate.host_work():
+        with self._device_lock.host_work():
             if rule := baseline.broken_rule(variant, self._call(jobs.build, variant)):
                 return rule
             predefined = baseline.predefined
             excess = self._call(bounds.variant_excess, case.source, predefined, variant)
         if baseline.allowance.covers(excess):
             return None
-        with self._gate.alone():
+        with self._device_lock.alone():
             if self._stopping.is_set():
                 raise StoppedError
             if baseline.allowance.covers(excess):  # another worker's check has just settled it
@@ -110,16 +115,16 @@ class Tester:
 
     def _run(self, settings: Settings, variant: Runnable, best_s: float) -> Candidate:
         self._is_clean = False
-        with self._gate.first_launch():
+        with self._device_lock.first_launch():
             time_s = self._call(jobs.first_launch, variant)
-        with self._gate.host_work():
+        with self._device_lock.host_work():
             if self._stopping.is_set():
                 raise StoppedError
             exactness = self._baseline.exactness(variant)
             match = self._baseline.verifier.last_output(self._worker, exactness)
         # A sequence's first run may hold the compiling of its later launches.
         if variant.calls or time_s < max(self._hopeless * best_s, _CHEAP_LAUNCH_S):
-            with self._gate.alone():
+            with self._device_lock.alone():
                 time_s = min(time_s, self._call(jobs.fastest_launch, variant, SLOW * best_s))
         if not match.admitted:
             gain = self._baseline.timing.min_s / max(time_s, 1e-12)

@@ -22,10 +22,10 @@ from clwhy.workflows.tune.finals import Finals
 from clwhy.workflows.tune.importance import parameters
 from clwhy.workflows.tune.journal import Journal
 from clwhy.workflows.tune.plan import Arguments
-from clwhy.workflows.tune.pool import Crew, affordable_workers
+from clwhy.workflows.tune.pool import WorkerPool, affordable_workers
 from clwhy.workflows.tune.search import Search
 from clwhy.workflows.tune.space import Space
-from clwhy.workflows.tune.table import Table
+from clwhy.workflows.tune.table import TuneTable
 
 _CANDIDATES_PER_WORKER = 4  # fewer do not repay its start
 
@@ -41,7 +41,7 @@ class Effort:
 def tune(
     worker: Worker,
     case: Case,
-    table: Table,
+    table: TuneTable,
     effort: Effort,
     on_progress: Callable[[str], None] = lambda text: None,
     tolerance: float | None = None,
@@ -51,12 +51,12 @@ def tune(
     policy = Policy(tolerance, case.absolute_error, table.may_differ or case.may_differ)
     with (
         scratch_folder() as folder,
-        Crew(worker, effort.jobs or _useful_workers(worker, space)) as crew,
+        WorkerPool(worker, effort.jobs or _useful_workers(worker, space)) as pool,
     ):
         subject = prepare_series(worker, case) if case.launches else prepare(worker, case)
         _check_table(table, parts_of(subject))
         buffer_bytes = sum(buffer.nbytes for buffer in subject.runnable.buffers)
-        crew.size = effort.jobs or min(crew.size, affordable_workers(device, buffer_bytes))
+        pool.size = effort.jobs or min(pool.size, affordable_workers(device, buffer_bytes))
         baseline = Baseline(worker, subject, policy, Path(folder))
         journal = Journal(baseline.runnable, device, policy)
         if effort.fresh:
@@ -64,7 +64,7 @@ def tune(
         search = Search(space, baseline, journal, effort.seed, began)
         search_began = time.monotonic()
         if not baseline.verifier.is_hopeless:
-            search.run(crew, effort.budget_s, on_progress)
+            search.run(pool, effort.budget_s, on_progress)
         search_s = time.monotonic() - search_began
 
         finals = Finals(worker, baseline, space, list(search.tried.values()))
@@ -80,7 +80,7 @@ def tune(
         time_s=finals.written_s,
         configurations=len(space),
         exhaustive=search.is_complete,
-        jobs=crew.joined,
+        jobs=pool.joined,
         search_s=search_s,
         winner=winner,
         unproved=finals.unproved,
@@ -110,7 +110,7 @@ def _check_arguments(args: Arguments, parts: list[Subject]) -> None:
                 )
 
 
-def _check_table(table: Table, parts: list[Subject]) -> None:
+def _check_table(table: TuneTable, parts: list[Subject]) -> None:
     _check_arguments(table.args, parts)
     for plan, part in zip(table.plans, parts, strict=True):
         _check_arguments(plan.args, [part])

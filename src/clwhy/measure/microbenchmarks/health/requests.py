@@ -13,7 +13,7 @@ from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import BuildError, LaunchError
 from clwhy.records.launch import Launch, shape
 from clwhy.runtime.coverage import take_roll
-from clwhy.runtime.device import Device, Kernel, LocalMemory, Program
+from clwhy.runtime.device import BuiltKernel, BuiltProgram, Device, LocalMemory
 
 _MOST_ITEMS = 8192  # FPGA drivers report groups of two thousand million
 _GROUPS = 37
@@ -84,7 +84,7 @@ def sgemm(n: int, device: Device, seed: int) -> str:
     return f"groups of {side}x{side}"
 
 
-def roll_call(launch: Launch, device: Device, seed: int, options: str = "") -> None:
+def check_coverage(launch: Launch, device: Device, seed: int, options: str = "") -> None:
     coverage = take_roll(device, source("attend.cl"), options, "attend", (), launch)
     if coverage.missing:
         which = coverage.pattern or f"the first has global id {coverage.first_missing[0]}"
@@ -103,15 +103,15 @@ def oversized_group(group: tuple[int, int], device: Device, seed: int) -> str:
     """Past the stated limit, a driver may refuse the launch or run it all, but not run a part."""
     launch = Launch((4 * group[0], 4 * group[1]), group)
     try:
-        roll_call(launch, device, seed, f"-DGROUP_X={group[0]} -DGROUP_Y={group[1]}")
+        check_coverage(launch, device, seed, f"-DGROUP_X={group[0]} -DGROUP_Y={group[1]}")
     except (BuildError, LaunchError):
         return "refused, as it may be"
     return "accepted, and all of it ran"
 
 
-def _program(device: Device) -> Program:
+def _program(device: Device) -> BuiltProgram:
     return device.once("health", lambda: device.build(source("health.cl")))
 
 
-def _kernel_limit(kernel: Kernel) -> int:
+def _kernel_limit(kernel: BuiltKernel) -> int:
     return kernel.resources().max_work_group_size or 1

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from clwhy.measure.microbenchmarks.health.plan import Case
+from clwhy.measure.microbenchmarks.health.plan import HealthCase
 from clwhy.records.errors import ClwhyError, CrashError, DeviceError, HangError
-from clwhy.records.health import Outcome, Symptom, Trial
+from clwhy.records.health import HealthTrial, Outcome, Symptom
 from clwhy.runtime.device import Device, DriverError
 from clwhy.runtime.worker import Worker
 
@@ -18,13 +18,13 @@ _MOST_FAILURES = 20
 _WEDGED_CASES = 2  # cases in a row that do nothing but hang
 
 
-def run_trials(worker: Worker, cases: Iterable[Case]) -> Iterator[Trial]:
+def run_trials(worker: Worker, cases: Iterable[HealthCase]) -> Iterator[HealthTrial]:
     name, hung_checks, wedged = worker.device.name, set(), 0
     for case in cases:
         if wedged >= _WEDGED_CASES:
-            yield Trial(case.check, case.name, "not-run", detail="the device keeps hanging")
+            yield HealthTrial(case.check, case.name, "not-run", detail="the device keeps hanging")
         elif case.check in hung_checks:
-            yield Trial(case.check, case.name, "not-run", detail="the case before it hangs")
+            yield HealthTrial(case.check, case.name, "not-run", detail="the case before it hangs")
         else:
             trial = _repeat(worker, name, case)
             hangs = trial.outcome == "steady" and any(s.kind == "hang" for s in trial.symptoms)
@@ -33,7 +33,7 @@ def run_trials(worker: Worker, cases: Iterable[Case]) -> Iterator[Trial]:
             yield trial
 
 
-def _repeat(worker: Worker, device_name: str | None, case: Case) -> Trial:
+def _repeat(worker: Worker, device_name: str | None, case: HealthCase) -> HealthTrial:
     errors: dict[int, ClwhyError] = {}
     detail, rounds, streak = None, 0, 0
     while _goes_on(case, rounds, list(errors.values())):
@@ -50,10 +50,12 @@ def _repeat(worker: Worker, device_name: str | None, case: Case) -> Trial:
     if streak:
         worker.stop()  # nor may it be blamed on the next case
     outcome: Outcome = "steady" if len(errors) == rounds else "intermittent" if errors else "passed"
-    return Trial(case.check, case.name, outcome, rounds, len(errors), _symptoms(errors), detail)
+    return HealthTrial(
+        case.check, case.name, outcome, rounds, len(errors), _symptoms(errors), detail
+    )
 
 
-def _goes_on(case: Case, rounds: int, errors: list[ClwhyError]) -> bool:
+def _goes_on(case: HealthCase, rounds: int, errors: list[ClwhyError]) -> bool:
     hangs = sum(isinstance(error, HangError) for error in errors)
     crashes = sum(isinstance(error, CrashError) for error in errors)
     if hangs >= _MOST_HANGS or crashes >= _MOST_CRASHES or len(errors) >= _MOST_FAILURES:
@@ -61,7 +63,7 @@ def _goes_on(case: Case, rounds: int, errors: list[ClwhyError]) -> bool:
     return rounds < case.rounds or len(errors) == rounds < _STEADY_ROUNDS
 
 
-def _round(device: Device, device_name: str | None, case: Case, number: int) -> str | None:
+def _round(device: Device, device_name: str | None, case: HealthCase, number: int) -> str | None:
     if device.info.name != device_name:
         raise DeviceError("The device is gone: the driver no longer lists it.")
     device.announce(f"testing {case.check}: {case.name}")

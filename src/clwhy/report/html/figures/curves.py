@@ -7,7 +7,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from clwhy.records.explanation import Explanation
-from clwhy.records.peak import Curve, PeakResult
+from clwhy.records.peak import Curve, PeakReport
 from clwhy.report.html.figures import canvas, scales
 from clwhy.report.html.text import label
 from clwhy.report.peak_figures import CHARTS, quantity
@@ -34,7 +34,7 @@ class Panel:
     svg: Markup
 
 
-def of_peak(result: PeakResult) -> Iterator[Panel]:
+def of_peak(result: PeakReport) -> Iterator[Panel]:
     values = {found.name: found.value for found in result.measurements}
     panels: dict[str, list[Curve]] = {}
     for curve in result.curves:

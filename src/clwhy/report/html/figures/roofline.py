@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from clwhy.records.explanation import Explanation
-from clwhy.records.peak import PeakResult
+from clwhy.records.peak import PeakReport
 from clwhy.report.findings import factor_words
 from clwhy.report.html.figures import canvas, scales, work
-from clwhy.report.html.figures.work import Roof, Step
+from clwhy.report.html.figures.work import GainMark, Roof
 from clwhy.report.html.text import label
 from clwhy.report.peak_figures import figure
 
@@ -30,19 +30,19 @@ _ARROWS = {
 
 
 @dataclass(frozen=True)
-class Kernel:
+class RooflinePoint:
     gflops: float
     per_needed_byte: float
     per_asked_byte: float | None  # None: much the same
     basis: str
-    steps: Sequence[Step]
+    steps: Sequence[GainMark]
 
 
 @dataclass(frozen=True)
 class Roofline:
     slopes: Sequence[Roof]
     tops: Sequence[Roof]
-    kernel: Kernel | None = None
+    kernel: RooflinePoint | None = None
 
     @property
     def passes_memory(self) -> bool:
@@ -92,7 +92,7 @@ def of_launch(result: Explanation, numbered: bool = True) -> Roofline | None:
     if not (flops and time_s and moved.needed_bytes and slopes and tops):
         return None
     is_reused = moved.asked_bytes > _ALIKE * moved.needed_bytes
-    kernel = Kernel(
+    kernel = RooflinePoint(
         gflops=flops / time_s / 1e9,
         per_needed_byte=flops / moved.needed_bytes,
         per_asked_byte=flops / moved.asked_bytes if is_reused else None,
@@ -102,7 +102,7 @@ def of_launch(result: Explanation, numbered: bool = True) -> Roofline | None:
     return Roofline(slopes, tops, kernel)
 
 
-def of_device(result: PeakResult) -> Roofline | None:
+def of_device(result: PeakReport) -> Roofline | None:
     slopes = work.bandwidth_roofs(result.ceilings, result.peaks)
     tops = [t for t in work.arithmetic_roofs(result.ceilings, result.peaks) if t.name != "fp16"]
     return Roofline(slopes, tops) if slopes and tops else None
@@ -150,7 +150,7 @@ def _stroke(roof: Roof) -> dict[str, Any]:
     return {"color": canvas.INK if is_main else canvas.MUTED, "linewidth": 1.6 if is_main else 1}
 
 
-def _draw_kernel(axes: Axes, kernel: Kernel, with_names: bool) -> None:
+def _draw_kernel(axes: Axes, kernel: RooflinePoint, with_names: bool) -> None:
     start = (kernel.per_needed_byte, kernel.gflops)
     mark = canvas.marked(kernel.basis, canvas.MEASURED)
     if asked := kernel.per_asked_byte:

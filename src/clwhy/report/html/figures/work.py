@@ -13,7 +13,7 @@ _ELSEWHERE = "not-worth-offloading"  # its gain is a CPU's, and has no place amo
 
 
 @dataclass(frozen=True)
-class Step:
+class GainMark:
     mark: str  # its finding's number
     name: str
     gain: Gain
@@ -41,15 +41,15 @@ def time_of(result: Explanation) -> float | None:
     return result.time.median_s if result.time else None
 
 
-def steps_of(result: Explanation, numbered: bool = True) -> list[Step]:
+def steps_of(result: Explanation, numbered: bool = True) -> list[GainMark]:
     """Within a run or a sequence, the page's numbers are not those of this launch's findings."""
     steps = [
-        Step(str(number) * numbered, f"{number}. " * numbered + finding.id, finding.gain)
+        GainMark(str(number) * numbered, f"{number}. " * numbered + finding.id, finding.gain)
         for number, finding in enumerate(result.findings, 1)
         if finding.gain and finding.id != _ELSEWHERE
     ]
     if combined := together(result):
-        steps.append(Step("together", "Together", combined.gain))
+        steps.append(GainMark("together", "Together", combined.gain))
     return steps
 
 

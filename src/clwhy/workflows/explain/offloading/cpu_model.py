@@ -13,7 +13,7 @@ from clwhy.records.device import DeviceInfo
 from clwhy.records.hardware import Host
 from clwhy.records.offload import Cost, CostBasis
 from clwhy.rules.evidence import Evidence
-from clwhy.workflows.explain.offloading.judging import Leg
+from clwhy.workflows.explain.offloading.judging import CostTerm
 
 _ERROR = 1.5
 _LARGE_CACHE_BYTES = 128 << 20  # where the size is unknown
@@ -23,7 +23,7 @@ _ATOMIC_S = 1e-7  # assumed, for one whose line comes from another core
 _COPY_BYTES, _COPIES = 128 << 20, 3
 
 
-def modelled_leg(evidence: Evidence, host: Host, basis: CostBasis) -> Leg | None:
+def modelled_term(evidence: Evidence, host: Host, basis: CostBasis) -> CostTerm | None:
     """Its time is that of code at the CPU's limits; its high end, scalar code without reuse."""
     counts, survey = evidence.counts, evidence.subject.survey
     if not (counts.sample and counts.footprints and survey) or survey.unseen:
@@ -43,7 +43,7 @@ def modelled_leg(evidence: Evidence, host: Host, basis: CostBasis) -> Leg | None
     scalar_s = arithmetic_s * host.vector_lanes * (_WAITING if evidence.chains else 1)
     atomics_s = (counts.atomics or 0) * _ATOMIC_S
     high_s = _ERROR * max(scalar_s, memory_s, requested / host.copy_gbs / 1e9, atomics_s)
-    return Leg(Cost(time_s, low_s, high_s, basis), full_at=host.cores / evidence.launch.items)
+    return CostTerm(Cost(time_s, low_s, high_s, basis), full_at=host.cores / evidence.launch.items)
 
 
 def _fetched_bytes(access: AccessCount) -> float:

@@ -14,13 +14,13 @@ from clwhy.records.offload import Cost
 from clwhy.records.outputs import Agreement
 from clwhy.records.units import size
 from clwhy.runtime.agreement import agreement, worst
-from clwhy.runtime.bounded_timing import Lap, output_samples, time_or_give_up
+from clwhy.runtime.bounded_timing import BoundedRun, output_samples, time_or_give_up
 from clwhy.runtime.signature import kernel_names
 from clwhy.runtime.worker import Worker
-from clwhy.workflows.explain.offloading.judging import Leg
+from clwhy.workflows.explain.offloading.judging import CostTerm
 
-_LEAST_PATIENCE_S = 0.5
-_PATIENCE = 10  # times the device's time, with its transfers
+_LEAST_TIMEOUT_S = 0.5
+_TIMEOUT_FACTOR = 10  # times the device's time, with its transfers
 _SLOW_LINK = 5e9  # bytes a second
 _GLANCE_S, _TIMING_S = 0.02, 0.08
 _FINALISTS, _CONTENDS = 2, 1.5
@@ -36,8 +36,8 @@ class CpuTrial(ExitStack):
         self.shapes_tried = 0
         self._cpu = cpu
         # A CPU that takes longer than this has lost, and by how much matters little.
-        self._lost_s = _PATIENCE * (device_s + moved_bytes / _SLOW_LINK)
-        self._limit_s = min(max(_LEAST_PATIENCE_S, self._lost_s), timeout_s / 2)
+        self._lost_s = _TIMEOUT_FACTOR * (device_s + moved_bytes / _SLOW_LINK)
+        self._limit_s = min(max(_LEAST_TIMEOUT_S, self._lost_s), timeout_s / 2)
         self._worker = Worker(str(cpu.index), timeout_s)
         self._is_open = False
 
@@ -48,10 +48,10 @@ class CpuTrial(ExitStack):
 
     def search(
         self, launches: list[Runnable], at_least: int = 1, spare_s: float = 0
-    ) -> dict[Runnable, Lap | None]:
+    ) -> dict[Runnable, BoundedRun | None]:
         """Rough times. None stands for a launch that was stopped; only the first gets a retry."""
         self._open(launches[0])
-        laps: dict[Runnable, Lap | None] = {}
+        laps: dict[Runnable, BoundedRun | None] = {}
         deadline = time.monotonic() + spare_s
         for runnable in launches:
             best_s = min((lap.host.min_s for lap in laps.values() if lap), default=math.inf)
@@ -71,12 +71,12 @@ class CpuTrial(ExitStack):
                 self._samples = self._worker.call(output_samples, runnable)
         return laps
 
-    def best(self, laps: dict[Runnable, Lap | None]) -> Leg:
+    def best(self, laps: dict[Runnable, BoundedRun | None]) -> CostTerm:
         """Times the fastest again, with care."""
         ended = {runnable: lap for runnable, lap in laps.items() if lap}
         if not ended:
             bound = Cost(self._limit_s, self._limit_s, None, "bound")
-            return self._leg(next(iter(laps)), bound, 0)
+            return self._term(next(iter(laps)), bound, 0)
         ranked = sorted(ended, key=lambda runnable: ended[runnable].host.min_s)
         fastest_s = ended[ranked[0]].host.min_s
         finals = {r: ended[r] for r in ranked[:_FINALISTS]}
@@ -87,7 +87,7 @@ class CpuTrial(ExitStack):
         runnable, lap = min(finals.items(), key=lambda item: item[1].host.median_s)
         # Other programs only ever slow a CPU down, so its low end is its best launch.
         cost = Cost(lap.host.median_s, lap.host.min_s, lap.host.high_s, "measured")
-        return self._leg(runnable, cost, lap.overhead_s)
+        return self._term(runnable, cost, lap.overhead_s)
 
     def output_against(self, expected: dict[str, NDArray[Any]]) -> Agreement | None:
         if not (self._samples and expected):
@@ -105,12 +105,14 @@ class CpuTrial(ExitStack):
             self.enter_context(self._worker)
             self._is_open = True
 
-    def _lap(self, runnable: Runnable, sample_s: float, to_beat_s: float = math.inf) -> Lap | None:
+    def _lap(
+        self, runnable: Runnable, sample_s: float, to_beat_s: float = math.inf
+    ) -> BoundedRun | None:
         lap = self._worker.call(time_or_give_up, runnable, self._limit_s, sample_s, to_beat_s)
         if lap is None:
             self._worker.stop()
         return lap
 
-    def _leg(self, runnable: Runnable, cost: Cost, overhead_s: float) -> Leg:
+    def _term(self, runnable: Runnable, cost: Cost, overhead_s: float) -> CostTerm:
         launch, threads = runnable.launch, self._cpu.compute_units or 1
-        return Leg(cost, overhead_s, threads / launch.items, launch, threads)
+        return CostTerm(cost, overhead_s, threads / launch.items, launch, threads)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from clwhy.measure.faults import finding_at
 from clwhy.measure.subject import Subject
 from clwhy.records.finding import Finding, Gain
-from clwhy.records.offload import Contest, Offload
+from clwhy.records.offload import CpuComparison, Offload
 from clwhy.records.units import seconds
 
 _EVEN = {
@@ -50,5 +50,5 @@ def _finding(subject: Subject, offload: Offload) -> Finding:
     return replace(finding, advice=advice, gain=gain)
 
 
-def _is_measured(contest: Contest) -> bool:
+def _is_measured(contest: CpuComparison) -> bool:
     return bool(contest.cpu and contest.cpu.basis == contest.device.basis == "measured")

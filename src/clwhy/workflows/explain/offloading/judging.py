@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from clwhy.records.launch import Launch
-from clwhy.records.offload import Contest, Cost, Route, Trip, Turn, Version, Winner
+from clwhy.records.offload import Cost, CpuComparison, Crossover, RoundTrip, Route, Version, Winner
 
 _MARGIN = 1.2  # times on a host move by this much from one run to the next
 _VAGUE = 4  # from a cost's low end to its high end
@@ -15,7 +15,7 @@ _STEP = 2 ** (1 / 8)
 
 
 @dataclass(frozen=True)
-class Leg:
+class CostTerm:
     """A cost, and how it changes with the size of the problem."""
 
     cost: Cost
@@ -33,22 +33,26 @@ class Leg:
 
 
 @dataclass(frozen=True)
-class Sizes:
+class SizeRange:
     work_items: int
     largest_scale: float  # that the device's memory holds
 
 
 def contest(
-    version: Version, device: Leg, cpu: Leg | None, routes: Mapping[Route, Leg], sizes: Sizes | None
-) -> Contest:
+    version: Version,
+    device: CostTerm,
+    cpu: CostTerm | None,
+    routes: Mapping[Route, CostTerm],
+    sizes: SizeRange | None,
+) -> CpuComparison:
     resident = winner([device.cost], cpu.cost) if cpu else "unknown"
-    trips = tuple(_trip(route, leg, device, cpu, sizes) for route, leg in routes.items())
+    trips = tuple(_trip(route, term, device, cpu, sizes) for route, term in routes.items())
     if cpu is None:
-        return Contest(version, device.cost, None, None, resident, trips)
-    return Contest(version, device.cost, cpu.cost, cpu.launch, resident, trips)
+        return CpuComparison(version, device.cost, None, None, resident, trips)
+    return CpuComparison(version, device.cost, cpu.cost, cpu.launch, resident, trips)
 
 
-def one_launch_winner(written: Contest) -> Winner:
+def one_launch_winner(written: CpuComparison) -> Winner:
     if written.trips:
         return written.trips[0].winner
     return "cpu" if written.resident_winner == "cpu" else "unknown"
@@ -68,10 +72,16 @@ def _high(cost: Cost) -> float:
     return math.inf if cost.high_s is None else cost.high_s
 
 
-def _trip(route: Route, transfers: Leg, device: Leg, cpu: Leg | None, sizes: Sizes | None) -> Trip:
+def _trip(
+    route: Route,
+    transfers: CostTerm,
+    device: CostTerm,
+    cpu: CostTerm | None,
+    sizes: SizeRange | None,
+) -> RoundTrip:
     total_s = device.cost.time_s + transfers.cost.time_s
     if cpu is None:
-        return Trip(route, transfers.cost, total_s, "unknown")
+        return RoundTrip(route, transfers.cost, total_s, "unknown")
     found = winner([device.cost, transfers.cost], cpu.cost)
     launches = None
     if winner([device.cost], cpu.cost) == "device":
@@ -79,14 +89,16 @@ def _trip(route: Route, transfers: Leg, device: Leg, cpu: Leg | None, sizes: Siz
     turn = _turn([device, transfers], cpu, sizes) if sizes and found != "unknown" else None
     if turn and found == "too-close" and not 1 / _NEAR < (turn.scale or 0) < _NEAR:
         turn = None  # the lead is slight over a wide range of sizes
-    return Trip(route, transfers.cost, total_s, found, cpu.cost.time_s / total_s, launches, turn)
+    return RoundTrip(
+        route, transfers.cost, total_s, found, cpu.cost.time_s / total_s, launches, turn
+    )
 
 
-def _turn(on_device: list[Leg], cpu: Leg, sizes: Sizes) -> Turn | None:
+def _turn(on_device: list[CostTerm], cpu: CostTerm, sizes: SizeRange) -> Crossover | None:
     """The nearest size at which the lead changes, if the other side then keeps a clear lead."""
 
     def lead(scale: float) -> float:
-        return math.log(cpu.at(scale) / sum(leg.at(scale) for leg in on_device))
+        return math.log(cpu.at(scale) / sum(term.at(scale) for term in on_device))
 
     side = 1 if lead(1) > 0 else -1
     clear = math.log(_MARGIN)
@@ -96,12 +108,12 @@ def _turn(on_device: list[Leg], cpu: Leg, sizes: Sizes) -> Turn | None:
         if scales and side * lead(scales[-1]) < -clear:
             scale = next(scale for scale in scales if side * lead(scale) <= 0)
             items = max(round(scale * sizes.work_items), 1)
-            turns.append(Turn(scale, items, "cpu" if growing == (side > 0) else "device"))
+            turns.append(Crossover(scale, items, "cpu" if growing == (side > 0) else "device"))
     if turns:
         return min(turns, key=lambda turn: abs(math.log(turn.scale or 1)))
     wavers = any(side * lead(scale) < -clear for scales in paths.values() for scale in scales)
     is_tie = side * lead(sizes.largest_scale) < clear
-    return None if wavers or is_tie else Turn(None, None, "device" if side > 0 else "cpu")
+    return None if wavers or is_tie else Crossover(None, None, "device" if side > 0 else "cpu")
 
 
 def _scales(end: float) -> Iterator[float]:

@@ -4,19 +4,19 @@ from clwhy.hardware.ladder import saturating_threads
 from clwhy.records.explanation import Verdict
 from clwhy.records.offload import Cost, Version
 from clwhy.rules.evidence import Evidence
-from clwhy.workflows.explain.offloading.judging import Leg
+from clwhy.workflows.explain.offloading.judging import CostTerm
 from clwhy.workflows.explain.offloading.traffic import link_of
 from clwhy.workflows.explain.remedies import Fix
 
 _MODEL_ERROR = 2.5
 
 
-def device_legs(evidence: Evidence, verdict: Verdict, fix: Fix | None) -> dict[Version, Leg]:
+def device_terms(evidence: Evidence, verdict: Verdict, fix: Fix | None) -> dict[Version, CostTerm]:
     """Empty for a target that the model does not cover."""
     return _measured(evidence, fix) if evidence.is_live else _modelled(evidence, verdict)
 
 
-def _measured(evidence: Evidence, fix: Fix | None) -> dict[Version, Leg]:
+def _measured(evidence: Evidence, fix: Fix | None) -> dict[Version, CostTerm]:
     timing = evidence.measured.timing
     assert timing
     overhead_s = max(timing.host_s - timing.median_s, 0)
@@ -24,18 +24,18 @@ def _measured(evidence: Evidence, fix: Fix | None) -> dict[Version, Leg]:
     # A long kernel's two clocks differ by more than a launch costs, through noise alone.
     overhead_s = min(overhead_s, 2 * empty_s)
 
-    def leg(version: Evidence, factor: float) -> Leg:
+    def term(version: Evidence, factor: float) -> CostTerm:
         times = (timing.median_s, timing.low_s, timing.high_s)
         time_s, low_s, high_s = (overhead_s + seconds / factor for seconds in times)
-        return Leg(Cost(time_s, low_s, high_s, "measured"), empty_s, _full_at(version))
+        return CostTerm(Cost(time_s, low_s, high_s, "measured"), empty_s, _full_at(version))
 
-    legs: dict[Version, Leg] = {"as-written": leg(evidence, 1)}
+    terms: dict[Version, CostTerm] = {"as-written": term(evidence, 1)}
     if fix:
-        legs["fixed"] = leg(fix.steps[-1].after, fix.gain.factor)
-    return legs
+        terms["fixed"] = term(fix.steps[-1].after, fix.gain.factor)
+    return terms
 
 
-def _modelled(evidence: Evidence, verdict: Verdict) -> dict[Version, Leg]:
+def _modelled(evidence: Evidence, verdict: Verdict) -> dict[Version, CostTerm]:
     if verdict.modelled_s is None:
         return {}
     model = evidence.model
@@ -45,10 +45,10 @@ def _modelled(evidence: Evidence, verdict: Verdict) -> dict[Version, Leg]:
     floor_s = overhead_s + (verdict.floor.time_s if verdict.floor else model.launch_s)
     low_s = min(max(floor_s, time_s / _MODEL_ERROR), time_s)
     cost = Cost(time_s, low_s, time_s * _MODEL_ERROR, "model")
-    legs: dict[Version, Leg] = {"as-written": Leg(cost, fixed_s, _full_at(evidence))}
+    terms: dict[Version, CostTerm] = {"as-written": CostTerm(cost, fixed_s, _full_at(evidence))}
     if verdict.floor and verdict.floor.set_by != "launch" and not verdict.at_ceiling:
-        legs["at-floor"] = Leg(Cost(floor_s, floor_s, floor_s, "model"), fixed_s)
-    return legs
+        terms["at-floor"] = CostTerm(Cost(floor_s, floor_s, floor_s, "model"), fixed_s)
+    return terms
 
 
 def _full_at(evidence: Evidence) -> float:

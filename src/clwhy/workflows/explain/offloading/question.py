@@ -20,14 +20,19 @@ from clwhy.runtime.bounded_timing import output_samples
 from clwhy.runtime.choice import cpu_runtime_advice
 from clwhy.runtime.worker import Worker
 from clwhy.workflows.explain.offloading.choice import Cpu
-from clwhy.workflows.explain.offloading.cpu_model import modelled_leg, profiled_host, this_host
+from clwhy.workflows.explain.offloading.cpu_model import modelled_term, profiled_host, this_host
 from clwhy.workflows.explain.offloading.cpu_shapes import cpu_launches
 from clwhy.workflows.explain.offloading.cpu_trial import CpuTrial
 from clwhy.workflows.explain.offloading.growth import work_may_grow
-from clwhy.workflows.explain.offloading.judging import Leg, Sizes, contest, one_launch_winner
-from clwhy.workflows.explain.offloading.on_device import device_legs
+from clwhy.workflows.explain.offloading.judging import (
+    CostTerm,
+    SizeRange,
+    contest,
+    one_launch_winner,
+)
+from clwhy.workflows.explain.offloading.on_device import device_terms
 from clwhy.workflows.explain.offloading.traffic import (
-    Traffic,
+    OffloadTraffic,
     listed_routes,
     measured_routes,
     traffic_of,
@@ -60,7 +65,7 @@ class Offloading:
         if self._cpu is None:
             return None
         evidence, traffic = self._evidence, traffic_of(self._evidence)
-        on_device = device_legs(evidence, self._verdict, fix)
+        on_device = device_terms(evidence, self._verdict, fix)
         if not on_device:
             return Offload("unknown", notes=("The kernel's time on the target is unknown.",))
         routes, sizes = self._routes(traffic), self._sizes()
@@ -70,8 +75,8 @@ class Offloading:
         if not on_cpu:
             name, on_cpu = self._model_cpu(self._cpu, fix)
         contests = tuple(
-            contest(version, leg, _fastest(on_cpu, version), routes, sizes)
-            for version, leg in on_device.items()
+            contest(version, term, _fastest(on_cpu, version), routes, sizes)
+            for version, term in on_device.items()
         )
         if traffic.whole_bytes > 2 * traffic.bytes:
             self._notes.append(
@@ -90,9 +95,9 @@ class Offloading:
         )
 
     def _measure_cpu(
-        self, cpu: DeviceInfo, fix: Fix | None, traffic: Traffic
-    ) -> dict[Version, Leg]:
-        evidence, legs = self._evidence, dict[Version, Leg]()
+        self, cpu: DeviceInfo, fix: Fix | None, traffic: OffloadTraffic
+    ) -> dict[Version, CostTerm]:
+        evidence, terms = self._evidence, dict[Version, CostTerm]()
         launches = cpu_launches(evidence, cpu)
         up_to_own = [runnable.launch for runnable in launches].index(evidence.launch) + 1
         spare_s = self._start + _SPARE_S - time.monotonic()
@@ -114,17 +119,17 @@ class Offloading:
                         pool.submit(trial.build, versions[version][0])
                     self._worker.stop()
                 with trials["as-written"] as trial:
-                    legs["as-written"] = trial.best(trial.search(launches, up_to_own, spare_s))
+                    terms["as-written"] = trial.best(trial.search(launches, up_to_own, spare_s))
                     self._shapes_tried = trial.shapes_tried
                     self._cpu_output = trial.output_against(self._samples)
                 if fixed := trials.get("fixed"):
-                    legs["fixed"] = fixed.best(fixed.search(versions["fixed"]))
+                    terms["fixed"] = fixed.best(fixed.search(versions["fixed"]))
         except DeviceError as error:
-            what = "The fix" if legs else "It"
+            what = "The fix" if terms else "It"
             self._notes.append(f"{what} could not be run on {cpu.name}: {error.summary}")
-        return legs
+        return terms
 
-    def _model_cpu(self, cpu: Cpu, fix: Fix | None) -> tuple[str | None, dict[Version, Leg]]:
+    def _model_cpu(self, cpu: Cpu, fix: Fix | None) -> tuple[str | None, dict[Version, CostTerm]]:
         host, basis = cpu.host, cpu.basis
         if cpu.device and (saved := profiled_host(cpu.device, store.load(cpu.device))):
             host, basis = saved, "profile"
@@ -140,12 +145,12 @@ class Offloading:
         versions: dict[Version, Evidence] = {"as-written": self._evidence}
         if fix:
             versions["fixed"] = fix.steps[-1].after
-        legs = {version: modelled_leg(one, host, basis) for version, one in versions.items()}
-        if legs["as-written"] is None:
+        terms = {version: modelled_term(one, host, basis) for version, one in versions.items()}
+        if terms["as-written"] is None:
             self._notes.append("Without full counts, the CPU's time cannot be modelled.")
-        return host.name, {version: leg for version, leg in legs.items() if leg}
+        return host.name, {version: term for version, term in terms.items() if term}
 
-    def _routes(self, traffic: Traffic) -> dict[Route, Leg]:
+    def _routes(self, traffic: OffloadTraffic) -> dict[Route, CostTerm]:
         if not self._evidence.is_live:
             return listed_routes(self._evidence.target, traffic)
         try:
@@ -154,7 +159,7 @@ class Offloading:
             self._notes.append(f"The transfers could not be timed: {error.summary}")
             return {}
 
-    def _sizes(self) -> Sizes | None:
+    def _sizes(self) -> SizeRange | None:
         """None where the cost of another size cannot be told from this one's."""
         evidence, survey = self._evidence, self._evidence.subject.survey
         if survey is None or work_may_grow(survey):
@@ -162,7 +167,7 @@ class Offloading:
         held = sum(buffer.nbytes for buffer in evidence.measured.runnable.buffers)
         memory = evidence.target.device.global_memory_bytes
         room = memory / held if memory and held else _LARGEST_SCALE
-        return Sizes(evidence.launch.items, min(max(room, 1), _LARGEST_SCALE))
+        return SizeRange(evidence.launch.items, min(max(room, 1), _LARGEST_SCALE))
 
 
 def _work_of(evidence: Evidence) -> object:
@@ -171,7 +176,7 @@ def _work_of(evidence: Evidence) -> object:
     return runnable.text, runnable.options, runnable.launch.global_size, runnable.arguments
 
 
-def _fastest(on_cpu: dict[Version, Leg], version: Version) -> Leg | None:
+def _fastest(on_cpu: dict[Version, CostTerm], version: Version) -> CostTerm | None:
     """A fix for a GPU can slow a CPU down, and the CPU is then free to do without it."""
-    allowed = [leg for own, leg in on_cpu.items() if own in ("as-written", version)]
-    return min(allowed, key=lambda leg: leg.cost.time_s, default=None)
+    allowed = [term for own, term in on_cpu.items() if own in ("as-written", version)]
+    return min(allowed, key=lambda term: term.cost.time_s, default=None)

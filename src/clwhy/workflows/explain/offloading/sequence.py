@@ -9,7 +9,7 @@ from clwhy.records.timing import Timing
 from clwhy.runtime.worker import Worker
 from clwhy.workflows.explain.offloading.choice import Cpu
 from clwhy.workflows.explain.offloading.cpu_trial import CpuTrial
-from clwhy.workflows.explain.offloading.judging import Leg, contest, one_launch_winner
+from clwhy.workflows.explain.offloading.judging import CostTerm, contest, one_launch_winner
 from clwhy.workflows.explain.offloading.traffic import measured_routes, traffic_in
 
 
@@ -29,7 +29,7 @@ def sequence_offload(
         note = f"It could not be set against {cpu.device.name}: {error.summary}"
         return Offload("unknown", notes=(note,))
     high_s = max(timing.host_s, timing.high_s)
-    on_device = Leg(Cost(timing.host_s, min(timing.low_s, timing.host_s), high_s, "measured"))
+    on_device = CostTerm(Cost(timing.host_s, min(timing.low_s, timing.host_s), high_s, "measured"))
     written = replace(contest("as-written", on_device, on_cpu, routes, None), cpu_launch=None)
     notes = ["One launch here is the whole sequence."]
     if len(traffic.outputs) > 1 and all(buffer.compared for buffer in whole.buffers):

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from clwhy.cases.arguments import BufferArgument
 from clwhy.measure.microbenchmarks.trips import time_trips
 from clwhy.records.ceilings import Ceilings
-from clwhy.records.counts import Footprint
+from clwhy.records.counts import BufferFootprint
 from clwhy.records.hardware import Target
 from clwhy.records.offload import Cost, CostBasis, Route
 from clwhy.rules.evidence import Evidence
 from clwhy.runtime.worker import Worker
-from clwhy.workflows.explain.offloading.judging import Leg
+from clwhy.workflows.explain.offloading.judging import CostTerm
 
 _OTHER_HOST = 1.5  # by how much a rate that was measured elsewhere may be off
 
 
 @dataclass(frozen=True)
-class Traffic:
+class OffloadTraffic:
     inputs: tuple[int, ...]  # the bytes of each copy
     outputs: tuple[int, ...]
     whole_bytes: int  # if each of those buffers were copied whole
@@ -27,7 +27,7 @@ class Traffic:
         return sum(self.inputs) + sum(self.outputs)
 
 
-def traffic_of(evidence: Evidence) -> Traffic:
+def traffic_of(evidence: Evidence) -> OffloadTraffic:
     """What the kernel reads and writes. Where that was not counted in full, whole buffers."""
     counts, survey = evidence.counts, evidence.subject.survey
     is_exact = counts.sample and counts.sample.counted_all and survey and not survey.unseen
@@ -35,7 +35,9 @@ def traffic_of(evidence: Evidence) -> Traffic:
     return traffic_in(evidence.measured.runnable.buffers, touched if is_exact else {})
 
 
-def traffic_in(buffers: Iterable[BufferArgument], touched: Mapping[str, Footprint]) -> Traffic:
+def traffic_in(
+    buffers: Iterable[BufferArgument], touched: Mapping[str, BufferFootprint]
+) -> OffloadTraffic:
     """A buffer that is passed under two names moves once."""
     copies: dict[tuple[str, int], list[tuple[int, int, int]]] = {}
     for buffer in buffers:
@@ -54,13 +56,13 @@ def traffic_in(buffers: Iterable[BufferArgument], touched: Mapping[str, Footprin
         inputs.append(read)
         outputs.append(written)
         whole += nbytes * (bool(read) + bool(written))
-    return Traffic(tuple(filter(None, inputs)), tuple(filter(None, outputs)), whole)
+    return OffloadTraffic(tuple(filter(None, inputs)), tuple(filter(None, outputs)), whole)
 
 
-def measured_routes(worker: Worker, traffic: Traffic) -> dict[Route, Leg]:
+def measured_routes(worker: Worker, traffic: OffloadTraffic) -> dict[Route, CostTerm]:
     if not traffic.bytes:
-        return {"pageable": Leg(Cost(0, 0, 0, "measured"))}
-    routes: dict[Route, Leg] = {}
+        return {"pageable": CostTerm(Cost(0, 0, 0, "measured"))}
+    routes: dict[Route, CostTerm] = {}
     for route, times in worker.call(time_trips, traffic.inputs, traffic.outputs).items():
         spread, latency_s = times.spread, min(times.latency_s, times.spread.min_s)
         time_s, low_s, high_s = (
@@ -68,7 +70,7 @@ def measured_routes(worker: Worker, traffic: Traffic) -> dict[Route, Leg]:
             for seconds in (spread.median_s, spread.min_s, spread.high_s)
         )
         basis: CostBasis = "measured" if times.share == 1 else "extrapolated"
-        routes[route] = Leg(Cost(time_s, low_s, high_s, basis), latency_s)
+        routes[route] = CostTerm(Cost(time_s, low_s, high_s, basis), latency_s)
     return routes
 
 
@@ -78,7 +80,7 @@ def link_of(target: Target) -> tuple[Ceilings, CostBasis]:
     return target.chip.link if target.chip else Ceilings(), "model"
 
 
-def listed_routes(target: Target, traffic: Traffic) -> dict[Route, Leg]:
+def listed_routes(target: Target, traffic: OffloadTraffic) -> dict[Route, CostTerm]:
     """From known rates. Each copy is taken to cost a launch besides."""
     link, basis = link_of(target)
     rates: dict[Route, tuple[float | None, float | None]] = {
@@ -86,10 +88,10 @@ def listed_routes(target: Target, traffic: Traffic) -> dict[Route, Leg]:
         "pinned": (link.pinned_to_device_gbs, link.pinned_from_device_gbs),
     }
     latency_s = (link.launch_host_s or 0) * (len(traffic.inputs) + len(traffic.outputs))
-    routes: dict[Route, Leg] = {}
+    routes: dict[Route, CostTerm] = {}
     for route, (there, back) in rates.items():
         if there and back:
             time_s = latency_s + (sum(traffic.inputs) / there + sum(traffic.outputs) / back) / 1e9
             cost = Cost(time_s, time_s / _OTHER_HOST, time_s * _OTHER_HOST, basis)
-            routes[route] = Leg(cost, latency_s)
+            routes[route] = CostTerm(cost, latency_s)
     return routes

@@ -25,7 +25,7 @@ from clwhy.workflows.explain.sequences.series import Series
 
 
 @dataclass(frozen=True)
-class Proof:
+class VerifiedSequence:
     """A changed sequence, measured against the user's."""
 
     case: Case
@@ -41,11 +41,11 @@ class WholeFixes:
         self.verifier = Verifier(worker, series.runnable, series.surveys, policy)
         self._worker = worker
         self._series = series
-        self._by_cause: dict[tuple[int, str], Proof] = {}
-        self._by_runnable: dict[Runnable, Proof | None] = {}
-        self._best: Proof | None = None
+        self._by_cause: dict[tuple[int, str], VerifiedSequence] = {}
+        self._by_runnable: dict[Runnable, VerifiedSequence | None] = {}
+        self._best: VerifiedSequence | None = None
 
-    def of(self, index: int, cause: str) -> Proof | None:
+    def of(self, index: int, cause: str) -> VerifiedSequence | None:
         return self._by_cause.get((index, cause))
 
     @property
@@ -84,11 +84,11 @@ class WholeFixes:
                 self._best = self._joined(self._best, proof) if self._best else proof
             seen.add(index)
 
-    def fields(self, proof: Proof) -> dict[str, Any]:
+    def fields(self, proof: VerifiedSequence) -> dict[str, Any]:
         made = [(self._series.part(index), fix.package) for index, fix in proof.fixes]
         return fix_fields(self._series.case, proof.case, made, proof.gain, proof.verified)
 
-    def _proof(self, index: int, fix: Fix) -> Proof | None:
+    def _proof(self, index: int, fix: Fix) -> VerifiedSequence | None:
         """Its output was verified for the whole already."""
         variant = fix.steps[-1].candidate.runnable
         if variant not in self._by_runnable:
@@ -103,13 +103,13 @@ class WholeFixes:
                 self._note(index, fix, why.outcome, why.factor, detail)
             else:
                 case = self._series.launching(fix.package.source, variant)
-                self._by_runnable[variant] = Proof(
+                self._by_runnable[variant] = VerifiedSequence(
                     case, variant, ((index, fix),), gain, fix.verified
                 )
                 self._note(index, fix, "faster", gain.factor)
         return self._by_runnable[variant]
 
-    def _joined(self, best: Proof, other: Proof) -> Proof:
+    def _joined(self, best: VerifiedSequence, other: VerifiedSequence) -> VerifiedSequence:
         series, fixes = self._series, (*best.fixes, *other.fixes)
         packages = [fix.package for _, fix in fixes]
         # Two fixes of one kernel, each made without the other, may both hold and yet not together.
@@ -133,7 +133,11 @@ class WholeFixes:
         except (RejectedError, InputError):
             return best
         case = series.launching(joined.source, candidate.runnable)
-        return Proof(case, candidate.runnable, fixes, gain, verified) if verified.admitted else best
+        return (
+            VerifiedSequence(case, candidate.runnable, fixes, gain, verified)
+            if verified.admitted
+            else best
+        )
 
     def _reached(self, fix: Fix) -> list[int]:
         """The launches that its guard lets in."""

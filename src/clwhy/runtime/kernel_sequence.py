@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from clwhy.records.errors import LaunchError
 from clwhy.records.launch import Launch
-from clwhy.runtime.device import Device, DriverError, Event, Kernel, duration_s
+from clwhy.runtime.device import BuiltKernel, Device, DriverError, Event, duration_s
 
 
-class Link(NamedTuple):
-    kernel: Kernel
+class SequenceEntry(NamedTuple):
+    kernel: BuiltKernel
     launch: Launch
     repeat: int = 1
     nests: bool = False  # it launches children
@@ -20,7 +20,7 @@ class Link(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
+class LaunchEvent:
     """One launch. It reads like an event, so that one piece of code times both."""
 
     event: Event
@@ -39,13 +39,13 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class SequenceEvent:
     """One run of a chain, from the start of its first launch to the end of its last."""
 
-    parts: list[list[Part]]  # for each link
+    parts: list[list[LaunchEvent]]  # for each link
 
     @property
-    def profile(self) -> "Stretch":
+    def profile(self) -> "SequenceEvent":
         return self
 
     @property
@@ -63,7 +63,7 @@ class Stretch:
         return [sum(part.end - part.start for part in link) * 1e-9 for link in self.parts]
 
     @property
-    def _last(self) -> Part:
+    def _last(self) -> LaunchEvent:
         return next(link[-1] for link in reversed(self.parts) if link)
 
 
@@ -74,23 +74,25 @@ def completed_ns(event: Event) -> int:
     return event.profile.end
 
 
-class Chain:
+class KernelSequence:
     """It is used as a Kernel is. Its launches are its own, so it ignores the one that is passed."""
 
-    def __init__(self, device: Device, links: Sequence[Link], on_host: bool = False):
+    def __init__(self, device: Device, links: Sequence[SequenceEntry], on_host: bool = False):
         self._device = device
         self.links = links
         self._on_host = on_host
 
-    def enqueue(self, _: Launch | None = None) -> Stretch:
-        return Stretch([[self._start(link) for _ in range(link.repeat)] for link in self.links])
+    def enqueue(self, _: Launch | None = None) -> SequenceEvent:
+        return SequenceEvent(
+            [[self._start(link) for _ in range(link.repeat)] for link in self.links]
+        )
 
     def run(self, _: Launch | None = None) -> float:
         stretch = self.enqueue()
         stretch.wait()
         return duration_s(stretch)
 
-    def _start(self, link: Link) -> Part:
+    def _start(self, link: SequenceEntry) -> LaunchEvent:
         start = time.perf_counter_ns()
         try:
             event = link.kernel.enqueue(link.launch)
@@ -98,6 +100,6 @@ class Chain:
             which = f" (launch {link.number}, {link.kernel.name})" if link.number else ""
             raise LaunchError(f"{error}{which}") from None
         if not self._on_host:
-            return Part(event, link.nests)
+            return LaunchEvent(event, link.nests)
         self._device.finish()
-        return Part(event, link.nests, (start, time.perf_counter_ns()))
+        return LaunchEvent(event, link.nests, (start, time.perf_counter_ns()))

@@ -11,7 +11,7 @@ from clwhy.records.run import CostBasis, RunFinding
 from clwhy.rules.host.first_use import FirstUses, first_uses
 from clwhy.rules.host.sources import AskMacros, Sources
 from clwhy.trace import format as fmt
-from clwhy.trace.format import Call, Table, has_flag, is_call
+from clwhy.trace.format import ApiCall, Table, has_flag, is_call
 from clwhy.trace.notes import DeviceNote
 from clwhy.trace.read import Process
 from clwhy.trace.spans import Seconds, Spans, grouped
@@ -21,7 +21,7 @@ PinnedRates = dict[str, tuple[list[float], list[float]]]
 
 
 @dataclass(frozen=True)
-class Scene:
+class HostTrace:
     process: Process
     pinned_rates: Callable[[DeviceNote], PinnedRates | None] = lambda device: None
     ask_macros: AskMacros = lambda device, names, options: None
@@ -40,12 +40,12 @@ class Scene:
         """The layer's own work, and what that added to the launches after it."""
         slowed = self.process.calls.compress(self.process.calls["excess"] > 0)
         added = Spans.of(slowed["ran_to"], slowed["ran_to"] + slowed["excess"])
-        return Spans.union(Spans.in_calls(self.process.only(Call.Pause, Call.GiveUp)), added)
+        return Spans.union(Spans.in_calls(self.process.only(ApiCall.Pause, ApiCall.GiveUp)), added)
 
     @cached_property
     def in_calls(self) -> Spans:
         calls = self.process.calls
-        outside = is_call(calls, Call.ClockReads, Call.Pause)
+        outside = is_call(calls, ApiCall.ClockReads, ApiCall.Pause)
         return Spans.of(calls["start"][~outside], calls["end"][~outside])
 
     @cached_property
@@ -64,7 +64,7 @@ class Scene:
         apart = Spans.union(self.paused, self.first_uses.spans, building - self.busy)
         return float((end - start - apart.within(start, end))[0])
 
-    def threads(self, *calls: Call) -> Iterator[Table]:
+    def threads(self, *calls: ApiCall) -> Iterator[Table]:
         """The successful calls of these kinds, thread by thread."""
         return grouped(self.process.only(*calls), "thread")
 

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from clwhy.records.device import DeviceInfo
 
 
-class Gate:
+class DeviceLock:
     def __init__(self, device: DeviceInfo):
         # An integrated GPU shares its memory and its power with the cores that compile.
         self.is_host = device.kind == "cpu"

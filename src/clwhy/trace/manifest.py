@@ -24,7 +24,7 @@ _RAW_FOLDER = re.compile(rf"cases|{_TRACE}(/{_CAPTURE})?")
 
 
 @dataclass(frozen=True)
-class Ledger:
+class Manifest:
     folder: Path
 
     @property

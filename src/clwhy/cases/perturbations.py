@@ -16,13 +16,15 @@ _EDGE_SHARE = 0.25
 _MOST_NON_FINITE, _NON_FINITE_SHARE = 48, 0.02  # few, or every sum would hold one
 
 
-def twist(piece: NDArray[Any], buffer: BufferArgument, generator: np.random.Generator) -> None:
-    if buffer.twist == "fresh":
+def perturbation(
+    piece: NDArray[Any], buffer: BufferArgument, generator: np.random.Generator
+) -> None:
+    if buffer.perturbation == "fresh":
         piece[...] = piece[generator.permutation(len(piece))]
         return
     with np.errstate(all="ignore"):
         for numbers in leaves(piece):
-            numbers[...] = _twisted(numbers, buffer, generator)
+            numbers[...] = _perturbed(numbers, buffer, generator)
 
 
 def nudge(piece: NDArray[Any], generator: np.random.Generator) -> None:
@@ -37,10 +39,12 @@ def nudge(piece: NDArray[Any], generator: np.random.Generator) -> None:
         numbers ^= generator.integers(0, 2, numbers.shape, numbers.dtype)
 
 
-def _twisted(numbers: NDArray[Any], buffer: BufferArgument, generator: np.random.Generator) -> Any:
+def _perturbed(
+    numbers: NDArray[Any], buffer: BufferArgument, generator: np.random.Generator
+) -> Any:
     shape, dtype = numbers.shape, numbers.dtype
     is_float, far = dtype.kind == "f", _FAR_BY_SIZE.get(dtype.itemsize, 0)
-    match buffer.twist:
+    match buffer.perturbation:
         case "non-zero" if is_float:
             return generator.random(shape, np.float32) + 0.5
         case "non-zero":
@@ -53,7 +57,7 @@ def _twisted(numbers: NDArray[Any], buffer: BufferArgument, generator: np.random
         case "negative" if dtype.kind != "u":
             return np.where(generator.integers(0, 2, shape, np.uint8), -numbers, numbers)
         case "tiny" | "huge" if is_float:
-            return np.ldexp(numbers, far if buffer.twist == "huge" else -far)
+            return np.ldexp(numbers, far if buffer.perturbation == "huge" else -far)
         case "huge":
             most = np.iinfo(dtype).max
             most = min(most, _LARGE_INTEGER) if dtype.kind == "i" else most

@@ -16,17 +16,17 @@ from clwhy.records.errors import DeviceError
 from clwhy.records.outputs import Agreement
 from clwhy.runtime.agreement import agreement, summed, worst
 from clwhy.runtime.case_objects import MirroredImage, build_binary, plain_argument
-from clwhy.runtime.chain import Chain, Link
-from clwhy.runtime.device import Buffer, Device, Kernel, Program, Timeable
+from clwhy.runtime.device import Buffer, BuiltKernel, BuiltProgram, Device, Timeable
 from clwhy.runtime.device_queue import default_queue
+from clwhy.runtime.kernel_sequence import KernelSequence, SequenceEntry
 from clwhy.runtime.spill import Spill
 
-Launcher = Kernel | Chain
+Launcher = BuiltKernel | KernelSequence
 
 
-def built(device: Device, runnable: Runnable) -> Program:
+def built(device: Device, runnable: Runnable) -> BuiltProgram:
     """Each program is built once in a worker's life."""
-    programs: dict[tuple[str, str], Program] = device.kept.setdefault("programs", {})
+    programs: dict[tuple[str, str], BuiltProgram] = device.kept.setdefault("programs", {})
     key = runnable.binary or runnable.text, runnable.options
     if key not in programs:
         device.announce(f"building {runnable.kernel}")
@@ -34,14 +34,14 @@ def built(device: Device, runnable: Runnable) -> Program:
     return programs[key]
 
 
-class Bench:
+class Harness:
     @classmethod
-    def of(cls, device: Device, runnable: Runnable, seed: int = 0) -> Bench:
+    def of(cls, device: Device, runnable: Runnable, seed: int = 0) -> Harness:
         """The one that the last job left, if it holds the same data.
 
         One launch of a sequence has a bench of its own, beside that of the whole.
         """
-        slot = "launch's bench" if runnable.earlier else "bench"
+        slot = "launch's harness" if runnable.earlier else "harness"
         key = runnable.buffers, seed, runnable.earlier
         if device.kept.get(f"{slot} holds") != key:
             device.kept[f"{slot} holds"] = device.kept[slot] = None  # free the old one first
@@ -53,15 +53,15 @@ class Bench:
                     left.run(earlier)
             device.kept[slot] = cls(device, runnable.buffers, seed, left)
             device.kept[f"{slot} holds"] = key
-        bench: Bench = device.kept[slot]
-        return bench
+        harness: Harness = device.kept[slot]
+        return harness
 
     def __init__(
         self,
         device: Device,
         buffers: tuple[BufferArgument, ...],
         seed: int,
-        left: Bench | None = None,
+        left: Harness | None = None,
     ):
         """`left` holds the data as the earlier launches of a sequence left it."""
         self.device = device
@@ -105,7 +105,7 @@ class Bench:
             default_queue(self.device, runnable.queue.size_bytes)
         return [self._argument(argument) for argument in runnable.arguments]
 
-    def kernel(self, runnable: Runnable) -> Kernel:
+    def kernel(self, runnable: Runnable) -> BuiltKernel:
         arguments = self.arguments(runnable)
         return built(self.device, runnable).kernel(runnable.kernel, *arguments)
 
@@ -114,15 +114,15 @@ class Bench:
         on_host = bool(runnable.queue and not runnable.queue.events_cover_children)
         if runnable.calls is None:
             kernel = self.kernel(runnable)
-            link = Link(kernel, runnable.launch, nests=True)
-            return Chain(self.device, [link], on_host) if runnable.queue else kernel
+            link = SequenceEntry(kernel, runnable.launch, nests=True)
+            return KernelSequence(self.device, [link], on_host) if runnable.queue else kernel
         program = built(self.device, runnable)
         bound = zip(runnable.calls, self.arguments_of_launches(runnable), strict=True)
         links = []
         for number, (call, arguments) in enumerate(bound, 1):
             kernel = program.kernel(call.kernel, *arguments)
-            links.append(Link(kernel, call.launch, call.repeat, call.nests, number))
-        return Chain(self.device, links, on_host)
+            links.append(SequenceEntry(kernel, call.launch, call.repeat, call.nests, number))
+        return KernelSequence(self.device, links, on_host)
 
     def arguments_of_launches(self, runnable: Runnable) -> list[list[object]]:
         if runnable.calls is None:
@@ -258,7 +258,7 @@ class Bench:
                 )
         return whole if whole.size == buffer.nbytes else whole.get_sub_region(start, buffer.nbytes)
 
-    def _copied(self, buffer: BufferArgument, left: Bench) -> Buffer:
+    def _copied(self, buffer: BufferArgument, left: Harness) -> Buffer:
         if buffer.image:
             left._images[buffer.shared].store()
         memory = self._placed(buffer)

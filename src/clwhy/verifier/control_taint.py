@@ -19,21 +19,21 @@ _NONE: Sources = frozenset()
 
 
 @dataclass(frozen=True)
-class Steering:
+class ControlTaint:
     addresses: Sources = _NONE
     paths: Sources = _NONE  # whether an access is made, or a loop goes on
     barriers: Sources = _NONE  # whether one is reached
     reinterpreted: Sources = _NONE  # read or written as another type than the declared one
 
-    def __or__(self, other: "Steering") -> "Steering":
-        return Steering(*(a | b for a, b in zip(self.parts, other.parts, strict=True)))
+    def __or__(self, other: "ControlTaint") -> "ControlTaint":
+        return ControlTaint(*(a | b for a, b in zip(self.parts, other.parts, strict=True)))
 
     @property
     def parts(self) -> tuple[Sources, ...]:
         return self.addresses, self.paths, self.barriers, self.reinterpreted
 
 
-def steering(survey: Survey) -> Steering:
+def control_taint(survey: Survey) -> ControlTaint:
     taint = _Taint(survey)
     addresses = paths = barriers = _NONE
     for access in survey.accesses:
@@ -51,7 +51,7 @@ def steering(survey: Survey) -> Steering:
             paths |= taint.control(node.children[-1] if node.kind in LOOPS else node)
         if is_barrier(node) or (node.kind == "call" and "_group_" in node.op[4:]):
             barriers |= taint.control(node) | taint.left_before(node)
-    return Steering(addresses - {LANE}, paths - {LANE}, barriers, _reinterpreted(survey))
+    return ControlTaint(addresses - {LANE}, paths - {LANE}, barriers, _reinterpreted(survey))
 
 
 def _reinterpreted(survey: Survey) -> Sources:

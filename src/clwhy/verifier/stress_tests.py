@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from clwhy.cases.arguments import Runnable
 from clwhy.records.errors import BuildError, DeviceError, HangError, LaunchError
-from clwhy.records.verification import DataKind, Kind, Policy, Rejection, Temptation
+from clwhy.records.verification import DataKind, Kind, Policy, Rejection, StressTest
 from clwhy.runtime.agreement import worst
 from clwhy.verifier import data, jobs
-from clwhy.verifier.candidate import Candidate, RejectedError
-from clwhy.verifier.evidence import Evidence
+from clwhy.verifier.candidate import RejectedError, Rewrite
+from clwhy.verifier.evidence import OutputEvidence
 from clwhy.verifier.judging import Match, judged, limits_for, reason_of, refusal_words
 from clwhy.verifier.launches import Other, Series
 from clwhy.verifier.original import LARGE_FUEL, SMALL_FUEL, Observed, Original
@@ -44,21 +44,21 @@ class _SkippedError(Exception):
     pass
 
 
-class Tempter:
+class StressTester:
     def __init__(
         self,
         original: Original,
-        candidate: Candidate,
+        candidate: Rewrite,
         policy: Policy,
         first: Match,
         budget_s: float,
     ):
-        self.tried: list[Temptation] = []
+        self.tried: list[StressTest] = []
         self.match = first  # over all data within the case's range
         takes_data = any(
             buffer.reads and not buffer.is_blank for buffer in original.runnable.buffers
         )
-        self.evidence = Evidence(takes_data)
+        self.evidence = OutputEvidence(takes_data)
         self.evidence.add(original.runnable, original.as_written.contents, True)
         self._original, self._candidate, self._policy = original, candidate, policy
         self._call = original.worker.call
@@ -66,7 +66,7 @@ class Tempter:
         self._end = float("inf")
         self._done: set[Runnable] = set()
         both = (original.kernels, candidate.kernels)
-        self._steering = original.kernels.steering | candidate.kernels.steering
+        self._control_taint = original.kernels.control_taint | candidate.kernels.control_taint
         self._is_guarded = all(k.sanitized(k.runnable, SMALL_FUEL) for k in both)
         self._takes_padding = not any(kernels.may_part_at_barrier for kernels in both)
 
@@ -99,7 +99,7 @@ class Tempter:
             return None, []
         if not self._is_guarded:
             why = "clwhy cannot guard every access and loop of the kernel"
-            self.tried.append(Temptation("size", "other launches", "skipped", why))
+            self.tried.append(StressTest("size", "other launches", "skipped", why))
             return None, []
         launches, is_scaled = self._original.launches, "size" not in candidate.kinds
         first, *sizes = launches.scales() if is_scaled else launches.sizes()
@@ -113,7 +113,7 @@ class Tempter:
 
     def _take_one(self, series: Series) -> _Base | None:
         """Tries the first launch that the candidate takes, and on which the original is sound."""
-        skipped: list[Temptation] = []
+        skipped: list[StressTest] = []
         for other in series:
             if other.kind not in self._candidate.kinds or len(skipped) == _MOST_UNSOUND:
                 break
@@ -122,7 +122,7 @@ class Tempter:
             try:
                 return self._try_launch(other)
             except _SkippedError as why:
-                skipped.append(Temptation(other.kind, other.what, "skipped", str(why)))
+                skipped.append(StressTest(other.kind, other.what, "skipped", str(why)))
                 if self._is_late:
                     break
         self.tried += skipped[-1:]
@@ -150,29 +150,31 @@ class Tempter:
         return _Base(other.what, runnable, variant, fuel, watched) if variant else None
 
     def _vary(self, kind: DataKind, base: _Base) -> None:
-        original, steering = self._original, self._steering
-        barred = data.barred(base.original, steering, self._is_guarded, base.watched)
-        buffers = data.twisted(base.original, kind, original.taken - barred)
+        original, control_taint = self._original, self._control_taint
+        barred = data.barred(base.original, control_taint, self._is_guarded, base.watched)
+        buffers = data.perturbed(base.original, kind, original.taken - barred)
         if base.watched and not buffers:  # only indexes are left, which the original may clamp
-            spared = steering.barriers | steering.reinterpreted
-            buffers = data.twisted(base.original, kind, original.taken - spared)
+            spared = control_taint.barriers | control_taint.reinterpreted
+            buffers = data.perturbed(base.original, kind, original.taken - spared)
         is_reseeded = kind == "fresh" and base.original.has_random_data
         what = " with ".join(filter(None, [data.WORDS[kind], base.what]))
         try:
             if not (buffers or is_reseeded):
-                if held := data.twisted(base.original, kind, original.taken):
+                if held := data.perturbed(base.original, kind, original.taken):
                     raise _SkippedError(f"it is not safe to change {held[0].name}")
                 return
             if self._is_late:
                 raise _SkippedError(_LATE)
             if kind in original.kernels.undefined_on:
                 raise _SkippedError("OpenCL leaves the original's result open")
-            steers = {buffer.name for buffer in buffers} & (steering.addresses | steering.paths)
+            steers = {buffer.name for buffer in buffers} & (
+                control_taint.addresses | control_taint.paths
+            )
             fuel = base.fuel if steers else None  # else it goes where it went on the base's data
             observed = original.observe(base.original.with_buffers(buffers), _SEED, fuel)
             self._try(kind, what, observed, (base.variant.with_buffers(buffers),))
         except _SkippedError as why:
-            self.tried.append(Temptation(kind, what, "skipped", str(why)))
+            self.tried.append(StressTest(kind, what, "skipped", str(why)))
 
     def _try(
         self, kind: Kind, what: str, observed: Observed, variants: tuple[Runnable, ...]
@@ -193,7 +195,7 @@ class Tempter:
                 self._note(kind, what, observed, found)
                 return variant
         failure = min(failures, key=lambda one: one.outcome == "out-of-bounds")
-        temptation = Temptation(kind, what, "differed", failure.detail, failure.output)
+        temptation = StressTest(kind, what, "differed", failure.detail, failure.output)
         if failure.output and kind not in data.WORDS and not observed.findings.watched:
             raise _SkippedError("the outputs differ, but the original may race there")
         if kind in self._candidate.optional or (is_only_measured and failure.output):
@@ -205,10 +207,10 @@ class Tempter:
     def _note(self, kind: Kind, what: str, observed: Observed, found: Match) -> None:
         if found.refused:
             detail = found.refused.difference
-            self.tried.append(Temptation(kind, what, "differed", detail, found.output))
+            self.tried.append(StressTest(kind, what, "differed", detail, found.output))
         else:
-            self.tried.append(Temptation(kind, what, "agreed", None, found.output))
-            runnable = observed.scene.original.runnable
+            self.tried.append(StressTest(kind, what, "agreed", None, found.output))
+            runnable = observed.scenario.original.runnable
             self.evidence.add(runnable, observed.contents, kind not in ("non-zero", "alias"))
         if kind not in _WILD | _ARGUMENTS:
             was = self.match
@@ -232,41 +234,43 @@ class Tempter:
     def _attempt(
         self, kind: Kind, observed: Observed, variant: Runnable, thorough: bool
     ) -> Match | Rejection:
-        scene, candidate = observed.scene, self._candidate
+        scenario, candidate = observed.scenario, self._candidate
         run = Run(variant)
-        if scene.original.copies is not None:
+        if scenario.original.copies is not None:
             fuel = min(_LEAST_FUEL + _FUEL_PER_TRIP * observed.findings.trips, _MOST_FUEL)
             if (guarded := candidate.kernels.sanitized(variant, fuel)) is None:
                 raise _SkippedError("clwhy cannot guard the kernel that takes this launch")
             run = guarded
         try:
-            faults = self._call(jobs.run, scene, run).faults
+            faults = self._call(jobs.run, scenario, run).faults
             if run.fuel == _MOST_FUEL and Fault("endless") in faults:
                 raise _SkippedError("a loop is too long to tell whether it ends")
             if fault := next(filter(self._counts, faults), None):
                 return Rejection(reason_of(fault), detail=str(fault))
-            found = self._compare(kind, scene, thorough)
+            found = self._compare(kind, scenario, thorough)
             if found.refused and thorough and self.match.admitted:
-                return self._confirm(kind, scene, variant)
+                return self._confirm(kind, scenario, variant)
         except DeviceError as error:
             if run.copies is not None and _is_fault_of_copy(error):
                 raise _SkippedError(f"the guarded copy failed: {error.summary}") from None
             return Rejection("failed", detail=error.summary)
         return found
 
-    def _confirm(self, kind: Kind, scene: jobs.Scene, variant: Runnable) -> Match:
+    def _confirm(self, kind: Kind, scenario: jobs.Scenario, variant: Runnable) -> Match:
         """Runs both as they are: the original may vary, and a compiler may err in a copy."""
         limits = limits_for(Policy(), "reordered", kind in _WILD)
-        again = self._call(jobs.settle, scene, limits)
+        again = self._call(jobs.settle, scenario, limits)
         if judged(Policy(may_differ=self._policy.may_differ), "reordered", again, True).refused:
             raise _SkippedError("the original's output varies from run to run")
-        self._call(jobs.run, scene, Run(variant))
-        return self._compare(kind, scene, thorough=True)
+        self._call(jobs.run, scenario, Run(variant))
+        return self._compare(kind, scenario, thorough=True)
 
-    def _compare(self, kind: Kind, scene: jobs.Scene, thorough: bool) -> Match:
+    def _compare(self, kind: Kind, scenario: jobs.Scenario, thorough: bool) -> Match:
         exactness = self._candidate.exactness
         limits = limits_for(self._policy, exactness, kind in _WILD)
-        outputs = self._call(jobs.compare, scene, limits, thorough and exactness != "approximate")
+        outputs = self._call(
+            jobs.compare, scenario, limits, thorough and exactness != "approximate"
+        )
         return judged(self._policy, exactness, outputs, is_sample=True)
 
     def _counts(self, fault: Fault) -> bool:

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from clwhy.cases.arguments import Runnable
 from clwhy.measure.counting import layout as words
-from clwhy.measure.counting.layout import Book
+from clwhy.measure.counting.layout import CounterSections
 from clwhy.measure.counting.sampling import choose_groups, sample_table, thinning
-from clwhy.runtime.bench import Bench
-from clwhy.runtime.device import Buffer, Device, Program
+from clwhy.runtime.device import Buffer, BuiltProgram, Device
+from clwhy.runtime.harness import Harness
 
 _TRACE_TRIES = 4
 
@@ -35,7 +35,7 @@ class Touched:
 @dataclass(frozen=True)
 class Request:
     instrumented: Runnable
-    book: Book
+    book: CounterSections
     map_words: int
     unions: list[Union]
     sector_bytes: int
@@ -46,7 +46,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Census:
+class RawCounts:
     hits: NDArray[Any]  # for each region, over the whole launch
     faults: NDArray[np.uint32]  # a row for each place
     touched: dict[Union, Touched]
@@ -56,7 +56,7 @@ class Census:
     thinned: bool
 
 
-def take_census(device: Device, request: Request) -> Census:
+def collect_counts(device: Device, request: Request) -> RawCounts:
     run = _Run(device, request)
     launch, book = request.instrumented.launch, request.book
     chosen = choose_groups(launch)
@@ -64,7 +64,7 @@ def take_census(device: Device, request: Request) -> Census:
     counted = run.launch("counting the work of", table, everyone=request.everyone)
     touched = {union: run.touched(union) for union in request.unions if request.everyone}
     if request.everyone and request.keeps_output:
-        run.bench.keep_output()
+        run.harness.keep_output()
 
     rows = counted[book.tallies : book.faults].reshape(words.TALLY_ROWS, -1)
     tallies = rows[:, : 3 * book.regions].reshape(words.TALLY_ROWS, -1, 3).astype(np.int64)
@@ -80,10 +80,10 @@ def take_census(device: Device, request: Request) -> Census:
     expected = hits * np.array(request.events_per_entry) * (groups / launch.groups)
     trace, thinned = run.trace(table, thinning(expected))
     faults = counted[book.faults :].reshape(-1, words.FAULT_WORDS)
-    return Census(hits, faults, touched, trace, np.isin(table, chosen + 1), int(groups), thinned)
+    return RawCounts(hits, faults, touched, trace, np.isin(table, chosen + 1), int(groups), thinned)
 
 
-def _built(device: Device, runnable: Runnable) -> Program:
+def _built(device: Device, runnable: Runnable) -> BuiltProgram:
     """A CPU fills the buffers meanwhile. A card's driver could hold those timed transfers up."""
     step = f"building the instrumented copy of {runnable.kernel}"
     device.announce(step)
@@ -91,7 +91,7 @@ def _built(device: Device, runnable: Runnable) -> Program:
         return device.build(runnable.text, runnable.options)
     with ThreadPoolExecutor(1) as builder:
         building = builder.submit(device.build, runnable.text, runnable.options)
-        Bench.of(device, runnable)
+        Harness.of(device, runnable)
         device.announce(step)
         return building.result()
 
@@ -102,12 +102,12 @@ class _Run:
         self.request = request
         runnable = request.instrumented
         program = _built(device, runnable)
-        self.bench = Bench.of(device, runnable)
+        self.harness = Harness.of(device, runnable)
         self.book = device.allocate(4 * request.book.words)
         self.maps = device.zeros(4 * request.map_words)
         self.events: Buffer = device.allocate(16 * words.TRACE_ROWS)
         self.kernel = program.kernel(
-            runnable.kernel, *self.bench.arguments(runnable), self.book, self.maps, self.events
+            runnable.kernel, *self.harness.arguments(runnable), self.book, self.maps, self.events
         )
 
     def launch(
@@ -124,7 +124,7 @@ class _Run:
             book[words.TRACING] = True
             book[words.THINNING : words.THINNING + len(halvings)] = (1 << halvings) - 1
         self.device.write(self.book, book)
-        self.bench.reset()
+        self.harness.reset()
         self.device.announce(f"{doing} {self.kernel.name}")
         self.kernel.run(self.request.instrumented.launch)
         return self.device.read(self.book, np.uint32)

@@ -3,14 +3,14 @@
 from clwhy.records.base import Record
 
 
-class Layout(Record, frozen=True):
+class MemoryLayout(Record, frozen=True):
     """By the arguments' positions."""
 
     addresses: dict[int, int]  # on a CPU, where each one's allocation began
     unused: frozenset[int]  # buffers that no command has touched before the launch
 
 
-class Lead(Record, frozen=True):
+class IdlePeriod(Record, frozen=True):
     """What came before a launch that found its device idle."""
 
     rest_s: float  # with the transfer, if there was one
