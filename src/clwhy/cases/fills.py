@@ -22,12 +22,12 @@ _RANDOM_INTEGERS = 1 << 15
 
 def pieces(buffer: BufferArgument, seed: int) -> Iterator[NDArray[Any]]:
     name = zlib.crc32(buffer.name.encode())
-    twisting = np.random.default_rng([seed, name, 1])
+    perturbing = np.random.default_rng([seed, name, 1])
     nudging = np.random.default_rng([buffer.nudge, name, 2])
     for piece in _filled(buffer, seed):
         piece = piece if piece.flags.writeable else piece.copy()
         if buffer.perturbation:
-            perturbation(piece, buffer, twisting)
+            perturbation(piece, buffer, perturbing)
         if buffer.nudge:
             nudge(piece, nudging)
         yield piece

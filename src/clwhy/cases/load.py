@@ -24,7 +24,7 @@ from clwhy.records.errors import InputError
 from clwhy.records.launch import Launch, shape
 from clwhy.records.source import Source
 
-MAX_WORK_ITEMS = 1 << 34  # the roll call keeps a bit for each
+MAX_WORK_ITEMS = 1 << 34  # the coverage check keeps a bit for each
 MAX_LAUNCHES, MAX_REPEATS = 256, 10_000  # [[launches]] tables, and launches with their repeats
 _BINARIES = (".spv", ".bin", ".ptx")
 

@@ -1,4 +1,4 @@
-"""Changes to a buffer's first contents, with which a changed kernel is tempted."""
+"""Changes to a buffer's first contents, with which a changed kernel is stress-tested."""
 
 from typing import Any
 

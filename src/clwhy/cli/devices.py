@@ -35,7 +35,7 @@ def devices(
     timeout: TimeoutOption = DEFAULT_TIMEOUT_S,
     as_json: JsonOption = False,
 ) -> None:
-    """List the devices, explain their oddities, test their health.
+    """List the devices, explain their anomalies, test their health.
 
     \b
     Examples:

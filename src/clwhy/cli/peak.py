@@ -20,7 +20,7 @@ from clwhy.records.limits import DEFAULT_TIMEOUT_S
 if TYPE_CHECKING:
     from clwhy.records.peak import PeakReport
 
-# Spelled out, because the probes themselves are too heavy to import for --help.
+# Spelled out, because the microbenchmarks themselves are too heavy to import for --help.
 MICROBENCHMARK_NAMES = (
     "fp16, fp32, fp64, int8, int16, int32, int64, dot8, clock, units, latency, global, local, "
     "constant, image, caches, cache-bandwidth, stride, atomics, transfers, launch, child-launch, "

@@ -21,7 +21,7 @@ class RunFolder:
         self.path = path
         self.trace, self.cases = path / "trace", path / "cases"
         self.report, self.timeline = path / "report.json", path / "timeline.json"
-        self.ledger = Manifest(path)
+        self.manifest = Manifest(path)
         self.unsaved: InputError | None = None  # why the latest report is not on the disk
 
     @contextmanager
@@ -44,10 +44,10 @@ class RunFolder:
     def clear(self) -> None:
         """An earlier run makes way, unless the user has changed it or added to it."""
         own = self.report, self.timeline, self.cases, self.trace
-        if self.ledger.file.is_symlink():
-            raise InputError(f"{self.ledger.file} is not from clwhy run. {_REMEDY}")
-        if foreign := self.ledger.foreign(*own):
-            if self.ledger.file.exists():
+        if self.manifest.file.is_symlink():
+            raise InputError(f"{self.manifest.file} is not from clwhy run. {_REMEDY}")
+        if foreign := self.manifest.foreign(*own):
+            if self.manifest.file.exists():
                 raise InputError(f"{foreign} was changed or added after its run. {_REMEDY}")
             raise InputError(
                 f"{foreign} is not from clwhy run, or from a release that kept no record of what "
@@ -56,14 +56,14 @@ class RunFolder:
             )
         for trace in (self.trace, self.trace / "again"):
             end_run(trace)
-        self.ledger.delete(*own)
-        self.ledger.file.unlink(missing_ok=True)
-        self.ledger.file.touch(0o600)
+        self.manifest.delete(*own)
+        self.manifest.file.unlink(missing_ok=True)
+        self.manifest.file.touch(0o600)
 
     def save(self, report: RunReport) -> None:
         """A failure is kept for later: the report can still be shown."""
         try:
-            with self.ledger.writing(self.report):
+            with self.manifest.writing(self.report):
                 write_whole(self.report, to_json(report) + "\n", private=True)  # it quotes source
             self.unsaved = None
         except InputError as error:

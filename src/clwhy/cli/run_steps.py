@@ -72,7 +72,7 @@ def _diagnose(
         if settings.rerun and goes_on and kernels and command:
             show("running the program again")
             captured = _capture_again(command, folder, kernels, settings)
-        replays = make_cases(kernels, captured, folder.cases, folder.ledger)
+        replays = make_cases(kernels, captured, folder.cases, folder.manifest)
         if goes_on:
             _explain_hottest(report, replays, devices, folder, settings)
     explained = [(replay.summary, replay.explanation) for replay in replays if replay.explanation]
@@ -85,13 +85,13 @@ def _record(command: Sequence[str], folder: RunFolder, settings: Settings) -> Re
     limit = 0 if settings.trace_only or settings.rerun else settings.capture_limit_bytes
     stdout = sys.stderr.fileno() if settings.keep_stdout else None
     plan = TraceOptions(limit, not settings.trace_only, settings.capture_timeout_s, stdout=stdout)
-    return record(command, folder.trace, plan, folder.ledger)
+    return record(command, folder.trace, plan, folder.manifest)
 
 
 def _write_timeline(trace: Trace, folder: RunFolder) -> list[str]:
     """Returns what the report should say of it."""
     try:
-        with folder.ledger.writing(folder.timeline):
+        with folder.manifest.writing(folder.timeline):
             is_whole = write_timeline(trace, folder.timeline)
     except InputError as error:
         return [f"There is no timeline. {error}"]
@@ -112,7 +112,7 @@ def _explain_hottest(
         for replay in hottest:
             _saved(report, replays, folder)
             explain_case(
-                replay, devices, folder.ledger, settings.budget_s, on_cpu, settings.for_page
+                replay, devices, folder.manifest, settings.budget_s, on_cpu, settings.for_page
             )
 
 
@@ -131,4 +131,4 @@ def _capture_again(
         settings.capture_limit_bytes, False, settings.capture_timeout_s, only, nowhere, nowhere
     )
     again = folder.trace / "again"
-    return read_trace(again, record(command, again, plan, folder.ledger))
+    return read_trace(again, record(command, again, plan, folder.manifest))

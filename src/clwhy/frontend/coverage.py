@@ -1,4 +1,4 @@
-"""Puts a roll call into a kernel. It works on tokens, so it needs no parse."""
+"""Puts a coverage bitmap into a kernel. It works on tokens, so it needs no parse."""
 
 from importlib import resources
 
@@ -10,7 +10,7 @@ HEADER_WORDS = 5
 
 
 def with_coverage_bitmap(text: str, kernel: str, launch: Launch) -> str:
-    """The kernel gains a last parameter, and signs in before it does anything else."""
+    """The kernel gains a last parameter, and sets its bit before it does anything else."""
     sizes = in_three(launch.global_size)
     ids = ", ".join(f"get_global_id({d}) - {offset}" for d, offset in enumerate(launch.origin))
     tokens = code_tokens(text)
@@ -24,7 +24,7 @@ def with_coverage_bitmap(text: str, kernel: str, launch: Launch) -> str:
         elif awaiting_body and token.text in ("{", ";"):
             awaiting_body = False
             if token.text == "{":
-                edits.append(Edit(token.end, token.end, f" _cw_sign_in(_cw_roll, {ids});"))
+                edits.append(Edit(token.end, token.end, f" _cw_mark_item(_cw_roll, {ids});"))
         depth += (token.text == "{") - (token.text == "}")
     defines = "".join(
         f"#define _CW_SIZE_{axis} ((size_t){size})\n"

@@ -21,7 +21,7 @@ _TOLD_AS = {
 
 
 def anomalies_of(targets: Sequence[Target]) -> list[Anomaly]:
-    """An oddity that several devices share is told once."""
+    """An anomaly that several devices share is told once."""
     shared: dict[Anomaly, list[int]] = {}
     for target in targets:
         for anomaly in _of_one(target):

@@ -9,7 +9,7 @@ class CacheLevel(Record, frozen=True):
 
 
 class Ceilings(Record, frozen=True):
-    """None: the device lacks the feature, or its probe failed or did not run."""
+    """None: the device lacks the feature, or its microbenchmark failed or did not run."""
 
     fp32_gflops: float | None = None
     fp64_gflops: float | None = None

@@ -33,7 +33,7 @@ class Curve(Record, frozen=True):
 class MissingFigure(Record, frozen=True):
     """A figure that is missing, and why."""
 
-    name: str  # of a measurement, or of a whole probe
+    name: str  # of a measurement, or of a whole microbenchmark
     kind: str  # an error's kind, "impossible" or "unsupported"
     message: str
 

@@ -1,4 +1,4 @@
-"""The devices, their oddities and the health test, for the terminal."""
+"""The devices, their anomalies and the health test, for the terminal."""
 
 import textwrap
 from collections.abc import Iterator

@@ -103,7 +103,7 @@ def _fitting(evidence: Evidence, spare: list[Fit]) -> Iterator[Attempt]:
             attempt = evidence.attempt(f"Cut {cuts}.", shrunk, decisive=chosen == spare)
             yield attempt
             if chosen == spare and isinstance(attempt, Experiment):
-                return  # a probe would only repeat it
+                return  # an ablation would only repeat it
 
 
 def _by_registers(evidence: Evidence, state: str) -> Suspect:

@@ -33,7 +33,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         replace(access, requests=access.requests / BLOCK) if access in loads else access
         for access in evidence.counts.accesses
     )
-    # No probe can bound this gain: blocks save index arithmetic, fetches and barriers as well.
+    # No ablation can bound this gain: blocks save index arithmetic, fetches and barriers as well.
     gain = evidence.gain_with(accesses=accesses)
     return Suspect("repeated-access", worst.at, message, advice, gain)
 

@@ -191,7 +191,7 @@ def _probe(evidence: Evidence, wasteful: list[AccessCount]) -> Iterator[Attempt]
     for chosen in (wasteful, wasteful[:1]):
         accesses = evidence.accesses_of(chosen)
         what = chosen[0].text if len(accesses) == 1 else f"{len(accesses)} accesses"
-        # In a loop the probe has costs of its own: it loses what a lane reused from the cache.
+        # In a loop the ablation has costs of its own: it loses what a lane reused from the cache.
         in_loop = any(o.kind in LOOPS for access in accesses for o in access.node.ancestors())
         decisive = len(chosen) == len(wasteful) and not in_loop
         contiguous = MakeContiguous(evidence.ranks_of(chosen))

@@ -1,4 +1,4 @@
-"""Counts the child launches of one run, with a copy in which each enqueue_kernel signs in."""
+"""Counts the child launches of one run, with a copy in which each enqueue_kernel is counted."""
 
 import dataclasses
 

@@ -35,10 +35,10 @@ def take_roll(
     launch: Launch,
 ) -> Coverage:
     device.announce(f"checking that every work-item of {kernel} runs")
-    roll = device.zeros(4 * (HEADER_WORDS + -(-launch.items // 32)))
+    marks = device.zeros(4 * (HEADER_WORDS + -(-launch.items // 32)))
     program = device.build(with_coverage_bitmap(text, kernel, launch), options)
-    program.kernel(kernel, *arguments, roll).start(launch).wait()
-    words = device.read(roll, np.uint32)
+    program.kernel(kernel, *arguments, marks).start(launch).wait()
+    words = device.read(marks, np.uint32)
     repeated, stray, *group = words[:HEADER_WORDS].tolist()
     seen = tuple(max(size, 1) for size in group[: len(launch.global_size)])
     present = words[HEADER_WORDS:]

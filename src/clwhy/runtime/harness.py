@@ -39,7 +39,7 @@ class Harness:
     def of(cls, device: Device, runnable: Runnable, seed: int = 0) -> Harness:
         """The one that the last job left, if it holds the same data.
 
-        One launch of a sequence has a bench of its own, beside that of the whole.
+        One launch of a sequence has a harness of its own, beside that of the whole.
         """
         slot = "launch's harness" if runnable.earlier else "harness"
         key = runnable.buffers, seed, runnable.earlier

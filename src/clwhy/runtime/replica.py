@@ -49,7 +49,7 @@ def _divided(info: DeviceInfo, whole: Any, partition: Sequence[int]) -> list[cl.
 
 
 class Replica(Harness):
-    """A bench whose buffers are moved as bytes, without waiting."""
+    """A harness whose buffers are moved as bytes, without waiting."""
 
     def __init__(self, device: Device, runnable: Runnable):
         super().__init__(device, runnable.buffers, 0)

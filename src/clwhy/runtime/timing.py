@@ -45,7 +45,7 @@ class _Moment:
 
 
 def time_kernel(device: Device, runnable: Runnable, limit_s: float) -> Timed:
-    """Leaves the kernel's output as the bench's reference. A limit of 0 asks for a rough time."""
+    """Leaves the kernel's output as the harness's reference. A limit of 0 asks for a rough time."""
     harness = Harness.of(device, runnable)
     kernel, has_events = harness.launcher(runnable), device.clock == "event"
     harness.reset()
@@ -112,7 +112,7 @@ def time_calls(device: Device, sequence: Runnable, limit_s: float) -> tuple[list
 
 
 def rerun(device: Device, runnable: Runnable) -> Agreement | None:
-    """Compares the kernel's output with the bench's reference, and then makes it the reference."""
+    """Compares the kernel's output with the reference, and then makes it the reference."""
     harness = Harness.of(device, runnable)
     harness.run(runnable)
     return harness.replace_reference()

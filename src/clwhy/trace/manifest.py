@@ -14,7 +14,7 @@ from clwhy.records.files import append_line
 _PROCESS = r"\d+-\d+"
 _CAPTURE = rf"{_PROCESS}\.capture-\d+-\d+"
 _TRACE = r"trace(/again)?"
-# The layer keeps no ledger, so what a run that was killed left of its files is known by name.
+# The layer keeps no manifest, so what a run that was killed left of its files is known by name.
 _RAW_FILE = re.compile(
     rf"{_TRACE}/({_PROCESS}\.(calls|notes)|[0-9a-f]{{16}}\.control"
     rf"|{_CAPTURE}/(memory\d+\.bin|program\.(cl|spv|bin)))"

@@ -1,4 +1,4 @@
-"""Runs a launch or a sequence on a bench, as it is or sanitized. This runs in the worker."""
+"""Runs a launch or a sequence on a harness, as it is or sanitized. This runs in the worker."""
 
 import dataclasses
 import math

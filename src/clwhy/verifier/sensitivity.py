@@ -31,7 +31,7 @@ class Sensitivity:
     def __init__(self, harness: Harness, original: Run, seed: int, nudged: frozenset[str]):
         """`nudged` names the buffers whose data may be changed."""
         self.rounds = 0
-        self.slack: Spill | None = None  # laid out as the bench's reference
+        self.slack: Spill | None = None  # laid out as the harness's reference
         self._device, self._reference = harness.device, harness.reference or ()
         self._original, self._seed = original, seed
         inputs = [b for b in original.runnable.buffers if b.name in nudged and not b.is_blank]

@@ -59,7 +59,7 @@ def test_a_launch_after_a_pause_takes_the_time_of_its_likes(tmp_path):
     assert kernel.summary.total_s == pytest.approx(110e-6), "the cold one keeps its time"
     end = kernel.process.launches["ran_to"][1:2]
     assert HostTrace(kernel.process).paused.within(end, end + 21e-6) == pytest.approx(21e-6)
-    like = kernel.likeness(1)
+    like = kernel.similar(1)
     assert (like.median_s, like.after_pause) == (pytest.approx(10e-6), False)
 
     _, [kernel] = retimed(tmp_path, {2: 500_000})
@@ -81,22 +81,22 @@ def test_an_only_launch_is_replayed_cold(tmp_path):
 
 def test_a_parent_is_not_replayed_without_its_children():
     parent = Runnable("", "", "parent", Launch((1,)), (), queue=DeviceQueue(None, True))
-    captured = SimpleNamespace(likeness=object(), saved=object())
+    captured = SimpleNamespace(similar=object(), saved=object())
     assert _in_conditions(None, parent, captured, "as it was", True, None) == "as it was"
 
 
 def test_the_transfer_and_the_rest_before_a_launch_are_known(tmp_path):
     [kernel] = kernels_of(tmp_path / "a", compiled("not_worth_offloading"), "fault")
-    like = kernel.likeness(1)
+    like = kernel.similar(1)
     assert (like.conditions, like.lead.written_bytes, like.lead.read_bytes) == ("idle", 1 << 23, 0)
     [kernel] = kernels_of(tmp_path / "b", compiled("idle_device"), "fault")
-    assert kernel.likeness(1).lead.rest_s >= 0.029
+    assert kernel.similar(1).lead.rest_s >= 0.029
 
 
 def test_launches_on_new_buffers_are_known(tmp_path):
     for how, is_new in (("fault", True), ("twin", False)):
         [kernel] = kernels_of(tmp_path / how, compiled("allocation_churn"), how)
-        assert kernel.likeness(1).on_new_memory == is_new
+        assert kernel.similar(1).on_new_memory == is_new
 
 
 def test_a_replay_has_the_programs_data_at_the_programs_offsets(tmp_path):

@@ -1,6 +1,6 @@
 /* What the instrumented copy of a kernel calls. The _CW_ constants come from measure/counting/layout.py.
 
-   It runs twice. The census counts regions, checks bounds and marks touched bytes. The trace
+   It runs twice. The first run counts regions, checks bounds and marks touched bytes. The trace
    records what the lanes of the sampled groups do. `at` names a place in the nest of loops and
    calls, so lanes that a wave runs together have the same one. */
 

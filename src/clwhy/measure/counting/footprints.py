@@ -14,7 +14,7 @@ from clwhy.records.source import Location
 
 
 class Footprints:
-    """Says which unions of bitmaps the census must measure, then reads them."""
+    """Says which unions of bitmaps the counting run must measure, then reads them."""
 
     def __init__(self, layout: CounterLayout):
         self._layout = layout

@@ -42,7 +42,7 @@ class Request:
     events_per_entry: list[int]  # for each region
     groups_interact: bool  # through atomics, so that a group cannot be run without the others
     everyone: bool  # False: count in the sampled groups alone
-    keeps_output: bool  # as the bench's reference
+    keeps_output: bool  # as the harness's reference
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Turns a census into counts of operations, accesses and branches."""
+"""Turns raw counts into counts of operations, accesses and branches."""
 
 from collections import defaultdict
 

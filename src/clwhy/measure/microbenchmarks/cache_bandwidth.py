@@ -37,11 +37,11 @@ class _WorkingSetReader:
         streams.expect_sums(self.device, self._out, self.tiling, path)
 
     def tiles_to_read(self, nbytes: int) -> int:
-        """Several laps between the groups, because the first finds the caches cold."""
+        """Several passes between the groups, because the first finds the caches cold."""
         self.device.announce("measuring cache bandwidth")
         self.check(nbytes)
-        laps = 8 if nbytes <= largest_cache(self.device.info) else 1
-        fewest = 1 + laps * nbytes // (self.tiling.tile_bytes * self.launch.groups)
+        passes = 8 if nbytes <= largest_cache(self.device.info) else 1
+        fewest = 1 + passes * nbytes // (self.tiling.tile_bytes * self.launch.groups)
         return timing.calibrate(self.device, partial(self.run, nbytes), timing.BRIEF_S, fewest)
 
 

@@ -36,7 +36,7 @@ _DISTURBED = 1.1
 
 
 def device_ceilings(worker: Worker, *, refresh: bool = False) -> Ceilings:
-    """From the cache, else measured. A probe that fails leaves its fields None."""
+    """From the cache, else measured. A microbenchmark that fails leaves its fields None."""
     if not refresh and (stored := store.load(worker.device)):
         return stored
     target, readings = identify(worker.device), run_microbenchmarks(worker, CEILING_MICROBENCHMARKS)

@@ -1,4 +1,4 @@
-"""A probe's figure counts only if its kernel did the work."""
+"""A microbenchmark's figure counts only if its kernel did the work."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar
@@ -19,7 +19,7 @@ class WrongResultError(DeviceError):
 
 
 class UnsupportedError(DeviceError):
-    """The device lacks what the probe measures."""
+    """The device lacks what the microbenchmark measures."""
 
     kind = "unsupported"
 
@@ -29,7 +29,7 @@ def failure(name: str, error: ClwhyError) -> MissingFigure:
 
 
 def attempt(name: str, measure: Callable[..., T], *arguments: object) -> T | MissingFigure:
-    """One figure's failure leaves the others of its probe standing."""
+    """One figure's failure leaves the others of its microbenchmark standing."""
     try:
         return measure(*arguments)
     except DeviceError as error:

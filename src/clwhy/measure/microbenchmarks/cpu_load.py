@@ -1,4 +1,4 @@
-"""How much of a CPU device's time the probes get. Other programs and quotas take the rest."""
+"""How much of a CPU device's time the microbenchmarks get. Other programs take the rest."""
 
 import os
 import time

@@ -1,4 +1,4 @@
-"""Runs probes and sets what they find against the hardware model."""
+"""Runs microbenchmarks and sets what they find against the hardware model."""
 
 import math
 import time
@@ -102,7 +102,7 @@ def _how_timed(worker: Worker) -> list[str]:
     try:
         return worker.call(_timing_notes)
     except DeviceError:
-        return []  # the probes have failed too, and say why
+        return []  # the microbenchmarks have failed too, and say why
 
 
 def _timing_notes(device: Device) -> list[str]:

@@ -1,4 +1,4 @@
-"""Every probe, in the order in which they run."""
+"""Every microbenchmark, in the order in which they run."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -87,7 +87,7 @@ DEFAULT = (
 
 
 def chosen(only: Sequence[str]) -> list[str]:
-    """The probes named, in their own order. Limits and cycles need the clock, so it always runs."""
+    """Those named, in their own order. Limits and cycles need the clock, so it always runs."""
     names = {name.strip().lower() for text in only for name in text.split(",")} - {""}
     unknown = sorted(names - MICROBENCHMARKS.keys())
     if unknown or not names:

@@ -1,4 +1,4 @@
-"""Runs probes in the worker, one job each, so that a hang or a crash costs only one."""
+"""Runs microbenchmarks in the worker, one job each, so that a hang or a crash costs only one."""
 
 import contextlib
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from clwhy.runtime.worker import Worker
 
 
 def run_microbenchmarks(worker: Worker, names: Sequence[str]) -> list[Reading]:
-    # Only saves time: whatever is not built now is built by its own probe.
+    # Only saves time: whatever is not built now is built by its own microbenchmark.
     with contextlib.suppress(DeviceError):
         worker.call(_prepare, names)
     readings: list[Reading] = []

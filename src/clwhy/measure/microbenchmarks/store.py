@@ -13,7 +13,7 @@ from clwhy.records.device import DeviceInfo
 from clwhy.records.files import write_whole
 from clwhy.runtime.cache import cache_folder, keep, recall
 
-_MICROBENCHMARKS_VERSION = 2  # raise it when a probe's figure changes its meaning
+_MICROBENCHMARKS_VERSION = 2  # raise it when a microbenchmark's figure changes its meaning
 _BUSY_LIFE_S = 600  # what was measured on a busy machine is soon measured again
 
 

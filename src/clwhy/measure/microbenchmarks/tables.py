@@ -86,10 +86,10 @@ def read(device: Device, table: LookupTable, name: str) -> Measurement:
     spread = timing.timed(reading, launch, name, 0.15)
 
     by_start = words.reshape(table.loads, table.span, -1).sum(axis=(0, 2), dtype=np.uint32)
-    laps, rest = divmod(rounds, table.span)
+    passes, rest = divmod(rounds, table.span)
     starts = np.arange(launch.group_items) * (table.space == "local")
-    last_lap = by_start[(starts[:, None] + np.arange(rest)) % table.span].sum(axis=1)
-    sums = (last_lap + laps * int(by_start.sum(dtype=np.uint32))).astype(np.uint32)
+    last_pass = by_start[(starts[:, None] + np.arange(rest)) % table.span].sum(axis=1)
+    sums = (last_pass + passes * int(by_start.sum(dtype=np.uint32))).astype(np.uint32)
     expect(device.read(out, np.uint32, launch.items).reshape(launch.groups, -1), sums)
 
     nbytes = 4 * table.width * table.loads * rounds * launch.items

@@ -1,4 +1,4 @@
-"""One file a rule. Each has `alarms(kernel)`, and stays quiet where it is unsure."""
+"""One file a rule. Each has `diagnostics(kernel)`, and stays quiet where it is unsure."""
 
 from clwhy.rules.static import (
     atomic_contention,

@@ -1,4 +1,4 @@
-"""A probe in which some accesses are contiguous. It spoils the result, and stays in bounds."""
+"""An ablation in which some accesses are contiguous. It spoils the result, and stays in bounds."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""A probe in which each wave follows one of its lanes at a branch. It spoils the result.
+"""An ablation in which each wave follows one of its lanes at a branch. It spoils the result.
 
 A lane never runs code that its own test forbids: where it disagrees with the leading lane, it
 skips that code. The waves then issue what they would if like work were sorted together.

@@ -1,4 +1,4 @@
-"""Turns a kernel's alarms into findings: placed, filtered by comments, and grouped."""
+"""Turns a kernel's diagnostics into findings: placed, filtered by comments, and grouped."""
 
 from collections import defaultdict
 from collections.abc import Sequence

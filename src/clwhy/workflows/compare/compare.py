@@ -22,7 +22,7 @@ from clwhy.records.errors import InputError
 DEVICE_DRIFT = 0.03
 HOST_DRIFT = 0.15
 
-# Load that lasts through a whole probe leaves no trace in that probe's spread.
+# Load that lasts through a whole microbenchmark leaves no trace in that microbenchmark's spread.
 _BUSY_FACTOR = 2
 _SCHEDULER_FIGURES = re.compile(r"(launch|buffer)\b")  # waits for a thread: load has no bound here
 _RATE_UNIT = re.compile(r"OPS$|/s$")
@@ -122,7 +122,7 @@ def _cell(figure: Figure) -> Cell:
 
 
 def _failed(side: Side, figure: Figure, *, has_figure: bool) -> bool:
-    """A failed probe takes its missing figures with it. In a folder, one failed run is enough."""
+    """A failed microbenchmark takes its figures with it. In a folder, one failed run is enough."""
     if has_figure:
         return side.runs > 1 and figure.name in side.failures
     return figure.name in side.failures or figure.probe in side.failures

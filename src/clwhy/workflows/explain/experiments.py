@@ -48,7 +48,7 @@ class Step:
 class _Prospect:
     cause: str
     experiment: Experiment
-    package: Package | None  # None: a probe
+    package: Package | None  # None: an ablation
     runnable: Runnable
     factor: float = 0.0  # at a glance
 
@@ -104,7 +104,7 @@ class Experimenter:
         return found
 
     def bound(self, suspect: Suspect) -> Gain | None:
-        """What the cause costs at most, by its best probe."""
+        """What the cause costs at most, by its best ablation."""
         best = max(self._screen(self._own, suspect, "probe"), key=lambda p: p.factor, default=None)
         if best is None:
             return None

@@ -48,7 +48,7 @@ class TracedKernel:
         order = np.argsort(took, kind="stable")
         return int(order[np.searchsorted(np.cumsum(took[order]), took.sum() / 2)]) + 1
 
-    def likeness(self, number: int) -> SimilarLaunches | None:
+    def similar(self, number: int) -> SimilarLaunches | None:
         """Undisturbed launches like that one; else disturbed ones; else itself, which is cold."""
         launches = self._launches
         if number > len(launches):

@@ -44,7 +44,7 @@ class Replay:
     kernel: TracedKernel
     summary: KernelSummary
     saved: Saved | None = None
-    likeness: SimilarLaunches | None = None
+    similar: SimilarLaunches | None = None
     explanation: Explanation | None = None
 
 
@@ -54,7 +54,7 @@ def matter(kernels: Sequence[TracedKernel]) -> list[TracedKernel]:
 
 
 def make_cases(
-    kernels: Sequence[TracedKernel], trace: Trace, cases: Path, ledger: Manifest
+    kernels: Sequence[TracedKernel], trace: Trace, cases: Path, manifest: Manifest
 ) -> list[Replay]:
     """One for each kernel. The captures of those that do not matter are deleted."""
     saved, limit = saved_launches(trace), trace.recording.capture_limit_bytes
@@ -64,11 +64,13 @@ def make_cases(
         if _waits_for_others(kernel):
             replay.summary = replace(replay.summary, note=_WAITING)
         elif found := saved.get(kernel.digest):
-            _make_case(replay, max(found, key=lambda s: s.process is kernel.process), cases, ledger)
+            _make_case(
+                replay, max(found, key=lambda s: s.process is kernel.process), cases, manifest
+            )
         else:
             note = why_not_saved(kernel.process, kernel.code, limit)
             replay.summary = replace(replay.summary, note=note)
-    ledger.delete(*trace.folder.glob("*.capture-*"))
+    manifest.delete(*trace.folder.glob("*.capture-*"))
     return replays
 
 
@@ -84,19 +86,19 @@ def _waits_for_others(kernel: TracedKernel) -> bool:
     return footprint.polls if footprint else bool(launches["held_up"].any())
 
 
-def _make_case(replay: Replay, saved: Saved, cases: Path, ledger: Manifest) -> None:
+def _make_case(replay: Replay, saved: Saved, cases: Path, manifest: Manifest) -> None:
     name = re.sub(r"[^\w-]", "_", saved.kernel.name)[:100]
     names = (cases / (f"{name}-{n}" if n > 1 else name) for n in range(1, _MOST_CASES + 2))
     try:
         cases.mkdir(mode=0o700, exist_ok=True)
         folder = saved.folder.rename(next(path for path in names if not path.exists()))
-        ledger.enter(*folder.iterdir())
-        case = saved.write(folder, ledger)
+        manifest.enter(*folder.iterdir())
+        case = saved.write(folder, manifest)
     except (ClwhyError, OSError) as error:
         replay.summary = replace(replay.summary, note=f"No case could be made: {error}")
         return
     capture = Capture(str(case), saved.note.launch, saved.launch, None)
-    if like := replay.kernel.likeness(saved.note.launch):
+    if like := replay.kernel.similar(saved.note.launch):
         capture = replace(
             capture,
             traced_s=like.median_s,
@@ -104,14 +106,14 @@ def _make_case(replay: Replay, saved: Saved, cases: Path, ledger: Manifest) -> N
             traced_launches=like.count,
             traced_after_pause=like.after_pause,
         )
-    replay.saved, replay.likeness = saved, like
+    replay.saved, replay.similar = saved, like
     replay.summary = replace(replay.summary, capture=capture)
 
 
 def explain_case(
     replay: Replay,
     devices: Devices,
-    ledger: Manifest,
+    manifest: Manifest,
     budget_s: float | None,
     on_cpu: bool,
     for_page: bool = False,
@@ -122,7 +124,7 @@ def explain_case(
     path = Path(capture.case)
     try:
         worker = devices.worker(replay.kernel.device)
-        runnable = _name_arguments(worker, saved, path, ledger)
+        runnable = _name_arguments(worker, saved, path, manifest)
         result, fixed = explain(
             worker, load_case(path, Flags()), budget_s=budget_s, cpu=None if on_cpu else NO_CPU
         )
@@ -134,7 +136,7 @@ def explain_case(
         return
     file = path.with_name("explanation.json")
     with suppress(InputError):  # the report holds its findings all the same
-        with ledger.writing(file):
+        with manifest.writing(file):
             write_whole(file, to_json(result) + "\n", private=True)
         capture = replace(capture, explanation=str(file))
     if result.time:
@@ -145,11 +147,11 @@ def explain_case(
     _summarize(replay, capture, result, budget_s)
 
 
-def _name_arguments(worker: Worker, saved: Saved, path: Path, ledger: Manifest) -> Runnable:
+def _name_arguments(worker: Worker, saved: Saved, path: Path, manifest: Manifest) -> Runnable:
     """Writes the case again, now that a build has given the parameters' names and types."""
     subject = prepare(worker, load_case(path, Flags()))
     arguments = subject.runnable.arguments
-    saved.write(path.parent, ledger, plain_args(saved.entries, subject.parameters, arguments))
+    saved.write(path.parent, manifest, plain_args(saved.entries, subject.parameters, arguments))
     return subject.runnable
 
 
@@ -174,9 +176,9 @@ def _in_conditions(
     fits_in_cache: bool,
     fixed: Case | None,
 ) -> Capture:
-    if not (replay.likeness and replay.saved) or runnable.queue:  # it has no queue for children
+    if not (replay.similar and replay.saved) or runnable.queue:  # it has no queue for children
         return capture
-    stage = ReplayTimer(worker, replay.likeness, replay.saved)
+    stage = ReplayTimer(worker, replay.similar, replay.saved)
     capture = stage.replayed(capture, runnable, fits_in_cache)
     if fixed and only_the_replay_matches(capture):
         fixed_s = stage.time_s(prepare(worker, fixed).runnable, capture.evicted)

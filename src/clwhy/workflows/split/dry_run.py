@@ -46,12 +46,12 @@ class DryRun:
 
     def objection(self) -> Objection | None:
         """Also finds the layouts."""
-        ledgers = self._each_apart()
-        self.layouts = {name: ledger.layout for name, ledger in ledgers.items()}
-        for name, ledger in ledgers.items():
-            if ledger.clashes:
-                return _clash(name, ledger)
-        merged = {name: ledger.merged for name, ledger in ledgers.items()}
+        write_logs = self._each_apart()
+        self.layouts = {name: write_log.layout for name, write_log in write_logs.items()}
+        for name, write_log in write_logs.items():
+            if write_log.clashes:
+                return _clash(name, write_log)
+        merged = {name: write_log.merged for name, write_log in write_logs.items()}
         repeated = self.compare(self.reference, self._after([self._participant.whole]))
         if not repeated.same:
             return _varying(repeated.buffer)
@@ -63,19 +63,19 @@ class DryRun:
 
     def _each_apart(self) -> dict[str, WriteLog]:
         outputs, reads = self._replica.results, self._replica.reads
-        ledgers = {one.name: WriteLog(one, self.first[one.name]) for one in outputs}
+        write_logs = {one.name: WriteLog(one, self.first[one.name]) for one in outputs}
         # Storing the value that was there shows only on another background. A buffer that is
         # never read can be given one.
         flipped = {one.name: ~self.first[one.name] for one in outputs if not reads(one)}
         for task in self._tasks:
             plain = self._after([task])
             other = self._after([task], flipped) if flipped else {}
-            for name, ledger in ledgers.items():
+            for name, write_log in write_logs.items():
                 written = plain[name] != self.first[name]
                 if name in flipped:
                     written |= other[name] != flipped[name]
-                ledger.add(plain[name], written)
-        return ledgers
+                write_log.add(plain[name], written)
+        return write_logs
 
     def _in_both_orders(self, merged: Output) -> Iterable[Agreement]:
         """On one copy of the buffers, each share sees what those before it wrote."""
@@ -101,12 +101,12 @@ def _output_of(
     return {buffer.name: replica.contents(buffer) for buffer in replica.results}
 
 
-def _clash(name: str, ledger: WriteLog) -> Objection:
+def _clash(name: str, write_log: WriteLog) -> Objection:
     return Objection(
         "conflicting-writes",
         name,
         f"Work-groups of different shares write different values to the same place: "
-        f"{plural(ledger.clashes, 'element')} of {name}, first {name}[{ledger.first_clash}]. "
+        f"{plural(write_log.clashes, 'element')} of {name}, first {name}[{write_log.first_clash}]. "
         "No merge can tell which to keep. Give each group places of its own, and combine them "
         "in a second launch.",
     )

@@ -84,7 +84,7 @@ def split_resident(
 def _undivided(
     lead: Device, participants: Sequence[Participant], runnable: Runnable
 ) -> list[Participant]:
-    """The device whose sub-devices all the players are, if there is one."""
+    """The device whose sub-devices all the participants are, if there is one."""
     if not all(participant.member.partition for participant in participants):
         return []
     info = participants[0].member.info

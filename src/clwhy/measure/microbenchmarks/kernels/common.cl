@@ -1,4 +1,4 @@
-// Goes before every probe kernel. `#pragma unroll` is not OpenCL C 1.2, so macros repeat code.
+// Goes before every kernel here. `#pragma unroll` is not OpenCL C 1.2, so macros repeat code.
 
 #if defined(cl_khr_fp64)
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable

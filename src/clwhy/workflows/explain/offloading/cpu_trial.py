@@ -51,43 +51,45 @@ class CpuTrial(ExitStack):
     ) -> dict[Runnable, BoundedRun | None]:
         """Rough times. None stands for a launch that was stopped; only the first gets a retry."""
         self._open(launches[0])
-        laps: dict[Runnable, BoundedRun | None] = {}
+        timings: dict[Runnable, BoundedRun | None] = {}
         deadline = time.monotonic() + spare_s
         for runnable in launches:
-            best_s = min((lap.host.min_s for lap in laps.values() if lap), default=math.inf)
-            is_lost = len(laps) >= _FINALISTS and best_s > self._lost_s
-            if (is_lost or len(laps) >= at_least) and time.monotonic() > deadline:
+            best_s = min(
+                (timing.host.min_s for timing in timings.values() if timing), default=math.inf
+            )
+            is_lost = len(timings) >= _FINALISTS and best_s > self._lost_s
+            if (is_lost or len(timings) >= at_least) and time.monotonic() > deadline:
                 break
             try:
-                laps[runnable] = self._lap(runnable, _GLANCE_S, best_s)
+                timings[runnable] = self._time(runnable, _GLANCE_S, best_s)
             except DeviceError:
-                if laps:
+                if timings:
                     break
                 raise
             self.shapes_tried += 1
-            if laps[runnable] is None and len(laps) > 1:
+            if timings[runnable] is None and len(timings) > 1:
                 break
-            if laps[runnable] and self._samples is None:
+            if timings[runnable] and self._samples is None:
                 self._samples = self._worker.call(output_samples, runnable)
-        return laps
+        return timings
 
-    def best(self, laps: dict[Runnable, BoundedRun | None]) -> CostTerm:
+    def best(self, timings: dict[Runnable, BoundedRun | None]) -> CostTerm:
         """Times the fastest again, with care."""
-        ended = {runnable: lap for runnable, lap in laps.items() if lap}
+        ended = {runnable: timing for runnable, timing in timings.items() if timing}
         if not ended:
             bound = Cost(self._limit_s, self._limit_s, None, "bound")
-            return self._term(next(iter(laps)), bound, 0)
+            return self._term(next(iter(timings)), bound, 0)
         ranked = sorted(ended, key=lambda runnable: ended[runnable].host.min_s)
         fastest_s = ended[ranked[0]].host.min_s
         finals = {r: ended[r] for r in ranked[:_FINALISTS]}
-        for runnable, lap in finals.items():
-            if lap.host.min_s <= min(_CONTENDS * fastest_s, _LONG_S):
+        for runnable, timing in finals.items():
+            if timing.host.min_s <= min(_CONTENDS * fastest_s, _LONG_S):
                 with suppress(DeviceError):
-                    finals[runnable] = self._lap(runnable, _TIMING_S) or lap
-        runnable, lap = min(finals.items(), key=lambda item: item[1].host.median_s)
+                    finals[runnable] = self._time(runnable, _TIMING_S) or timing
+        runnable, timing = min(finals.items(), key=lambda item: item[1].host.median_s)
         # Other programs only ever slow a CPU down, so its low end is its best launch.
-        cost = Cost(lap.host.median_s, lap.host.min_s, lap.host.high_s, "measured")
-        return self._term(runnable, cost, lap.overhead_s)
+        cost = Cost(timing.host.median_s, timing.host.min_s, timing.host.high_s, "measured")
+        return self._term(runnable, cost, timing.overhead_s)
 
     def output_against(self, expected: dict[str, NDArray[Any]]) -> Agreement | None:
         if not (self._samples and expected):
@@ -105,13 +107,13 @@ class CpuTrial(ExitStack):
             self.enter_context(self._worker)
             self._is_open = True
 
-    def _lap(
+    def _time(
         self, runnable: Runnable, sample_s: float, to_beat_s: float = math.inf
     ) -> BoundedRun | None:
-        lap = self._worker.call(time_or_give_up, runnable, self._limit_s, sample_s, to_beat_s)
-        if lap is None:
+        timing = self._worker.call(time_or_give_up, runnable, self._limit_s, sample_s, to_beat_s)
+        if timing is None:
             self._worker.stop()
-        return lap
+        return timing
 
     def _term(self, runnable: Runnable, cost: Cost, overhead_s: float) -> CostTerm:
         launch, threads = runnable.launch, self._cpu.compute_units or 1

@@ -47,10 +47,10 @@ def _measured(seen: list[_Sighting], fixes: WholeFixes) -> Finding | None:
 
 
 def _estimated(seen: list[_Sighting], shares: dict[int, float]) -> Finding | None:
-    """A probe spoils the data of later launches, so the whole is never timed with one."""
+    """An ablation spoils the data of later launches, so the whole is never timed with one."""
     unproven = [pair for pair in seen if not (pair[1].gain and pair[1].gain.basis == "fix")]
-    probed = [pair for pair in unproven if pair[1].gain and pair[1].gain.basis == "probe"]
-    if not (kept := probed or unproven):
+    ablated = [pair for pair in unproven if pair[1].gain and pair[1].gain.basis == "probe"]
+    if not (kept := ablated or unproven):
         return None
     launch, finding = max(kept, key=lambda pair: shares.get(pair[0].number, 0))
     launches = [one for one, _ in kept]
