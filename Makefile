@@ -1,10 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint intel
+.PHONY: demo quick test lint intel
 
 demo: .venv/installed
 	$(BIN)/clwhy explain examples/smooth/smooth.toml
+
+# The tests that need no device.
+quick: .venv/installed
+	$(BIN)/pytest -q -n 2 --dist worksteal tests/unit tests/golden
 
 # The tests start hundreds of processes; where Python may not write bytecode, each would compile anew.
 test: .venv/installed

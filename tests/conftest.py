@@ -3,7 +3,7 @@ import signal
 
 import pytest
 from forking import time_briefly
-from support import SUPPORT
+from support import SUPPORT, with_fault
 
 from clwhy.runtime.worker import Worker
 
@@ -21,6 +21,23 @@ def private_cache(tmp_path_factory):
     """Tests never touch the user's stored ceilings."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CLWHY_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def device_in_integration_only(request):
+    """Elsewhere a test that opens one fails, and the commands that it starts find none."""
+
+    def refuse(*_):
+        pytest.fail("A test that needs a device belongs in tests/integration.")
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.path.is_relative_to(SUPPORT.with_name("integration")):
+            patch.setattr(Worker, "__enter__", refuse)
+            patch.setattr(Worker, "call", refuse)
+            patch.setattr("pyopencl.get_platforms", refuse)
+            for name, value in with_fault("no_platform").items():
+                patch.setenv(name, value)
         yield
 
 
