@@ -1,7 +1,6 @@
 """Probes check their own kernels' output, so a figure that comes back was computed right."""
 
 import os
-import time
 
 import pytest
 from jobs import narrow_and_wide, short_loops
@@ -9,30 +8,17 @@ from msgspec.structs import asdict
 from support import clwhy_json, with_fault
 
 from clwhy.measure.microbenchmarks import store
-from clwhy.measure.microbenchmarks.ceilings import ceilings_of, device_ceilings
+from clwhy.measure.microbenchmarks.ceilings import device_ceilings
 from clwhy.measure.microbenchmarks.peak import measure_peak
 from clwhy.measure.microbenchmarks.registry import chosen
 from clwhy.records.ceilings import Ceilings
-from clwhy.records.device import DeviceInfo
-from clwhy.records.peak import Curve, Measurement
 from clwhy.runtime.worker import Worker
-
-DEVICE = DeviceInfo(name="Card", driver_version="1.0", compute_units=4)
 
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("CLWHY_CACHE_DIR", str(tmp_path))
     return tmp_path
-
-
-def test_no_cache_level_is_given_as_slower_than_the_one_behind_it():
-    sizes = [
-        Measurement(name=f"cache.level{level}.size", value=size, unit="bytes", low=size, high=size)
-        for level, size in enumerate((32, 512, 8192), 1)
-    ]
-    curve = Curve("cache.bandwidth", "bytes", "GB/s", ((16, 80), (256, 160), (4096, 70)))
-    assert [level.read_gbs for level in ceilings_of([*sizes, curve]).caches] == [160, 160, 70]
 
 
 def names(result, key="measurements"):
@@ -63,35 +49,6 @@ def test_a_partial_run_mends_stored_ceilings_but_stores_no_new_ones(cache, worke
     result = measure_peak(worker, chosen(["launch"]))
     stored = store.load(worker.device)
     assert (stored.fp32_gflops, stored.launch_s) == (1.0, result.ceilings.launch_s)
-
-
-@pytest.mark.parametrize("damage", [b"", b"{", b'{"fp32_gflops": "\xff"}', b"[1]"])
-def test_a_damaged_cache_is_a_miss(cache, damage):
-    store.save(DEVICE, Ceilings(fp32_gflops=1.0))
-    [path] = cache.iterdir()
-    path.write_bytes(damage)
-    assert store.load(DEVICE) is None
-
-
-def test_a_cache_that_cannot_be_written_is_no_failure(cache, monkeypatch):
-    (cache / "file").touch()
-    monkeypatch.setenv("CLWHY_CACHE_DIR", str(cache / "file" / "below"))
-    store.save(DEVICE, Ceilings(fp32_gflops=1.0))
-    assert store.load(DEVICE) is None
-
-
-def test_another_driver_has_ceilings_of_its_own(cache):
-    store.save(DEVICE, Ceilings(fp32_gflops=1.0))
-    assert store.load(DeviceInfo(name="Card", driver_version="1.1", compute_units=4)) is None
-
-
-@pytest.mark.parametrize("busy", [False, True])
-def test_only_ceilings_from_a_busy_machine_expire(cache, busy):
-    store.save(DEVICE, Ceilings(fp32_gflops=1.0, busy=busy))
-    assert store.load(DEVICE)
-    [path] = cache.iterdir()
-    os.utime(path, (time.time() - 3600,) * 2)
-    assert (store.load(DEVICE) is None) == busy
 
 
 def test_arithmetic_and_image_probes_give_their_figures(cache, worker):

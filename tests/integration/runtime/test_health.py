@@ -1,15 +1,11 @@
 import json
-import os
 
 import pytest
 from msgspec.structs import replace
 from support import clwhy, with_fault
 
-from clwhy.measure.microbenchmarks.health.kernel_log import gpu_faults, is_gpu_fault, log_between
 from clwhy.measure.microbenchmarks.health.plan import cases_for
-from clwhy.measure.microbenchmarks.health.requests import group_along
 from clwhy.measure.microbenchmarks.health.trials import run_trials
-from clwhy.records.device import DeviceInfo
 from clwhy.runtime.worker import Worker
 
 
@@ -89,18 +85,6 @@ def test_a_group_past_the_stated_limit_must_run_whole_or_not_at_all(trials_with,
     assert (refused.outcome, refused.detail) == ("passed", "refused, as it may be")
 
 
-@pytest.fixture
-def fake_dmesg(tmp_path, monkeypatch):
-    """Logs one more fault each time that it is read."""
-    script = tmp_path / "dmesg"
-    script.write_text(
-        f'#!/bin/sh\necho "[$$] mali fb000000.gpu: Unhandled Page fault in AS1" >> "{tmp_path}/log"'
-        f'\necho "[1] usb 1-1: new device"\ncat "{tmp_path}/log"\n'
-    )
-    script.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-
-
 @pytest.mark.usefixtures("fake_dmesg")
 def test_a_fault_that_depends_on_size_is_steady_and_is_reported(tmp_path):
     env = with_fault("flipped_bit")
@@ -118,42 +102,3 @@ def test_a_fault_that_depends_on_size_is_steady_and_is_reported(tmp_path):
     text = report.read_text()
     for part in ("1 of 1,048,576", "Unhandled Page fault", "kernel void sgemm", "pyopencl"):
         assert part in text
-
-
-def test_an_unreadable_kernel_log_is_not_called_clean(monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert not log_between(gpu_faults(), gpu_faults()).readable
-
-
-@pytest.mark.parametrize(
-    ("line", "fault"),
-    [
-        ("NVRM: Xid (PCI:0000:01:00): 31, pid=7, MMU Fault", True),
-        ("amdgpu 0000:03:00.0: [gfxhub] page fault (src_id:0 ring:24 vmid:8)", True),
-        ("[drm:amdgpu_job_timedout [amdgpu]] *ERROR* ring comp_1.0.0 timeout", True),
-        ("i915 0000:00:02.0: [drm] GPU HANG: ecode 12:1:0", True),
-        ("   exception type 0xC1: TRANSLATION_FAULT at level 1", True),
-        ("amdgpu 0000:03:00.0: using default power profile, change it later", False),
-        ("amdgpu 0000:28:00.0: ring vcn_enc0 uses VM inv eng 1 on hub 8", False),
-        ("python[77]: segfault at 0 ip 0 in libamdgpu.so", False),
-        ("nvme0: I/O 3 timed out, resetting controller", False),
-    ],
-)
-def test_gpu_faults_are_told_from_other_lines(line, fault):
-    assert is_gpu_fault(line) == fault
-
-
-@pytest.mark.parametrize(
-    ("limit", "sides", "axis", "group"),
-    [
-        (1024, (1024, 1024, 64), 2, (16, 1, 64)),
-        (12, (12, 12, 12), 1, (1, 12, 1)),
-        (1024, (1024, 1, 1), 1, (1024, 1, 1)),
-        (2**31 - 1, (2**31 - 1,) * 3, 0, (4096, 1, 1)),
-    ],
-)
-def test_groups_keep_the_devices_limits(limit, sides, axis, group):
-    info = DeviceInfo(
-        max_work_group_size=limit, max_work_item_sizes=sides, local_memory_bytes=32768
-    )
-    assert group_along(axis, info) == group

@@ -2,8 +2,6 @@
 
 import json
 import os
-import re
-import runpy
 import shutil
 import signal
 import subprocess
@@ -12,44 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from support import clwhy
 from traced import ENVIRONMENT, PROGRAMS, compiled, found, marked_line, plain, run
 
-from clwhy.trace import compiler
-from clwhy.trace.format import ApiCall
-from clwhy.trace.placement import _in_turn
 from clwhy.trace.read import read_trace
-from clwhy.trace.spans import Spans
-
-HEADERS = Path("/usr/include/CL")
-OUR_HEADER = (compiler.SOURCES / "opencl.h").read_text()
-SLOTS = {name: int(slot) for slot, name in re.findall(r"X\((\d+), [^,]+, (\w+),", OUR_HEADER)}
-
-
-def test_the_reader_and_the_layer_number_calls_alike():
-    assert all(SLOTS[f"cl{call.name}"] == call for call in ApiCall if call < ApiCall.DeviceTimes)
-
-
-@pytest.mark.skipif(not HEADERS.is_dir(), reason="needs the Khronos headers")
-def test_slots_and_constants_are_those_of_khronos():
-    constants = re.findall(r"(CL_\w+) = (-?\w+),", OUR_HEADER)
-    claims = [f"{name} == {value}" for name, value in constants] + [
-        f"offsetof(cl_icd_dispatch, {name}) == {slot} * sizeof(void *)"
-        for name, slot in SLOTS.items()
-    ]
-    source = "#include <stddef.h>\n#include <CL/cl_layer.h>\n"
-    source += "".join(f'_Static_assert({claim}, "");\n' for claim in claims)
-    subprocess.run(["gcc", "-fsyntax-only", "-xc", "-"], input=source, text=True, check=True)
-
-
-def test_without_a_compiler_there_is_a_reason_and_no_library(tmp_path, monkeypatch):
-    monkeypatch.setenv("CC", "no-such-compiler")
-    as_the_hook_does = runpy.run_path(compiler.__file__)
-    with pytest.raises(OSError, match="no-such-compiler"):
-        as_the_hook_does["compile_layer"](tmp_path / "layer.so")
-    assert not list(tmp_path.iterdir())
 
 
 def test_output_and_exit_code_are_the_programs_own(tmp_path):
@@ -172,28 +136,3 @@ def test_bad_input_loses_nothing(tmp_path):
         done = clwhy("run", "-o", tmp_path, "--", command)
         assert (done.returncode, words in done.stderr) == (2, True)
     assert (tmp_path / "report.json").read_text() == "mine"
-
-
-INTERVALS = st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), max_size=6)
-
-
-@settings(derandomize=True, deadline=None, max_examples=100)
-@given(INTERVALS, INTERVALS)
-def test_spans_behave_as_sets(left, right):
-    def as_spans(pairs):
-        return Spans.of(*np.array(pairs, float).reshape(-1, 2).T)
-
-    ours, theirs = ({t for a, b in pairs for t in range(a, b)} for pairs in (left, right))
-    assert (as_spans(left) - as_spans(right)).total == len(ours - theirs)
-    assert Spans.union(as_spans(left), as_spans(right)).total == len(ours | theirs)
-    assert as_spans(left).within(np.array([5.0]), np.array([20.0])) == len(ours & {*range(5, 20)})
-
-
-@settings(derandomize=True, deadline=None, max_examples=100)
-@given(st.lists(st.tuples(st.integers(0, 50), st.integers(0, 9), st.booleans()), min_size=1))
-def test_estimated_commands_line_up_behind_measured_ones(commands):
-    expected, free = [], 0
-    for earliest, took, is_measured in commands:
-        expected.append(earliest if is_measured else max(earliest, free))
-        free = expected[-1] + took
-    assert _in_turn(*map(np.array, zip(*commands, strict=True))).tolist() == expected

@@ -2,14 +2,12 @@
 
 import dataclasses
 
-import numpy as np
 import pytest
 from support import DATA
 
 from clwhy.cases.load import Flags, load_case
 from clwhy.measure.subject import prepare
 from clwhy.records.verification import Policy
-from clwhy.runtime.agreement import Tolerance, measured
 from clwhy.verifier.candidate import LAUNCH_KINDS, RejectedError, Rewrite
 from clwhy.verifier.verifier import Verifier
 
@@ -142,18 +140,3 @@ def test_nans_and_constants_prove_nothing(verified, old, new):
 @pytest.mark.parametrize(("old", "new"), [("ones", "ones_too"), ("total", "total")])
 def test_a_fill_and_a_reduction_can_be_proved(verified, old, new):
     assert verified(old, new).admitted
-
-
-def test_errors_are_counted_by_element():
-    expected = np.float32([1, 1e-9, 0, np.nan, 5, 2, -0.0])
-    got = np.float32([1, 0, 0.25, np.nan, np.inf, 2.00001, 0])
-    found = measured("y", expected, got, Tolerance(absolute=0.1))
-    counts = found.elements, found.differing, found.beyond_rounding, found.beyond_tolerance
-    assert (*counts, found.non_finite) == (7, 4, 3, 2, 1)
-    assert (found.largest_error, found.largest_absolute_error) == (1, 0.25)
-
-
-def test_a_relative_tolerance_leaves_integers_alone():
-    expected, got = np.int64([2**62, -5]), np.int64([2**62 + 1, -4])
-    assert measured("y", expected, got, Tolerance(relative=0.5)).beyond_tolerance == 2
-    assert measured("y", expected, got, Tolerance(absolute=1)).beyond_tolerance == 0

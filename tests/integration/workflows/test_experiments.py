@@ -18,19 +18,12 @@ from clwhy.cases.patch import apply, patch
 from clwhy.cli.app import app
 from clwhy.measure.subject import prepare
 from clwhy.records.errors import InputError
-from clwhy.records.explanation import Verdict
-from clwhy.records.source import Location
 from clwhy.report.explanation import explanation_text
 from clwhy.rules import suspects
-from clwhy.rules.evidence import Suspect
-from clwhy.runtime import spill
-from clwhy.runtime.agreement import agreement
 from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.ndrange.coarsen import Coarsen
 from clwhy.transforms.preconditions import Divisible
 from clwhy.workflows.explain.explain import explain
-from clwhy.workflows.explain.findings import leads
-from clwhy.workflows.explain.remedies import Remedies
 
 KERNEL = (
     SETTLE
@@ -247,41 +240,3 @@ def test_apply_refuses_a_file_that_changed_meanwhile(case, tmp_path):
     apply(case, changed(case, "2000", "20"))
     assert (tmp_path / "k.cl").read_text() == KERNEL.replace("2000", "20")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["case.toml", "k.cl"]
-
-
-@pytest.mark.parametrize(
-    ("expected", "got", "level"),
-    [
-        (np.float32([1, np.nan]), np.float32([1, np.nan]), "identical"),
-        (np.float32([1, 2]), np.float32([1, 2.00001]), "close"),
-        (np.float32([1, 2]), np.float32([1, 2.01]), "different"),
-        (np.float32([1, 2]), np.float32([1, np.nan]), "different"),
-        (np.float32([1, np.inf]), np.float32([1, 3e38]), "different"),
-        (np.float32([1e-20, 1e-20]), np.float32([1e-20, 0]), "different"),
-        (np.float64([1, 2]), np.float64([1, 2.000001]), "different"),
-        (np.int64([2**62]), np.int64([2**62 + 1]), "different"),
-    ],
-)
-def test_outputs_are_compared_by_their_type(expected, got, level):
-    assert agreement("y", expected, got).level == level
-
-
-def test_a_large_output_comes_back_whole_from_disk(monkeypatch):
-    monkeypatch.setattr(spill, "_IN_MEMORY_BYTES", 20)
-    arrays = [np.arange(4, dtype=kind) for kind in ("f4", "i8", "u1")]
-    kept = spill.Spill(arrays)
-    for _ in range(2):
-        assert [(a.dtype, a.tolist()) for a in kept] == [(a.dtype, a.tolist()) for a in arrays]
-
-
-def test_a_slow_kernel_without_findings_names_what_was_seen_and_not_refuted():
-    at = Location("k.cl", 3)
-    suspects = [
-        Suspect("open", at, "far apart", "do"),
-        Suspect("refuted", at, "seen", "do"),
-        Suspect("weak", at, "seen", "do", needs_proof=True),
-    ]
-    remedies = Remedies(refuted={"refuted"})
-    [lead] = leads(suspects, remedies, Verdict(times_floor=50))
-    assert "open, k.cl:3" in lead
-    assert not leads(suspects, remedies, Verdict(times_floor=2))

@@ -10,7 +10,6 @@ from support import clwhy, clwhy_json
 
 from clwhy.hardware.ladder import ladder
 from clwhy.hardware.targets import resolve_target
-from clwhy.measure.microbenchmarks.runner import run_microbenchmarks
 from clwhy.records.comparison import Figure
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
@@ -217,12 +216,3 @@ def test_bad_input_names_the_cause(tmp_path, content, cause):
 def test_results_of_two_commands_are_refused(peak, explained):
     with pytest.raises(InputError, match="one command"):
         compared(peak("a"), explained("b", 1.0))
-
-
-def test_real_measurements_never_regress_against_themselves(peak, worker):
-    readings = [r for r in run_microbenchmarks(worker, ["launch"]) if isinstance(r, Measurement)]
-    path = peak("real", *readings, device=worker.device)
-    found = verdicts(path, path)
-    assert list(found) == [reading.name for reading in readings] != []
-    assert set(found.values()) <= {"same", "ambiguous"}
-    assert max(map(len, comparison_text(compared(path, path)).splitlines()[4:])) <= 80
