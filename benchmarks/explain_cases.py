@@ -1,97 +1,146 @@
-"""Runs `clwhy explain` on a folder of cases: its time, its memory, and whether its figures hold.
+"""Runs `clwhy explain` on the planted cases, and prints the figures of docs/benchmarks.md.
 
-    explain_cases.py CASES [--patches] [--save DIR] [flags for clwhy explain]
+    python benchmarks/explain_cases.py [--only GLOB] [--patches] [--save DIR] [flags for explain]
 
-If CASES/nsight.json has reference times, each median is set against its own. With --patches, each
-combined patch is applied to a copy by `git apply`, and a fresh run must repeat the gain.
+planted/expected.json has the model-labelled causes, and Nsight Compute's counts for an H100;
+planted/nsight.json has its raw counters and pyopencl's times. The exit code is 1 if any is missed.
 """
 
 import argparse
 import json
-import shutil
-import subprocess
 import sys
-import tempfile
-import time
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
+from explain_runs import Json, Run, explain, gain_of, is_fix, patched_median_s
+
+PLANTED = Path(__file__).resolve().parent / "planted"
 _SPARE_BYTES = 500e6
 
-
-def resident_bytes(pid: int) -> int:
-    """The high-water marks of a process and its children."""
-    try:
-        status = Path(f"/proc/{pid}/status").read_text()
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except OSError:
-        return 0
-    own = int(status.partition("VmHWM:")[2].split()[0]) * 1024 if "VmHWM" in status else 0
-    return own + sum(resident_bytes(int(child)) for child in children)
+Check = tuple[str, bool, str]  # the claim, whether it holds, and what was seen
 
 
-def explain(case: Path, flags: list[str]) -> tuple[dict, float, int]:
-    command = [sys.executable, "-m", "clwhy", "explain", case.name, "--json", *flags]
-    start, peak = time.monotonic(), 0
-    with tempfile.TemporaryFile() as output:
-        process = subprocess.Popen(
-            command, cwd=case.parent, stdout=output, stderr=subprocess.DEVNULL
-        )
-        while process.poll() is None:
-            peak = max(peak, resident_bytes(process.pid))
-            time.sleep(0.05)
-        output.seek(0)
-        return json.loads(output.read() or "{}"), time.monotonic() - start, peak
+def count_agrees(key: str, found: float | None, expected: float) -> bool:
+    if found is None:
+        return False
+    if key == "active_lane_fraction":
+        return abs(found - expected) <= 0.06
+    return abs(found - expected) <= expected * (0.02 if key.endswith("_flops") else 0.1)
 
 
-def repeated_gain(case: Path, result: dict, flags: list[str]) -> float:
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = Path(
-            shutil.copytree(case.parent, Path(scratch, "case"), copy_function=shutil.copyfile)
-        )
-        copy.chmod(0o700)
-        patch = result["combined"]["patch"]
-        subprocess.run(["git", "apply"], input=patch, text=True, cwd=copy, check=True)
-        patched, _, _ = explain(copy / case.name, [*flags, "--budget", "0"])
-    return result["time"]["median_s"] / patched["time"]["median_s"]
+def diagnosis_checks(run: Run, truth: Json) -> Iterator[Check]:
+    """These hold on any device with --target h100-sxm."""
+    ids = [finding["id"] for finding in run.findings]
+    if run.case.stem == "slow":
+        named = bool(set(ids[:2]) & set(truth["causes"]))
+        yield "Cause among the first two findings", named, ", ".join(ids)
+    else:
+        unfixed = {finding["id"] for finding in run.findings if not is_fix(finding)}
+        alarms = unfixed if run.case.stem == "clean" else unfixed & set(truth["causes"])
+        yield "Fixed and clean kernels without a false alarm", not alarms, ", ".join(alarms)
+    for key, expected in truth["counts"][run.case.stem].items():
+        found = run.result["counts"][key]
+        seen = f"{key} {found} against {expected}"
+        yield "Counts that agree with Nsight Compute", count_agrees(key, found, expected), seen
 
 
-def checks(
-    case: Path, reference_us: float | None, options: argparse.Namespace, flags: list[str]
-) -> dict[str, bool]:
-    result, seconds, peak = explain(case, flags)
-    if options.save:
-        (options.save / f"{case.parent.name}-{case.stem}.json").write_text(json.dumps(result))
-    if not result.get("time"):
-        return {"no result": False}
-    buffers = sum(f["size_bytes"] for f in result["counts"]["footprints"] if f["space"] == "global")
-    median_us, allowed = result["time"]["median_s"] * 1e6, 3 * buffers + _SPARE_BYTES
-    found = {f"{seconds:.1f} s, {peak / 1e6:.0f} of {allowed / 1e6:.0f} MB": peak <= allowed}
-    if reference_us and "H100" in result["device"]["name"]:
-        near = abs(median_us - reference_us) <= max(0.05 * reference_us, 2)
-        found[f"{median_us:.1f} against {reference_us} us"] = near
-    if options.patches and result["combined"]:
-        claimed, again = result["combined"]["gain"]["factor"], repeated_gain(case, result, flags)
-        found[f"gain {claimed:.2f}x, again {again:.2f}x"] = abs(again / claimed - 1) <= 0.1
-    return found
+def h100_checks(run: Run, truth: Json, reference_us: float) -> Iterator[Check]:
+    median_us = run.median_s * 1e6
+    near = abs(median_us - reference_us) <= max(0.05 * reference_us, 2)
+    yield "Median within 5% or 2 us of pyopencl's", near, f"{median_us:.1f} against {reference_us}"
+    if run.case.stem == "slow":
+        gain, reference = gain_of(run.best_fix(approximate=True)), truth["reference_gain"]
+        enough = gain >= 0.8 * reference
+        yield "Verified fix with 80% of the reference's gain", enough, f"{gain:.2f} of {reference}"
+
+
+def memory_check(run: Run) -> Check:
+    footprints = run.result["counts"]["footprints"]
+    allowed = 3 * sum(f["size_bytes"] for f in footprints if f["space"] == "global") + _SPARE_BYTES
+    seen = f"{run.peak_bytes / 1e6:.0f} of {allowed / 1e6:.0f} MB"
+    return "Memory under three times the buffers plus 500 MB", run.peak_bytes <= allowed, seen
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.claims: dict[str, list[bool]] = defaultdict(list)
+        self.figures: dict[str, list[float]] = defaultdict(list)
+
+    def check(self, claim: str, holds: bool, seen: str) -> None:
+        self.claims[claim].append(holds)
+        if not holds:
+            print(f"  MISSED {claim}: {seen}", flush=True)
+
+    def note(self, figure: str, value: float | None) -> None:
+        if value is not None:
+            self.figures[figure].append(value)
+
+    def print(self) -> None:
+        for claim, outcomes in self.claims.items():
+            print(f"{claim}: {sum(outcomes)} of {len(outcomes)}")
+        for figure, values in self.figures.items():
+            print(f"{figure}: {min(values):.4g} to {max(values):.4g}")
+
+
+def judge(run: Run, name: str, tally: Tally) -> None:
+    truth = json.loads((PLANTED / "expected.json").read_text())[run.case.parent.name]
+    target = run.result["target"]
+    checks = [memory_check(run)]
+    if "h100" in (target or run.result["device"]["name"]).lower():
+        checks += diagnosis_checks(run, truth)
+        if not target:
+            reference = json.loads((PLANTED / "nsight.json").read_text())[name]
+            checks += h100_checks(run, truth, reference["opencl_time_us"])
+    for check in checks:
+        tally.check(*check)
+    tally.note("Seconds for a case", run.seconds)
+    tally.note("Peak memory in MB", run.peak_bytes / 1e6)
+    tally.note("Modelled over measured time", run.model_ratio)
+
+
+def repeat_gain(run: Run, fix: Json, flags: list[str], tally: Tally) -> None:
+    patched_s = patched_median_s(run.case, fix, flags)
+    again = run.median_s / patched_s if patched_s else 0.0
+    ratio = again / gain_of(fix)
+    seen = f"{again:.2f}x against {gain_of(fix):.2f}x"
+    tally.check("Patch applied, gain repeated within 10%", abs(ratio - 1) <= 0.1, seen)
+    tally.note("Repeated over reported gain", ratio)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--patches", action="store_true")
-    parser.add_argument("--save", type=Path)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
+    )
+    parser.add_argument("--only", default="*/*", metavar="GLOB", help="such as '*/slow'")
+    parser.add_argument("--patches", action="store_true", help="apply each best fix, and time it")
+    parser.add_argument("--save", type=Path, metavar="DIR", help="keep each result there")
     options, flags = parser.parse_known_args()
-    listed = options.folder / "nsight.json"
-    references = json.loads(listed.read_text()) if listed.exists() else {}
-    missed = 0
-    for case in sorted(options.folder.glob("*/*.toml")):
-        name = f"{case.parent.name}/{case.stem}"
-        found = checks(case, references.get(name, {}).get("opencl_time_us"), options, flags)
-        missed += list(found.values()).count(False)
-        texts = [text if holds else f"{text} MISSED" for text, holds in found.items()]
-        print(name, *texts, sep="; ", flush=True)
-    print(f"{missed} missed")
-    return int(missed > 0)
+    cases = sorted(PLANTED.glob(f"{options.only}.toml"))
+    if not cases:
+        parser.error(f"no case in {PLANTED} matches {options.only}")
+    if options.save:
+        options.save.mkdir(parents=True, exist_ok=True)
+
+    explain(cases[0], [*flags, "--budget", "0"])  # so that the ceilings are cached
+    tally, approximate = Tally(), []
+    for case in cases:
+        name, run = f"{case.parent.name}/{case.stem}", explain(case, flags)
+        fix = run.best_fix(approximate=True)
+        print(f"{name}: {run.seconds:.1f} s, gain {gain_of(fix):.2f}x", flush=True)
+        if options.save:
+            (options.save / f"{name.replace('/', '-')}.json").write_text(json.dumps(run.result))
+        tally.check("Timed", bool(run.median_s), run.result.get("message", ""))
+        if run.median_s:
+            judge(run, name, tally)
+        if fix and fix["trades_accuracy"]:
+            approximate.append(name)
+        if fix and options.patches and case.stem == "slow":
+            repeat_gain(run, fix, flags, tally)
+    print()
+    tally.print()
+    print(f"Best fix is approximate: {', '.join(approximate) or 'none'}")
+    return 0 if all(map(all, tally.claims.values())) else 1
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import pytest
 SUPPORT = Path(__file__).parent
 ROOT = SUPPORT.parents[1]
 DATA = ROOT / "tests" / "data"
+PLANTED = ROOT / "benchmarks" / "planted"
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs ../shared")
 _FAULTS = str(DATA / "faults")

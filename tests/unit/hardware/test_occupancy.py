@@ -4,7 +4,7 @@ import json
 import tomllib
 
 import pytest
-from support import SHARED, needs_shared
+from support import PLANTED
 
 from clwhy.frontend.files import read_source
 from clwhy.hardware.launch_rules import broken_rules
@@ -23,12 +23,11 @@ def rule_ids(target, global_size, local_size, **resources):
     return [rule.id for rule in rules]
 
 
-@needs_shared
 def test_h100_occupancy_equals_nsight_computes():
-    truth = json.loads((SHARED / "cases" / "nsight.json").read_text())
+    truth = json.loads((PLANTED / "nsight.json").read_text())
     compared = 0
     for name, counts in truth.items():
-        path = SHARED / "cases" / f"{name}.toml"
+        path = PLANTED / f"{name}.toml"
         case = tomllib.loads(path.read_text())
         if "local" not in case or "registers" not in counts:
             continue

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import SHARED, needs_shared
+from support import PLANTED
 
 from clwhy.hardware.targets import resolve_target
 from clwhy.rules.static.machine import ANY_GPU
@@ -223,12 +223,11 @@ def test_a_case_gives_the_launch(found):
     assert found("b[i] = 1;", case="global = 1\nlocal = 1") == ()
 
 
-@needs_shared
 @pytest.mark.parametrize("target", [None, "h100-sxm"])
 def test_planted_causes_are_named_and_fixed_kernels_are_quiet(target):
     machine = resolve_target(target) if target else ANY_GPU
-    expected = json.loads((SHARED / "cases" / "expected.json").read_text())
+    expected = json.loads((PLANTED / "expected.json").read_text())
     for name, truth in expected.items():
-        for path in (SHARED / "cases" / name).glob("*.toml"):
+        for path in (PLANTED / name).glob("*.toml"):
             causes = truth["causes"] if path.stem == "slow" else []
             assert sorted(ids(check_file(path, machine, ()).findings)) == sorted(causes), path
