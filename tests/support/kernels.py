@@ -21,7 +21,7 @@ from clwhy.records.case import Case
 from clwhy.records.device import KernelResources
 from clwhy.records.launch import Launch
 from clwhy.records.source import Source
-from clwhy.rules.evidence import Evidence, Experiment
+from clwhy.rules.measured.evidence import Evidence, Experiment
 from clwhy.transforms.base import Applied, Refused, refusal
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.packaging import package

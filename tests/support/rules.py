@@ -2,7 +2,7 @@
 
 import msgspec
 
-from clwhy.rules.evidence import Suspect
+from clwhy.rules.measured.evidence import Suspect
 from clwhy.transforms.base import Applied, Transform
 
 # It reaches 2 within 30 steps, so all the others are wasted.

@@ -9,7 +9,6 @@ import typer
 from clwhy.cli import launch_flags as flags
 from clwhy.cli.options import JsonOption, TargetOption
 from clwhy.records.errors import InputError
-from clwhy.rules.static.ids import TITLES
 
 if TYPE_CHECKING:
     from clwhy.records.check import CheckReport
@@ -82,9 +81,12 @@ def check(
 
 
 def _parse_gate(text: str | None) -> set[str]:
+    from clwhy.rules.registry import static_ids
+
+    ids = static_ids()
     words = set() if text is None else {word.strip() for word in text.split(",")}
-    for word in words - {*_LEVELS, *TITLES}:
-        raise InputError(f"--fail-on takes any, error or ids, not '{word}': {', '.join(TITLES)}.")
+    for word in words - {*_LEVELS, *ids}:
+        raise InputError(f"--fail-on takes any, error or ids, not '{word}': {', '.join(ids)}.")
     return words
 
 

@@ -11,7 +11,7 @@ from clwhy.cli.launch_flags import launch_words
 from clwhy.records.case import Case
 from clwhy.records.explanation import Explanation
 from clwhy.report.next_step import flag, next_step
-from clwhy.rules.wording import host_change
+from clwhy.workflows.host_change import host_change
 
 _LONG_BUDGET_S = 120
 _LARGEST_TOLERANCE = 0.01  # that is suggested

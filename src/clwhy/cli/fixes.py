@@ -12,7 +12,7 @@ from clwhy.records.case import Case
 from clwhy.records.errors import InputError
 from clwhy.records.files import write_whole
 from clwhy.records.finding import Combined
-from clwhy.rules.wording import host_change
+from clwhy.workflows.host_change import host_change
 
 
 def deliver(

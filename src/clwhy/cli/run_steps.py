@@ -15,13 +15,14 @@ from clwhy.cli.run_folder import RunFolder
 from clwhy.records.errors import InputError
 from clwhy.records.run import RunReport
 from clwhy.report.timeline import MOST_CALLS, write_timeline
+from clwhy.rules.host.replayed_run import ReplayedRun
+from clwhy.rules.not_worth_offloading import can_judge
 from clwhy.runtime.worker import Worker
 from clwhy.trace.control import end_run
 from clwhy.trace.read import Trace, read_trace
 from clwhy.trace.recording import Recording, TraceOptions, record
 from clwhy.workflows.run.devices import Devices, unused_gpu_notes
 from clwhy.workflows.run.kernels import TracedKernel
-from clwhy.workflows.run.offload import can_judge, not_worth_offloading
 from clwhy.workflows.run.replay import Replay, explain_case, make_cases, matter
 from clwhy.workflows.run.report import diagnose_run, with_findings, with_kernels
 
@@ -76,7 +77,7 @@ def _diagnose(
         if goes_on:
             _explain_hottest(report, replays, devices, folder, settings)
     explained = [(replay.summary, replay.explanation) for replay in replays if replay.explanation]
-    report = with_findings(report, not_worth_offloading(trace.processes, report, explained))
+    report = with_findings(report, ReplayedRun(trace.processes, report, explained).findings())
     return _saved(report, replays, folder)
 
 

@@ -8,7 +8,6 @@ from clwhy.cases.arguments import Runnable
 from clwhy.frontend.device_enqueue import mentions_enqueue
 from clwhy.records.errors import CrashError, DeviceError, HangError
 from clwhy.records.nested import Children, DeviceQueue
-from clwhy.records.units import size
 from clwhy.runtime.children import count_children
 from clwhy.runtime.choice import has_runtime_wheels
 from clwhy.runtime.intel import PLATFORM
@@ -16,11 +15,6 @@ from clwhy.runtime.nested import empty_child_s, trial, why_not
 from clwhy.runtime.worker import Worker
 
 _OF_NESTING = re.compile(r"queue|ENQUEUE|[Bb]lock|ndrange|CL2|2\.0")
-NOT_COUNTED = (
-    "The kernel launches kernels. It is timed until its last child completes, and the child "
-    "launches are counted. Nothing else is: FLOPs, traffic, bounds and skipped work-items are "
-    "unknown, and no change is tried."
-)
 
 
 class NoDeviceQueueError(DeviceError):
@@ -59,34 +53,15 @@ def build_hint(worker: Worker, unbuilt: Runnable, error: DeviceError) -> str:
     return "\nenqueue_kernel needs the build option -cl-std=CL2.0."
 
 
-def children_of(worker: Worker, runnable: Runnable, notes: list[str]) -> Children:
+def children_of(worker: Worker, runnable: Runnable) -> tuple[Children, str | None]:
+    """With the driver's error, if they could not be counted."""
     assert runnable.queue
     children = Children(queue=runnable.queue)
     try:
         children = worker.call(count_children, runnable)
         each_s = worker.call(empty_child_s, children.enqueued) if children.enqueued else None
-        return replace(children, empty_child_s=each_s or None)
+        return replace(children, empty_child_s=each_s or None), None
     except HangError:
         raise
     except DeviceError as error:
-        if children.enqueued is None:
-            notes.append(f"Whether every enqueue_kernel succeeded is unknown: {error.summary}")
-        return children
-
-
-def failures(children: Children) -> str:
-    assert children.failed
-    calls = children.failed + (children.enqueued or 0)
-    queue = children.queue.size_bytes
-    held = (
-        f"clwhy asked for a queue of {size(queue)}." if queue else "The queue had its default size."
-    )
-    fate = (
-        "The kernel drops the result, so their work was never done."
-        if children.ignored
-        else "The kernel takes the result: make sure that it does their work another way."
-    )
-    return (
-        f"{children.failed:,} of {calls:,} calls of enqueue_kernel failed, one with "
-        f"{children.failure}. {fate} {held}"
-    )
+        return children, error.summary if children.enqueued is None else None

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from clwhy import __version__
 from clwhy.records.check import CheckReport, FileCheck
 from clwhy.records.finding import Finding
-from clwhy.rules.static.ids import TITLES
+from clwhy.rules.registry import rules, static_ids
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -17,21 +17,21 @@ _SCHEMA = (
 
 
 def to_sarif(report: CheckReport) -> str:
-    rules = [
+    described = [
         {
-            "id": id,
-            "shortDescription": {"text": title},
-            "fullDescription": {"text": f"{title}."},
-            "help": {"text": f"See docs/findings/{id}.md in clwhy's manual."},
+            "id": rule.id,
+            "shortDescription": {"text": rule.title},
+            "fullDescription": {"text": f"{rule.title}."},
+            "help": {"text": f"See docs/findings/{rule.id}.md in clwhy's manual."},
         }
-        for id, title in TITLES.items()
+        for rule in rules("static")
     ]
     invocation = {
         "executionSuccessful": all(file.parsed for file in report.files),
         "toolExecutionNotifications": [note for file in report.files for note in _notes(file)],
     }
     run = {
-        "tool": {"driver": {"name": "clwhy", "version": __version__, "rules": rules}},
+        "tool": {"driver": {"name": "clwhy", "version": __version__, "rules": described}},
         "invocations": [invocation],
         "columnKind": "unicodeCodePoints",
         "results": list(map(_result, dict.fromkeys(report.findings))),
@@ -48,7 +48,7 @@ def _result(finding: Finding) -> dict[str, Any]:
     location["logicalLocations"] = [{"name": finding.kernel, "kind": "function"}]
     return {
         "ruleId": finding.id,
-        "ruleIndex": list(TITLES).index(finding.id),
+        "ruleIndex": static_ids().index(finding.id),
         "level": "error" if finding.severity == "error" else "warning",
         "message": _message(f"{finding.message} {finding.advice}"),
         "locations": [location],

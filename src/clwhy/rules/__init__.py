@@ -1,1 +1,1 @@
-"""One file for each finding."""
+"""One file for each finding id; see `registry`. The subpackages hold what they share."""

@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from clwhy.analysis.accesses import Access
+from clwhy.analysis.polynomial import Symbol, WorkItem
+from clwhy.frontend.tree import Variable
 from clwhy.records.counts import AccessCount
 from clwhy.records.units import amount
-from clwhy.rules.evidence import Attempt, Evidence, Suspect
+from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
+from clwhy.rules.registry import Rule
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
+from clwhy.rules.static.paths import Guard
+from clwhy.rules.static.values import is_rounds
 from clwhy.rules.wording import other_lines
-from clwhy.transforms.ablations.remove_atomics import RemoveAtomics
-from clwhy.transforms.memory.combine_atomics import CombineAtomics, may_grow
-from clwhy.transforms.memory.sink_atomics import SinkAtomics
 
 _COLLIDING = 0.002  # of the lanes: as with more bins than local memory would hold
 _REPEATS = 2  # of one group on one address
@@ -19,6 +22,47 @@ _CLEAR_GAIN = 1.5  # below it, a wave's own combining may well be enough
 _SHARES = (16, 64)
 _GROUPS_PER_UNIT = 8  # that a smaller launch must keep
 _MOST_LOCAL_BYTES = 16 << 10
+
+
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
+    for access in kernel.accesses("global"):
+        node = access.node
+        if not access.atomic or "load" in node.op or not kernel.paths.is_hot(node):
+            continue
+        offset = kernel.values.offset(access)
+        if offset is None or not all(_is_fixed(kernel, symbol) for symbol in offset.symbols):
+            continue
+        if not all(_lets_most_pass(kernel, guard) for guard in kernel.paths.guards(node)):
+            continue
+        if 2 * len(kernel.waves.active(node)) > len(kernel.waves.lanes):
+            yield Diagnostic(
+                node.start,
+                f"Every work-item calls {node.op} on the same element of "
+                f"{access.objects[0].name}, and such updates are made one after another.",
+                "Combine the values within each group in local memory, and let one work-item of "
+                "the group make the atomic update.",
+                kernel.paths.runs(node),
+            )
+
+
+def _is_fixed(kernel: KernelContext, symbol: Symbol) -> bool:
+    if isinstance(symbol, WorkItem):
+        return not symbol.function.endswith("_id")
+    if isinstance(symbol, Variable):
+        return symbol not in kernel.values.changes and not kernel.values.varies(symbol)
+    return not is_rounds(symbol) and not symbol.reads_memory
+
+
+def _lets_most_pass(kernel: KernelContext, guard: Guard) -> bool:
+    """A test of the data, as before an append to a list, may let very few through."""
+    if guard.test is None:
+        return False
+    if guard.of_loop:
+        return True
+    value = kernel.paths.value(guard.test)
+    picks = guard.test.op == ("==" if guard.holds else "!=") or guard.test.kind != "binary"
+    of_ids = any(map(kernel.values.varies, value.symbols))
+    return not kernel.waves.depends_on_data(value) and not (picks and of_ids)
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
@@ -40,7 +84,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     )
     gain = evidence.gain_with(accesses=cured)
     return Suspect(
-        "atomic-contention",
+        RULE.id,
         worst.at,
         message,
         _advice(evidence, worst),
@@ -106,6 +150,10 @@ def _once_a_group(evidence: Evidence, access: AccessCount) -> AccessCount:
 
 
 def _experiments(evidence: Evidence, contended: list[AccessCount]) -> Iterator[Attempt]:
+    from clwhy.transforms.ablations.remove_atomics import RemoveAtomics
+    from clwhy.transforms.memory.combine_atomics import CombineAtomics
+    from clwhy.transforms.memory.sink_atomics import SinkAtomics
+
     names = sorted({name for access in contended for name in access.buffers})
     shared = sorted({name for a in contended if a.space == "global" for name in a.buffers})
     used = evidence.measured.resources.local_memory_bytes or 0
@@ -125,6 +173,8 @@ def _experiments(evidence: Evidence, contended: list[AccessCount]) -> Iterator[A
 
 def _shares(evidence: Evidence) -> list[int]:
     """How many work-items' work each might do. Fewer groups have fewer totals to pass on."""
+    from clwhy.transforms.memory.combine_atomics import may_grow
+
     launch = evidence.launch
     assert launch.local_size
     along, left_over = divmod(launch.global_size[-1], launch.local_size[-1])
@@ -135,3 +185,13 @@ def _shares(evidence: Evidence) -> list[int]:
     possible = [n for n in range(2, most + 1) if not left_over and (rounds_up or along % n == 0)]
     nearest = [min(possible, key=lambda n: max(n / s, s / n), default=1) for s in _SHARES]
     return list(dict.fromkeys([*nearest, 1]))
+
+
+RULE = Rule(
+    id="atomic-contention",
+    title="Atomics on a few addresses are serialised",
+    order=170,
+    trial_order=205,
+    static=diagnostics,
+    measured=suspect,
+)

@@ -1,19 +1,17 @@
 """The finding that a kernel's time goes into launching its children."""
 
-from msgspec.structs import replace
-
 from clwhy.frontend.device_enqueue import enqueue_location
-from clwhy.measure.faults import finding_at
 from clwhy.records.finding import Finding
 from clwhy.records.units import seconds
-from clwhy.rules.evidence import Evidence
+from clwhy.rules.measured.observation import Observation
+from clwhy.rules.registry import Rule
 
 _WORTH_SAYING = 0.3  # of the time
 
 
-def findings(evidence: Evidence) -> list[Finding]:
+def findings(seen: Observation) -> list[Finding]:
     """With no gain: launches overlap the children's work, by a part that is not measured."""
-    subject, children, time_s = evidence.subject, evidence.measured.children, evidence.time_s
+    subject, children, time_s = seen.subject, seen.measured.children, seen.time_s
     if not (time_s and children and children.enqueued and children.empty_child_s):
         return []
     launching_s = children.enqueued * children.empty_child_s
@@ -29,4 +27,12 @@ def findings(evidence: Evidence) -> list[Finding]:
         "and launch one kernel for each level."
     )
     at = enqueue_location(subject.program, subject.kernel)
-    return [replace(finding_at(subject, at, "child-launches", message), advice=advice)]
+    return [seen.finding(RULE, at, message=message, advice=advice)]
+
+
+RULE = Rule(
+    id="child-launches",
+    title="The launch overhead of `enqueue_kernel` is much of the time",
+    order=240,
+    observed=findings,
+)

@@ -4,27 +4,44 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from clwhy.analysis import costly
+from clwhy.analysis.costly import POWERS, exponential_for, powers_of_constants, small_powers
 from clwhy.analysis.invariance import loops_around
 from clwhy.analysis.survey import Survey
-from clwhy.cases.arguments import ValueArgument
 from clwhy.frontend.tree import Node, Variable
 from clwhy.model.issued import Issued
 from clwhy.records.units import amount
-from clwhy.rules.evidence import Attempt, Evidence, Suspect
+from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
+from clwhy.rules.registry import Rule
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 from clwhy.rules.wording import other_lines
-from clwhy.transforms.arithmetic.expand_powers import ExpandPowers, cheap_powers
-from clwhy.transforms.arithmetic.use_native_math import UseNativeMath, calls_with_native_twins
-from clwhy.transforms.arithmetic.use_reciprocals import UseReciprocals
-from clwhy.transforms.arithmetic.use_shifts import UseShifts
-from clwhy.transforms.loops.hoist_calls import HoistCalls
-from clwhy.transforms.program.add_option import AddOption
-from clwhy.transforms.program.specialise import Specialise
 
+_FORMS = {1: "x", 2: "x * x", 3: "x * x * x", -1: "1 / x", 0.5: "sqrt(x)", -0.5: "rsqrt(x)"}
 _NOTABLE = 0.1  # of the instructions, for an experiment to be worth its build
 _REPEATED = 4  # divisions for each work-item. Fewer are the usual way to unpack an id.
 # In a loop, compilers prepare a steady divisor once. Instructions that are left, on an H200:
 _STEADY_DIVISION, _STEADY_INTEGER_DIVISION = 2.5, 12
 _RELAXED = "-cl-fast-relaxed-math"
+
+
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
+    if not any(node.op in POWERS for node in kernel.nodes):
+        return
+    forms = {call: f"{exponential_for(call)}(y)" for call in powers_of_constants(kernel.survey)}
+    forms |= {power.call: _form(power.exponent) for power in small_powers(kernel.survey)}
+    for call, form in forms.items():
+        if kernel.paths.is_hot(call):
+            yield Diagnostic(
+                call.start,
+                f"{kernel.quoted(call)} is a general power: tens of instructions, unless the "
+                "compiler happens to know this case.",
+                f"Write this {call.op}(x, y) as {form}. The last bits may change.",
+                kernel.paths.runs(call),
+            )
+
+
+def _form(exponent: float) -> str:
+    parts = "multiplications" if exponent % 1 == 0 else "multiplications and a square root"
+    return _FORMS.get(exponent, parts if exponent > 0 else f"the reciprocal of {parts}")
 
 
 @dataclass(frozen=True)
@@ -63,7 +80,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         f"{takes} about {share:.0%} of the modelled instructions.{other_lines(places)}"
     )
     return Suspect(
-        "costly-operation",
+        RULE.id,
         places[0],
         message,
         avoidable[worst].advice if worst in avoidable else "Use a faster, rougher form.",
@@ -113,6 +130,8 @@ def _avoidable(evidence: Evidence, survey: Survey, issued: Issued) -> dict[Node,
 
 
 def _numbers(evidence: Evidence) -> dict[Variable, float]:
+    from clwhy.cases.arguments import ValueArgument
+
     pairs = zip(evidence.subject.parameters, evidence.subject.runnable.arguments, strict=True)
     return {p: a.number for p, a in pairs if isinstance(a, ValueArgument) and a.number is not None}
 
@@ -120,6 +139,14 @@ def _numbers(evidence: Evidence) -> dict[Variable, float]:
 def _experiments(
     evidence: Evidence, survey: Survey, shares: dict[Node, float]
 ) -> Iterator[Attempt]:
+    from clwhy.transforms.arithmetic.expand_powers import ExpandPowers, cheap_powers
+    from clwhy.transforms.arithmetic.use_native_math import UseNativeMath, calls_with_native_twins
+    from clwhy.transforms.arithmetic.use_reciprocals import UseReciprocals
+    from clwhy.transforms.arithmetic.use_shifts import UseShifts
+    from clwhy.transforms.loops.hoist_calls import HoistCalls
+    from clwhy.transforms.program.add_option import AddOption
+    from clwhy.transforms.program.specialise import Specialise
+
     setting = evidence.setting()
 
     def matter(nodes: Iterable[Node]) -> list[Node]:
@@ -164,3 +191,12 @@ def _experiments(
     if matter(node for node in shares if node.type.kind == "float"):
         # It implies -cl-mad-enable, -cl-no-signed-zeros and the other relaxations.
         yield evidence.attempt(f"Build with {_RELAXED}.", AddOption(_RELAXED, "approximate"))
+
+
+RULE = Rule(
+    id="costly-operation",
+    title="A power, a division or a math function has a cheaper form",
+    order=210,
+    static=diagnostics,
+    measured=suspect,
+)

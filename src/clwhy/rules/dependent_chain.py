@@ -6,7 +6,8 @@ from clwhy.analysis.chains import DependencyChain
 from clwhy.analysis.reductions import reductions
 from clwhy.hardware.ladder import saturating_threads
 from clwhy.records.units import plural
-from clwhy.rules.evidence import Attempt, Evidence, Suspect
+from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
+from clwhy.rules.registry import Rule
 from clwhy.transforms.loops.split_accumulator import SplitAccumulator
 
 _ACCUMULATORS = 4
@@ -39,7 +40,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     if is_sum:
         advice = f"Spread {name} over several accumulators, and join them after the loop."
     return Suspect(
-        "dependent-chain",
+        RULE.id,
         survey.unit.location(worst.path[-1].node),
         message,
         advice,
@@ -75,3 +76,11 @@ def _experiments(evidence: Evidence, chain: DependencyChain) -> Iterator[Attempt
     split = SplitAccumulator(evidence.setting().site_of(chain.loop), _ACCUMULATORS)
     change = f"Spread {chain.variable.name} over {_ACCUMULATORS} accumulators."
     yield evidence.attempt(change, split, decisive=True)
+
+
+RULE = Rule(
+    id="dependent-chain",
+    title="A loop-carried dependence makes a loop latency-bound",
+    order=220,
+    measured=suspect,
+)

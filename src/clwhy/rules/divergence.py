@@ -1,28 +1,88 @@
 """The lanes of a wave take different paths, and wait for each other."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
+from clwhy.analysis.effects import with_callees
 from clwhy.analysis.facts import Facts
+from clwhy.analysis.operations import operations
+from clwhy.analysis.polynomial import Opaque, Polynomial, is_id
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node
 from clwhy.records.counts import BranchCount
-from clwhy.rules.evidence import Attempt, Evidence, Suspect
-from clwhy.rules.shapes import remapping, usual_group
-from clwhy.rules.spreading import mean_trips
+from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
+from clwhy.rules.registry import Rule
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
+from clwhy.rules.static.paths import LONG_LOOP
 from clwhy.rules.wording import other_lines
-from clwhy.transforms.ablations.make_uniform import MakeUniform
-from clwhy.transforms.base import Refused, Transform
-from clwhy.transforms.branches import BRANCHES, condition_of
-from clwhy.transforms.ndrange.compact import Compact
-from clwhy.transforms.ndrange.gather_rare_ids import GatherRareIds, rare_remainder
-from clwhy.transforms.ndrange.interleave_ids import InterleaveIds, period_of
-from clwhy.transforms.ndrange.interleave_local_ids import InterleaveLocalIds
-from clwhy.transforms.setting import Setting
 
+if TYPE_CHECKING:
+    from clwhy.transforms.base import Transform
+    from clwhy.transforms.setting import Setting
+
+
+_FEWEST_LANES = 8
 _BATCHES = (4, 16)  # ids for each work-item of a group that keeps a queue
 _NOTABLE = 0.05  # of all lane slots, for one branch
 _COSTLY = 0.25  # for all of them
+
+
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
+    if kernel.wave_size < _FEWEST_LANES:
+        return
+    for node in kernel.nodes:
+        if node.kind == "if":
+            test = kernel.paths.value(node.children[0])
+            if (periods := _periods(test)) and not kernel.waves.depends_on_data(test):
+                yield from _interleaved(kernel, node, periods)
+
+
+def _periods(test: Polynomial) -> list[Polynomial]:
+    """The `m` of each `id % m` and `id & m`."""
+    wrapping = (s for s in test.symbols if isinstance(s, Opaque) and s.name in ("%", "&"))
+    return [s.operands[1] for s in wrapping if any(map(is_id, s.operands[0].symbols))]
+
+
+def _interleaved(
+    kernel: KernelContext, branch: Node, periods: list[Polynomial]
+) -> Iterator[Diagnostic]:
+    test, *arms = branch.children
+    if any(kernel.values.doubles(symbol) for period in periods for symbol in period.symbols):
+        if test.bare.op == "==" and len(arms) == 1:
+            yield Diagnostic(
+                test.start,
+                f"{kernel.quoted(test)} leaves a few lanes at work in every wave, so that all "
+                "waves keep running.",
+                "Let the lowest ids do the work, as in `if (id < half) a[id] += a[id + half]`.",
+            )
+        return
+    arriving = kernel.waves.active(branch)
+    outcomes = [kernel.paths.outcome(test, kernel.waves.lanes[lane]) for lane in arriving]
+    if None in outcomes or len(arriving) < _FEWEST_LANES:
+        return
+    for arm, taken in zip(arms, (True, False), strict=False):
+        # With a period of a wave or more, one lane acts for its wave on purpose.
+        if 2 <= (count := outcomes.count(taken)) <= len(arriving) / 2 and _is_heavy(kernel, arm):
+            yield Diagnostic(
+                test.start,
+                f"{kernel.quoted(test)} splits every wave: the costly code behind it runs with "
+                f"{count} of {len(arriving)} lanes, while the others wait.",
+                "Number the work so that neighbouring work-items take the same path.",
+            )
+            return
+
+
+def _is_heavy(kernel: KernelContext, arm: Node) -> bool:
+    """It is long, and holds a good part of all that the kernel computes."""
+
+    def cost(nodes: Iterator[Node]) -> float:
+        return sum(kernel.paths.runs(n) * op.instructions for n in nodes for op in operations(n))
+
+    own = cost(with_callees(kernel.survey, arm))
+    return own >= LONG_LOOP * kernel.paths.runs(arm) / 2 and 4 * own >= cost(iter(kernel.nodes))
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
@@ -44,7 +104,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     used = evidence.counts.active_lane_fraction or 0
     gain = evidence.gain_with(issue_scale=used / (used + idle))
     return Suspect(
-        "divergence",
+        RULE.id,
         worst.at,
         message,
         advice,
@@ -58,6 +118,8 @@ def _experiments(evidence: Evidence, count: BranchCount) -> Iterator[Attempt]:
 
 
 def _sortings(evidence: Evidence, count: BranchCount) -> Iterator[Attempt]:
+    from clwhy.transforms.ablations.make_uniform import MakeUniform
+
     setting = evidence.setting()
     branch, test = _find(setting, count)
     yield from _by_queue(evidence, setting, branch)
@@ -69,6 +131,8 @@ def _sortings(evidence: Evidence, count: BranchCount) -> Iterator[Attempt]:
 
 def _find(facts: Facts, count: BranchCount) -> tuple[Node, Node]:
     """The branch and its test."""
+    from clwhy.transforms.branches import BRANCHES, condition_of
+
     for node in facts.nodes:
         if node.kind in BRANCHES:
             test = condition_of(node)
@@ -80,6 +144,12 @@ def _find(facts: Facts, count: BranchCount) -> tuple[Node, Node]:
 
 
 def _by_id(evidence: Evidence, setting: Setting, test: Node) -> Iterator[Attempt]:
+    from clwhy.rules.measured.shapes import remapping
+    from clwhy.transforms.base import Refused
+    from clwhy.transforms.ndrange.gather_rare_ids import GatherRareIds, rare_remainder
+    from clwhy.transforms.ndrange.interleave_ids import InterleaveIds, period_of
+    from clwhy.transforms.ndrange.interleave_local_ids import InterleaveLocalIds
+
     period = period_of(setting, setting.indexes.of(test))
     with suppress(CannotRewriteError):
         gathered = GatherRareIds(period, rare_remainder(setting, test, period))
@@ -93,6 +163,10 @@ def _by_id(evidence: Evidence, setting: Setting, test: Node) -> Iterator[Attempt
 
 def _by_queue(evidence: Evidence, setting: Setting, branch: Node) -> Iterator[Attempt]:
     """A large batch fills more waves, but must leave a group for every unit."""
+    from clwhy.rules.measured.shapes import remapping, usual_group
+    from clwhy.rules.measured.spreading import mean_trips
+    from clwhy.transforms.ndrange.compact import Compact
+
     group = usual_group(evidence)
     trips = mean_trips(evidence, setting, branch) if branch.kind == "for" else 0
     most = max(evidence.launch.items // (evidence.model.units or 1) // group, 1)
@@ -101,3 +175,12 @@ def _by_queue(evidence: Evidence, setting: Setting, branch: Node) -> Iterator[At
         change = f"Queue the work-items that take the long path, {share * group:,} at a time"
         compact = Compact(setting.site_of(branch), share * group, group, trips)
         yield from remapping(evidence, change, compact)
+
+
+RULE = Rule(
+    id="divergence",
+    title="Branch divergence: the lanes of a wave take different paths",
+    order=190,
+    static=diagnostics,
+    measured=suspect,
+)

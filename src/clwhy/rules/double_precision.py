@@ -1,6 +1,6 @@
 """Double-precision arithmetic in a kernel whose data is single precision."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -11,13 +11,45 @@ from clwhy.frontend.tree import Node
 from clwhy.records.counts import OperationCount
 from clwhy.records.source import Location
 from clwhy.records.units import amount
-from clwhy.rules.evidence import Attempt, Evidence, Experiment, RefusedChange, Suspect
+from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, RefusedChange, Suspect
+from clwhy.rules.registry import Rule
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 from clwhy.rules.wording import other_lines
-from clwhy.transforms.arithmetic.narrow_doubles import NarrowDoubles
-from clwhy.transforms.arithmetic.narrow_literals import NarrowLiterals
-from clwhy.transforms.program.add_option import AddOption
 
 _OPTION = "-cl-single-precision-constant"
+
+
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
+    rates = kernel.target.rates
+    if rates.fp64 == 0:  # its compiler reads the literals as floats
+        return
+    by_line: defaultdict[Location, list[Node]] = defaultdict(list)
+    for literal in promoting_literals(kernel.unit, kernel.name):
+        if _computes(literal):
+            by_line[kernel.unit.location(literal)].append(literal)
+    slower = ""
+    if rates.fp32 and rates.fp64 and rates.fp32 > rates.fp64:
+        slower = f", at 1/{rates.fp32 / rates.fp64:.0f} of the rate on {kernel.target.name}"
+    for literals in by_line.values():
+        names = list(dict.fromkeys(map(kernel.unit.spelling, literals)))[:3]
+        verb = "is a double" if len(names) == 1 else "are doubles"
+        message = (
+            f"{', '.join(names)} {verb}, so the other operands are converted and the arithmetic "
+            f"is in double precision{slower}."
+        )
+        weight = kernel.paths.runs(literals[0]) * len(literals)
+        advice = "Give the literals an f suffix, or build with -cl-single-precision-constant."
+        if builtin := next((name for name in names if name.startswith("M_")), None):
+            advice = f"Write {builtin}_F, and give any literals an f suffix."
+        yield Diagnostic(min(n.start for n in literals), message, advice, weight)
+
+
+def _computes(literal: Node) -> bool:
+    """Not where it is only chosen, nor where compilers narrow the operation by themselves."""
+    user = next((outer for outer in literal.ancestors() if outer.value is None), literal)
+    if user.kind == "conditional":
+        return user.parent is not None and user.parent.type.scalar == "double"
+    return not is_narrowed(user)
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
@@ -55,7 +87,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         if not (operation in doubles and operation.kind == "convert")
     )
     return Suspect(
-        "double-precision",
+        RULE.id,
         places[0],
         message,
         advice,
@@ -81,6 +113,10 @@ def _is_given_doubles(evidence: Evidence) -> bool:
 def _experiments(
     evidence: Evidence, survey: Survey, literals: list[Node], places: set[Location]
 ) -> Iterator[Attempt]:
+    from clwhy.transforms.arithmetic.narrow_doubles import NarrowDoubles
+    from clwhy.transforms.arithmetic.narrow_literals import NarrowLiterals
+    from clwhy.transforms.program.add_option import AddOption
+
     is_all = {survey.unit.location(literal) for literal in literals} >= places
     if literals:
         attempt = evidence.attempt(
@@ -93,3 +129,12 @@ def _experiments(
     yield attempt
     if isinstance(attempt, RefusedChange) and literals and not _is_given_doubles(evidence):
         yield evidence.attempt(f"Build with {_OPTION}.", AddOption(_OPTION, "approximate"))
+
+
+RULE = Rule(
+    id="double-precision",
+    title="Double-precision arithmetic on single-precision data",
+    order=200,
+    static=diagnostics,
+    measured=suspect,
+)

@@ -4,15 +4,50 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from clwhy.analysis.chains import chains
+from clwhy.frontend.tree import Node
 from clwhy.model.costs import idle_vector_lanes
 from clwhy.records.hardware import Architecture
 from clwhy.records.source import Location
-from clwhy.rules.evidence import Attempt, Evidence, Experiment, Suspect
-from clwhy.rules.spreading import coarser_items, vector_loads
+from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, Suspect
+from clwhy.rules.registry import Rule
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 from clwhy.rules.wording import other_lines
 
+_MUCH_ARITHMETIC = 16  # operations for each work-item
+_NEARLY_SERIAL = 1.5  # instructions that can be under way at once
 _MOSTLY_FULL = 0.6
 _BUSY = 16  # instructions for each work-item; with fewer, memory sets the pace
+
+
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
+    model = kernel.target.architecture
+    if model is None or model.style not in ("vector", "vliw") or model.vector_lanes == 1:
+        return
+    work = [op for region in kernel.survey.regions for op in region.operations if op.flops]
+    if any(operation.lanes > 1 for operation in work):
+        return
+    if sum(kernel.paths.runs(operation.node) for operation in work) < _MUCH_ARITHMETIC:
+        return
+    hottest = max(work, key=lambda operation: kernel.paths.runs(operation.node)).node
+    name, lanes = kernel.target.name, model.vector_lanes
+    if model.style == "vector":
+        message = f"All the arithmetic is scalar, and each instruction of {name} has {lanes} lanes."
+    elif _is_one_chain(kernel, hottest):
+        message = (
+            f"The loop is one chain of scalar operations, and {name} needs {lanes} independent "
+            "ones in each work-item to fill an instruction."
+        )
+    else:
+        return
+    advice = f"Let each work-item compute several elements, as a float{16 if lanes > 8 else 4}."
+    yield Diagnostic(hottest.start, message, advice)
+
+
+def _is_one_chain(kernel: KernelContext, node: Node) -> bool:
+    """A VLIW compiler packs independent scalars by itself, and here there are none."""
+    around = set(node.ancestors())
+    return any(c.loop in around and c.parallelism < _NEARLY_SERIAL for c in chains(kernel.survey))
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
@@ -83,7 +118,7 @@ def _scalar_loops(evidence: Evidence) -> Suspect | None:
 
 def _suspect(evidence: Evidence, at: Location, message: str, width: int) -> Suspect:
     return Suspect(
-        "idle-vector-lanes",
+        RULE.id,
         at,
         message,
         f"Give each work-item {width} elements, as one vector.",
@@ -94,7 +129,18 @@ def _suspect(evidence: Evidence, at: Location, message: str, width: int) -> Susp
 
 def _experiments(evidence: Evidence, width: int) -> Iterator[Attempt]:
     """Where no vector type fits, a compiler may still pack the copies of a coarser work-item."""
+    from clwhy.rules.measured.spreading import coarser_items, vector_loads
+
     vectors = list(vector_loads(evidence, width))
     yield from vectors
     if evidence.model.is_gpu and not any(isinstance(one, Experiment) for one in vectors):
         yield from coarser_items(evidence)
+
+
+RULE = Rule(
+    id="idle-vector-lanes",
+    title="Scalar code on a device that needs vectors",
+    order=230,
+    static=diagnostics,
+    measured=suspect,
+)

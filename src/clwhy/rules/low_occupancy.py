@@ -1,22 +1,93 @@
 """A compute unit holds too few waves at once: local memory, registers or the group's size."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
+from clwhy.analysis.intervals import ANY, Interval
+from clwhy.analysis.polynomial import Symbol, WorkItem
+from clwhy.frontend.tree import Variable
 from clwhy.hardware.occupancy import occupancy
-from clwhy.measure.geometry import USUAL_GROUP
 from clwhy.records.launch import shape
 from clwhy.records.occupancy import Occupancy
 from clwhy.records.units import plural, size
-from clwhy.rules.evidence import Attempt, Evidence, Experiment, Suspect
-from clwhy.rules.shapes import legal_shapes, nearest, reshaped
-from clwhy.transforms.memory.shrink_local import Fit, ShrinkLocal, fits
-from clwhy.transforms.program.add_option import AddOption
+from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, Suspect
+from clwhy.rules.registry import Rule
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 
-_ID = "low-occupancy"
+if TYPE_CHECKING:
+    from clwhy.transforms.memory.shrink_local import Fit
+
+
+_LARGEST_GROUP = 1024
+_MUCH_WASTE = 8 << 10
+_STATIC_LOW = 1 / 3
 _ENOUGH = 0.8
 _LOW = 0.4  # so low that it is worth saying even if the kernel needs all that it takes
 _REGISTER_LIMIT = "-cl-nv-maxrregcount"
+
+
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
+    total = kernel.local_memory_bytes
+    if not total or kernel.wave_size == 1:
+        return
+    held = occupancy(kernel.target, kernel.group, None, total) if kernel.group else None
+    if held and held.limited_by not in (None, "local-memory"):
+        return
+    effect = "Local memory limits how many groups share a compute unit."
+    if held and held.fraction and kernel.group:
+        effect = (
+            f"With {total:,} bytes of local memory for each group of {shape(kernel.group)}, a "
+            f"compute unit holds at most {held.fraction:.0%} of the waves that it could."
+        )
+    oversized = list(_oversized(kernel, effect))
+    yield from oversized
+    fits = total <= (kernel.target.device.local_memory_bytes or total)
+    if held and held.fraction and held.fraction <= _STATIC_LOW and fits and not oversized:
+        advice = "Use less local memory for each group, or larger groups for the same memory."
+        yield Diagnostic(kernel.function.name_start, effect, advice)
+
+
+def _oversized(kernel: KernelContext, effect: str) -> Iterator[Diagnostic]:
+    for array, declaration in kernel.declarations.items():
+        size = array.type.size
+        if array.type.space != "local" or size < _MUCH_WASTE or kernel.survey.unseen:
+            continue
+        used = _bytes_used(kernel, array)
+        if 0 < used <= min(size / 2, size - _MUCH_WASTE):
+            groups = (
+                f"groups of {shape(kernel.group)}"
+                if kernel.group
+                else f"groups of up to {_largest_group(kernel):,}"
+            )
+            message = (
+                f"{array.name} takes {size:,} bytes, and {groups} reach only the first "
+                f"{used:,.0f}. {effect}"
+            )
+            advice = f"Size {array.name} for the group, or make it a local argument."
+            yield Diagnostic(declaration.start, message, advice, size, array.name)
+
+
+def _bytes_used(kernel: KernelContext, array: Variable) -> float:
+    largest = _largest_group(kernel)
+    any_group: dict[Symbol, Interval] = {}
+    for dimension in range(0 if kernel.group else 3):
+        any_group[WorkItem("get_local_id", dimension)] = Interval(0, largest - 1)
+        any_group[WorkItem("get_local_size", dimension)] = Interval(1, largest)
+    ends = [0.0]
+    for access in kernel.survey.accesses:
+        if array in access.objects:
+            offset = kernel.values.offset(access)
+            reach = kernel.facts.interval(offset, any_group) if offset else ANY
+            ends.append(reach.high + access.size)
+    return max(ends)
+
+
+def _largest_group(kernel: KernelContext) -> int:
+    device = kernel.target.device
+    return device.vendor_max_work_group_size or device.max_work_group_size or _LARGEST_GROUP
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
@@ -42,6 +113,8 @@ def _occupancy(evidence: Evidence, registers: int | None, local_bytes: int) -> O
 
 
 def _spare_room(evidence: Evidence) -> list[Fit]:
+    from clwhy.transforms.memory.shrink_local import fits
+
     sample = evidence.counts.sample
     if evidence.subject.survey is None or not evidence.measured.resources.local_memory_bytes:
         return []
@@ -62,7 +135,7 @@ def _suspect(
     first = spare[0].array
     caveat = "" if spare[0].is_proved else ", if no other data needs more"
     return Suspect(
-        _ID,
+        RULE.id,
         evidence.subject.survey.unit.expanded.location(first.variable.start),
         f"{message} {_waste(spare[0])}",
         f"Cut {first.name} down to {shape(spare[0].lengths)} elements{caveat}.",
@@ -89,11 +162,13 @@ def _by_local_memory(evidence: Evidence, state: str) -> Suspect:
         return _suspect(evidence, spare, message, gain, needs_proof=False)
     advice = "Take less local memory for each work-item: smaller tiles, or larger groups."
     is_low = (evidence.occupancy.fraction or 0) <= _LOW
-    return Suspect(_ID, None, message, advice, gain, needs_proof=not is_low)
+    return Suspect(RULE.id, None, message, advice, gain, needs_proof=not is_low)
 
 
 def _fitting(evidence: Evidence, spare: list[Fit]) -> Iterator[Attempt]:
     """What is not proved for all data gives only a bound."""
+    from clwhy.transforms.memory.shrink_local import ShrinkLocal
+
     proved = [fit for fit in spare if fit.is_proved]
     for chosen, is_proved in ((proved, True), (spare, False)):
         lengths = {fit.array.name: fit.lengths for fit in chosen}
@@ -112,7 +187,7 @@ def _by_registers(evidence: Evidence, state: str) -> Suspect:
     advice = "Keep fewer values alive at once: unroll less, or split the kernel."
     # Fewer registers mean spills or more instructions, which the model cannot price.
     return Suspect(
-        _ID,
+        RULE.id,
         None,
         message,
         advice,
@@ -122,6 +197,8 @@ def _by_registers(evidence: Evidence, state: str) -> Suspect:
 
 
 def _easing_registers(evidence: Evidence) -> Iterator[Attempt]:
+    from clwhy.transforms.program.add_option import AddOption
+
     yield from _regrouping(evidence)
     case, resources = evidence.subject.case, evidence.measured.resources
     is_capped = any(option.startswith(_REGISTER_LIMIT) for option in case.source.options)
@@ -139,6 +216,8 @@ def _easing_registers(evidence: Evidence) -> Iterator[Attempt]:
 
 
 def _by_group_size(evidence: Evidence, state: str) -> Suspect:
+    from clwhy.measure.geometry import USUAL_GROUP
+
     items = evidence.launch.group_items
     usual = evidence.occupancy_with(USUAL_GROUP)
     gain = evidence.gain_with(
@@ -148,14 +227,27 @@ def _by_group_size(evidence: Evidence, state: str) -> Suspect:
     )
     message = f"Groups of {items} do not divide a unit's room evenly: {state}"
     advice = f"Use groups of about {USUAL_GROUP}."
-    return Suspect(_ID, None, message, advice, gain, experiments=lambda: _regrouping(evidence))
+    return Suspect(RULE.id, None, message, advice, gain, experiments=lambda: _regrouping(evidence))
 
 
 def _regrouping(evidence: Evidence) -> Iterator[Attempt]:
     """Smaller groups pack the room more tightly."""
+    from clwhy.measure.geometry import USUAL_GROUP
+    from clwhy.rules.measured.shapes import legal_shapes, nearest, reshaped
+
     launch, now = evidence.launch, evidence.occupancy.fraction or 0
     assert launch.local_size
     shapes = legal_shapes(evidence)
     fraction = {n: evidence.occupancy_with(n).fraction or 0 for n in set(map(math.prod, shapes))}
     better = [group for group in shapes if fraction[math.prod(group)] > 1.1 * now]
     yield from reshaped(evidence, nearest(better, USUAL_GROUP, launch.local_size[0]))
+
+
+RULE = Rule(
+    id="low-occupancy",
+    title="Local memory, registers or the group size limit occupancy",
+    order=130,
+    trial_order=165,
+    static=diagnostics,
+    measured=suspect,
+)

@@ -7,16 +7,35 @@ from clwhy.analysis.survey import Survey
 from clwhy.frontend.tree import Variable
 from clwhy.model.costs import private_accesses
 from clwhy.records.units import amount, size
-from clwhy.rules.evidence import Attempt, Evidence, Experiment, RefusedChange, Suspect
+from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, RefusedChange, Suspect
+from clwhy.rules.registry import Rule
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 from clwhy.rules.wording import other_lines
-from clwhy.transforms.ablations.remove_array import RemoveArray
-from clwhy.transforms.loops.fuse_loops import FuseLoops
-from clwhy.transforms.memory.private_to_local import PrivateToLocal
-from clwhy.transforms.memory.recompute import Recompute
-from clwhy.transforms.memory.scalarise_arrays import ScalariseArrays
-from clwhy.transforms.memory.shrink_private import ShrinkPrivate
 
+_LARGE_BYTES = 128
 _MOSTLY_UNUSED = 4
+
+
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
+    if kernel.target.device.kind == "cpu":  # there it is a stack in the first cache
+        return
+    for array in private_arrays(kernel.survey):
+        variable, size = array.variable, array.variable.type.size
+        if size < _LARGE_BYTES or variable in kernel.unsized or variable not in kernel.declarations:
+            continue
+        late = [access.node for access in array.dynamic if kernel.paths.is_hot(access.node)]
+        if not late:
+            continue
+        unrolled = "or make every index a constant: give the loops constant bounds and unroll them"
+        yield Diagnostic(
+            kernel.declarations[variable].start,
+            f"{variable.name} takes {size:,} bytes for each work-item, and the index in "
+            f"{kernel.quoted(late[0])} (line {kernel.unit.location(late[0]).line}) is known only "
+            "at run time. Such an array lies in slow memory, not in registers.",
+            f"Use each value as it is made, {'with no array' if array.is_oversized else unrolled}.",
+            size,
+            variable.name,
+        )
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
@@ -42,7 +61,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         f"{other_lines(places)}"
     )
     return Suspect(
-        "private-memory",
+        RULE.id,
         places[0],
         message,
         advice,
@@ -72,6 +91,12 @@ def _experiments(
     evidence: Evidence, survey: Survey, arrays: list[PrivateArray]
 ) -> Iterator[Attempt]:
     """Other arrays have their turn in a later round, except where one change frees them all."""
+    from clwhy.transforms.ablations.remove_array import RemoveArray
+    from clwhy.transforms.loops.fuse_loops import FuseLoops
+    from clwhy.transforms.memory.private_to_local import PrivateToLocal
+    from clwhy.transforms.memory.recompute import Recompute
+    from clwhy.transforms.memory.shrink_private import ShrinkPrivate
+
     array, setting = arrays[0].variable, evidence.setting()
     declared = next(n for n in setting.nodes if n.kind == "variable" and n.variable is array)
     name, line = array.name, setting.site_of(declared).line
@@ -101,6 +126,8 @@ def _fits_in_local_memory(evidence: Evidence, array: Variable) -> bool:
 
 
 def _in_registers(evidence: Evidence, survey: Survey, wanted: list[Variable]) -> Attempt:
+    from clwhy.transforms.memory.scalarise_arrays import ScalariseArrays
+
     values = {p.name: value for p, value in _needed_numbers(evidence, survey, wanted).items()}
     transform = ScalariseArrays(tuple(variable.name for variable in wanted), values)
     attempt = evidence.attempt(f"Keep {' and '.join(transform.arrays)} in registers.", transform)
@@ -129,3 +156,13 @@ def _needed_numbers(
         others = {other: value for other, value in numbers.items() if other is not variable}
         numbers = others if left(others) <= fewest else numbers
     return numbers
+
+
+RULE = Rule(
+    id="private-memory",
+    title="A private array spills from registers to memory",
+    order=180,
+    trial_order=235,
+    static=diagnostics,
+    measured=suspect,
+)

@@ -1,29 +1,107 @@
 """Global memory is asked again and again for what a register or local memory could hold."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from clwhy.analysis.reuse import pinned_accesses, shared_operands, window_loads
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.effects import accesses_in, counted_loop, synchronises
+from clwhy.analysis.polynomial import WorkItem, is_id
+from clwhy.analysis.reuse import (
+    blocked_by_overlap,
+    pinned_accesses,
+    shared_operands,
+    still_accesses,
+    window_loads,
+)
+from clwhy.frontend.tree import LOOPS, Node
 from clwhy.records.counts import AccessCount
 from clwhy.records.units import size
-from clwhy.rules import repeated_local_access
-from clwhy.rules.evidence import Attempt, Evidence, Experiment, Suspect
-from clwhy.rules.repeated_local_access import BLOCK, LOADS_PER_OPERATION
-from clwhy.rules.spreading import coarser_items
-from clwhy.rules.tiles import tiled_products, tiled_rows
+from clwhy.rules.bank_conflict import CONFLICTED
+from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, Suspect
+from clwhy.rules.registry import Rule
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
+from clwhy.rules.static.values import rounds_of
 from clwhy.rules.wording import other_lines
-from clwhy.transforms.memory.add_restrict import AddRestrict
-from clwhy.transforms.memory.promote_scalars import PromoteScalars, cells
-from clwhy.transforms.setting import Setting
 
-_ID = "repeated-access"
+if TYPE_CHECKING:
+    from clwhy.transforms.setting import Setting
+
+
+_FEWEST_ROUNDS = 16
 _AGAIN = 1.5  # times that each byte is asked for
 _WIDELY_SHARED = 16
+_BLOCK = 4  # with 4x4 results in a work-item, each load serves four
+_LOADS_PER_OPERATION = 0.6  # below this, results are blocked already
+_LOCALLY_SHARED = 8  # times that each stored byte is loaded
+
+
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
+    loops = [node for node in kernel.nodes if node.kind in LOOPS and _matters(kernel, node)]
+    for access, loop in still_accesses(kernel.facts) if loops else ():
+        if loop in loops and access.stores and _every_round(access, loop):
+            yield from _sum_in_memory(kernel, access, loop)
+    for loop in loops:
+        yield from _untiled_product(kernel, loop)
+
+
+def _matters(kernel: KernelContext, loop: Node) -> bool:
+    is_long = kernel.paths.rounds(loop) >= _FEWEST_ROUNDS and kernel.paths.is_hot(loop.children[-1])
+    return is_long and not synchronises(kernel.survey, loop)
+
+
+def _sum_in_memory(kernel: KernelContext, access: Access, loop: Node) -> Iterator[Diagnostic]:
+    inside = [other for other in accesses_in(kernel.survey, loop) if other.space == "global"]
+    offset = kernel.values.indexes.offset
+    same = (a for a in inside if a.objects == access.objects and offset(a) == offset(access))
+    other = next((a for a in inside if a.objects != access.objects), None)
+    if other and any(a.loads for a in same) and blocked_by_overlap(kernel.facts, access, loop):
+        yield Diagnostic(
+            access.node.start,
+            f"{kernel.quoted(access.node)} is written to global memory in every round of the "
+            f"loop: the compiler must allow that it overlaps {kernel.quoted(other.node)}.",
+            "If the buffers do not overlap, keep the value in a private variable and store it "
+            "once, after the loop.",
+            kernel.paths.runs(access.node),
+            "sum",
+        )
+
+
+def _every_round(access: Access, loop: Node) -> bool:
+    around = list(access.node.ancestors())
+    between = around[: around.index(loop)] if loop in around else [loop]
+    return not any(node.kind in ("if", "switch", "conditional", *LOOPS) for node in between)
+
+
+def _untiled_product(kernel: KernelContext, node: Node) -> Iterator[Diagnostic]:
+    loop = counted_loop(node)
+    if loop is None or len(kernel.dimensions) < 2 or kernel.wave_size == 1:
+        return
+    shared: dict[int, Access] = {}  # by the one dimension that its address depends on
+    for access in accesses_in(kernel.survey, node):
+        is_load = access.space == "global" and not access.stores
+        offset = kernel.values.offset(access) if is_load else None
+        if offset and rounds_of(loop.counter) in offset.symbols:
+            ids = {s.dimension for s in offset.symbols if isinstance(s, WorkItem) and is_id(s)}
+            if len(ids) == 1 and not offset.reads_memory:
+                shared.setdefault(ids.pop(), access)
+    if {0, 1} <= shared.keys():
+        yield Diagnostic(
+            min(shared[0].node.start, shared[1].node.start),
+            f"Work-items along dimension 0 load the same {kernel.quoted(shared[1].node)}, and "
+            f"those along dimension 1 the same {kernel.quoted(shared[0].node)}, each for itself.",
+            "Load tiles of both into local memory once for each group, and let each work-item "
+            "compute several results.",
+            kernel.paths.runs(loop.body),
+            "tiles",
+        )
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
-    found = filter(None, (_in_global_memory(evidence), repeated_local_access.suspect(evidence)))
+    found = filter(None, (_in_global_memory(evidence), _in_local_memory(evidence)))
     return min(found, key=lambda one: one.rank, default=None)
 
 
@@ -52,7 +130,7 @@ def _in_global_memory(evidence: Evidence) -> Suspect | None:
     message = f"{reason} {_traffic(evidence, worst)}{other_lines(a.at for a in repeated)}"
     is_clear = bool(in_place or shared)
     return Suspect(
-        _ID,
+        RULE.id,
         worst.at,
         message,
         advice,
@@ -104,7 +182,7 @@ def _shared(evidence: Evidence, setting: Setting) -> list[AccessCount]:
     for operands, fewest in products + windows:
         counts = _repeated(evidence, evidence.counts_of(operands), _WIDELY_SHARED)
         loads = sum(access.count for access in counts)
-        if len(counts) >= fewest and loads >= LOADS_PER_OPERATION * computing:
+        if len(counts) >= fewest and loads >= _LOADS_PER_OPERATION * computing:
             return counts
     return []
 
@@ -132,13 +210,13 @@ def _gain(
             count = round(access.count * requests / access.requests)
             return replace(access, requests=requests, count=count)
         if access in shared:
-            return replace(access, space="local", requests=access.requests / BLOCK)
+            return replace(access, space="local", requests=access.requests / _BLOCK)
         return access
 
     # The index arithmetic goes with the loads.
     lines = {access.at for access in shared}
     operations = tuple(
-        replace(operation, modelled_instructions=operation.modelled_instructions / BLOCK)
+        replace(operation, modelled_instructions=operation.modelled_instructions / _BLOCK)
         if operation.type == "int" and operation.at in lines
         else operation
         for operation in evidence.counts.operations
@@ -148,6 +226,11 @@ def _gain(
 
 
 def _experiments(evidence: Evidence, setting: Setting) -> Iterator[Attempt]:
+    from clwhy.rules.measured.spreading import coarser_items
+    from clwhy.rules.measured.tiles import tiled_products, tiled_rows
+    from clwhy.transforms.memory.add_restrict import AddRestrict
+    from clwhy.transforms.memory.promote_scalars import PromoteScalars, cells
+
     chosen = cells(setting)
     if chosen:
         names = ", ".join(dict.fromkeys(setting.unit.spelling(cell.node) for cell in chosen))
@@ -161,3 +244,56 @@ def _experiments(evidence: Evidence, setting: Setting) -> Iterator[Attempt]:
         yield from coarser_items(evidence)
     elif not chosen:
         yield from tiled_rows(evidence, shared_only=True)
+
+
+def _in_local_memory(evidence: Evidence) -> Suspect | None:
+    loads = _shared_loads(evidence) if evidence.model.is_gpu else []
+    computing = sum(op.count for op in evidence.counts.operations if op.type != "int")
+    # Requests leave out the loads that a compiler merges.
+    lanes = evidence.wave_size * (evidence.counts.active_lane_fraction or 1)
+    loaded = lanes * sum(load.requests for load in loads)
+    # Where all lanes walk along one row, a compiler may load four elements at once.
+    fewest = lanes * sum(load.requests / (4 if load.stride_bytes == 0 else 1) for load in loads)
+    if not (loads and computing) or fewest < _LOADS_PER_OPERATION * computing:
+        return None
+    worst = max(loads, key=lambda load: load.requests)
+    message = (
+        f"{worst.text} reads from local memory what other work-items read too. The kernel makes "
+        f"{loaded / computing:.1f} such loads for each floating-point operation."
+        f"{other_lines(load.at for load in loads)}"
+    )
+    advice = "Let each work-item compute a block of results, from values kept in registers."
+    accesses = tuple(
+        replace(access, requests=access.requests / _BLOCK) if access in loads else access
+        for access in evidence.counts.accesses
+    )
+    # No ablation can bound this gain: blocks save index arithmetic, fetches and barriers as well.
+    gain = evidence.gain_with(accesses=accesses)
+    return Suspect(RULE.id, worst.at, message, advice, gain)
+
+
+def _shared_loads(evidence: Evidence) -> list[AccessCount]:
+    """Loads with bank conflicts are left out: they are a cause of their own."""
+    local = [access for access in evidence.counts.accesses if access.space == "local"]
+
+    def moved(buffers: tuple[str, ...], direction: str) -> int:
+        alike = (a for a in local if (a.buffers, a.direction) == (buffers, direction))
+        return sum(access.count * access.bytes_each for access in alike)
+
+    return [
+        load
+        for load in local
+        if load.direction == "load"
+        and load.requests
+        and (load.passes_per_request or 1) < CONFLICTED * (load.ideal_passes_per_request or 1)
+        and 0 < _LOCALLY_SHARED * moved(load.buffers, "store") <= moved(load.buffers, "load")
+    ]
+
+
+RULE = Rule(
+    id="repeated-access",
+    title="Redundant loads or stores of the same data",
+    order=160,
+    static=diagnostics,
+    measured=suspect,
+)

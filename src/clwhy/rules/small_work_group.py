@@ -4,17 +4,45 @@ import math
 from collections.abc import Iterator
 
 from clwhy.records.launch import shape
-from clwhy.rules.evidence import Attempt, Evidence, Suspect
-from clwhy.rules.shapes import fitted, legal_shapes, nearest, remapping, reshaped, usual_group
-from clwhy.rules.spreading import coarser_items, items_held, vector_loads
-from clwhy.transforms.base import Applied
-from clwhy.transforms.ndrange.round_up import RoundUp
+from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
+from clwhy.rules.registry import Rule
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
 
+_LARGEST_GROUP = 1024
+_MANY_WAVES = 64
 _BRIEF = 150  # instructions; a work-item with fewer spends a good part of its life starting
 _MOSTLY_FULL = 0.8
 
 
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
+    launch, wave, at = kernel.launch, kernel.wave_size, kernel.function.name_start
+    limit = kernel.target.device.max_work_group_size or _LARGEST_GROUP
+    # One work-item alone is a task: a larger group would have nothing to do.
+    if (launch.items < 2 * wave if launch else not kernel.dimensions) or limit < wave:
+        return
+    if kernel.launches_kernels:
+        return
+    if group := (launch and launch.local_size) or kernel.required_group:
+        if 2 * math.prod(group) < wave:
+            fill = math.prod(group) / wave
+            message = f"A group of {shape(group)} fills {fill:.0%} of a {wave}-lane wave."
+            yield Diagnostic(at, message, f"Use a multiple of {wave} work-items.")
+    elif launch and launch.items > _MANY_WAVES * wave:
+        sides = (
+            max(n for n in range(1, limit + 1) if size % n == 0) for size in launch.global_size
+        )
+        if 2 * (largest := math.prod(sides)) < wave:
+            message = (
+                f"With no local size, the driver must pick a divisor of "
+                f"{shape(launch.global_size)}. The largest that fits is a group of {largest}."
+            )
+            advice = f"Round the global size up to a multiple of {wave}, and guard the extra items."
+            yield Diagnostic(at, message, advice)
+
+
 def suspect(evidence: Evidence) -> Suspect | None:
+    from clwhy.rules.measured.shapes import legal_shapes, usual_group
+
     launch, wave = evidence.launch, evidence.wave_size
     assert launch.local_size
     usual = usual_group(evidence)
@@ -47,7 +75,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     # Half the usual size is common, and whether it costs anything is too close to call.
     is_common = launch.group_items >= usual / 2 or evidence.target.architecture is None
     return Suspect(
-        "small-work-group",
+        RULE.id,
         None,
         " ".join(sentences),
         advice,
@@ -83,6 +111,8 @@ def _busy_simds(evidence: Evidence, group_items: int) -> float:
 
 def _is_brief(evidence: Evidence) -> bool:
     """Many more work-items than the device holds, each with little to do."""
+    from clwhy.rules.measured.spreading import items_held
+
     counts, items = evidence.counts, evidence.launch.items
     done = sum(one.count for one in counts.operations) + sum(a.count for a in counts.accesses)
     return counts.sample is not None and done < _BRIEF * items and items > 4 * items_held(evidence)
@@ -90,6 +120,9 @@ def _is_brief(evidence: Evidence) -> bool:
 
 def _experiments(evidence: Evidence, usual: int) -> Iterator[Attempt]:
     """The width stays, unless it is too narrow: another width is another cause."""
+    from clwhy.rules.measured.shapes import legal_shapes, nearest, reshaped
+    from clwhy.rules.measured.spreading import coarser_items, vector_loads
+
     launch = evidence.launch
     assert launch.local_size
     larger = [group for group in legal_shapes(evidence) if math.prod(group) > launch.group_items]
@@ -110,6 +143,10 @@ def _experiments(evidence: Evidence, usual: int) -> Iterator[Attempt]:
 
 def _rounded(evidence: Evidence, usual: int) -> Iterator[Attempt]:
     """Only where no group that divides the launch is large enough, and made of full waves."""
+    from clwhy.rules.measured.shapes import fitted, remapping
+    from clwhy.transforms.base import Applied
+    from clwhy.transforms.ndrange.round_up import RoundUp
+
     launch, wave = evidence.launch, evidence.wave_size
     dividing = fitted(evidence, launch).group_items
     if (
@@ -125,3 +162,12 @@ def _rounded(evidence: Evidence, usual: int) -> Iterator[Attempt]:
         guard = "the kernel's guard stops" if is_guarded else "add a guard for"
         change = f"Round the global size up; {guard} the extra work-items"
         yield from remapping(evidence, change, RoundUp(grown))
+
+
+RULE = Rule(
+    id="small-work-group",
+    title="Small groups leave lanes empty, or scheduling them is the work",
+    order=110,
+    static=diagnostics,
+    measured=suspect,
+)

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 
 from clwhy.records.units import plural
-from clwhy.rules.evidence import Attempt, Evidence, Suspect
-from clwhy.rules.shapes import legal_shapes, nearest, reshaped
-from clwhy.rules.spreading import shared_sums, spread_loops
+from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
+from clwhy.rules.measured.shapes import legal_shapes, nearest, reshaped
+from clwhy.rules.measured.spreading import shared_sums, spread_loops
+from clwhy.rules.registry import Rule
 
 _MOSTLY_BUSY = 0.8
 
@@ -30,7 +31,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     )
     advice = f"Use smaller groups, or a number of groups at or just under a multiple of {size:,}."
     return Suspect(
-        "tail-effect",
+        RULE.id,
         None,
         message,
         advice,
@@ -62,3 +63,11 @@ def _experiments(evidence: Evidence) -> Iterator[Attempt]:
     yield from reshaped(evidence, [g for n in sizes for g in nearest(smaller, n, min(width, n))])
     yield from spread_loops(evidence)
     yield from shared_sums(evidence)
+
+
+RULE = Rule(
+    id="tail-effect",
+    title="The last round of groups fills only a part of the device",
+    order=120,
+    measured=suspect,
+)

@@ -8,28 +8,117 @@ from msgspec.structs import replace
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.effects import counted_loop
 from clwhy.analysis.facts import Facts
+from clwhy.analysis.polynomial import Polynomial, Symbol, WorkItem, is_id
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS
 from clwhy.records.counts import AccessCount
-from clwhy.rules.evidence import Attempt, Evidence, Experiment, Suspect
-from clwhy.rules.shapes import (
-    any_group_will_do,
-    legal_shapes,
-    nearest,
-    remapping,
-    reshaped,
-    usual_group,
-)
-from clwhy.rules.spreading import shared_sums, spread_loops
-from clwhy.rules.tiles import tiled_rows, tiled_transposes
+from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, Suspect
+from clwhy.rules.registry import Rule
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
+from clwhy.rules.static.values import is_rounds
+from clwhy.rules.static.waves import LaneSpread, spelled
 from clwhy.rules.wording import other_lines
-from clwhy.transforms.ablations.make_contiguous import MakeContiguous
-from clwhy.transforms.loops.interleave_chunks import InterleaveChunks
-from clwhy.transforms.ndrange.ids import neighbours_distance
-from clwhy.transforms.ndrange.interleave_ids import InterleaveIds, period_of
-from clwhy.transforms.ndrange.swap_dimensions import SwapDimensions, nearer_dimensions
 
+_FEWEST_LANES = 8
+_STATIC_WASTEFUL = 4  # times the sectors that the data needs
+_RECORD_BYTES = 64  # up to here, the cache serves a record's later fields
 _WASTEFUL = 1.9  # times the sectors that the data needs; a misaligned run stays under it
+
+
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
+    model = kernel.target.architecture
+    if kernel.wave_size < _FEWEST_LANES or not (model and model.sector_bytes):
+        return
+    is_shapeless = kernel.group is None and len(kernel.dimensions) > 1
+    caveat = " That holds unless the groups are narrow in dimension 0." if is_shapeless else ""
+    for access in kernel.accesses("global"):
+        if access.atomic or not kernel.paths.is_hot(access.node):
+            continue
+        offset = kernel.values.offset(access)
+        if offset and (pattern := _pattern(kernel, access, offset, model.sector_bytes)):
+            verb = "write" if access.stores else "read"
+            name = access.objects[0].name
+            yield Diagnostic(
+                access.node.start,
+                f"Neighbouring work-items {verb} {name} {pattern}.{caveat}",
+                _advice(offset, access),
+                kernel.paths.runs(access.node),
+            )
+
+
+def _pattern(kernel: KernelContext, access: Access, offset: Polynomial, sector: int) -> str | None:
+    found = kernel.waves.spread(offset, access.node)
+    if found is None or len(found.lanes) < _FEWEST_LANES:
+        return None
+    if found.offsets is None:
+        is_wide = kernel.group is None or kernel.group[0] >= _FEWEST_LANES
+        is_wasteful = is_wide and sector >= _STATIC_WASTEFUL * access.size
+        if not (is_wasteful and found.stride and _is_row_length(found.stride, offset)):
+            return None
+        taken = f"from {sector} bytes on, each takes a whole sector for its {access.size}"
+        return f"{_apart(found)}: {taken}"
+    places = set(found.offsets.values())
+    sectors = len({(at + byte) // sector for at in places for byte in (0, access.size - 1)})
+    ideal = -(-len(places) * access.size // sector)
+    if sectors < _STATIC_WASTEFUL * ideal or sectors < len(found.lanes) / 2:
+        return None
+    stride = abs(found.stride.constant or 0) if found.stride else 0
+    if 0 < stride <= _RECORD_BYTES and 2 * _bytes_of_record(kernel, access, offset) >= stride:
+        return None
+    taken = f"{len(found.lanes)} of them would take {sectors} sectors, where {ideal} would do"
+    return f"{_apart(found)}: {taken}"
+
+
+def _apart(spread: LaneSpread) -> str:
+    distance = spread.stride and spelled(spread.stride)
+    return f"{distance} bytes apart" if distance else "far apart"
+
+
+def _is_row_length(stride: Polynomial, offset: Polynomial) -> bool:
+    """`x[i * step]` may well be called with a step of 1. `x[i * n + k]` walks along rows."""
+    if stride.constant is not None or any(map(_counts, stride.symbols)):
+        return False
+    slopes = {s: slope for s in filter(_counts, offset.symbols) if (slope := offset.coefficient(s))}
+    across = [slope for s, slope in slopes.items() if isinstance(s, WorkItem) and s.dimension]
+    # In `x[(row * width + col) * channels + c]`, the stride is a pixel: likely a few bytes.
+    if across and all(stride.symbols <= slope.symbols for slope in across):
+        return False
+    return any(slope.constant for slope in slopes.values())
+
+
+def _counts(symbol: Symbol) -> bool:
+    return is_rounds(symbol) or (isinstance(symbol, WorkItem) and symbol.function.endswith("_id"))
+
+
+def _bytes_of_record(kernel: KernelContext, access: Access, offset: Polynomial) -> float:
+    """What the kernel uses of the bytes between one work-item's place and the next's."""
+    used, shared = {}, kernel.waves.varying_part(offset)
+    for other in kernel.accesses("global"):
+        place = kernel.values.offset(other) if other.objects == access.objects else None
+        if place and kernel.waves.varying_part(place) == shared:
+            walks = any(map(is_rounds, place.symbols))
+            used[place] = other.size * (kernel.paths.runs(other.node) if walks else 1)
+    return sum(used.values())
+
+
+def _advice(offset: Polynomial, access: Access) -> str:
+    def is_adjacent(symbol: Symbol) -> bool:
+        slope = offset.coefficient(symbol)
+        return slope is not None and 0 < abs(slope.constant or 0) <= access.size
+
+    adjacent = list(filter(is_adjacent, offset.symbols))
+    others = sorted(s.dimension for s in adjacent if isinstance(s, WorkItem) and is_id(s))
+    if others:
+        return (
+            f"Dimension {others[0]} runs along this buffer: swap it with dimension 0. If other "
+            "accesses need the present order, pass the data through a tile in local memory."
+        )
+    if any(map(is_rounds, adjacent)):
+        return (
+            "Each work-item walks its own stretch. Let neighbours take adjacent elements in each "
+            "round: transpose the data, interleave the stretches, or give each one to a group."
+        )
+    return "Store each field or column in an array of its own, so that neighbours are adjacent."
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
@@ -56,7 +145,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     )
     gain = _gain(evidence, wasteful)
     return Suspect(
-        "uncoalesced-access",
+        RULE.id,
         worst.at,
         message,
         advice,
@@ -67,6 +156,9 @@ def suspect(evidence: Evidence) -> Suspect | None:
 
 def _walks_across(evidence: Evidence) -> Suspect | None:
     """A CPU finishes one work-item before the next, so a loop's stride is what counts."""
+    from clwhy.rules.measured.spreading import spread_loops
+    from clwhy.transforms.ndrange.ids import neighbours_distance
+
     line = evidence.model.geometry.line_bytes
     if evidence.subject.survey is None or line is None:
         return None
@@ -80,7 +172,7 @@ def _walks_across(evidence: Evidence) -> Suspect | None:
                 f"Of each {line}-byte cache line it uses {access.size} bytes."
             )
             return Suspect(
-                "uncoalesced-access",
+                RULE.id,
                 facts.unit.location(access.node),
                 message,
                 "Let the loop walk adjacent elements, or make it a dimension of the launch.",
@@ -106,7 +198,7 @@ def _unseen(evidence: Evidence) -> Suspect:
         "the likely reason, but without counts it cannot be shown."
     )
     return Suspect(
-        "uncoalesced-access",
+        RULE.id,
         None,
         message,
         "",
@@ -144,6 +236,11 @@ def _gain(evidence: Evidence, wasteful: list[AccessCount]) -> float | None:
 
 
 def _experiments(evidence: Evidence, wasteful: list[AccessCount]) -> Iterator[Attempt]:
+    from clwhy.rules.measured.shapes import remapping
+    from clwhy.rules.measured.spreading import shared_sums, spread_loops
+    from clwhy.rules.measured.tiles import tiled_rows, tiled_transposes
+    from clwhy.transforms.loops.interleave_chunks import InterleaveChunks
+
     yield from tiled_transposes(evidence)
     yield from _swaps(evidence)
     yield from _transposed_ids(evidence, wasteful[0])
@@ -158,6 +255,9 @@ def _experiments(evidence: Evidence, wasteful: list[AccessCount]) -> Iterator[At
 
 
 def _swaps(evidence: Evidence) -> Iterator[Attempt]:
+    from clwhy.rules.measured.shapes import any_group_will_do, remapping
+    from clwhy.transforms.ndrange.swap_dimensions import SwapDimensions, nearer_dimensions
+
     width = 2 * evidence.wave_size if evidence.model.is_gpu else None
     for other in nearer_dimensions(evidence.setting()):
         swap = SwapDimensions(0, other, keeps_group=not any_group_will_do(evidence))
@@ -166,6 +266,9 @@ def _swaps(evidence: Evidence) -> Iterator[Attempt]:
 
 def _transposed_ids(evidence: Evidence, worst: AccessCount) -> Iterator[Attempt]:
     """One dimension may stand for two, with `id % n` as the row and `id / n` as the column."""
+    from clwhy.rules.measured.shapes import remapping, usual_group
+    from clwhy.transforms.ndrange.interleave_ids import InterleaveIds, period_of
+
     with suppress(CannotRewriteError):
         facts = evidence.setting()
         for offset in filter(None, map(facts.indexes.offset, evidence.accesses_of([worst])[:1])):
@@ -178,6 +281,8 @@ def _transposed_ids(evidence: Evidence, worst: AccessCount) -> Iterator[Attempt]
 
 def _other_shapes(evidence: Evidence) -> Iterator[Attempt]:
     """In a narrower or wider group, a wave covers another patch of the data."""
+    from clwhy.rules.measured.shapes import legal_shapes, nearest, reshaped
+
     if len(evidence.launch.global_size) > 1:
         shapes, items = legal_shapes(evidence), evidence.launch.group_items
         widths = (8, 4, 32, 1) if evidence.model.is_gpu else (8, 1, 256)
@@ -188,6 +293,8 @@ def _other_shapes(evidence: Evidence) -> Iterator[Attempt]:
 
 def _probe(evidence: Evidence, wasteful: list[AccessCount]) -> Iterator[Attempt]:
     """All the wasteful accesses at once, or else the worst."""
+    from clwhy.transforms.ablations.make_contiguous import MakeContiguous
+
     for chosen in (wasteful, wasteful[:1]):
         accesses = evidence.accesses_of(chosen)
         what = chosen[0].text if len(accesses) == 1 else f"{len(accesses)} accesses"
@@ -200,3 +307,12 @@ def _probe(evidence: Evidence, wasteful: list[AccessCount]) -> Iterator[Attempt]
         )
         if isinstance(attempt, Experiment):
             return
+
+
+RULE = Rule(
+    id="uncoalesced-access",
+    title="Uncoalesced access to global memory",
+    order=140,
+    static=diagnostics,
+    measured=suspect,
+)

@@ -6,15 +6,37 @@ from collections.abc import Iterator
 
 from clwhy.hardware.ladder import saturating_threads
 from clwhy.records.units import plural
-from clwhy.rules.evidence import Attempt, Evidence, Experiment, Suspect
-from clwhy.rules.shapes import legal_shapes, nearest, reshaped
-from clwhy.rules.spreading import items_held, shared_sums, spread_loops, waves_held
-from clwhy.rules.tiles import tiled_rows
+from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, Suspect
+from clwhy.rules.registry import Rule
+from clwhy.rules.static.kernel import Diagnostic, KernelContext
+from clwhy.rules.static.paths import LONG_LOOP
 
+_FEW_FOR_ANY_GPU = 2048
 _THIN = 0.25  # of the waves that the device can hold
 
 
+def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
+    launch, target = kernel.launch, kernel.target
+    if launch is None or kernel.paths.most_runs < LONG_LOOP or kernel.launches_kernels:
+        return
+    units = target.compute_units
+    enough = saturating_threads(target) if units else _FEW_FOR_ANY_GPU
+    if units and launch.local_size and launch.groups < units:
+        reason = f"{plural(launch.groups, 'group')} cannot occupy {units} compute units"
+    elif target.device.kind == "gpu" and enough and launch.items < enough / (2 if units else 1):
+        reason = f"{plural(launch.items, 'work-item')} cannot keep {target.name} busy"
+    else:
+        return
+    yield Diagnostic(
+        kernel.function.name_start,
+        f"{reason}, and each work-item runs a loop.",
+        "Give each work-item less to do and launch more of them.",
+    )
+
+
 def suspect(evidence: Evidence) -> Suspect | None:
+    from clwhy.rules.measured.spreading import waves_held
+
     launch, units = evidence.launch, evidence.model.units
     if units is None:
         return None
@@ -37,7 +59,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     advice = "Give each work-item less to do and launch more of them."
     gain = _gain(evidence, held, units)
     return Suspect(
-        "underfilled-device",
+        RULE.id,
         None,
         message,
         advice,
@@ -58,6 +80,10 @@ def _gain(evidence: Evidence, held: int | None, units: int) -> float | None:
 
 def _experiments(evidence: Evidence, units: int) -> Iterator[Attempt]:
     """More work-items if a loop can be shared. Otherwise smaller groups reach more units."""
+    from clwhy.rules.measured.shapes import legal_shapes, nearest, reshaped
+    from clwhy.rules.measured.spreading import items_held, shared_sums, spread_loops
+    from clwhy.rules.measured.tiles import tiled_rows
+
     for attempt in spread_loops(evidence):
         if isinstance(attempt, Experiment):
             fills = attempt.chain.kernel.call.launch.items >= items_held(evidence)
@@ -70,3 +96,12 @@ def _experiments(evidence: Evidence, units: int) -> Iterator[Attempt]:
     sizes = (max(launch.items // units, 1), max(launch.items // (4 * units), 1), evidence.wave_size)
     if launch.groups < units:
         yield from reshaped(evidence, [g for size in sizes for g in nearest(smaller, size, size)])
+
+
+RULE = Rule(
+    id="underfilled-device",
+    title="Too few work-items or groups to keep the device busy",
+    order=100,
+    static=diagnostics,
+    measured=suspect,
+)

@@ -1,13 +1,14 @@
 """Phrases that several findings share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from clwhy.cases.case_text import added_options
-from clwhy.records.case import Case
-from clwhy.records.launch import shape
 from clwhy.records.source import Location
 
 _MOST_LINES = 5
+
+
+def global_id(item: tuple[int, ...]) -> str:
+    return str(item[0]) if len(item) == 1 else str(item)
 
 
 def other_lines(places: Iterable[Location]) -> str:
@@ -18,57 +19,3 @@ def other_lines(places: Iterable[Location]) -> str:
     ]
     more = f" and {len(others) - _MOST_LINES} more" if len(others) > _MOST_LINES else ""
     return f" Also on line{'s' * (len(others) > 1)} {', '.join(names)}{more}." if others else ""
-
-
-def host_change(before: Case, after: Case, where: str = "On the host") -> str | None:
-    """What the program that launches the kernel must do differently."""
-    old, new = before.launch, after.launch
-    sizes = [
-        f"a {name} of {shape(now) if now else 'NULL'}"
-        for name, was, now in (
-            ("global size", old.global_size, new.global_size),
-            ("local size", old.local_size, new.local_size),
-            ("global offset", old.offset, new.offset),
-        )
-        if was != now
-    ]
-    is_other = before.kernel != after.kernel and not before.launches
-    changes = [f"launch {after.kernel}"] if is_other else []
-    changes += [f"pass {' and '.join(sizes)}"] if sizes else []
-    if len(old.global_size) != len(new.global_size):
-        changes.append(f"set work_dim to {len(new.global_size)}")
-    if added := added_options(before, after):
-        changes.append(f"build with {' '.join(added)}")
-    changes += [
-        _argument(name, value)
-        for name, value in after.args.items()
-        if before.args.get(name) != value
-    ]
-    sentences = [f"{where}, {', and '.join(changes)}."] if changes else []
-    return " ".join([*sentences, *_launch_changes(before, after)]) or None
-
-
-def launch_numbers(numbers: Iterable[int]) -> str:
-    first, *others = map(str, sorted(numbers))
-    if not others:
-        return f"launch {first}"
-    last = f"{len(others) - _MOST_LINES + 1} more" if len(others) > _MOST_LINES else others[-1]
-    return f"launches {', '.join([first, *others[:-1][: _MOST_LINES - 1]])} and {last}"
-
-
-def _launch_changes(before: Case, after: Case) -> Iterator[str]:
-    numbers: dict[str, list[int]] = {}
-    for number, (was, now) in enumerate(zip(before.launches, after.launches, strict=True), 1):
-        if was.repeat != now.repeat:
-            repeated = f"Set the repeats of launch {number} to {now.repeat:,}."
-            yield repeated if now.repeat else f"Leave launch {number} out."
-        if now.repeat and (own := host_change(before.alone(was), before.alone(now), "")):
-            numbers.setdefault(own, []).append(number)
-    yield from (f"In {launch_numbers(which)}{own}" for own, which in numbers.items())
-
-
-def _argument(name: str, value: object) -> str:
-    """A case counts local memory in elements, where clSetKernelArg takes bytes."""
-    if isinstance(value, str) and value.startswith("local:"):
-        return f"set the size of the argument {name} to {value[6:]} * sizeof(*{name})"
-    return f"set the argument {name} to {value}"

@@ -8,8 +8,8 @@ from clwhy.measure.counting.count import count
 from clwhy.measure.geometry import geometry_of
 from clwhy.measure.launch import Measurements
 from clwhy.model.time import TimeModel
-from clwhy.rules.evidence import Evidence
-from clwhy.rules.suspects import stands_alone, suspects_of
+from clwhy.rules.measured.evidence import Evidence
+from clwhy.rules.measured.suspects import stands_alone, suspects_of
 
 OURS = {
     "atomic-contention", "private-memory", "costly-operation", "double-precision",

@@ -11,7 +11,7 @@ from clwhy.measure.geometry import resources_elsewhere
 from clwhy.measure.subject import revise
 from clwhy.records.device import KernelResources
 from clwhy.rules import bank_conflict, low_occupancy, repeated_access
-from clwhy.rules.suspects import stands_alone, suspects_of
+from clwhy.rules.measured.suspects import stands_alone, suspects_of
 
 POLYNOMIAL = """
 kernel void k(global const float *x, global const float *c, global float *y, int n) {

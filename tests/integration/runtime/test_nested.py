@@ -166,4 +166,4 @@ def test_a_last_group_that_is_not_full_runs_where_the_driver_allows_it(intel, tm
     rest = f'{TOP}kernel = "plain"\nglobal = [100]\nlocal = [16]\n[args]\nsteps = 1'
     case = load_case(sequence(tmp_path, SOURCE, rest), Flags())
     found = measure(intel, prepare(intel, case), None, 0)
-    assert (found.errors, found.coverage.complete) == ([], True)
+    assert (found.has_errors, found.coverage.complete) == (False, True)

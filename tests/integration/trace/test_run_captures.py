@@ -38,7 +38,7 @@ def test_every_kind_of_argument_is_replayed_exactly(how, tmp_path):
 
     measured = measure(worker, subject, None, 0)
     assert measured.timing.median_s > 0
-    assert not measured.errors
+    assert not measured.has_errors
     assert (measured.counts.sample is None) == (how == "binary")
 
 

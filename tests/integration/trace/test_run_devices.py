@@ -8,13 +8,13 @@ from traced import ENVIRONMENT, compiled, marked_line, run
 from clwhy.measure.microbenchmarks import store
 from clwhy.records.ceilings import Ceilings
 from clwhy.records.offload import Cost
+from clwhy.rules.host.replayed_run import ReplayedRun
 from clwhy.runtime.worker import Worker
 from clwhy.trace.manifest import Manifest
 from clwhy.trace.read import read_trace
 from clwhy.trace.recording import TraceOptions, record
 from clwhy.workflows.run import devices as run_devices
 from clwhy.workflows.run.devices import Devices, unused_gpu_notes
-from clwhy.workflows.run.offload import not_worth_offloading
 from clwhy.workflows.run.replay import explain_case, make_cases
 from clwhy.workflows.run.report import diagnose_run
 
@@ -59,7 +59,7 @@ def test_offloading_is_judged_by_the_runs_own_transfers(tmp_path, devices, monke
         cpu = Cost(*[times_as_long * launch_s] * 3, basis)
         contests = (replace(result.offload.contests[0], cpu=cpu),)
         told = replace(result, offload=replace(result.offload, contests=contests))
-        return list(not_worth_offloading(trace.processes, report, [(kernel, told)]))
+        return ReplayedRun(trace.processes, report, [(kernel, told)]).findings()
 
     [finding] = judged(0.5)
     copying_s = sum(row.copying_s for row in report.transfers)

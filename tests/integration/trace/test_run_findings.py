@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from traced import PROGRAMS, compiled, found, marked_line, run
 
 from clwhy.rules.host.host_trace import HostTrace
-from clwhy.rules.host.pageable_transfer import pageable_transfer
+from clwhy.rules.pageable_transfer import pageable_transfer
 from clwhy.trace.notes import DeviceNote
 from clwhy.trace.read import read_trace
 

@@ -13,7 +13,7 @@ from traced import PROGRAMS, found, run
 from clwhy.frontend.layout import with_readable_lines
 from clwhy.frontend.tokens import code_tokens
 from clwhy.rules.host.host_trace import HostTrace
-from clwhy.rules.host.leak import leak
+from clwhy.rules.leak import leak
 from clwhy.trace.disturbance import forget_held_up
 from clwhy.trace.format import ApiCall
 from clwhy.trace.read import CALL, Process

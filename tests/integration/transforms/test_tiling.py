@@ -4,7 +4,7 @@ import pytest
 from kernels import admits, agreement, subject_of, text_of, uncounted
 
 from clwhy.records.launch import Launch
-from clwhy.rules.tiles import tiled_products, tiled_rows, tiled_transposes
+from clwhy.rules.measured.tiles import tiled_products, tiled_rows, tiled_transposes
 
 GUARDED_PRODUCT = """#define A(i, j) a[(i) * depth + (j)]
 __kernel void k(__global float *a, __global float *b, __global float *c, float alpha,

@@ -19,7 +19,7 @@ from clwhy.cli.app import app
 from clwhy.measure.subject import prepare
 from clwhy.records.errors import InputError
 from clwhy.report.explanation import explanation_text
-from clwhy.rules import suspects
+from clwhy.rules.measured import suspects
 from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.ndrange.coarsen import Coarsen
 from clwhy.transforms.preconditions import Divisible
@@ -55,7 +55,7 @@ ROUGH = Replace("40000", "10", "approximate")  # off by about 4e-4
 # The Python functions work in a process of their own.
 WITH_ROUGH_RULE = f"""import sys
 if "clwhy.api.process" in sys.orig_argv:
-    from clwhy.rules import suspects
+    from clwhy.rules.measured import suspects
     from rules import Replace, rule
     suspects.RULES = [rule("long", {ROUGH!r})]
 """

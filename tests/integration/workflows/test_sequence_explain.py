@@ -11,7 +11,7 @@ from support import clwhy, clwhy_json
 
 from clwhy.cases.load import Flags, load_case
 from clwhy.report.explanation import explanation_text
-from clwhy.rules import suspects
+from clwhy.rules.measured import suspects
 from clwhy.transforms.formulas import argument, global_size, number
 from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.preconditions import Divisible, Equals

@@ -4,8 +4,8 @@ import numpy as np
 
 from clwhy.records.run import RunFinding
 from clwhy.rules.host.host_trace import HostTrace
-from clwhy.rules.host.redundant_transfer import redundant_transfer
-from clwhy.rules.host.unfinished_timing import unfinished_timing
+from clwhy.rules.redundant_transfer import redundant_transfer
+from clwhy.rules.unfinished_timing import unfinished_timing
 from clwhy.trace.format import CHECKED, NO_EFFECT, ApiCall
 from clwhy.trace.read import CALL, Process
 from clwhy.workflows.run.findings import ranked

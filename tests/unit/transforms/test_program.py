@@ -6,12 +6,12 @@ from msgspec.structs import replace
 
 from clwhy.frontend.editor import Editor
 from clwhy.records.launch import Launch
-from clwhy.rules.wording import host_change
 from clwhy.transforms.arithmetic.use_native_math import UseNativeMath
 from clwhy.transforms.packaging import package
 from clwhy.transforms.program.add_option import AddOption
 from clwhy.transforms.program.inline_helper import InlineHelper
 from clwhy.transforms.setting import Setting
+from clwhy.workflows.host_change import host_change
 
 THREE_KERNELS = """float wave(float v) { return sin(v); }
 kernel void k(global float *y) { y[get_global_id(0)] = wave(y[0]) + cos(y[1]); }

@@ -6,8 +6,8 @@ import pytest
 from hazards import buffer_kernel, guarded, loop
 from kernels import experiments, subject_of, uncounted
 
-from clwhy.rules.evidence import RefusedChange
-from clwhy.rules.tiles import tiled_products, tiled_rows, tiled_transposes
+from clwhy.rules.measured.evidence import RefusedChange
+from clwhy.rules.measured.tiles import tiled_products, tiled_rows, tiled_transposes
 
 SEEDS = range(3)
 

@@ -2,8 +2,8 @@
 
 from clwhy.records.explanation import Verdict
 from clwhy.records.source import Location
-from clwhy.rules.evidence import Suspect
-from clwhy.workflows.explain.findings import leads
+from clwhy.rules.measured.evidence import Suspect
+from clwhy.workflows.explain.notes import leads
 from clwhy.workflows.explain.remedies import Remedies
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from clwhy.records.run import CostBasis, RunFinding
 from clwhy.rules.host.first_use import FirstUses, first_uses
 from clwhy.rules.host.sources import AskMacros, Sources
+from clwhy.rules.registry import Rule
 from clwhy.trace import format as fmt
 from clwhy.trace.format import ApiCall, Table, has_flag, is_call
 from clwhy.trace.notes import DeviceNote
@@ -70,7 +71,7 @@ class HostTrace:
 
     def finding(
         self,
-        id: str,
+        rule: Rule,
         rows: Table,
         message: str,
         advice: str,
@@ -80,7 +81,8 @@ class HostTrace:
         """It is placed at the site that most of the rows come from."""
         stack = self.process.sites[int(np.bincount(rows["site"]).argmax())]
         return RunFinding(
-            id=id,
+            id=rule.id,
+            severity=rule.severity,
             file=stack[0].file if stack else None,
             line=stack[0].line if stack else None,
             stack=stack,

@@ -29,15 +29,13 @@ _ENDLESS = 1 << 34
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """The diagnostics of a kernel that share an id and a subject make one finding."""
+    """The diagnostics of a kernel that share a rule and a subject make one finding."""
 
-    id: str
     at: int  # in the expanded text
     message: str
     advice: str
     weight: float = 0  # the heaviest diagnostic speaks for the rest
     subject: str = ""
-    is_error: bool = False
 
 
 @dataclass

@@ -8,7 +8,7 @@ from clwhy.frontend.files import as_code
 from clwhy.frontend.tokens import NEWLINE
 from clwhy.records.finding import Finding
 from clwhy.records.source import Location
-from clwhy.rules.static import RULES
+from clwhy.rules.registry import Rule, rules
 from clwhy.rules.static.kernel import Diagnostic, KernelContext
 from clwhy.rules.wording import other_lines
 from clwhy.workflows.check.suppression import Suppression
@@ -20,23 +20,24 @@ def kernel_findings(
     """With the number of findings that the comments silenced."""
     locate, function = kernel.unit.expanded.location, kernel.function
     heading = [locate(function.start), locate(function.name_start)]
-    groups: defaultdict[tuple[str, str], list[Diagnostic]] = defaultdict(list)
-    for diagnostic in (diagnostic for rule in RULES for diagnostic in rule(kernel)):
-        kept = groups[diagnostic.id, diagnostic.subject]
-        if not any(c.covers(diagnostic.id, [locate(diagnostic.at), *heading]) for c in comments):
-            kept.append(diagnostic)
-    findings = [_finding(kernel, diagnostics) for diagnostics in groups.values() if diagnostics]
+    groups: defaultdict[tuple[Rule, str], list[Diagnostic]] = defaultdict(list)
+    for rule in rules("static"):
+        for one in rule.static(kernel):
+            kept = groups[rule, one.subject]
+            if not any(c.covers(rule.id, [locate(one.at), *heading]) for c in comments):
+                kept.append(one)
+    findings = [_finding(rule, kernel, kept) for (rule, _), kept in groups.items() if kept]
     return findings, len(groups) - len(findings)
 
 
-def _finding(kernel: KernelContext, diagnostics: list[Diagnostic]) -> Finding:
+def _finding(rule: Rule, kernel: KernelContext, diagnostics: list[Diagnostic]) -> Finding:
     expanded = kernel.unit.expanded
     first, *others = sorted(diagnostics, key=lambda diagnostic: (-diagnostic.weight, diagnostic.at))
     at, column, text = _place(expanded, first.at)
     also = other_lines([at, *(expanded.location(diagnostic.at) for diagnostic in others)])
     return Finding(
-        id=first.id,
-        severity="error" if first.is_error else "advice",
+        id=rule.id,
+        severity=rule.severity,
         kernel=kernel.name,
         file=as_code(at.file),
         line=at.line,

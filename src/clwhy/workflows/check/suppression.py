@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from clwhy.frontend.files import as_code
 from clwhy.frontend.tokens import NEWLINE, tokenize
 from clwhy.records.source import Location, Source
-from clwhy.rules.static.ids import TITLES
+from clwhy.rules.registry import static_ids
 
 _COMMENT = re.compile(r"\bclwhy:\s*ignore(-file)?\b\s*(?:[\[(]([^\])]*)[\])])?")
 
@@ -31,7 +31,7 @@ def suppressions(source: Source) -> list[Suppression]:
 def misspelled(found: Iterable[Suppression]) -> Iterator[str]:
     for suppression in found:
         for id in suppression.ids:
-            if id not in TITLES:
+            if id not in static_ids():
                 yield f"{suppression.at}: `{id}` is no finding of check, so it silences nothing."
 
 

@@ -15,11 +15,11 @@ from clwhy.measure.subject import Subject, invocation, launched, local_arguments
 from clwhy.records.case import Case
 from clwhy.records.finding import Dispatch, Gain
 from clwhy.records.verification import Verified
-from clwhy.rules.wording import host_change
 from clwhy.transforms.host_code import c_code, python_code
 from clwhy.transforms.packaging import Package, launch_words
 from clwhy.transforms.registry import stored
 from clwhy.verifier.candidate import Rewrite
+from clwhy.workflows.host_change import host_change
 
 _UNREAD = "The source could not be read, so only runs show that any group gives this output."
 

@@ -16,14 +16,14 @@ from clwhy.records.explanation import Explanation, Verdict
 from clwhy.records.hardware import Target
 from clwhy.records.occupancy import GroupSize
 from clwhy.records.verification import Policy
-from clwhy.rules import child_launches
-from clwhy.rules.evidence import Evidence
-from clwhy.rules.suspects import suspects_of
+from clwhy.rules.measured.evidence import Evidence
+from clwhy.rules.measured.observation import Observation
+from clwhy.rules.measured.suspects import suspects_of
 from clwhy.runtime.worker import Worker
 from clwhy.verifier.verifier import Verifier
-from clwhy.workflows.explain.findings import combined_of, doubts, findings_of, leads, ranked
+from clwhy.workflows.explain.findings import combined_of, findings_of, ranked
+from clwhy.workflows.explain.notes import doubts, leads, measurement_notes
 from clwhy.workflows.explain.offloading.choice import Cpu
-from clwhy.workflows.explain.offloading.finding import with_offload_finding
 from clwhy.workflows.explain.offloading.question import Offloading
 from clwhy.workflows.explain.remedies import Remedies, find_remedies
 from clwhy.workflows.explain.verdict import verdict
@@ -61,18 +61,13 @@ def examine(
     time_s = timing.median_s if timing and not target else None
     evidence = Evidence(subject, measured, judged, model, time_s)
 
-    if ceilings and ceilings.busy and not subject.runnable.queue:
-        measured.notes.append(
-            "The ceilings were measured on a busy machine, so the floor may be too high. "
-            "`clwhy peak` measures them again."
-        )
     summary = verdict(evidence) if timing else Verdict()
     # The rules know nothing of children: a parent of one work-item does not underfill a device.
     is_judged = timing and not summary.at_ceiling and not subject.runnable.queue
     suspects = suspects_of(evidence) if is_judged else []
     remedies = Remedies()
     question = Offloading(worker, evidence, summary, rival)
-    if evidence.is_live and terms.budget_s and not measured.errors:
+    if evidence.is_live and terms.budget_s and not measured.has_errors:
         policy, surveys = Policy.of(case, terms.tolerance), {subject.kernel: subject.survey}
         verifier = verifier or Verifier(worker, measured.runnable, surveys, policy)
         remedies = find_remedies(
@@ -80,8 +75,8 @@ def examine(
         )
     offload = question.answer(remedies.combined)
     findings = findings_of(evidence, suspects, remedies, summary)
-    findings += child_launches.findings(evidence)
-    unproved = [] if findings else leads(suspects, remedies, summary)
+    unconfirmed = [] if findings else leads(suspects, remedies, summary)
+    findings += Observation(subject, measured, time_s, offload).findings()
     result = Explanation(
         kernel=subject.kernel,
         file=case.source.path,
@@ -98,14 +93,14 @@ def examine(
         resources=measured.resources,
         ceilings=ceilings,
         peaks=peaks(judged),
-        findings=(*measured.errors, *ranked(with_offload_finding(findings, subject, offload))),
+        findings=tuple(ranked(findings)),
         offload=offload,
         combined=combined_of(subject, remedies.combined) if remedies.combined else None,
         tried=tuple(remedies.trials),
         counts=measured.counts,
         instrumented_output=measured.instrumented_output,
         output_varies=measured.output_varies,
-        notes=(*measured.notes, *doubts(remedies), *unproved),
+        notes=(*measurement_notes(evidence, bool(target)), *doubts(remedies), *unconfirmed),
         sources=sources_of(case),
         children=measured.children,
     )

@@ -17,7 +17,7 @@ from clwhy.records.counts import Overrun
 from clwhy.records.errors import DeviceError
 from clwhy.records.finding import Basis, Gain, Outcome, Trial
 from clwhy.records.verification import Rejection
-from clwhy.rules.evidence import Attempt, Evidence, Experiment, RefusedChange, Suspect
+from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, RefusedChange, Suspect
 from clwhy.runtime.race import glance
 from clwhy.runtime.signature import kernel_resources
 from clwhy.runtime.worker import Worker

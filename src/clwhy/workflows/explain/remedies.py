@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from clwhy.records.finding import Gain, Trial
 from clwhy.records.verification import Verified
-from clwhy.rules.evidence import Evidence, Suspect
-from clwhy.rules.suspects import suspects_of
+from clwhy.rules.measured.evidence import Evidence, Suspect
+from clwhy.rules.measured.suspects import suspects_of
 from clwhy.runtime.worker import Worker
 from clwhy.transforms.packaging import Package
 from clwhy.verifier.candidate import RejectedError

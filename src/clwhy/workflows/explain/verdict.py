@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from clwhy.hardware.peaks import peaks
 from clwhy.records.explanation import Floor, Verdict, VerdictBasis
-from clwhy.rules.evidence import Evidence
+from clwhy.rules.measured.evidence import Evidence
 
 _AT_CEILING = 1.2  # times the floor and the launch's own cost
 _NEAR_FLOOR = 1.5

@@ -11,11 +11,10 @@ from msgspec.structs import asdict, replace
 from clwhy.records.finding import Gain
 from clwhy.records.run import CostBasis, KernelSummary, RunFinding
 from clwhy.records.units import plural
-from clwhy.rules.host import RULES
 from clwhy.rules.host.host_trace import HostTrace
+from clwhy.rules.registry import rules
 from clwhy.trace.spans import Spans
 
-_SAVE_NO_TIME = ("ignored-error", "unfinished-timing", "leak")
 _MOST_OF_A_KIND = 10
 _BASES: dict[str, CostBasis] = {"fix": "estimate", "probe": "bound", "model": "estimate"}
 
@@ -23,8 +22,8 @@ _BASES: dict[str, CostBasis] = {"fix": "estimate", "probe": "bound", "model": "e
 def host_findings(traces: Sequence[HostTrace], wall_s: float) -> Iterator[RunFinding]:
     alike = defaultdict(list)
     for number, traced in enumerate(traces):
-        for rule in RULES:
-            for finding in rule(traced):
+        for rule in rules("trace"):
+            for finding in rule.trace(traced):
                 # Two calls on one line can fail in different ways.
                 failure = finding.severity == "error" and finding.message.partition(",")[0]
                 key = finding.id, finding.stack or finding.kernel, finding.advice, failure
@@ -36,7 +35,8 @@ def host_findings(traces: Sequence[HostTrace], wall_s: float) -> Iterator[RunFin
 
 
 def completed(finding: RunFinding, wall_s: float) -> RunFinding:
-    gain = None if finding.id in _SAVE_NO_TIME else _run_gain(finding.cost_s, wall_s)
+    saves_time = all(rule.saves_time for rule in rules("trace") if rule.id == finding.id)
+    gain = _run_gain(finding.cost_s, wall_s) if saves_time else None
     return replace(finding, gain=gain, source=_source_line(finding))
 
 

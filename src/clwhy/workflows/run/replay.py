@@ -20,6 +20,7 @@ from clwhy.records.finding import Finding
 from clwhy.records.json import to_json
 from clwhy.records.run import Capture, KernelSummary
 from clwhy.rules.host.sources import Sources
+from clwhy.rules.registry import rules
 from clwhy.runtime.worker import Worker
 from clwhy.trace.captures import Saved, saved_launches, why_not_saved
 from clwhy.trace.format import HOST_DATA, has_flag
@@ -31,7 +32,6 @@ from clwhy.workflows.explain.offloading.choice import NO_CPU
 from clwhy.workflows.run.conditions import ReplayTimer, doubt, only_the_replay_matches
 from clwhy.workflows.run.devices import Devices
 from clwhy.workflows.run.kernels import SimilarLaunches, TracedKernel
-from clwhy.workflows.run.offload import ID as OFFLOAD_ID
 
 _MOST_CASES = 16
 _LEAST_SHARE = 0.02  # of all the kernels' time
@@ -162,7 +162,8 @@ def _summarize(
     uncounted = result.notes[:1] if result.counts.sample is None else ()
     replay.explanation = result
     # One launch cannot show that its neighbours keep the data on the device. The run decides.
-    findings = tuple(finding for finding in result.findings if finding.id != OFFLOAD_ID)
+    of_the_run = {rule.id for rule in rules("replayed")}  # one launch cannot speak for those
+    findings = tuple(finding for finding in result.findings if finding.id not in of_the_run)
     outcome = _outcome(result, findings, budget_s)
     note = " ".join(filter(None, [outcome, doubt(capture), *uncounted])) or None
     replay.summary = replace(replay.summary, capture=capture, findings=findings, note=note)

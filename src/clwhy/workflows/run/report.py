@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from clwhy.records.run import KernelSummary, RunFinding, RunReport
 from clwhy.records.units import plural, seconds
 from clwhy.rules.host.host_trace import HostTrace
-from clwhy.rules.host.ignored_error import build_log, log_summary, lost_builds
+from clwhy.rules.ignored_error import build_log, log_summary, lost_builds
 from clwhy.trace.format import ApiCall, call_name
 from clwhy.trace.notes import ExtensionNote, StoppedNote, UncheckedNote
 from clwhy.trace.read import Process, Trace

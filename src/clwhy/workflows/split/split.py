@@ -17,6 +17,7 @@ from clwhy.records.errors import DeviceError
 from clwhy.records.launch import Launch, shape
 from clwhy.records.split import Refusal, Split
 from clwhy.records.units import plural
+from clwhy.rules.measured.observation import Observation
 from clwhy.runtime.worker import Worker
 from clwhy.workflows.split import analysis
 from clwhy.workflows.split.dry_run import Objection
@@ -57,7 +58,7 @@ def split(
 
     measured = measure(worker, subject, None, 0)
     launch, notes = _with_group(subject, measured, members)
-    result = replace(result, launch=launch, notes=(*_faults(measured), *notes))
+    result = replace(result, launch=launch, notes=(*_faults(subject, measured), *notes))
     runnable = dataclasses.replace(measured.runnable, launch=launch)
     return share(worker, subject, runnable, members, result, keep_output)
 
@@ -108,9 +109,10 @@ def share(
     return doubted(result), delivered.arrays
 
 
-def _faults(measured: Measurements) -> list[str]:
+def _faults(subject: Subject, measured: Measurements) -> list[str]:
     """A kernel that only reads a little past a buffer can still be split."""
-    messages = [f"{error.id}: {error.message}" for error in measured.errors]
+    errors = Observation(subject, measured).findings()
+    messages = [f"{error.id}: {error.message}" for error in errors]
     if measured.timing is None or (measured.coverage and not measured.coverage.complete):
         advice = "`clwhy explain` tells more."
         raise DeviceError("\n".join([f"The launch fails on one device. {advice}", *messages]))

@@ -15,6 +15,7 @@ from clwhy.records.device import KernelResources
 from clwhy.records.errors import DeviceError, InputError
 from clwhy.records.tuning import Planned
 from clwhy.records.verification import Policy
+from clwhy.rules.illegal_launch import enqueue_failures
 from clwhy.runtime.timing import time_kernel
 from clwhy.runtime.worker import Worker
 from clwhy.verifier.candidate import Exactness, Rewrite
@@ -98,5 +99,5 @@ def planned(runnable: Runnable) -> tuple[Planned, ...]:
 
 def lost_children(worker: Worker, runnable: Runnable) -> str | None:
     """A kernel is fast if its children never start."""
-    children = nesting.children_of(worker, runnable, []) if runnable.queue else None
-    return nesting.failures(children) if children and children.ignored else None
+    children = nesting.children_of(worker, runnable)[0] if runnable.queue else None
+    return enqueue_failures(children) if children and children.ignored else None

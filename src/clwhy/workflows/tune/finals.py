@@ -10,12 +10,12 @@ from clwhy.records.outputs import Agreement
 from clwhy.records.spread import Spread
 from clwhy.records.tuning import Candidate, Differences, Fate, Winner
 from clwhy.records.verification import Verified
-from clwhy.rules.wording import host_change
 from clwhy.runtime.race import race
 from clwhy.runtime.timing import time_kernel
 from clwhy.runtime.worker import Worker
 from clwhy.verifier.candidate import RejectedError
 from clwhy.verifier.speed import TUNING, win
+from clwhy.workflows.host_change import host_change
 from clwhy.workflows.tune import bounds
 from clwhy.workflows.tune.baseline import Baseline, lost_children, planned
 from clwhy.workflows.tune.space import Space

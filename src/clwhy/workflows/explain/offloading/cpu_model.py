@@ -12,7 +12,7 @@ from clwhy.records.counts import AccessCount
 from clwhy.records.device import DeviceInfo
 from clwhy.records.hardware import Host
 from clwhy.records.offload import Cost, CostBasis
-from clwhy.rules.evidence import Evidence
+from clwhy.rules.measured.evidence import Evidence
 from clwhy.workflows.explain.offloading.judging import CostTerm
 
 _ERROR = 1.5

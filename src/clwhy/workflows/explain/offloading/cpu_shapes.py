@@ -9,8 +9,8 @@ from clwhy.cases.arguments import Runnable
 from clwhy.hardware.targets import identify
 from clwhy.records.device import DeviceInfo
 from clwhy.records.launch import Launch
-from clwhy.rules.evidence import Evidence
-from clwhy.rules.shapes import Shape, any_group_will_do, legal_shapes
+from clwhy.rules.measured.evidence import Evidence
+from clwhy.rules.measured.shapes import Shape, any_group_will_do, legal_shapes
 
 _LARGE, _SMALL = 1024, 64
 _LANES = 16

@@ -3,7 +3,7 @@
 from clwhy.hardware.ladder import saturating_threads
 from clwhy.records.explanation import Verdict
 from clwhy.records.offload import Cost, Version
-from clwhy.rules.evidence import Evidence
+from clwhy.rules.measured.evidence import Evidence
 from clwhy.workflows.explain.offloading.judging import CostTerm
 from clwhy.workflows.explain.offloading.traffic import link_of
 from clwhy.workflows.explain.remedies import Fix

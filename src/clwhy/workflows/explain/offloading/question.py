@@ -15,7 +15,7 @@ from clwhy.records.explanation import Verdict
 from clwhy.records.offload import Offload, Route, Version
 from clwhy.records.outputs import Agreement
 from clwhy.records.units import size
-from clwhy.rules.evidence import Evidence
+from clwhy.rules.measured.evidence import Evidence
 from clwhy.runtime.bounded_timing import output_samples
 from clwhy.runtime.choice import cpu_runtime_advice
 from clwhy.runtime.worker import Worker
@@ -50,7 +50,7 @@ class Offloading:
         self._worker, self._evidence, self._verdict = worker, evidence, verdict
         measured = evidence.measured
         # Children are neither counted nor supported by most CPU runtimes.
-        can_ask = measured.timing and not (measured.errors or measured.runnable.queue)
+        can_ask = measured.timing and not (measured.has_errors or measured.runnable.queue)
         self._cpu = cpu if can_ask else None
         self._notes: list[str] = []
         self._shapes_tried = 0

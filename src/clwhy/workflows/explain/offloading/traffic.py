@@ -9,7 +9,7 @@ from clwhy.records.ceilings import Ceilings
 from clwhy.records.counts import BufferFootprint
 from clwhy.records.hardware import Target
 from clwhy.records.offload import Cost, CostBasis, Route
-from clwhy.rules.evidence import Evidence
+from clwhy.rules.measured.evidence import Evidence
 from clwhy.runtime.worker import Worker
 from clwhy.workflows.explain.offloading.judging import CostTerm
 

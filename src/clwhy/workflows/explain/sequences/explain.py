@@ -7,17 +7,16 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from clwhy.cases.bind import marked_outputs
-from clwhy.measure import faults
-from clwhy.measure.launch import Measurements, measure, varying_output
+from clwhy.measure.launch import Caveat, Measurements, measure
 from clwhy.measure.subject import Subject
 from clwhy.records.case import Case
 from clwhy.records.explanation import Explanation, LaunchShare
 from clwhy.records.offload import Offload
 from clwhy.records.verification import Policy
-from clwhy.rules.wording import launch_numbers
 from clwhy.runtime.timing import Timed, time_calls, time_kernel
 from clwhy.runtime.worker import Worker
 from clwhy.workflows.explain.examine import Terms, examine, sources_of
+from clwhy.workflows.explain.notes import caveat_note
 from clwhy.workflows.explain.offloading.choice import Cpu
 from clwhy.workflows.explain.offloading.sequence import sequence_offload
 from clwhy.workflows.explain.remedies import Remedies
@@ -26,6 +25,7 @@ from clwhy.workflows.explain.sequences.fixes import WholeFixes
 from clwhy.workflows.explain.sequences.series import Series, prepare_series
 from clwhy.workflows.explain.sequences.totals import total_counts
 from clwhy.workflows.explain.sequences.turns import TurnChecks, first_and_last
+from clwhy.workflows.host_change import launch_numbers
 
 _ALL_COUNTED = 12  # of a longer sequence, each kernel's first launch is, and those that matter
 _MOST_DIAGNOSED = 6
@@ -79,7 +79,7 @@ class _Study:
             is_due = index in ends and (turn > 1 or not is_started) and self._is_sound
             if is_due and (stray := self._turns.overruns(self._series, index, turn)):
                 found = self._measure(index)
-                found.errors = found.errors or faults.out_of_bounds(self._part(index), stray)
+                found.overruns = found.overruns if found.has_errors else stray
                 return False
         return True
 
@@ -145,7 +145,7 @@ class _Study:
 
     @property
     def _is_sound(self) -> bool:
-        return not any(found.errors for found in self._measured.values())
+        return not any(found.has_errors for found in self._measured.values())
 
     def _part(self, index: int) -> Subject:
         """A large output is compared for the whole, but not once more for each launch."""
@@ -214,7 +214,9 @@ class _Study:
     def _notes(self) -> Iterator[str]:
         series = self._series
         if self._timed and not self._timed.against_itself.same:
-            yield varying_output(self._timed.against_itself, series.case)
+            yield caveat_note(
+                Caveat("output-varies", [self._timed.against_itself.buffer]), series.case
+            )
         launches_of: dict[str, list[int]] = {}
         for index, examined in sorted(self._examined.items()):
             for note in examined.notes:

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from clwhy.records.explanation import LaunchShare
 from clwhy.records.finding import Finding, Gain
-from clwhy.rules.wording import launch_numbers
 from clwhy.workflows.explain.sequences.fixes import WholeFixes
+from clwhy.workflows.host_change import launch_numbers
 
 _WORTH_SAYING = 1.03  # for the whole, where it was not measured
 _LEAST_SHARE = 0.05  # of a launch whose finding has no gain to go by

@@ -14,7 +14,6 @@ from clwhy.records.case import Case
 from clwhy.records.errors import InputError
 from clwhy.records.finding import Combined, Gain, Outcome, Trial
 from clwhy.records.verification import Policy, Verified
-from clwhy.rules.wording import launch_numbers
 from clwhy.runtime.worker import Worker
 from clwhy.verifier.candidate import RejectedError
 from clwhy.verifier.speed import SEQUENCE, win
@@ -22,6 +21,7 @@ from clwhy.verifier.verifier import Verifier
 from clwhy.workflows.explain.dispatching import candidate_of, fix_fields
 from clwhy.workflows.explain.remedies import Fix, Remedies
 from clwhy.workflows.explain.sequences.series import Series
+from clwhy.workflows.host_change import launch_numbers
 
 
 @dataclass(frozen=True)

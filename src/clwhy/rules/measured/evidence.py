@@ -1,0 +1,219 @@
+"""All that a rule may look at, and what it gives back."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from clwhy.analysis import chains as dependent_chains
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.private_arrays import PrivateArray, arrays_in_memory
+from clwhy.analysis.reuse import loads_behind_stores
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import Variable
+from clwhy.hardware.occupancy import occupancy
+from clwhy.model.issued import Issued
+from clwhy.model.time import TimeModel, Work
+from clwhy.records.counts import AccessCount, Counts
+from clwhy.records.hardware import Target
+from clwhy.records.launch import Launch
+from clwhy.records.occupancy import Occupancy
+from clwhy.records.source import Location
+
+if TYPE_CHECKING:
+    from clwhy.measure.launch import Measurements
+    from clwhy.measure.subject import Subject
+    from clwhy.transforms.base import Refused, Transform
+    from clwhy.transforms.chain import Chain
+    from clwhy.transforms.setting import Setting
+
+
+@dataclass(frozen=True)
+class Experiment:
+    change: str  # as advice: "Use groups of 32x8."
+    chain: Chain  # from the user's kernel, with any earlier steps
+    decisive: bool = False  # it removes the whole cause, so no gain refutes the suspicion
+
+    @property
+    def is_ablation(self) -> bool:
+        """It removes a cost and spoils the result, so it only bounds the gain."""
+        return self.chain.exactness == "ablation"
+
+
+@dataclass(frozen=True)
+class RefusedChange:
+    change: str
+    refused: Refused
+
+
+Attempt = Experiment | RefusedChange
+
+
+@dataclass(frozen=True)
+class Suspect:
+    id: str
+    at: Location | None
+    message: str  # the evidence
+    advice: str
+    modelled_gain: float | None = None
+    needs_proof: bool = False  # the evidence alone is too weak to report
+    experiments: Callable[[], Iterable[Attempt]] = tuple  # the likeliest first
+    catch_all: bool = False  # its changes can win by easing another cause
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """The most promising has the lowest."""
+        return self.needs_proof, -(self.modelled_gain or 1)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    subject: Subject
+    measured: Measurements
+    target: Target
+    model: TimeModel
+    time_s: float | None  # None: the target is not the device that ran it
+    made_by: Chain | None = None  # None: it is the user's own kernel
+
+    @property
+    def counts(self) -> Counts:
+        return self.measured.counts
+
+    @property
+    def launch(self) -> Launch:
+        return self.measured.launch
+
+    @property
+    def wave_size(self) -> int:
+        return self.model.geometry.wave_size
+
+    @property
+    def is_live(self) -> bool:
+        return self.time_s is not None
+
+    @cached_property
+    def chain(self) -> Chain:
+        """What experiments extend."""
+        from clwhy.transforms.chain import Chain
+
+        assert self.launch.local_size
+        return self.made_by or Chain.start(self.subject.transformable(self.launch.local_size))
+
+    def setting(self) -> Setting:
+        """To plan an experiment with. Raises CannotRewriteError if the source was not read."""
+        from clwhy.transforms.setting import Setting
+
+        return Setting(self.chain.kernel)
+
+    def attempt(self, change: str, *transforms: Transform, decisive: bool = False) -> Attempt:
+        from clwhy.transforms.base import refusal
+
+        try:
+            return Experiment(change, self.chain.then(*transforms), decisive)
+        except CannotRewriteError as error:
+            return RefusedChange(change, refusal(error, self.chain.kernel))
+
+    def unless_refused(self, change: str, attempts: Iterable[Attempt]) -> Iterator[Attempt]:
+        """For experiments whose very planning may find the change illegal."""
+        from clwhy.transforms.base import refusal
+
+        try:
+            yield from attempts
+        except CannotRewriteError as error:
+            yield RefusedChange(change, refusal(error, self.chain.kernel))
+
+    def ranks_of(self, counts: Iterable[AccessCount]) -> tuple[int, ...]:
+        assert self.subject.survey
+        return tuple(map(self.subject.survey.accesses.index, self.accesses_of(counts)))
+
+    @property
+    def numbers(self) -> dict[Variable, int]:
+        """The values of the kernel's integer parameters in this launch."""
+        from clwhy.cases.bind import known_numbers
+
+        return known_numbers(self.subject.parameters, self.subject.runnable.arguments)
+
+    @cached_property
+    def occupancy(self) -> Occupancy:
+        return self.occupancy_with(self.launch.group_items)
+
+    def occupancy_with(self, group_items: int) -> Occupancy:
+        resources = self.measured.resources
+        local_bytes = resources.local_memory_bytes or 0
+        return occupancy(self.target, (group_items,), resources.registers, local_bytes)
+
+    @cached_property
+    def arrays_in_memory(self) -> list[PrivateArray]:
+        survey = self.subject.survey
+        resources = self.measured.resources
+        stack = resources.stack_bytes and resources.stack_bytes - (resources.spill_bytes or 0)
+        return arrays_in_memory(survey, stack) if survey else []
+
+    @cached_property
+    def chains(self) -> dict[dependent_chains.DependencyChain, float]:
+        """With the iterations that all waves make of each."""
+        survey = self.subject.survey
+        if survey is None:
+            return {}
+        issued = Issued(survey, self.counts.operations)
+        return {chain: issued.times(chain.path[-1]) for chain in dependent_chains.chains(survey)}
+
+    @cached_property
+    def work(self) -> Work:
+        counts, waves = self.counts, -(-self.launch.group_items // self.wave_size)
+        resident = self.occupancy.groups_per_unit
+        return Work(
+            counts.operations,
+            counts.accesses,
+            counts.footprints,
+            self.launch.groups,
+            waves,
+            resident,
+            arrays_in_memory=frozenset(array.variable.name for array in self.arrays_in_memory),
+            scattered=frozenset(t for array in self.arrays_in_memory for t in array.scattered),
+            loads_in_flight=self._streams_held_back(),
+            chained=sum(chain.depth * turns for chain, turns in self.chains.items()),
+        )
+
+    def counts_of(self, accesses: Iterable[Access]) -> list[AccessCount]:
+        assert self.subject.survey
+        unit = self.subject.survey.unit
+        places = {(unit.location(access.node), unit.spelling(access.node)) for access in accesses}
+        return [count for count in self.counts.accesses if (count.at, count.text) in places]
+
+    def accesses_of(self, counts: Iterable[AccessCount]) -> list[Access]:
+        survey, places = self.subject.survey, {(count.at, count.text) for count in counts}
+        assert survey
+        unit = survey.unit
+        return [
+            a for a in survey.accesses if (unit.location(a.node), unit.spelling(a.node)) in places
+        ]
+
+    def _streams_held_back(self) -> int | None:
+        """A work-item that walks along a row of its own finds most of it in the cache."""
+        if self.subject.survey is None:
+            return None
+        held = self.counts_of(loads_behind_stores(self.setting()))
+        streams = [a for a in held if a.direction == "load" and a.requests and a.stride_bytes != 0]
+        is_packed = all(abs(a.stride_bytes or 0) == a.bytes_each for a in streams)
+        return len(streams) if streams and is_packed else None
+
+    def gain_with(self, **changes: Any) -> float | None:
+        """The modelled gain if the work had these fields instead. None where there is no model."""
+        if self.counts.sample is None or not (self.model.is_gpu and self.target.architecture):
+            return None
+        before = self.model.seconds(self.work)
+        after = self.model.seconds(dataclasses.replace(self.work, **changes))
+        # Time that the model does not explain is taken to stay.
+        unexplained = max((self.time_s or 0) - before, 0)
+        return (before + unexplained) / (after + unexplained)
+
+    def gain_if_all_busy(self, busy: float) -> float | None:
+        """From the measured time, if only that share of the units works. The launch cost stays."""
+        if self.time_s is None:
+            return None
+        overhead = min(self.model.ceilings.launch_host_s or 0, self.time_s)
+        return self.time_s / (overhead + (self.time_s - overhead) * busy)

@@ -1,0 +1,26 @@
+"""Asks every rule, and says which suspicions are worth reporting without proof."""
+
+from clwhy.rules.measured.evidence import Evidence, Suspect
+from clwhy.rules.registry import rules
+
+RULES = [
+    rule.measured
+    for rule in sorted(rules("measured"), key=lambda rule: rule.trial_order or rule.order)
+]
+_WORTH_SAYING = 1.2  # a modelled gain below this is within the model's error
+
+
+def suspects_of(evidence: Evidence) -> list[Suspect]:
+    """The most promising first."""
+    suspects = [suspect for rule in RULES if (suspect := rule(evidence))]
+    return sorted(suspects, key=lambda one: one.rank)
+
+
+def stands_alone(suspect: Suspect, evidence: Evidence) -> bool:
+    """On a GPU without a model the evidence is all there is. A CPU's caches defy such rules."""
+    if suspect.needs_proof:
+        return False
+    if suspect.modelled_gain is None:
+        unmodelled = evidence.target.architecture is None or evidence.counts.sample is None
+        return evidence.model.is_gpu and unmodelled
+    return suspect.modelled_gain >= _WORTH_SAYING
