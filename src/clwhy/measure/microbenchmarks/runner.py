@@ -40,7 +40,7 @@ def _measure(device: Device, name: str) -> list[Reading]:
     try:
         for reading in MICROBENCHMARKS[name].measure(device):
             readings.append(
-                reading if isinstance(reading, MissingFigure) else replace(reading, benchmark=name)
+                reading if isinstance(reading, MissingFigure) else replace(reading, probe=name)
             )
     except DeviceError as error:
         readings.append(failure(name, error))
