@@ -3,12 +3,11 @@
 import re
 from dataclasses import dataclass, field
 
+from clwhy.analysis.builtins import does
 from clwhy.analysis.pointers import Pointers, Targets, address_operand, inner_lvalue, root_lvalue
 from clwhy.frontend.tree import CType, Node, Space, Unit, Variable
 
 _VECTOR_MOVE = re.compile(r"v(load|store)(a?)(?:_half)?(\d*)(?:_rt[enpz])?")
-_ATOMIC = re.compile(r"atom(?:ic)?_(?!work_item_fence)\w+")
-_SECOND_RESULT = ("sincos", "fract", "modf", "frexp", "remquo", "lgamma_r")
 WIDEST_REQUEST = 16  # bytes for each lane; wider values move in pieces
 
 
@@ -167,15 +166,15 @@ def _lanes(part: Node, vector: Node, count: int) -> list[int]:
 
 
 def _builtin_access(call: Node) -> Access | None:
-    atomic, move = _ATOMIC.fullmatch(call.op), _VECTOR_MOVE.fullmatch(call.op)
-    if not (atomic or move or call.op in _SECOND_RESULT) or not call.children:
+    atomic, move = does(call, "atomic"), _VECTOR_MOVE.fullmatch(call.op)
+    if not (atomic or move or does(call, "second-result")) or not call.children:
         return None
     pointer = call.children[0 if atomic else -1]
     if pointer.type.element is None:
         return None
     size = pointer.type.element.size
     if move is None:
-        return Access(call, pointer, True, size, size, bool(atomic), True, bool(atomic))
+        return Access(call, pointer, True, size, size, atomic, True, atomic)
     lanes = int(move[3] or 1)
     step = 4 if lanes == 3 and move[2] else lanes
     size, loads = size * lanes, move[1] == "load"

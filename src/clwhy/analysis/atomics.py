@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from clwhy.analysis.accesses import Access
+from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import accesses_in, changed_variables, used_variables
 from clwhy.analysis.invariance import body_of, has_effects, loops_around, reads_memory
 from clwhy.analysis.operations import operations
@@ -103,7 +104,7 @@ def _adds_float(survey: Survey, function: Function) -> bool:
     uses = [node for node in body.walk() if node.variable is function.parameters[1]]
     return (
         len(stores) == len(arithmetic) == len(uses) == 1
-        and stores[0].op.endswith("cmpxchg")
+        and does(stores[0], "compare-exchange")
         and bool(loops_around(stores[0]))
         and arithmetic[0].op == "+"
         and uses[0].parent is arithmetic[0]
@@ -115,7 +116,7 @@ def is_same_for_all(unit: Unit, node: Node) -> bool:
     """In a kernel's own body: whether it is made of constants and the kernel's arguments."""
     if has_effects(unit, node) or reads_memory(node):
         return False
-    if any(part.kind == "call" and part.op.startswith("get_") for part in node.walk()):
+    if any(does(part, "query") for part in node.walk()):
         return False
     changed = changed_variables(body_of(node))
     return all(v.is_parameter and v not in changed for v in used_variables(node))

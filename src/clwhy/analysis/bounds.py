@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Mapping
 
 from clwhy.analysis import intervals
+from clwhy.analysis.builtins import does
 from clwhy.analysis.intervals import ANY, LIMITS, NEGATED, Interval
 from clwhy.analysis.pointers import address_operand, inner_lvalue
 from clwhy.analysis.polynomial import Symbol, WorkItem
@@ -276,7 +277,7 @@ class Interpreter:
             stride = Interval.of(access.step * access.operand.type.stride)
             skipped = operands[-2] * stride if access.step else _ZERO
             self._note(node, operands[node.children.index(access.operand)] + skipped)
-        if node.op.startswith("get_") and len(operands) == 1:
+        if does(node, "work-item") and len(operands) == 1:
             return self._work_item(node.op, node.children[0].value)
         return intervals.call(node.op, operands)
 

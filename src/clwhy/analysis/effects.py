@@ -1,15 +1,13 @@
 """What a piece of a kernel changes and touches, through the functions that it calls too."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from clwhy.analysis.accesses import Access
+from clwhy.analysis.builtins import SYNCHRONISING, does
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.survey import Survey
 from clwhy.frontend.tree import Node, Variable
-
-_SYNCHRONISES = re.compile(r"\w*(barrier|fence|work_group_|sub_group_|wait_group)\w*")
 
 
 def with_callees(survey: Survey, node: Node) -> Iterator[Node]:
@@ -44,16 +42,12 @@ def accesses_outside(survey: Survey, skipped: Iterable[Node]) -> list[Access]:
 
 
 def synchronises(survey: Survey, node: Node) -> bool:
-    calls = (part.op for part in with_callees(survey, node) if part.kind == "call")
-    return any(map(_SYNCHRONISES.fullmatch, calls))
+    return any(does(part, *SYNCHRONISING) for part in with_callees(survey, node))
 
 
 def has_unseen_effects(survey: Survey, node: Node) -> bool:
     """printf, assembly, images or copies: what no list of accesses shows."""
-    return any(
-        part in survey.unseen or (part.kind, part.op) == ("call", "printf")
-        for part in with_callees(survey, node)
-    )
+    return any(part in survey.unseen or does(part, "print") for part in with_callees(survey, node))
 
 
 def changed_variables(node: Node) -> set[Variable]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 from clwhy.analysis.accesses import Access
+from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import (
     changed_variables,
     counted_loop,
@@ -110,8 +111,7 @@ class Folding:
             # An entry of a constant table, such as a permutation, folds too.
             read = self._reached.get(node, {node.children[0].variable})
             return self._address(node) if read <= self.tables else None
-        reads_id = node.kind == "call" and node.op.startswith("get_")
-        if address_operand(node) or reads_id or not node.children:
+        if address_operand(node) or does(node, "query") or not node.children:
             return None
         return _joined([self._value(child) for child in node.children])
 

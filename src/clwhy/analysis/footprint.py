@@ -5,12 +5,11 @@ import re
 from dataclasses import dataclass
 
 from clwhy.analysis.accesses import Access, AccessFinder, memory_type
+from clwhy.analysis.builtins import does
 from clwhy.analysis.pointers import Pointers, Targets
 from clwhy.frontend.tree import LOOPS, Node, Unit, Variable
 
-_REACHES_OUT = re.compile(r"printf|enqueue_\w+|\w*_pipe\w*|clock_read\w*|\w*user_event\w*")
 _ASSEMBLY = re.compile(r"\b(__)?asm(__)?\b")
-_READS_IMAGE = re.compile(r"read_image\w+|get_image_\w+")
 
 
 @dataclass(frozen=True)
@@ -35,13 +34,13 @@ def footprint(unit: Unit, kernel: str) -> Footprint:
         if (access.stores or access.atomic) and access.space not in ("private", "local"):
             targets.update(access.objects or [None])
     for call in builtins:
-        if call not in accesses and call.op != "printf":
+        if call not in accesses and not does(call, "print"):
             targets |= _handed_over(call, pointers, parameters)
     return Footprint(
         frozenset(at for at, own in enumerate(parameters) if own in targets or None in targets),
-        reaches_out=is_opaque or any(_REACHES_OUT.fullmatch(call.op) for call in builtins),
+        reaches_out=is_opaque or any(does(call, "external") for call in builtins),
         keeps_state=any(_lasts(node.variable, unit) for node in nodes if node.variable),
-        prints=any(call.op == "printf" for call in builtins),
+        prints=any(does(call, "print") for call in builtins),
         polls=any(map(_is_polled, accesses.values())),
     )
 
@@ -52,7 +51,7 @@ def _handed_over(call: Node, pointers: Pointers, parameters: list[Variable]) -> 
     for argument in call.children:
         if argument.type.is_address:
             targets |= pointers.targets(argument)
-        elif argument.type.kind == "opaque" and not _READS_IMAGE.fullmatch(call.op):
+        elif argument.type.kind == "opaque" and not does(call, "read-only"):
             targets.update(own for own in parameters if own.type.kind == "opaque")
     return targets
 
@@ -69,9 +68,10 @@ def _lasts(variable: Variable, unit: Unit) -> bool:
 
 
 def _is_polled(access: Access) -> bool:
-    is_fresh = access.operand_type.volatile or access.node.op.startswith("atomic_load")
+    is_fresh = access.operand_type.volatile or does(access.node, "atomic-load")
     is_fresh |= any(memory_type(variable).volatile for variable in access.objects)
-    if access.space != "global" or not (is_fresh or access.atomic) or "cmpxchg" in access.node.op:
+    retries = does(access.node, "compare-exchange")
+    if access.space != "global" or not (is_fresh or access.atomic) or retries:
         return False
     around = [access.node, *access.node.ancestors()]
     return any(

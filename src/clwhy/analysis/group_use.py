@@ -1,15 +1,14 @@
 """Whether a kernel's result can depend on the shape of its groups."""
 
-import re
 from typing import Literal
 
+from clwhy.analysis.builtins import builtin
 from clwhy.frontend.program import Program
 from clwhy.frontend.tokens import code_tokens
 
 GroupUse = Literal["none", "ids", "cooperation"]
 
-_COOPERATION = re.compile(r"(__)?local|\w*(barrier|work_group|sub_group)\w*|(__)?asm(__)?")
-_IDS = re.compile(r"get_(local_\w+|group_id|num_groups|enqueued_local_size)")
+_KEYWORDS = {"local", "__local", "asm", "__asm", "__asm__"}
 
 
 def group_use(program: Program, kernel: str) -> GroupUse:
@@ -24,6 +23,7 @@ def group_use(program: Program, kernel: str) -> GroupUse:
 
 def group_use_in(text: str) -> GroupUse:
     words = {token.text for token in code_tokens(text) if token.kind == "name"}
-    if any(map(_COOPERATION.fullmatch, words)):
+    effects = {effect for word in words for effect in builtin(word).effects}
+    if words & _KEYWORDS or effects & {"barrier", "collective", "sub-group"}:
         return "cooperation"
-    return "ids" if any(map(_IDS.fullmatch, words)) else "none"
+    return "ids" if "of-groups" in effects else "none"

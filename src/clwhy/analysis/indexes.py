@@ -14,6 +14,7 @@ import copy
 from functools import cached_property
 
 from clwhy.analysis.accesses import Access
+from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import changed_variables, counted_loop
 from clwhy.analysis.intervals import BITS
 from clwhy.analysis.pointers import address_operand, inner_lvalue
@@ -237,7 +238,7 @@ class Indexes:
                 return left * right
             case "call", "mad24", (left, right, added):
                 return left * right + added
-            case "call", name, (dimension,) if name.startswith("get_"):
+            case "call", name, (dimension,) if does(node, "work-item"):
                 known = dimension.constant
                 return None if known is None else Polynomial.of(WorkItem(name, known))
         return None

@@ -2,6 +2,7 @@
 
 import itertools
 
+from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import (
     changed_variables,
     counted_loop,
@@ -11,7 +12,6 @@ from clwhy.analysis.effects import (
 from clwhy.analysis.pointers import address_operand
 from clwhy.frontend.tree import LOOPS, Node, Unit, Variable
 
-_IDS = ("get_global", "get_local", "get_group")
 _ID_SHAPES = [f"+(*(get_group_id({d}), get_local_size({d})), get_local_id({d}))" for d in range(3)]
 
 
@@ -97,7 +97,7 @@ def _all_never_negative(parts: list[Node]) -> bool:
 
 def _is_made_of_ids(node: Node) -> bool:
     """An id or a size, or `group * size + local id`. A larger number may not fit an int."""
-    return _shape(node) in _ID_SHAPES or (node.kind == "call" and node.op.startswith(_IDS))
+    return _shape(node) in _ID_SHAPES or (does(node, "work-item") and bool(node.children))
 
 
 def _shape(node: Node) -> str:
@@ -119,7 +119,7 @@ def _holds_no_negative(use: Node, variable: Variable) -> bool:
 
 def _may_have_effects(unit: Unit, call: Node) -> bool:
     takes_memory = any(not argument.type.is_number for argument in call.children)
-    together = "group_" in call.op and not call.op.startswith("get_")
+    together = does(call, "collective")
     return call.op in unit.functions or takes_memory or together or call.type.kind == "void"
 
 

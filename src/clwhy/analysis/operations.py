@@ -1,11 +1,8 @@
 """Which operations an expression node stands for."""
 
-import functools
-import tomllib
 from dataclasses import dataclass
-from importlib import resources
-from typing import Any
 
+from clwhy.analysis.builtins import builtin
 from clwhy.frontend.tree import CType, Node
 from clwhy.records.counts import NumberType, OperationClass
 
@@ -16,7 +13,6 @@ _CLASSES: dict[str, OperationClass] = {
 _FLOAT_DIVIDE, _INTEGER_DIVIDE, _DIVIDE_BY_CONSTANT = 8, 20, 3  # rough instructions
 # Integer arithmetic is mostly indexing, much of which compilers fold into addresses.
 _INDEXING = 0.5
-_FREE = ("get_", "as_", "vload", "vstore", "atom")  # moves, or counted as accesses
 
 
 @dataclass(frozen=True)
@@ -100,10 +96,10 @@ def _conversion(node: Node, source: CType, result: CType) -> list[Operation]:
 
 
 def _builtin(node: Node) -> list[Operation]:
-    name = node.op
-    if name.startswith(_FREE):
+    name, row = node.op, builtin(node.op)
+    if row.kind == "free" or row.kind == "reinterpret":
         return []
-    if name.startswith("convert_"):
+    if row.kind == "convert" and node.children:
         return _conversion(node, node.children[0].type, node.type)
     numbers = [child.type for child in node.children if child.type.is_number]
     ctype = numbers[0] if numbers else node.type
@@ -111,13 +107,5 @@ def _builtin(node: Node) -> list[Operation]:
     if name in ("dot", "cross"):
         flops, cost = (2 * lanes - 1, lanes) if name == "dot" else (9, 6)
         return [Operation(node, of, "multiply-add", name, lanes, flops, cost)]
-    group = _builtins().get(name, {"class": "other"})
-    flops = group.get("flops", 0) * lanes if ctype.kind == "float" else 0
-    cost = group.get("instructions", 1) * lanes
-    return [Operation(node, of, group["class"], name, lanes, flops, cost)]
-
-
-@functools.cache
-def _builtins() -> dict[str, dict[str, Any]]:
-    table = tomllib.loads(resources.files(__package__).joinpath("builtins.toml").read_text())
-    return {name: group for group in table["group"] for name in group["names"].split()}
+    flops = row.flops * lanes if ctype.kind == "float" else 0
+    return [Operation(node, of, row.kind, name, lanes, flops, row.instructions * lanes)]

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from clwhy.analysis import dependence
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.bounds import exact_ranges
+from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import CountedLoop
 from clwhy.analysis.facts import Facts, Ranges
 from clwhy.analysis.inequalities import Needs, together
@@ -141,7 +142,7 @@ class Prover:
                 self._runs[kept] = exact_ranges(facts.survey, {s: facts.known[s] for s in kept})
             return sum((self._runs[kept].get(part, ANY) for part in parts), Interval.of(0))
 
-        asked = {n.children[0].value for n in facts.nodes if n.op[:4] == "get_" and n.children}
+        asked = {n.children[0].value for n in facts.nodes if does(n, "work-item") and n.children}
         kept = frozenset(
             s
             for s in facts.known

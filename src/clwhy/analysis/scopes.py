@@ -6,6 +6,7 @@ import copy
 from collections.abc import Iterable
 
 from clwhy.analysis import paths
+from clwhy.analysis.builtins import builtin
 from clwhy.analysis.equations import Link
 from clwhy.analysis.facts import least_of
 from clwhy.analysis.inequalities import FREE, ONE, Needs, together
@@ -244,7 +245,7 @@ class Scope:
             is_known = symbol.dimension in range(3) and symbol.function in _IDS
             return Value(self._id(symbol) if is_known else model.unknown(Interval(0, LARGEST_END)))
         words = symbol.name.split()
-        is_per_item = words[0] == "call" and any(w in words[1] for w in ("get_", "group", "image"))
+        is_per_item = words[0] == "call" and builtin(words[1]).effects
         if symbol.reads_memory or is_per_item:
             return Value(model.unknown(limits_of(symbol)))
         name, operands = symbol.name, symbol.operands

@@ -8,11 +8,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from clwhy.analysis.accesses import Access, AccessFinder
+from clwhy.analysis.builtins import does
 from clwhy.analysis.jumps import has_jump
 from clwhy.analysis.operations import Operation, operations
 from clwhy.frontend.tree import LOOPS, VOID, Node, Unit
-
-_HARMLESS = ("printf", "prefetch", "wait_group_events", "get_image_")
 
 
 @dataclass(eq=False)
@@ -118,15 +117,15 @@ class Survey:
         """Assembly, an image, or a builtin that takes shared memory, as async copies do."""
         if node.kind == "other":
             return self.unit.text.startswith(("asm", "__asm"), node.start)
-        if node.kind != "call" or node.op.startswith(_HARMLESS):
+        if node.kind != "call" or does(node, "hint"):
             return False
         pointees = [child.type.element or VOID for child in node.children]
-        return "_image" in node.op or any(pointee.space != "private" for pointee in pointees)
+        return does(node, "image") or any(pointee.space != "private" for pointee in pointees)
 
     def _is_substantial(self, node: Node) -> bool:
         """Worth a counter. Compilers compute a little integer logic for all lanes anyway."""
         return any(
-            (part.kind == "call" and not part.op.startswith("get_"))
+            (part.kind == "call" and not does(part, "query"))
             or self._finder.at(part)
             or any(operation.type != "int" for operation in operations(part))
             for part in node.walk()

@@ -1,17 +1,15 @@
 """Which buffers' data decides where a kernel goes: a taint analysis that ignores order."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 
 from clwhy.analysis.accesses import memory_type, reaches_private_memory
+from clwhy.analysis.builtins import does
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.survey import Survey
 from clwhy.frontend.tree import JUMPS, LOOPS, Function, Node, Variable
-from clwhy.verifier.sanitizer import is_barrier
 
 LANE = "the work-item's id"  # a source too, beside the parameters' names
-_IDS = re.compile(r"get_(global|local|sub_group)\w*_id")
 _ESCAPED = "escaped"  # all private memory that a pointer may reach
 
 Sources = frozenset[str]
@@ -43,13 +41,17 @@ def control_taint(survey: Survey) -> ControlTaint:
         addresses = addresses.union(*map(taint.address, operands))
         paths |= taint.control(access.node)
     for node in survey.unseen:
-        coordinates = node.children[1:-1] if node.op.startswith("write_image") else node.children
+        coordinates = (
+            node.children[1:-1]
+            if does(node, "image") and not does(node, "read-only")
+            else node.children
+        )
         addresses = addresses.union(*map(taint.of, coordinates))
         paths |= taint.control(node)
     for node in survey.unit.nodes(survey.kernel):
         if node.kind in LOOPS or node.kind in JUMPS:
             paths |= taint.control(node.children[-1] if node.kind in LOOPS else node)
-        if is_barrier(node) or (node.kind == "call" and "_group_" in node.op[4:]):
+        if does(node, "barrier", "collective"):
             barriers |= taint.control(node) | taint.left_before(node)
     return ControlTaint(addresses - {LANE}, paths - {LANE}, barriers, _reinterpreted(survey))
 
@@ -145,7 +147,7 @@ class _Taint:
             names = frozenset(image.name for image in images if image)
             return names if names and names <= self._buffers else self._buffers
         if node.kind == "call":
-            return frozenset([LANE]) if _IDS.fullmatch(node.op) else self._held[node.op, "result"]
+            return frozenset([LANE]) if does(node, "varying") else self._held[node.op, "result"]
         return _NONE
 
     def _key(self, variable: Variable) -> object:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 
+from clwhy.analysis.builtins import builtin
 from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import BufferArgument, Runnable
 from clwhy.frontend.tree import Node
@@ -91,7 +92,7 @@ class Kernels:
 
 def _truncates(node: Node) -> bool:
     """A float to an integer, without saturation."""
-    converts = node.kind == "call" and node.op.startswith("convert_") and "_sat" not in node.op
+    converts = node.kind == "call" and builtin(node.op).kind == "convert" and "_sat" not in node.op
     if not (converts or node.kind in ("cast", "convert")) or node.value is not None:
         return False
     return node.type.kind == "int" and any(c.type.kind == "float" for c in node.children)

@@ -1,13 +1,13 @@
 """Writes a copy of a kernel that is safe on any launch and any data, and says what went wrong."""
 
 import math
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from importlib import resources
 from typing import Literal
 
 from clwhy.analysis.accesses import Access, is_packed, memory_type
+from clwhy.analysis.builtins import does
 from clwhy.analysis.survey import Survey
 from clwhy.frontend.tree import LOOPS, Node, Space, Variable
 from clwhy.measure.counting.instrument import Writer, rewritten
@@ -30,8 +30,6 @@ TRIPS, FAULTS = 2 * SINK_WORDS, 2 * SINK_WORDS + 32
 FUEL, WATCHES, ROWS, ROW_WORDS = 0, 1, 2, 5
 ITEM_BITS = 20
 _MOST_INLINED = 48
-_BARRIER = re.compile(r"(work_group_)?barrier")
-_OTHER_ORDERING = re.compile(r"\w*(sub_group|fence|work_group_(?!barrier))\w*")
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ def sanitize(survey: Survey) -> Sanitized:
     writer, unit = _SanitizerWriter(survey), survey.unit
     nodes = list(unit.nodes(survey.kernel))
     constants = {
-        "HAS_BARRIERS": int(any(map(is_barrier, nodes))),
+        "HAS_BARRIERS": int(any(does(node, "barrier") for node in nodes)),
         "MANY_SITES": int(len(writer.layout.places) > _MOST_INLINED),
         "OBJECTS": max(len(writer.objects), 1),
         "TRIPS": TRIPS,
@@ -106,7 +104,7 @@ def sanitize(survey: Survey) -> Sanitized:
         )
         for a in survey.accesses
     )
-    orders = any(n.kind == "call" and _OTHER_ORDERING.fullmatch(n.op) for n in nodes)
+    orders = any(does(n, "fence", "collective", "sub-group") for n in nodes)
     return Sanitized(
         "".join(parts) + rewritten(writer),
         tuple(_memory(variable, survey) for variable in writer.objects),
@@ -116,13 +114,9 @@ def sanitize(survey: Survey) -> Sanitized:
     )
 
 
-def is_barrier(node: Node) -> bool:
-    return node.kind == "call" and bool(_BARRIER.fullmatch(node.op))
-
-
 def _may_signal(access: Access) -> bool:
     """Locks and flags order work-items too, and so may the lockstep of a wave."""
-    swaps = access.atomic and bool(re.search("xchg|exchange|load|store|flag", access.node.op))
+    swaps = does(access.node, "signal")
     return swaps or (access.operand_type.volatile and not access.atomic)
 
 
@@ -194,7 +188,7 @@ class _SanitizerWriter(Writer):
 
     def _plain(self, node: Node, depth: int) -> str:
         text = super()._plain(node, depth)
-        return f"(_cw->epoch++, {text})" if is_barrier(node) else text
+        return f"(_cw->epoch++, {text})" if does(node, "barrier") else text
 
     def _expression(self, node: Node, depth: int) -> str:
         text, loop = super()._expression(node, depth), node.parent

@@ -1,14 +1,12 @@
 """Finds the accesses that any compiler turns into one: `v[i].x` with `v[i].y`, or `a[i]` twice."""
 
-import re
 from dataclasses import dataclass
 
 from clwhy.analysis.accesses import WIDEST_REQUEST, Access
+from clwhy.analysis.builtins import does
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.survey import Region
 from clwhy.frontend.tree import Unit
-
-_ORDERS = re.compile("barrier|fence|^atom|^vstore")  # builtins that an access cannot be moved over
 
 
 @dataclass
@@ -48,7 +46,7 @@ def _can_merge(first: Access, later: Access, unit: Unit) -> bool:
     for part in scope.walk():
         if not start < part.end <= end:
             continue
-        if part.kind == "call" and (part.op in unit.functions or _ORDERS.search(part.op)):
+        if unit.callee(part) or does(part, "barrier", "collective", "fence", "atomic", "store"):
             return False
         if part.kind == "variable" and part.variable in names:
             return False

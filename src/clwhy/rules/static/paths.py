@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import counted_loop
 from clwhy.analysis.jumps import stays_within
 from clwhy.analysis.polynomial import Polynomial, Symbol, is_id
@@ -53,7 +54,7 @@ class Paths:
         if (exact := self.exact_rounds(loop)) is not None:
             return max(exact, 1)
         test = loop.children[loop.kind != "while"]
-        retries = loop.kind != "for" and any("cmpxchg" in part.op for part in loop.walk())
+        retries = loop.kind != "for" and any(does(part, "compare-exchange") for part in loop.walk())
         if test.value == 0 or retries:
             return 1
         return _DOUBLINGS if loop.kind == "for" and is_doubling(loop.children[2]) else LONG_LOOP

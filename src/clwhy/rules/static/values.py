@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from clwhy.analysis.accesses import Access
+from clwhy.analysis.builtins import does
 from clwhy.analysis.indexes import Indexes
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.polynomial import Opaque, Polynomial, Symbol, WorkItem, is_id
@@ -143,7 +144,8 @@ class Values:
     def _expression_varies(self, node: Node) -> bool:
         return any(
             part.variable in self._varying
-            or (part.kind == "call" and (part.op in self._functions or _per_item(part.op)))
+            or (part.kind == "call" and part.op in self._functions)
+            or does(part, "varying")
             for part in node.walk()
         )
 
@@ -185,12 +187,6 @@ def _operate(operation: Opaque, given: Mapping[Symbol, int]) -> int | None:
         return None
     undefined = right == 0 and operation.name in ("/", "%")
     return None if undefined else int(_OPERATORS[operation.name](left, right))
-
-
-def _per_item(builtin: str) -> bool:
-    return builtin.startswith(("atom", "sub_group", "work_group")) or (
-        builtin.startswith("get_") and builtin.endswith("_id") and builtin != "get_group_id"
-    )
 
 
 def _inputs(change: Node) -> list[Node]:

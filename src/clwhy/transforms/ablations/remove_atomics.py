@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from clwhy.analysis.accesses import Access
+from clwhy.analysis.builtins import does
 from clwhy.analysis.survey import Survey
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.edits import Edit, splice
@@ -31,7 +32,7 @@ def _with_plain_atomics(survey: Survey, atomics: Iterable[Access]) -> str:
     helpers, edits = [], []
     for number, access in enumerate(atomics):
         call, scalar = access.node, access.operand_type.scalar
-        swaps = call.op.endswith("cmpxchg")
+        swaps = does(call, "compare-exchange")
         if not _PLAIN.fullmatch(call.op):
             raise CannotRewriteError(f"{call.op} has no plain form")
         if not (call.is_statement or swaps) and decides_work(survey, [call], ("branch",)):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from clwhy.analysis.builtins import builtin
 from clwhy.analysis.doubles import fits_float, holds_double, is_double
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.edits import Edit
@@ -74,7 +75,8 @@ def _single_type(word: str, widths: dict[str, int]) -> str | None:
 
 
 def _needs_its_bits(node: Node) -> bool:
-    reinterprets = node.op.startswith("as_") or (node.kind == "cast" and node.type.is_address)
+    casts_pointer = node.kind == "cast" and node.type.is_address
+    reinterprets = casts_pointer or builtin(node.op).kind == "reinterpret"
     return reinterprets and any(holds_double(part.type) for part in [node, *node.children])
 
 

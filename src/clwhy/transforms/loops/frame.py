@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import (
     accesses_in,
     changed_variables,
@@ -22,8 +23,6 @@ from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.preconditions import NoOffset
 from clwhy.transforms.setting import Setting, global_id
-
-_OF_GROUPS = re.compile(r"get_(local_\w+|group_id|num_groups|enqueued_local_size|global_linear_id)")
 
 
 class BodyGuard(NamedTuple):
@@ -64,9 +63,7 @@ class KernelBody:
         """If the node spells out a global id, in either of the usual ways."""
         if node.kind not in ("call", "binary") or node.type.kind != "int":
             return None
-        if node.kind == "binary" and not any(
-            _OF_GROUPS.fullmatch(part.op) for part in self._through_formulas(node)
-        ):
+        if node.kind == "binary" and not any(map(reads_group, self._through_formulas(node))):
             return None
         value = self.setting.indexes.of(node)
         if any(isinstance(symbol, Variable) for symbol in value.symbols):
@@ -127,7 +124,7 @@ class KernelBody:
             raise CannotRewriteError("the work-items share memory")
         inside = set(body.walk())
         for node in self.unit.nodes(survey.kernel):
-            is_helpers_id = node.op.startswith("get_") and node not in inside
+            is_helpers_id = does(node, "query") and node not in inside
             if node.kind in ("goto", "label") or is_helpers_id:
                 raise CannotRewriteError("the kernel jumps, or a helper reads the ids")
         if changed_variables(body) & {*self.setting.kernel.parameters}:
@@ -198,7 +195,7 @@ def is_simple(declared: Node) -> bool:
 
 
 def reads_group(node: Node) -> bool:
-    return node.kind == "call" and bool(_OF_GROUPS.fullmatch(node.op))
+    return does(node, "of-groups") or (node.kind, node.op) == ("call", "get_global_linear_id")
 
 
 def _only_returns(node: Node) -> bool:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from clwhy.analysis.atomics import Update, float_additions, shared_counters, update_of
+from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import changed_variables
 from clwhy.analysis.pointers import Pointers
 from clwhy.analysis.survey import Survey
@@ -83,9 +84,9 @@ def may_grow(setting: Setting) -> bool:
 
 def _check(frame: GroupFrame) -> None:
     survey = frame.survey
-    if any("_image" not in node.op for node in survey.unseen):
+    if not all(does(node, "image") for node in survey.unseen):
         raise CannotRewriteError("some of its memory traffic cannot be followed")
-    if any(node.kind == "call" and "fence" in node.op for node in frame.unit.nodes(survey.kernel)):
+    if any(does(node, "fence") for node in frame.unit.nodes(survey.kernel)):
         raise CannotRewriteError("a fence may order the atomics for another group to see")
 
 

@@ -4,8 +4,6 @@ Both stand at the top level, and early returns are led there, so every work-item
 barriers.
 """
 
-import re
-
 from clwhy.analysis.effects import changed_variables, synchronises
 from clwhy.analysis.invariance import body_of, loops_around
 from clwhy.analysis.survey import Survey
@@ -14,8 +12,8 @@ from clwhy.frontend.tree import Node
 from clwhy.records.source import Source
 from clwhy.transforms.printing import BARRIER
 
-_OF_THE_LAUNCH = re.compile(r"get_(global_(?!offset)|group|num_g)\w+")
 _COUNTS = {"get_global_id": "get_global_size", "get_group_id": "get_num_groups"}
+_OF_THE_LAUNCH = (*_COUNTS, *_COUNTS.values(), "get_global_linear_id")
 
 
 class GroupFrame:
@@ -109,7 +107,7 @@ class GroupFrame:
             raise CannotRewriteError("its work-items cannot be run one after another")
         part = self.editor.fresh("part")
         for call in self._nodes:
-            if call.kind == "call" and _OF_THE_LAUNCH.fullmatch(call.op):
+            if call.kind == "call" and call.op in _OF_THE_LAUNCH:
                 self._renumber(call, part, share)
         return f"for (int {part} = 0; {part} < {share}; {part}++) {{"
 

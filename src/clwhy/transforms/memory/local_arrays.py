@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from clwhy.analysis.accesses import memory_type
+from clwhy.analysis.builtins import does
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import CType, Node, Variable
 from clwhy.transforms.setting import Setting
@@ -104,4 +105,4 @@ def _escapes(element: Node) -> bool:
     parent = element.parent
     if parent is None or not parent.takes_address:
         return False
-    return not (parent.parent and parent.parent.kind == "call" and parent.parent.op[:4] == "atom")
+    return not (parent.parent and does(parent.parent, "atomic"))

@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from clwhy.analysis.accesses import Access, reaches_private_memory
+from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import (
     accesses_in,
     changed_variables,
@@ -187,7 +188,7 @@ def _can_test_entry(setting: Setting, cell: InvariantAddress) -> bool:
     if loop is None or not _in_every_turn(setting, cell):
         return False
     parts = (part for end in (loop.first, loop.bound) for part in with_callees(setting.survey, end))
-    return not any(part.changes_operand or part.op.startswith("atom") for part in parts)
+    return not any(part.changes_operand or does(part, "atomic") for part in parts)
 
 
 def _is_safe_to_touch(setting: Setting, cell: InvariantAddress) -> bool:

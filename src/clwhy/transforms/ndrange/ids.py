@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 
 from clwhy.analysis.accesses import Access
+from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import accesses_in, counted_loop, declared_variables, synchronises
 from clwhy.analysis.facts import Facts
 from clwhy.analysis.group_use import group_use
@@ -24,8 +25,6 @@ from clwhy.transforms.setting import Setting
 
 _OF_GROUPS = ("get_local_id", "get_local_size", "get_group_id", "get_num_groups")
 _BY_DIMENSION = (*_OF_GROUPS, "get_global_id", "get_global_size", "get_global_offset")
-_OF_ALL_DIMENSIONS = re.compile(r"get_(work_dim|\w+_linear_id|enqueued_\w+|\w*sub_group\w*)")
-_IN_ORDER_OF_IDS = re.compile(r"work_group_(scan|broadcast)")
 _FAR = 128  # bytes: a cache line for each lane is as bad as it gets
 
 
@@ -37,7 +36,7 @@ def id_calls(facts: Facts, nodes: Iterable[Node] | None = None) -> dict[Node, in
     """The calls of get_global_id and its kin, each with its dimension."""
     found = {}
     for node in facts.nodes if nodes is None else nodes:
-        if node.kind == "call" and _OF_ALL_DIMENSIONS.fullmatch(node.op):
+        if does(node, "work-item") and node.op not in _BY_DIMENSION:
             raise CannotRewriteError(f"the kernel calls {node.op}", node)
         if node.kind == "call" and node.op in _BY_DIMENSION:
             dimension = node.children[0].value
@@ -142,9 +141,9 @@ def require_lone_items(facts: Setting) -> None:
     shares = (access.node for access in survey.accesses if access.space == "local")
     if at := next(waits, None) or next(shares, None):
         raise CannotRewriteError("the work-items of a group cooperate", at)
-    if at := next((node for node in survey.unseen if "_image" not in node.op), None):
+    if at := next((node for node in survey.unseen if not does(node, "image")), None):
         raise CannotRewriteError("the kernel has effects that cannot be followed", at)
-    if at := next((n for n in facts.nodes if (n.kind, n.op) == ("call", "printf")), None):
+    if at := next((n for n in facts.nodes if does(n, "print")), None):
         raise CannotRewriteError("the kernel prints", at)
     for access in survey.accesses:
         listens = not access.node.is_statement if access.atomic else access.operand_type.volatile
@@ -171,9 +170,9 @@ def require_any_group(facts: Setting) -> None:
 def require_any_lane_order(facts: Facts) -> None:
     """The result must not depend on which work-items of a group share a wave."""
     has_assembly = any(node.kind == "other" for node in facts.survey.unseen)
-    if has_assembly or any("sub_group" in node.op for node in facts.nodes):
+    if has_assembly or any(does(node, "sub-group") for node in facts.nodes):
         raise CannotRewriteError("the kernel depends on which work-items share a wave")
-    if at := next((n for n in facts.nodes if _IN_ORDER_OF_IDS.match(n.op)), None):
+    if at := next((n for n in facts.nodes if does(n, "in-id-order")), None):
         raise CannotRewriteError(f"{at.op} depends on the order of a group's work-items", at)
     for access in facts.survey.accesses:
         if access.space == "local" and access.operand_type.volatile and not access.atomic:
