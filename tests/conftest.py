@@ -2,14 +2,14 @@ import os
 import signal
 
 import pytest
-from forking import time_briefly
+from forking import shorten_budgets
 from support import SUPPORT, with_fault
 
 from clwhy.runtime.worker import Worker
 
 
 def pytest_configure():
-    time_briefly()
+    shorten_budgets()
 
 
 # A background job inherits Ctrl-C ignored, and would pass that on to the programs it tests.

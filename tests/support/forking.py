@@ -14,7 +14,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from clwhy.verifier import verifier
 from clwhy.workflows.explain import examine
+from clwhy.workflows.tune import finals
 
 _IMPORTED_AHEAD = ("clwhy.cli.app", "clwhy.cli.run_steps", "clwhy.frontend.parser.parse")
 
@@ -30,10 +32,19 @@ def run(arguments, environment, cwd=None):
         return subprocess.CompletedProcess(arguments, status, *map(Path.read_text, outputs))
 
 
-def time_briefly():
-    """A shared CPU never meets the noise target, so each timing would take its whole second."""
-    assert examine._TIMING_S
-    examine._TIMING_S = 0.2
+def shorten_budgets():
+    """A shared CPU never meets the noise target, so each timing would take its whole second.
+
+    A fix gets only the checks that no budget cuts short, so load cannot change its verdict. The
+    tests of the verifier and of `clwhy verify` run all the others.
+    """
+    for module, name, seconds in (
+        (examine, "_TIMING_S", 0.2),
+        (verifier, "_CPU_BUDGET_S", 0),
+        (finals, "_STRESS_TESTS_S", 0),
+    ):
+        assert getattr(module, name)
+        setattr(module, name, seconds)
 
 
 @functools.cache
@@ -48,7 +59,7 @@ def _server():
 def _serve():
     for name in _IMPORTED_AHEAD:
         importlib.import_module(name)
-    time_briefly()
+    shorten_budgets()
     gc.freeze()  # or each fork would copy every page to collect it
     for line in sys.stdin:
         if not (child := os.fork()):

@@ -95,6 +95,7 @@ def test_a_case_file_gives_what_the_command_gives():
     result = counted(STORED / "case.toml", global_size=(128, 64))
     flags = ["--global", "128,64", "--device", "cpu", "--target", "h100-sxm"]
     printed = clwhy_json("explain", STORED / "case.toml", *flags)
+    fits_schema(result)
     for key in ("kind", "file", "launch", "counts", "findings", "verdict"):
         assert json.loads(result.to_json())[key] == printed[key]
 

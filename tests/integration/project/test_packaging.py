@@ -32,7 +32,9 @@ def test_the_cpu_extra_alone_serves_a_plain_program_on_this_processor(tmp_path):
 
 def test_a_wheel_made_from_the_sdist_works_outside_the_checkout():
     script = ROOT / "scripts" / "check_install.py"
-    done = subprocess.run([sys.executable, script, "--quick"], capture_output=True, text=True)
+    command = [sys.executable, script, "--quick"]
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # or each command compiles it all
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 

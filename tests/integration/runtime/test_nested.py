@@ -95,7 +95,7 @@ def test_a_parent_is_timed_with_its_child_also_within_a_sequence(intel, tmp_path
     result = explained(intel, sequence(tmp_path, SOURCE, top, *launches))
     nested, plain = (launch.explanation for launch in result.launches)
     assert nested.time.clock == "event"
-    assert nested.time.min_s > plain.time.min_s / 4  # the parent alone takes a thousandth
+    assert nested.time.min_s > 1e-3  # a million dependent steps take a nanosecond each at least
     assert (nested.children.enqueued, nested.children.failed, plain.children) == (1, 0, None)
     assert (nested.counts.fp32_flops, nested.findings) == (None, ())
     assert plain.counts.fp32_flops == 3_000_000

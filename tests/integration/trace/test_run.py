@@ -29,9 +29,7 @@ def test_time_adds_up_and_a_blocking_read_is_split(tmp_path):
     done, report = run(tmp_path, compiled("behaviours"), "slow", flags=("--json", "--trace-only"))
     assert json.loads(done.stdout) == report
     [kernel], [read], [device] = report["kernels"], report["transfers"], report["devices"]
-    assert read["waiting_s"] >= 0.9 * kernel["total_s"] > read["copying_s"] > 0
     assert np.isclose(sum(report["host"].values()), report["wall_s"])
-    assert report["host"]["waiting_s"] > kernel["total_s"] / 2
     assert np.isclose(device["kernels_s"], kernel["total_s"])
     assert report["paused_s"] == 0
 
@@ -40,6 +38,9 @@ def test_time_adds_up_and_a_blocking_read_is_split(tmp_path):
     ran, blocked = slices["advance"], slices["clEnqueueReadBuffer"]
     assert slices["clEnqueueNDRangeKernel"]["ts"] <= ran["ts"]
     assert ran["ts"] + ran["dur"] <= blocked["ts"] + blocked["dur"]
+    waited_s = (ran["ts"] + ran["dur"] - max(ran["ts"], blocked["ts"])) * 1e-6
+    assert min(read["waiting_s"], report["host"]["waiting_s"]) >= waited_s - 1e-5
+    assert 0 < read["copying_s"] <= blocked["dur"] * 1e-6 - read["waiting_s"] + 1e-5
     assert (ran["args"]["global"], ran["args"]["local"]) == ("4096", "64")
     assert ran["args"]["arguments"].endswith(hex(60000))
 

@@ -55,6 +55,8 @@ ROUGH = Replace("40000", "10", "approximate")  # off by about 4e-4
 # The Python functions work in a process of their own.
 WITH_ROUGH_RULE = f"""import sys
 if "clwhy.api.process" in sys.orig_argv:
+    import forking
+    forking.shorten_budgets()
     from clwhy.rules.measured import suspects
     from rules import Replace, rule
     suspects.RULES = [rule("long", {ROUGH!r})]

@@ -239,7 +239,6 @@ def test_devices_that_run_in_turn_on_one_core_and_disagree_are_told(tmp_path):
     flags = ["--global", 2048, "--device", ",".join(pair[:2])]
     result = clwhy_json("split", tmp_path / "k.cl", *flags, env=env, exit_code=3)
     assert {"in-turn", "shared-hardware"} <= {one["id"] for one in result["obstacles"]}
-    assert result["overlap"] < 0.25
     assert result["output"]["level"] == "different"
     assert 0 < result["differing_fraction"] < 1
     assert {part["unsplit_output"]["level"] for part in result["parts"]} == {

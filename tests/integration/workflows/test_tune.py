@@ -4,8 +4,12 @@ import signal
 import subprocess
 import sys
 
+import msgspec
 import pytest
 from support import clwhy, clwhy_json
+
+from clwhy.records.tuning import Tuning
+from clwhy.report.tuning import tuning_text
 
 # `mode` is an argument, so one build serves every fate. As written, it wastes its time.
 MOODY = """
@@ -63,14 +67,17 @@ def test_the_winner_comes_with_a_patch_that_applies(tmp_path):
     result = tune("k.toml", "--jobs", 2, "--patch", "k.patch", cwd=tmp_path)
     winner = result["winner"]
     assert (result["exhaustive"], winner["settings"]) == (True, {"WASTE": 1})
-    assert winner["gain"]["factor"] > 3
+    assert winner["gain"]["basis"] == "fix"
+    assert winner["time_s"] == pytest.approx(result["time_s"] / winner["gain"]["factor"])
     assert winner["output"]["level"] == "identical"
     assert fates(result, "WASTE")[7] == "build-failure"
-    assert result["parameters"][0]["matters"] > 3
+    times = [candidate["time_s"] for candidate in result["candidates"] if candidate["time_s"]]
+    assert result["parameters"][0]["matters"] == pytest.approx(max(times) / min(times))
 
-    report = clwhy("tune", "k.toml", "--device", "cpu", cwd=tmp_path).stdout
-    assert "3 in earlier runs" in report
-    assert "seven is out" in report
+    again = tune("k.toml", cwd=tmp_path)
+    assert [candidate["at_s"] for candidate in again["candidates"]] == [None] * 3
+    report = tuning_text(msgspec.convert(again, Tuning)).plain
+    assert "seven is out" in report  # the kernel's own #error
     assert max(map(len, report.splitlines())) <= 80
 
     written = case.read_text()

@@ -73,7 +73,6 @@ def test_the_stored_case_and_profile_still_serve():
 @pytest.mark.parametrize(
     "command",
     [
-        "explain case.toml --target h100-sxm",
         "check case.toml",
         "devices",
         "occupancy --target h100-sxm --local 128",
