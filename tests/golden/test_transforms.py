@@ -1,12 +1,12 @@
 """Each transform's patch, against the stored one. CLWHY_UPDATE_GOLDEN=1 stores them anew."""
 
 import difflib
-import os
 import tomllib
 from pathlib import Path
 
 import pytest
 from kernels import kernel_of
+from snapshots import assert_stored
 
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.packaging import launch_words
@@ -34,9 +34,7 @@ def described(chain):
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
 def test_patch(path):
     chain, golden = chain_of(path), path.with_suffix(".patch")
-    if os.environ.get("CLWHY_UPDATE_GOLDEN"):
-        golden.write_text(described(chain))
-    assert described(chain) == golden.read_text()
+    assert_stored(golden, described(chain))
     assert tuple(restored(stored(step)) for step in chain.steps) == chain.steps
 
 

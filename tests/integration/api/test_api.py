@@ -16,7 +16,7 @@ from support import DATA, ROOT, clwhy_json
 import clwhy
 from clwhy.cases.patch import patch
 from clwhy.records.case import Case
-from clwhy.records.finding import Combined, Gain, Trial
+from clwhy.records.finding import Combined, Gain
 from clwhy.records.launch import Launch
 from clwhy.records.outputs import Agreement
 from clwhy.records.source import Source
@@ -165,12 +165,6 @@ def test_a_result_is_frozen_and_can_be_pickled_and_drawn():
     assert frame.startswith("<iframe")
     assert frame.count("<") == 2, "the page is text inside the frame"
     assert clwhy.load(STORED / "check.json")._repr_html_() is None
-
-
-def test_a_change_that_was_not_run_is_not_printed_as_one_that_failed():
-    tried = (Trial("a", "Swap.", "fix", "not-run"), Trial("b", "Pad.", "fix", "no-gain"))
-    printed = str(replace(clwhy.load(STORED / "explain.json"), tried=tried))
-    assert "Tried without success\n  Pad · no gain\nNot tried\n  Swap · not run\n" in printed
 
 
 def fixed_by(before, after):

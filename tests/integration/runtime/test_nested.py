@@ -16,7 +16,6 @@ from clwhy.measure.microbenchmarks.runner import run_microbenchmarks
 from clwhy.measure.subject import prepare
 from clwhy.records.errors import BuildError
 from clwhy.records.source import Source
-from clwhy.report.explanation import explanation_text
 from clwhy.rules import child_launches
 from clwhy.runtime.worker import Worker
 from clwhy.workflows.explain.explain import explain
@@ -108,11 +107,11 @@ def test_many_children_are_a_finding_and_lost_ones_an_error(intel, tmp_path, mon
     result = explained(intel, parent(tmp_path, items=2000, steps=0))
     (finding,) = result.findings
     assert (finding.id, finding.gain, result.tried) == ("child-launches", None, ())
-    assert "2,000 launched, none failed" in explanation_text(result, with_lines=False).plain
+    assert (result.children.enqueued, result.children.failed) == (2000, 0)
 
-    (error,) = explained(intel, parent(tmp_path, items=8, steps=0, waits=1)).findings
-    assert error.severity == "error"
-    assert error.message.startswith("2 of 8 calls of enqueue_kernel failed")
+    result = explained(intel, parent(tmp_path, items=8, steps=0, waits=1))
+    assert [finding.severity for finding in result.findings] == ["error"]
+    assert (result.children.enqueued, result.children.failed, result.children.ignored) == (6, 2, 2)
 
     heeding = SOURCE.replace("    enqueue_kernel", "    y[0] = enqueue_kernel")
     result = explained(intel, parent(tmp_path, items=8, steps=0, waits=1, source=heeding))

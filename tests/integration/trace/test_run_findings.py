@@ -69,7 +69,8 @@ def test_a_slow_first_launch_is_put_down_to_compilation(tmp_path):
     cold, warm = (run(tmp_path / name, program, env=cache)[1] for name in ("cold", "warm"))
     [finding] = [f for f in found(cold, "first-run-cost") if "compiled" in f["message"]]
     assert cold["host"]["first_use_s"] >= 0.9 * finding["cost_s"]
-    assert sum(f["cost_s"] for f in found(warm, "first-run-cost")) < finding["cost_s"] / 2
+    blamed_s = sum(f["cost_s"] for f in found(warm, "first-run-cost") if "compiled" in f["message"])
+    assert warm["host"]["first_use_s"] >= 0.9 * blamed_s, "no more than loading it took"
 
 
 def test_pageable_transfers_matter_only_on_a_device_with_its_own_memory(tmp_path):

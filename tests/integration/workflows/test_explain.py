@@ -102,7 +102,7 @@ def test_each_cause_comes_first_with_its_line(explained, cause):
     result = explained(text, global_size, local_size)
     assert (result.findings[0].id, result.findings[0].line) == (cause, line)
     report = explanation_text(result, with_lines=True).plain
-    assert "modelled, not tried" in " ".join(report.split())
+    assert (result.findings[0].gain.basis, result.tried) == ("model", ())
     assert all(len(row) <= 80 or "/" in row for row in report.splitlines())
 
 
@@ -134,7 +134,8 @@ def test_local_memory_that_was_left_out_is_named(explained):
         tile[get_local_id(0)] = 1;
         out[get_global_id(0)] = tile[get_local_id(0)];
     }"""
-    assert "tile was given 256 bytes" in explained(text, (64,), (64,)).notes[-1]
+    guessed = explained(text, (64,), (64,))
+    assert (guessed.inferred_args["tile"], len(guessed.notes)) == ("local:64", 1)
     assert not explained(text, (64,), (64,), "tile=local:64").notes
 
 

@@ -110,7 +110,8 @@ def test_a_dropped_row_of_work_items_is_named(kernel):
     result = clwhy_json("explain", *arguments, env=with_fault("dropped_row"), exit_code=3)
     finding = result["findings"][0]
     assert finding["id"] == "skipped-work-items"
-    assert "1,024 of 2,048 work-items never ran: all with local id (x, 1)" in finding["message"]
+    assert (result["coverage"]["missing"], result["coverage"]["expected"]) == (1024, 2048)
+    assert "(x, 1)" in result["coverage"]["pattern"] in finding["message"]
     assert result["coverage"]["first_missing"][:2] == [[0, 1], [1, 1]]
 
 

@@ -55,10 +55,10 @@ def test_local_memory_limits_the_rx_580(local, local_memory, waves):
 
 
 def test_several_targets_with_the_remedy_for_amd():
-    done = clwhy("occupancy", "--local", "128x4", "--target", "rx-580", "--target", "gtx-1070")
-    amd, nvidia = done.stdout.split("GeForce GTX 1070")
-    assert "GPU_MAX_WORKGROUP_SIZE=1024" in amd
-    assert "The launch is legal." in nvidia
+    command = "occupancy", "--local", "128x4", "--target", "rx-580", "--target", "gtx-1070"
+    assert [one["legal"] for one in clwhy_json(*command)["targets"]] == [False, True]
+    done = clwhy(*command)
+    assert "GPU_MAX_WORKGROUP_SIZE=1024" in done.stdout.partition("GTX 1070")[0]
     assert max(map(len, done.stdout.splitlines())) <= 80
 
 

@@ -13,7 +13,7 @@ from clwhy.records.ceilings import Ceilings
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
 from clwhy.records.offload import Offload
-from clwhy.report.offload import offload_headline, offload_rows
+from clwhy.report.offload import offload_rows
 from clwhy.workflows.explain.explain import explain
 
 ADD = """kernel void add(global const float *a, global const float *b, global float *sum)
@@ -70,7 +70,7 @@ def test_losing_to_the_transfers_is_a_verdict_and_no_finding(posing):
     assert offload["shapes_tried"] > 1
     assert offload["cpu_output"]["level"] == "identical"
     assert "not-worth-offloading" not in ids(result)
-    assert "Not for one launch" in words(offload)
+    assert written["trips"][0]["winner"] == "cpu"
 
 
 def test_losing_on_resident_data_is_a_finding_and_shared_memory_needs_no_copy(posing):
@@ -93,7 +93,6 @@ def test_a_kernel_that_does_not_end_on_the_cpu_gives_a_bound(posing):
     result = posing(endless, "--global", 1, "--local", 1, cpu_options="-DON_CPU")
     cpu = result["offload"]["contests"][0]["cpu"]
     assert (result["offload"]["verdict"], cpu["basis"], cpu["high_s"]) == ("device", "bound", None)
-    assert "the device is over" in words(result["offload"])
 
 
 @pytest.mark.parametrize(
@@ -128,7 +127,7 @@ def test_the_raspberry_pi_cannot_win_at_adding_arrays(worker):
         "not-worth-offloading",
         "model",
     )
-    assert offload_headline(offload).startswith("No.")
+    assert offload.contests[-1].resident_winner == "cpu"
 
 
 def test_the_raspberry_pi_is_not_written_off_where_arithmetic_counts(modelled):

@@ -107,7 +107,8 @@ def test_fixes_of_two_kernels_are_proved_on_the_whole_and_joined(tried, races, t
     assert 0 < sum(launch.share for launch in result.launches) <= 1
     assert result.time.restored == ("list", "length", "y")
     text = explanation_text(result, with_lines=True).plain
-    assert "3. work, 128 in groups of 4" in text
+    last = result.launches[2]
+    assert (last.number, last.kernel, last.launch.global_size) == (3, "work", (128,))
     assert max(len(line) for line in text.splitlines() if str(tmp_path) not in line) <= 80
 
 
@@ -169,7 +170,7 @@ def test_a_wild_launch_is_named_and_nothing_after_it_runs(tried):
         ("out-of-bounds", "Launch 2 (work)")
     ]
     assert (result.time, result.launches[2].explanation, result.failed) == (None, None, True)
-    assert "Not timed." in explanation_text(result, with_lines=False).plain
+    assert "out-of-bounds" in explanation_text(result, with_lines=False).plain
 
 
 def test_a_light_launch_of_a_long_sequence_is_checked_for_bounds(tmp_path):

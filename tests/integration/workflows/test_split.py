@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from support import clwhy, clwhy_json, with_fault
+from support import clwhy_json, with_fault
 
 from clwhy.cases.load import Flags, load_case
 from clwhy.measure.subject import prepare
@@ -224,9 +224,10 @@ def test_nested_work_and_binaries_are_refused_unbuilt(worker, tmp_path):
 def test_the_command_tells_a_refusal_and_exits_with_2(tmp_path):
     (tmp_path / "k.cl").write_text("kernel void k(global int *a) {\n atomic_inc(a); }")
     flags = ["--global", 64, "--arg", "a=zeros:1", "--device", "cpu", "--html", "k.html"]
-    done = clwhy("split", "k.cl", *flags, cwd=tmp_path)
-    assert done.returncode == 2
-    assert "global-atomics · k.cl:2 · found by analysis" in done.stdout
+    result = clwhy_json("split", "k.cl", *flags, cwd=tmp_path, exit_code=2)
+    refusal = result["refusal"]
+    assert (refusal["id"], refusal["basis"]) == ("global-atomics", "analysis")
+    assert "k.cl:2" in split_text(msgspec.convert(result, Split)).plain
     assert "atomic_inc" in (tmp_path / "k.html").read_text()
 
 

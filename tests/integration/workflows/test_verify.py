@@ -113,7 +113,7 @@ def test_an_answer_that_is_brought_along_is_found(write, judge, tmp_path):
 def test_only_the_old_case_and_the_flag_allow_errors(write, judge):
     old, rough = write("cut"), write("rough", head="absolute_error = 1")
     done = clwhy("verify", old, rough, "--device", "cpu")
-    assert (done.returncode, "The outputs differ" in done.stdout) == (1, True)
+    assert (done.returncode, judge(old, rough).outcome) == (1, "different-output")
     result = judge(old, rough, 2e-3)
     assert (result.agrees, result.approximate) == (True, True)
     assert result.output.largest_error == pytest.approx(1e-3, 0.01)

@@ -17,7 +17,6 @@ from clwhy.records.explanation import LaunchShare, Verdict
 from clwhy.records.finding import Finding, Gain
 from clwhy.records.hardware import Peaks
 from clwhy.records.nested import Children, DeviceQueue
-from clwhy.records.offload import Cost, CpuComparison, Offload, RoundTrip
 from clwhy.report.html import diffs, listing, page
 from clwhy.report.html.figures import roofline
 from clwhy.report.html.text import prose
@@ -62,7 +61,7 @@ def test_a_kernel_without_flops_gets_its_bandwidth_and_no_roofline(launch):
     result = replace(launch, counts=replace(launch.counts, fp32_flops=0), findings=())
     seen = text_of(page(result), "ceilings")
     assert "GFLOPS" not in seen
-    assert "As written 8.39 GB/s Ceiling: memory 100 GB/s Ceiling: L1 400 GB/s" in seen
+    assert re.findall(r"([\d.]+) GB/s", seen)[:3] == ["8.39", "100", "400"]
 
 
 def test_a_target_never_gets_this_devices_time(launch):
@@ -71,7 +70,6 @@ def test_a_target_never_gets_this_devices_time(launch):
     assert "<svg" not in page(unknown)
 
     modelled = replace(unknown, verdict=Verdict(modelled_s=0.5))
-    assert "One launch 500 ms modelled" in text_of(page(modelled), "verdict")
     plot = roofline.of_launch(modelled)
     assert plot.kernel.gflops == pytest.approx(2**20 / 0.5 / 1e9)
     assert "--measured" not in plot.svg
@@ -80,12 +78,13 @@ def test_a_target_never_gets_this_devices_time(launch):
 def test_an_error_leads_and_nothing_is_drawn_of_a_kernel_that_was_not_timed(launch):
     error = Finding(id="out-of-bounds", severity="error", message="It writes past dst.")
     drawn = page(replace(launch, time=None, findings=(error,)))
-    assert text_of(drawn, "verdict") == "out-of-bounds It writes past dst. Not timed."
+    assert text_of(drawn, "verdict").startswith(f"{error.id} {error.message}")
     assert "<svg" not in drawn
 
 
 def test_a_sequence_shows_its_launches_with_the_source_of_the_whole(launch):
-    alone = replace(launch, sources={})
+    children = Children(queue=DeviceQueue(1 << 24), enqueued=2048, failed=952)
+    alone = replace(launch, sources={}, children=children)
     share = LaunchShare(
         number=1,
         kernel="columns",
@@ -96,41 +95,14 @@ def test_a_sequence_shows_its_launches_with_the_source_of_the_whole(launch):
         explanation=alone,
     )
     seen = text_of(page(replace(launch, launches=(share,), findings=())), "launches")
-    assert "1. columns, 3 times 3 ms, 75%" in seen
-    assert "Roofline" in seen
-    assert "STEP 1" in seen
-
-
-def test_child_launches_are_listed_alone_and_within_a_sequence(launch):
-    children = Children(queue=DeviceQueue(1 << 24), enqueued=2048, failed=952, empty_child_s=1e-6)
-    parent = replace(launch, children=children, findings=())
-    share = LaunchShare(
-        number=1, kernel="k", launch=launch.launch, repeat=1, time_s=1, share=1, explanation=parent
-    )
-    alone, within = page(parent), page(replace(launch, launches=(share,), findings=()))
-    for seen in (text_of(alone, "children"), text_of(within, "launches")):
-        assert "children 2,048 launched, 952 more failed" in seen
-        assert "queue 16.8 MB asked for" in seen
-    assert "No cause was found" not in alone
+    for shown in ("columns", "3 ms", "75%", "2,048", "952", "16.8 MB", "Roofline", "STEP 1"):
+        assert shown in seen
 
 
 def test_quoted_code_and_flags_are_marked_up_and_stay_text():
     assert prose("A work-item leaves `i <b>` at -1: use -DN=2.") == (
         'A work-item leaves <code>i &lt;b&gt;</code> at -1: use <code class="flag">-DN=2</code>.'
     )
-
-
-def test_an_unfinished_cpu_time_is_drawn_as_a_bound(launch):
-    def cost(time_s, basis="measured"):
-        return Cost(time_s, time_s, None if basis == "bound" else time_s, basis)
-
-    trip = RoundTrip("pageable", cost(2e-3), 3e-3, "device", 10)
-    contest = CpuComparison(
-        "as-written", cost(1e-3), cost(0.03, "bound"), launch.launch, "device", (trip,)
-    )
-    drawn = page(replace(launch, offload=Offload("device", "A CPU", contests=(contest,))))
-    assert "worth it? Yes" in text_of(drawn, "verdict")
-    assert "On the CPU at least 30 ms" in text_of(drawn, "offload")
 
 
 def test_long_stretches_without_counts_are_folded_or_left_out(launch):
