@@ -3,8 +3,8 @@
     result = clwhy.explain(source, global_size=len(x), args=[x, y, 2.0])
     print(result)
 
-The names here are the whole Python interface: `explain`, `tune`, `verify`, `split`, `peak` and
-`load`, their results, and the errors. Every subpackage is private.
+The names here are the whole Python interface: `explain`, `run`, `check`, `tune`, `verify`, `split`,
+`peak` and `load`, their results, and the errors. Every subpackage is private.
 """
 
 from typing import TYPE_CHECKING
@@ -18,8 +18,8 @@ from clwhy.records.errors import (
     InputError,
     LaunchError,
 )
+from clwhy.version import __version__ as __version__
 
-__version__ = "0.1.0"
 __all__ = [
     "BuildError",
     "CheckResult",
@@ -39,16 +39,19 @@ __all__ = [
     "SplitResult",
     "TuneResult",
     "VerifyResult",
+    "check",
     "explain",
     "load",
     "peak",
+    "run",
     "split",
     "tune",
     "verify",
 ]
 
 if TYPE_CHECKING:
-    from clwhy.api import (
+    from clwhy.api.functions import check, explain, load, peak, run, split, tune, verify
+    from clwhy.api.results import (
         CheckResult,
         CompareResult,
         DevicesResult,
@@ -60,12 +63,6 @@ if TYPE_CHECKING:
         SplitResult,
         TuneResult,
         VerifyResult,
-        explain,
-        load,
-        peak,
-        split,
-        tune,
-        verify,
     )
 else:
 
@@ -73,9 +70,9 @@ else:
         """Loaded on first use, so that `import clwhy` and `clwhy --help` stay instant."""
         if name not in __all__:
             raise AttributeError(f"module 'clwhy' has no attribute '{name}'")
-        import clwhy.api
+        from clwhy.api import functions, results
 
-        return getattr(clwhy.api, name)
+        return getattr(functions if name.islower() else results, name)
 
     def __dir__():
         return [*__all__, "__version__"]

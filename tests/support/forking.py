@@ -18,7 +18,7 @@ from clwhy.verifier import verifier
 from clwhy.workflows.explain import examine
 from clwhy.workflows.tune import finals
 
-_IMPORTED_AHEAD = ("clwhy.cli.app", "clwhy.cli.run_steps", "clwhy.frontend.parser.parse")
+_IMPORTED_AHEAD = ("clwhy.cli.app", "clwhy.workflows.run.run", "clwhy.frontend.parser.parse")
 
 
 def run(arguments, environment, cwd=None):

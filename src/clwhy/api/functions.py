@@ -1,7 +1,7 @@
 """The public functions. docs/python.md is their manual."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -14,21 +14,25 @@ from clwhy.api.isolation import Progress, call_isolated
 from clwhy.api.outputs import check_receivers, deliver
 from clwhy.api.requests import checked, device_name, launch_request, listed, side_request
 from clwhy.api.results import (
+    CheckResult,
     ExplainResult,
     PeakResult,
     Result,
+    RunResult,
     SplitResult,
     TuneResult,
     VerifyResult,
     presented,
     result_class,
 )
+from clwhy.api.streams import Stream, inherited
 from clwhy.api.wording import with_keywords
-from clwhy.measure.microbenchmarks.request import PeakRequest
-from clwhy.records.errors import BuildError, ClwhyError
-from clwhy.records.limits import DEFAULT_TIMEOUT_S
+from clwhy.records.errors import BuildError, ClwhyError, InputError
+from clwhy.records.limits import DEFAULT_CAPTURE_TIMEOUT_S, DEFAULT_TIMEOUT_S
 from clwhy.records.stored import read_result
 from clwhy.runtime.scratch import scratch_folder
+from clwhy.workflows.peak.peak import PeakRequest
+from clwhy.workflows.run.request import RunRequest
 
 TextOrPath = str | os.PathLike[str]
 Sizes = int | Sequence[int]
@@ -93,6 +97,82 @@ def explain(
         launch = launch_request(source, arrays, args, options, kernel=kernel, **sizes)
         result = call_isolated("explain", [launch, asked], scratch, progress)
     return presented(result, ExplainResult)
+
+
+def run(
+    command: TextOrPath | Sequence[TextOrPath | float],
+    *,
+    out: TextOrPath = "clwhy-run",
+    kernels: int = 3,
+    budget_s: float | None = None,
+    capture_limit_mb: int = 2000,
+    capture_timeout_s: float = DEFAULT_CAPTURE_TIMEOUT_S,
+    rerun: bool = False,
+    trace_only: bool = False,
+    stdin: Stream = None,
+    stdout: Stream = None,
+    stderr: Stream = None,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+    progress: Progress | None = None,
+) -> RunResult:
+    """Tells why a whole program is slow. If the program fails, see `result.exit_code`.
+
+    Args:
+        command: The program and its arguments, as a list. No shell reads them.
+        out: The folder for the report, the trace and the cases.
+        kernels: Explain so many of the hottest kernels.
+        budget_s: Time for each kernel's experiments; 0 for none.
+        capture_limit_mb: For all the captured data.
+        capture_timeout_s: Give up a capture after this wait.
+        rerun: Allow a second run, to capture typical launches.
+        trace_only: Never pause the program, and explain nothing.
+        stdin: The program's: an open file, or `subprocess.DEVNULL`. By default your process's.
+        stdout: Likewise.
+        stderr: Likewise, or `subprocess.STDOUT`.
+        timeout_s: The deadline for each of clwhy's own steps on the device. The program has none.
+    """
+    if not isinstance(out, str | os.PathLike) or not os.fspath(out):
+        raise InputError("out: it takes the path of a folder.")
+    with _call() as (scratch, _), inherited(stdin, stdout, stderr) as given:
+        asked = checked(
+            RunRequest,
+            command=requests.command_words(command),
+            kernels=kernels,
+            budget_s=budget_s,
+            capture_limit_mb=capture_limit_mb,
+            capture_timeout_s=capture_timeout_s,
+            timeout_s=timeout_s,
+            trace_only=trace_only,
+            rerun=rerun,
+            for_page=False,
+        )
+        task = [asked, Path(out), given]
+        result = call_isolated("run", task, scratch, progress, given.descriptors)
+    return presented(result, RunResult)
+
+
+def check(
+    source: TextOrPath | Iterable[TextOrPath],
+    *,
+    target: TextOrPath | None = None,
+    options: str | Sequence[str] = "",
+    progress: Progress | None = None,
+) -> CheckResult:
+    """Tells what the source alone shows. It needs no device. See `result.findings`.
+
+    Args:
+        source: A kernel's text, or the paths of kernel files, case files and folders.
+        target: The hardware to judge for: a catalogue name, or a file. By default any GPU.
+        options: Build options, such as "-DTILE=16".
+
+    Raises:
+        InputError: A file is absent, or is no text or no valid case. Code that does not parse
+            raises nothing: its entry in `result.files` has the `problem`.
+    """
+    asked = requests.check_request(source, target, options)
+    with _call() as (scratch, _):
+        result = call_isolated("check", [asked], scratch, progress)
+    return presented(result, CheckResult)
 
 
 def tune(

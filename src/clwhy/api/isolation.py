@@ -19,17 +19,21 @@ from clwhy.runtime.scratch import describe_death, no_room
 
 Progress = Callable[[str], object]
 
-_GRACE_S = 5.0  # to stop its workers and remove their files
+GRACE_S = 5.0  # to stop its workers and remove their files
 
 
 def call_isolated(
-    task: str, requests: Sequence[object], scratch: Path, progress: Progress | None
+    task: str,
+    requests: Sequence[object],
+    scratch: Path,
+    progress: Progress | None,
+    descriptors: Sequence[int] = (),
 ) -> Any:
     """`task` names a function of `tasks`. However this returns, the process has ended."""
     if progress is not None and not callable(progress):
         raise InputError("progress: it takes a function, such as print.")
-    log, step = scratch / "process.log", "starting"
-    process = _start(scratch, log)
+    log, step, has_result = scratch / "process.log", "starting", False
+    process = _start(scratch, log, descriptors)
     assert process.stdin
     assert process.stdout
     try:
@@ -42,6 +46,7 @@ def call_isolated(
             except (EOFError, pickle.UnpicklingError):
                 raise CrashError(describe_death(process.wait(), step, log)) from None
             if kind == "result":
+                has_result = True
                 return payload
             if kind == "error":
                 raise payload
@@ -49,10 +54,10 @@ def call_isolated(
             if progress:
                 progress(payload)
     finally:
-        _stop(process)
+        _stop(process, with_group=not has_result)
 
 
-def _start(scratch: Path, log: Path) -> subprocess.Popen[bytes]:
+def _start(scratch: Path, log: Path, descriptors: Sequence[int]) -> subprocess.Popen[bytes]:
     environment = {
         "OPENBLAS_NUM_THREADS": "1",  # idle threads spin, and would disturb a CPU's timings
         **os.environ,
@@ -71,20 +76,25 @@ def _start(scratch: Path, log: Path) -> subprocess.Popen[bytes]:
             stdout=subprocess.PIPE,
             stderr=errors,
             env=environment,
+            pass_fds=descriptors,
             start_new_session=True,  # Ctrl-C is the caller's to act on
         )
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
+def _stop(process: subprocess.Popen[bytes], with_group: bool) -> None:
+    """Its group holds a traced program, and what that has started."""
     assert process.stdin
     assert process.stdout
     try:
         process.stdout.close()
         process.send_signal(signal.SIGTERM)
         with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(_GRACE_S)
+            process.wait(GRACE_S)
     finally:  # its workers then end by themselves
         process.kill()
+        if with_group:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
         with contextlib.suppress(BrokenPipeError):
             process.stdin.close()
         process.wait()

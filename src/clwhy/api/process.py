@@ -1,6 +1,5 @@
 """The process behind one call of the Python interface."""
 
-import contextlib
 import logging
 import os
 import pickle
@@ -8,41 +7,14 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+import time
 from pathlib import Path
 
 from clwhy.api import tasks
+from clwhy.api.caller import Caller
+from clwhy.api.isolation import GRACE_S
 from clwhy.records.errors import ClwhyError
 from clwhy.records.limits import DEEPEST_CALL
-from clwhy.runtime.worker import Worker
-
-
-class Caller(logging.Handler):
-    """The other end of the pipes. Tuning reports from several threads."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._replies = os.fdopen(os.dup(1), "wb")
-        self._lock = threading.Lock()
-        os.dup2(2, 1)
-
-    def send(self, kind: str, payload: object) -> None:
-        with self._lock, contextlib.suppress(BrokenPipeError):  # it has left, and a signal follows
-            pickle.dump((kind, payload), self._replies)
-            self._replies.flush()
-
-    def tell(self, text: str) -> None:
-        self.send("note", text)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.tell(record.getMessage())
-
-    @contextlib.contextmanager
-    def open_worker(self, wanted: str | None, timeout_s: float) -> Iterator[Worker]:
-        with Worker(wanted, timeout_s, lambda step: self.send("step", step)) as worker:
-            for notice in worker.notices:
-                self.tell(notice)
-            yield worker
 
 
 def main(scratch: Path) -> None:
@@ -53,14 +25,14 @@ def main(scratch: Path) -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # a thread's mask is inherited
     try:
         task, requests = pickle.load(sys.stdin.buffer)
-        threading.Thread(target=_watch, args=(orphaned,), daemon=True).start()
+        threading.Thread(target=_watch, args=(orphaned, scratch), daemon=True).start()
         caller.send("result", getattr(tasks, task)(caller, *requests))
     except ClwhyError as error:
         caller.send("error", error)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         if orphaned.is_set():
-            shutil.rmtree(scratch, ignore_errors=True)
+            _leave_nothing(scratch)
 
 
 def _unwind(*_: object) -> None:
@@ -69,11 +41,18 @@ def _unwind(*_: object) -> None:
     raise SystemExit(1)
 
 
-def _watch(orphaned: threading.Event) -> None:
+def _watch(orphaned: threading.Event, scratch: Path) -> None:
     """The pipe closes when the caller dies, however it dies."""
     os.read(0, 1)
     orphaned.set()
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+    time.sleep(GRACE_S)  # a traced program may ignore the signal
+    _leave_nothing(scratch)
+
+
+def _leave_nothing(scratch: Path) -> None:
+    shutil.rmtree(scratch, ignore_errors=True)
+    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 if __name__ == "__main__":

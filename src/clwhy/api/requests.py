@@ -2,17 +2,18 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from numbers import Real
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 import msgspec
 import numpy as np
 
 from clwhy.api.arguments import Arrays
-from clwhy.measure.microbenchmarks.request import Timeout
 from clwhy.records.base import Record
 from clwhy.records.errors import InputError
+from clwhy.workflows.session import Timeout
 
 TEXT_NAME = "<source>"  # the file name of a kernel that was given as text
 _CODE = re.compile(r"[\n{;]|^\s*#")
@@ -70,6 +71,13 @@ class SplitRequest(Record, frozen=True):
     keep_output: bool
 
 
+class CheckRequest(Record, frozen=True):
+    paths: tuple[str, ...]
+    text: str | None
+    target: str | None
+    options: str
+
+
 def checked(request: type[R], **keywords: object) -> R:
     try:
         return msgspec.convert(_plain(keywords), request)
@@ -82,23 +90,15 @@ def launch_request(
     source: object, arrays: Arrays, args: object, options: object, **launch: object
 ) -> LaunchRequest:
     """`launch` holds the kernel's name and the sizes."""
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(
-            f"source: it takes a kernel's text or a path, not {type(source).__name__}."
-        )
-    is_text = isinstance(source, str) and bool(_CODE.search(source)) and not os.path.exists(source)  # noqa: PTH110
-    if not (is_text or os.fspath(source)):
-        raise InputError("source: it is empty.")
-    words = options if isinstance(options, list | tuple) else [options]
-    if isinstance(options, Mapping):
-        raise InputError('options: it takes text or a list, such as "-DTILE=16".')
+    path, text = _path_and_text(source)
+    built_with = _joined(options)
     entries = arrays.entries(args)
     return checked(
         LaunchRequest,
-        path=TEXT_NAME if is_text else Path(source),
-        text=str(source).encode(errors="replace").decode() if is_text else None,
+        path=path,
+        text=text,
         kernel=launch.pop("kernel"),
-        options=" ".join(str(word) for word in words if word is not None),
+        options=built_with,
         args=entries,
         has_arrays=arrays.any_stored,
         **{name: listed(sizes) for name, sizes in launch.items()},
@@ -115,6 +115,47 @@ def side_request(
     given = {**keywords, **own}
     source, args, options = (given.pop(key) for key in ("source", "args", "options"))
     return launch_request(source, arrays, args, options, **given)
+
+
+def check_request(source: object, target: object, options: object) -> CheckRequest:
+    """`source` is one kernel's text, one path, or several paths."""
+    is_several = isinstance(source, Iterable) and not isinstance(source, str | bytes | Mapping)
+    sources = [_path_and_text(one) for one in (cast("Any", source) if is_several else [source])]
+    if not sources or (len(sources) > 1 and any(text for _, text in sources)):
+        raise InputError("source: it takes one kernel's text, or one or more paths.")
+    paths = [path for path, _ in sources]
+    text = sources[0][1]
+    return checked(CheckRequest, paths=paths, text=text, target=target, options=_joined(options))
+
+
+def command_words(command: object) -> list[str]:
+    """As for `subprocess.run`, one string is a program without arguments."""
+    words = command if isinstance(command, list | tuple) else [command]
+    if not words or not all(isinstance(w, str | os.PathLike | Real) for w in words):
+        raise InputError('command: it takes a program and its arguments, such as ["./app", "in"].')
+    texts = [os.fsdecode(word) if isinstance(word, os.PathLike) else str(word) for word in words]
+    if any("\0" in text for text in texts):
+        raise InputError("command: an argument cannot hold a null character.")
+    return texts
+
+
+def _path_and_text(source: object) -> tuple[Path, str | None]:
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"source: it takes a kernel's text or a path, not {type(source).__name__}."
+        )
+    if isinstance(source, str) and _CODE.search(source) and not os.path.exists(source):  # noqa: PTH110
+        return Path(TEXT_NAME), source.encode(errors="replace").decode()
+    if not os.fspath(source):
+        raise InputError("source: it is empty.")
+    return Path(source), None
+
+
+def _joined(options: object) -> str:
+    if isinstance(options, Mapping):
+        raise InputError('options: it takes text or a list, such as "-DTILE=16".')
+    words = options if isinstance(options, list | tuple) else [options]
+    return " ".join(str(word) for word in words if word is not None)
 
 
 def listed(value: object) -> Any:

@@ -11,21 +11,26 @@ from clwhy.cases.load import Flags, load_case
 from clwhy.frontend.options import parse_options
 
 if TYPE_CHECKING:
-    from clwhy.api.process import Caller
+    from clwhy.api.caller import Caller
     from clwhy.api.requests import (
+        CheckRequest,
         ExplainRequest,
         LaunchRequest,
         SplitRequest,
         TuneRequest,
         VerifyRequest,
     )
-    from clwhy.measure.microbenchmarks.request import PeakRequest
     from clwhy.records.case import Case
+    from clwhy.records.check import CheckReport
     from clwhy.records.explanation import Explanation
     from clwhy.records.peak import PeakReport
     from clwhy.records.rewrite import Verification
+    from clwhy.records.run import RunReport
     from clwhy.records.split import Split
     from clwhy.records.tuning import Tuning
+    from clwhy.trace.recording import Inherited
+    from clwhy.workflows.peak.peak import PeakRequest
+    from clwhy.workflows.run.request import RunRequest
 
 
 def explain(caller: Caller, launch: LaunchRequest, asked: ExplainRequest) -> Explanation:
@@ -75,9 +80,33 @@ def split(
 
 
 def peak(caller: Caller, asked: PeakRequest) -> PeakReport:
-    from clwhy.measure.microbenchmarks.request import answer
+    from clwhy.workflows.peak.peak import peak as find_peak
 
-    return answer(asked, caller.open_worker)
+    return find_peak(asked, caller.open_worker)
+
+
+def run(caller: Caller, asked: RunRequest, out: Path, inherited: Inherited) -> RunReport:
+    from clwhy.workflows.run.folder import RunFolder
+    from clwhy.workflows.run.run import run as run_program
+
+    for descriptor in inherited.descriptors:  # the program is to have them as 0, 1 and 2 only
+        os.set_inheritable(descriptor, False)
+    folder = RunFolder(out)
+    report = run_program(asked, folder, inherited, caller.progress)
+    if folder.unsaved:
+        raise folder.unsaved
+    return report
+
+
+def check(caller: Caller, asked: CheckRequest) -> CheckReport:
+    from clwhy.workflows.check.check import check as check_sources
+    from clwhy.workflows.check.check import raise_for_bad_input
+
+    caller.step("checking the kernels")
+    paths = [Path(path) for path in asked.paths]
+    report = check_sources(paths, asked.target, parse_options(asked.options), asked.text)
+    raise_for_bad_input(report)
+    return report
 
 
 def _case(launch: LaunchRequest) -> Case:

@@ -4,6 +4,8 @@ import re
 
 _KEYWORDS = {
     "--budget": "budget_s",
+    "--capture-limit": "capture_limit_mb",
+    "--capture-timeout": "capture_timeout_s",
     "--clock-mhz": "clock_mhz",
     "--cpu": "cpu",
     "--kernel": "kernel",
@@ -11,16 +13,19 @@ _KEYWORDS = {
     "--measured": "measured_gflops",
     "--mix": "mix",
     "--only": "probes",
+    "--rerun": "rerun",
     "--sub-devices": "sub_devices",
     "--target": "target",
     "--threads": "threads",
     "--timeout": "timeout_s",
     "--tolerance": "tolerance",
+    "--trace-only": "trace_only",
     "--watts": "watts",
 }
 _PHRASES = {
     "--global N (or N,M or N,M,K)": "global_size=N, (N, M) or (N, M, K)",
     "--kernel NAME": 'kernel="NAME"',
+    "another folder with -o": "another folder with out=",
     "matches --device": "matches",
     "tune is not valid": "space is not valid",
     "[tune] has": "space has",

@@ -11,7 +11,6 @@ import typer
 from typer._completion_shared import _completion_scripts
 from typer.core import TyperGroup
 
-from clwhy import __version__
 from clwhy.cli.check import check
 from clwhy.cli.compare import compare
 from clwhy.cli.devices import devices
@@ -28,6 +27,7 @@ from clwhy.cli.tune import tune
 from clwhy.cli.verify import verify
 from clwhy.records.errors import ClwhyError, InputError
 from clwhy.records.limits import DEEPEST_CALL
+from clwhy.version import __version__
 
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # as a shell reports SIGINT and SIGPIPE
 _UsageError: Any = typer.BadParameter.__base__  # typer does not export it

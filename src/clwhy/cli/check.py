@@ -52,18 +52,13 @@ def check(
     from clwhy.records.json import to_json
     from clwhy.report.console import console
     from clwhy.report.diagnostics import diagnostics_text
-    from clwhy.rules.static.machine import ANY_GPU
-    from clwhy.workflows.check.files import check_paths
+    from clwhy.workflows.check.check import check as check_sources
+    from clwhy.workflows.check.check import raise_for_bad_input
 
     gate = _parse_gate(fail_on)
-    machine = ANY_GPU
-    if target:
-        from clwhy.hardware.targets import resolve_target
-
-        machine = resolve_target(target)
     built_with = flags.build_options(options, defines, includes)
     with progress("checking the kernels"):
-        report = check_paths(paths, machine, built_with)
+        report = check_sources(paths, target, built_with)
     if sarif:
         _write_sarif(report, sarif)
     if as_json:
@@ -74,8 +69,7 @@ def check(
         stdout.print(text, soft_wrap=True)
         if step := _next_step(report, built_with, target):
             print(f"\n{step}")
-    if problems := [file.problem or "" for file in report.files if file.bad_input]:
-        raise InputError("\n".join(problems))
+    raise_for_bad_input(report)
     if gate and _fails(report, gate):
         raise typer.Exit(1)
 

@@ -42,9 +42,10 @@ def devices(
       clwhy devices --test
       ssh other-machine clinfo | clwhy devices --from -
     """
+    from clwhy.cli.messages import progress
     from clwhy.records.json import to_json
     from clwhy.report.devices import survey_text
-    from clwhy.workflows.devices import narrowed
+    from clwhy.workflows.devices import devices as find_devices
 
     elsewhere = [given for given in (listing, target) if given is not None]
     if len(elsewhere) + test > 1:
@@ -52,9 +53,7 @@ def devices(
     if report and not test:
         raise InputError("--report writes the report of a health test: add --test.")
     check_output("--report", report)
-    survey = _elsewhere(listing, target) if elsewhere else _here(device, timeout, test)
-    if device is not None and survey.devices:
-        survey = narrowed(survey, device)
+    survey = find_devices(listing, target, device, test, timeout, progress)
     try:
         print(to_json(survey) if as_json else survey_text(survey))
     finally:  # even if the reader of a pipe has left
@@ -64,47 +63,6 @@ def devices(
         print(f"\n{step}")
     if test and not (survey.health and survey.health.passed):
         raise typer.Exit(DeviceError.exit_code)
-
-
-def _elsewhere(listing: str | None, target: str | None) -> "DevicesReport":
-    from clwhy.hardware.clinfo import read_listing
-    from clwhy.hardware.targets import resolve_target
-    from clwhy.workflows.devices import survey_listing, survey_targets
-
-    if target is not None:
-        return survey_targets([resolve_target(target)])
-    return survey_listing(read_listing(listing or ""))
-
-
-def _here(wanted: str | None, timeout_s: float, test: bool) -> "DevicesReport":
-    from concurrent.futures import ThreadPoolExecutor
-    from contextlib import ExitStack
-
-    from msgspec.structs import replace
-
-    from clwhy.cli.messages import progress
-    from clwhy.runtime.choice import matching
-    from clwhy.runtime.drivers import broken_drivers
-    from clwhy.runtime.worker import Worker
-    from clwhy.workflows.devices import survey_machine
-
-    with ExitStack() as stack:
-        show = stack.enter_context(progress("loading the OpenCL drivers"))
-        unloaded = stack.enter_context(ThreadPoolExecutor()).submit(broken_drivers)
-        try:
-            worker = stack.enter_context(Worker(wanted, timeout_s, show))
-        except DeviceError as error:  # one driver can take the others with it
-            told = [f"{anomaly.message} {anomaly.remedy}" for anomaly in unloaded.result()]
-            raise type(error)("\n".join([str(error), *told])) from None
-        meant = matching(worker.devices, wanted) if worker.devices else []
-        faults = [fault for device in meant if (fault := worker.fault_of(device))]
-        survey = survey_machine(worker.devices, worker.notices, [*unloaded.result(), *faults])
-        if not test or len(faults) == len(meant):
-            return survey
-
-        from clwhy.measure.microbenchmarks.health import check_health
-
-        return replace(survey, health=check_health(worker))
 
 
 def _next_step(survey: "DevicesReport", elsewhere: list[str]) -> str | None:

@@ -65,11 +65,11 @@ def occupancy(
     """
     from clwhy.cli.session import failure_as_json, open_worker
     from clwhy.frontend.files import read_source
-    from clwhy.hardware.targets import resolve_target
     from clwhy.records.json import to_json
     from clwhy.report.next_step import flag
     from clwhy.report.occupancy import occupancy_text
-    from clwhy.workflows.occupancy import Question, on_device, on_paper, report_of
+    from clwhy.workflows.occupancy import Question
+    from clwhy.workflows.occupancy import occupancy as find_occupancy
 
     if targets and device is not None:
         raise InputError("Give --target or --device, not both.")
@@ -84,18 +84,15 @@ def occupancy(
         source=read_source(file, built_with) if file else None,
         kernel=kernel,
     )
-    if targets:
-        answers = [on_paper(question, found, timeout) for found in map(resolve_target, targets)]
-    else:
-        with failure_as_json(as_json), open_worker(device, timeout) as worker:
-            answers = [on_device(question, worker)]
-    report = report_of(answers)
+    with failure_as_json(as_json):
+        report = find_occupancy(question, targets or (), device, timeout, open_worker)
     if as_json:
         print(to_json(report))
         return
     where = flag("--target", targets[0]) if targets else flag("--device", device)
     source = [file, *flag("--kernel", kernel), *flags.option_words(built_with)] if file else []
-    print(f"{occupancy_text(report)}\n\n{_next_step(answers[0], source, global_size, where)}")
+    step = _next_step(report.targets[0], source, global_size, where)
+    print(f"{occupancy_text(report)}\n\n{step}")
 
 
 def _next_step(

@@ -100,10 +100,11 @@ def peak(
     """
     from clwhy.cli.pages import save_page
     from clwhy.cli.session import failure_as_json, open_worker
-    from clwhy.measure.microbenchmarks.request import PeakRequest, answer
     from clwhy.records.files import write_whole
     from clwhy.records.json import to_json
     from clwhy.report.peak import peak_text
+    from clwhy.workflows.peak.peak import PeakRequest
+    from clwhy.workflows.peak.peak import peak as find_peak
 
     request = PeakRequest(
         only=only or (),
@@ -122,7 +123,7 @@ def peak(
     check_output("-o", output)
     check_output("--html", html)
     with failure_as_json(as_json):
-        result = answer(request, open_worker)
+        result = find_peak(request, open_worker)
     try:
         print(to_json(result) if as_json else peak_text(result))
     finally:  # even if the reader of a pipe has left

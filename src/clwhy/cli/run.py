@@ -1,6 +1,5 @@
 """`clwhy run`."""
 
-import math
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +7,6 @@ from typing import Annotated
 import typer
 
 from clwhy.cli.options import HtmlOption, JsonOption, TimeoutOption, check_output
-from clwhy.records.errors import InputError
 from clwhy.records.limits import DEFAULT_CAPTURE_TIMEOUT_S, DEFAULT_TIMEOUT_S
 
 SETTINGS = {"allow_interspersed_args": False}  # the program's flags are its own
@@ -63,36 +61,33 @@ def run(
       clwhy run -o out -- ./app input.dat
       clwhy run -o out --trace-only -- mpirun -n 4 python solve.py
     """
+    from clwhy.cli.messages import progress
     from clwhy.cli.pages import save_page
-    from clwhy.cli.run_folder import RunFolder
-    from clwhy.cli.run_steps import Settings, run_program
     from clwhy.records.json import to_json
     from clwhy.report.console import console
     from clwhy.report.run import next_command, run_text
+    from clwhy.trace.recording import Inherited
+    from clwhy.workflows.run.folder import RunFolder
+    from clwhy.workflows.run.request import RunRequest
+    from clwhy.workflows.run.run import run as run_program
 
-    if math.isnan(capture_timeout):
-        raise InputError("--capture-timeout must be a number of seconds.")
-    if rerun and trace_only:
-        raise InputError("--rerun is for capturing, and --trace-only captures nothing.")
+    request = RunRequest(
+        command=tuple(command or ()),
+        kernels=kernels,
+        budget_s=budget,
+        capture_limit_mb=capture_limit,
+        capture_timeout_s=capture_timeout,
+        timeout_s=timeout,
+        trace_only=trace_only,
+        rerun=rerun,
+        for_page=bool(html),
+    )
     is_in_new_folder = html and html.parent.resolve() == output.resolve() and not output.exists()
     if not is_in_new_folder:
         check_output("--html", html)
     folder = RunFolder(output)
-    settings = Settings(
-        capture_limit * 10**6,
-        kernels,
-        budget,
-        timeout,
-        capture_timeout,
-        trace_only,
-        rerun,
-        as_json,
-        bool(html),
-    )
-    try:
-        report = run_program(command or [], folder, settings)
-    except OSError as error:
-        raise InputError(f"Cannot write to {error.filename or output}: {error.strerror}.") from None
+    inherited = Inherited(stdout=sys.stderr.fileno() if as_json else None)  # stdout is the JSON's
+    report = run_program(request, folder, inherited, progress)
     if as_json:
         print(to_json(report))
     else:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from clwhy.frontend.flatten import Flat, flatten
 from clwhy.frontend.limits import LimitError, SourceError, check_nesting
+from clwhy.frontend.preprocess import preprocess
 from clwhy.frontend.preprocessor.macros import Use
-from clwhy.frontend.preprocessor.preprocess import preprocess
 from clwhy.frontend.tokens import FIRST_BRANCHES, LATER_BRANCHES, Word, code_tokens, directives
 from clwhy.records.errors import InputError
 from clwhy.records.source import Location, Source

@@ -1,5 +1,7 @@
 """The result of `clwhy run`."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal
 
 from clwhy.records.base import Document, Record
@@ -115,3 +117,14 @@ class RunReport(Document, frozen=True, kw_only=True):
     findings: tuple[RunFinding, ...] = ()
     notes: tuple[str, ...] = ()
     timeline: tuple[Track, ...] = ()
+
+
+def place(stack: Sequence[Frame]) -> str:
+    if not stack:
+        return ""
+    frame = stack[0]
+    if frame.file:
+        path, here = Path(frame.file), Path.cwd()
+        return f"{path.relative_to(here) if path.is_relative_to(here) else frame.file}:{frame.line}"
+    address = Path(frame.address or "").name
+    return f"{frame.function} ({address})" if frame.function else address

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 from rich.text import Text
 
-from clwhy.records.run import Frame, KernelSummary, RunFinding, RunReport
+from clwhy.records.run import KernelSummary, RunFinding, RunReport, place
 from clwhy.records.units import plural, seconds
 from clwhy.report import run_tables
 from clwhy.report.console import joined, note_lines, printable, prose
@@ -30,16 +30,6 @@ def next_command(report: RunReport, folder: Path) -> str:
     if case := next((kernel.capture.case for kernel in report.kernels if kernel.capture), None):
         return next_step("explain", case, why=why)
     return next_step("report", folder, why=why)
-
-
-def place(stack: Sequence[Frame]) -> str:
-    if not stack:
-        return ""
-    frame = stack[0]
-    if frame.file:
-        return f"{_nearby(frame.file)}:{frame.line}"
-    address = Path(frame.address or "").name
-    return f"{frame.function} ({address})" if frame.function else address
 
 
 def _sections(report: RunReport) -> Iterator[Iterable[Text]]:
@@ -169,8 +159,3 @@ def worth(finding: RunFinding) -> str:
     if finding.id == "unfinished-timing":
         return f"{seconds(finding.cost_s)} not counted"
     return f"{cost}, {1 - 1 / finding.gain.factor:.1%} of the run" if finding.gain else cost
-
-
-def _nearby(file: str) -> str:
-    path = Path(file)
-    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else file

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from clwhy import __version__
 from clwhy.records.check import CheckReport, FileCheck
 from clwhy.records.finding import Finding
 from clwhy.rules.registry import rules, static_ids
+from clwhy.version import __version__
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

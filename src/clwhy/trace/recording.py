@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -36,37 +36,54 @@ class Recording(Record, frozen=True):
     interrupted: bool = False
 
 
+class Inherited(Record, frozen=True):
+    """The program's descriptors and environment. None: this process's own."""
+
+    stdin: int | None = None
+    stdout: int | None = None
+    stderr: int | None = None
+    environment: dict[str, str] | None = None
+
+    @property
+    def descriptors(self) -> list[int]:
+        """Without subprocess.DEVNULL and subprocess.STDOUT, which are negative."""
+        streams = self.stdin, self.stdout, self.stderr
+        return [number for number in streams if number is not None and number >= 0]
+
+
 @dataclass(frozen=True)
 class TraceOptions:
     capture_limit_bytes: int = 0
     checks: bool = False
     capture_timeout_s: float = DEFAULT_CAPTURE_TIMEOUT_S
     only: Sequence[tuple[int, int]] = ()  # the launches to capture: a kernel's digest and a number
-    stdin: int | None = None
-    stdout: int | None = None
+    inherited: Inherited = field(default_factory=Inherited)
 
 
 def record(
-    command: Sequence[str], folder: Path, plan: TraceOptions, manifest: Manifest
+    command: Sequence[str], folder: Path, options: TraceOptions, manifest: Manifest
 ) -> Recording:
     folder.mkdir(mode=0o700)
-    control = open_run(folder, plan.capture_limit_bytes)
+    control = open_run(folder, options.capture_limit_bytes)
     own = {
         "CLWHY_CONTROL": str(control),
-        "CLWHY_CAPTURE_LIMIT": str(plan.capture_limit_bytes),
-        "CLWHY_CAPTURE_TIMEOUT_MS": str(round(plan.capture_timeout_s * 1000)),
+        "CLWHY_CAPTURE_LIMIT": str(options.capture_limit_bytes),
+        "CLWHY_CAPTURE_TIMEOUT_MS": str(round(options.capture_timeout_s * 1000)),
     }
-    if plan.checks:
+    if options.checks:
         own["CLWHY_CHECKS"] = "1"
-    if plan.only:
-        own["CLWHY_CAPTURE_ONLY"] = "".join(f",{d}:{n}," for d, n in plan.only)
+    if options.only:
+        own["CLWHY_CAPTURE_ONLY"] = "".join(f",{d}:{n}," for d, n in options.only)
     with tempfile.TemporaryDirectory(prefix="clwhy-", dir="/tmp") as links:
-        environment = {**os.environ, **layered_environment(Path(links)), **own}
+        given = (
+            os.environ if options.inherited.environment is None else options.inherited.environment
+        )
+        environment = {**given, **layered_environment(Path(links)), **own}
         words = tuple(os.fsencode(word).decode(errors="replace") for word in command)
-        begun = Recording(words, time.monotonic_ns(), plan.capture_limit_bytes, plan.checks)
+        begun = Recording(words, time.monotonic_ns(), options.capture_limit_bytes, options.checks)
         _save(folder, begun, manifest)
         start_ns = time.monotonic_ns()
-        status, interrupted = _run(command, environment, plan)
+        status, interrupted = _run(command, environment, options.inherited)
         span_s = (time.monotonic_ns() - start_ns) * 1e-9
     if not control.exists():
         raise InputError(f"{folder} was removed, or taken by another run, while the program ran.")
@@ -91,11 +108,16 @@ def _save(folder: Path, recording: Recording, manifest: Manifest) -> None:
 
 
 def _run(
-    command: Sequence[str], environment: dict[str, str], plan: TraceOptions
+    command: Sequence[str], environment: dict[str, str], inherited: Inherited
 ) -> tuple[int, bool]:
     try:
         process = subprocess.Popen(
-            command, env=environment, stdin=plan.stdin, stdout=plan.stdout, close_fds=False
+            command,
+            env=environment,
+            stdin=inherited.stdin,
+            stdout=inherited.stdout,
+            stderr=inherited.stderr,
+            close_fds=False,
         )
     except OSError as error:
         raise InputError(f"Cannot run {command[0]}: {error.strerror}.") from None

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 from clwhy.analysis.group_use import group_use_in
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.edits import Edit
+from clwhy.frontend.preprocess import macros_at
 from clwhy.frontend.preprocessor.conditions import INTEGER
-from clwhy.frontend.preprocessor.preprocess import macros_at
 from clwhy.frontend.tokens import Word
 from clwhy.frontend.tree import SCALAR_SIZES
 from clwhy.transforms.chain import Chain

@@ -4,7 +4,7 @@ import graphlib
 
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.expand import Span
-from clwhy.frontend.preprocessor.preprocess import macros_at
+from clwhy.frontend.preprocess import macros_at
 from clwhy.frontend.tokens import Token, code_tokens
 from clwhy.frontend.tree import Unit
 from clwhy.transforms.chain import Chain

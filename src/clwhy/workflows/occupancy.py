@@ -16,7 +16,7 @@ from clwhy.frontend.tree import Function, Unit
 from clwhy.hardware import predefined
 from clwhy.hardware.occupancy import largest_group
 from clwhy.hardware.occupancy_table import assess
-from clwhy.hardware.targets import identify
+from clwhy.hardware.targets import identify, resolve_target
 from clwhy.measure.microbenchmarks import launch_trial
 from clwhy.records.device import KernelResources
 from clwhy.records.errors import DeviceError, InputError
@@ -26,6 +26,7 @@ from clwhy.records.occupancy import BrokenRule, OccupancyReport, TargetOccupancy
 from clwhy.records.source import Source
 from clwhy.runtime.macros import predefined_macros
 from clwhy.runtime.worker import Worker
+from clwhy.workflows.session import OpenWorker
 
 _LARGEST_TRIAL_ITEMS = 1 << 16
 # With these the driver refuses for certain, or may corrupt memory rather than refuse.
@@ -45,7 +46,19 @@ class Question:
     kernel: str | None = None
 
 
-def report_of(answers: Sequence[TargetOccupancy]) -> OccupancyReport:
+def occupancy(
+    question: Question,
+    targets: Sequence[str],
+    device: str | None,
+    timeout_s: float,
+    open_worker: OpenWorker,
+) -> OccupancyReport:
+    """On paper for each of the targets, or else on a device."""
+    if targets:
+        answers = [on_paper(question, found, timeout_s) for found in map(resolve_target, targets)]
+    else:
+        with open_worker(device, timeout_s) as worker:
+            answers = [on_device(question, worker)]
     if len(answers) > 1:
         return OccupancyReport(targets=tuple(answers))
     only = answers[0]

@@ -9,10 +9,10 @@ from support import clwhy_json, with_fault
 
 from clwhy.measure.microbenchmarks import store
 from clwhy.measure.microbenchmarks.ceilings import device_ceilings
-from clwhy.measure.microbenchmarks.peak import measure_peak
 from clwhy.measure.microbenchmarks.registry import chosen
 from clwhy.records.ceilings import Ceilings
 from clwhy.runtime.worker import Worker
+from clwhy.workflows.peak.measured import measure_peak
 
 
 @pytest.fixture

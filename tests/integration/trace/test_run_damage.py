@@ -9,10 +9,10 @@ from support import clwhy
 from traced import compiled, run
 
 from clwhy.report.run import run_text
-from clwhy.report.timeline import write_timeline
 from clwhy.trace.format import RECORD
 from clwhy.trace.read import read_trace
 from clwhy.trace.soundness import MOST_RECORDS
+from clwhy.trace.timeline import write_timeline
 from clwhy.workflows.run.report import diagnose_run
 
 

@@ -6,7 +6,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from rich.text import Text
 
-from clwhy import __version__
 from clwhy.records import units
 from clwhy.records.launch import shape
 from clwhy.report import (
@@ -27,6 +26,7 @@ from clwhy.report import (
 from clwhy.report.html import diffs, listing, tables
 from clwhy.report.html.figures import bars, curves, ratios, roofline, search, timeline, work
 from clwhy.report.html.text import prose, shown
+from clwhy.version import __version__
 
 # The terminal's wording, by module: a page says the same things in the same words.
 _WORDS = {

@@ -41,11 +41,13 @@ def kernel_files(path: Path) -> list[Path]:
     return sorted(found)
 
 
-def check_file(path: Path, target: Target, options: tuple[str, ...]) -> FileCheck:
+def check_file(
+    path: Path, target: Target, options: tuple[str, ...], text: str | None = None
+) -> FileCheck:
     name = as_code(str(path))
     try:
         case = _case(path, options)
-        reading = read(case.source if case else read_source(path, options), target)
+        reading = read(case.source if case else read_source(path, options, text), target)
         return _checked(name, reading, case, target)
     except InputError as error:
         return FileCheck(path=name, parsed=False, problem=as_code(str(error)), bad_input=True)

@@ -5,13 +5,13 @@ import platform
 import time
 from importlib import metadata
 
-from clwhy import __version__
 from clwhy.measure.microbenchmarks.health.kernel_log import gpu_faults, log_between
 from clwhy.measure.microbenchmarks.health.plan import cases_for
 from clwhy.measure.microbenchmarks.health.requests import source
 from clwhy.measure.microbenchmarks.health.trials import run_trials
 from clwhy.records.health import Health
 from clwhy.runtime.worker import Worker
+from clwhy.version import __version__
 
 # By name, not by prefix: the report is meant to be posted, and an environment holds secrets.
 _DRIVER_VARIABLES = (

@@ -2,67 +2,62 @@
 
 import shutil
 import subprocess
-import sys
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from clwhy.cli.messages import progress
-from clwhy.cli.run_folder import RunFolder
 from clwhy.records.errors import InputError
 from clwhy.records.run import RunReport
-from clwhy.report.timeline import MOST_CALLS, write_timeline
 from clwhy.rules.host.replayed_run import ReplayedRun
 from clwhy.rules.not_worth_offloading import can_judge
 from clwhy.runtime.worker import Worker
 from clwhy.trace.control import end_run
 from clwhy.trace.read import Trace, read_trace
-from clwhy.trace.recording import Recording, TraceOptions, record
+from clwhy.trace.recording import Inherited, Recording, TraceOptions, record
+from clwhy.trace.timeline import MOST_CALLS, write_timeline
 from clwhy.workflows.run.devices import Devices, unused_gpu_notes
+from clwhy.workflows.run.folder import RunFolder
 from clwhy.workflows.run.kernels import TracedKernel
 from clwhy.workflows.run.replay import Replay, explain_case, make_cases, matter
 from clwhy.workflows.run.report import diagnose_run, with_findings, with_kernels
+from clwhy.workflows.run.request import RunRequest
+from clwhy.workflows.session import ShowProgress
 
 
-@dataclass(frozen=True)
-class Settings:
-    capture_limit_bytes: int
-    kernels: int
-    budget_s: float | None
-    timeout_s: float
-    capture_timeout_s: float
-    trace_only: bool
-    rerun: bool
-    keep_stdout: bool  # for clwhy's own result
-    for_page: bool
-
-
-def run_program(command: Sequence[str], folder: RunFolder, settings: Settings) -> RunReport:
-    """Without a command, it reads a trace that has no report yet."""
+def run(
+    request: RunRequest, folder: RunFolder, inherited: Inherited, progress: ShowProgress
+) -> RunReport:
+    command = request.command
     if command and not shutil.which(command[0]):
         here = Path(command[0]).is_file() and "/" not in command[0]
         hint = f" Did you mean ./{command[0]}?" if here else ""
         raise InputError(f"Cannot run {command[0]}: there is no such executable.{hint}")
     if not command and (folder.report.exists() or not folder.trace.is_dir()):
         raise InputError("Name the program to run: clwhy run -o DIR -- ./program arguments")
-    with folder.locked():
-        recording = _record(command, folder, settings) if command else None
-        end_run(folder.trace)
-        return _diagnose(command, recording, folder, settings)
+    try:
+        with folder.locked():
+            recording = _record(request, folder, inherited) if command else None
+            end_run(folder.trace)
+            return _diagnose(request, recording, folder, inherited, progress)
+    except OSError as error:
+        where = error.filename or folder.path
+        raise InputError(f"Cannot write to {where}: {error.strerror}.") from None
 
 
 def _diagnose(
-    command: Sequence[str], recording: Recording | None, folder: RunFolder, settings: Settings
+    request: RunRequest,
+    recording: Recording | None,
+    folder: RunFolder,
+    inherited: Inherited,
+    progress: ShowProgress,
 ) -> RunReport:
     with (
         progress("reading the trace") as show,
-        Devices(lambda wanted: Worker(wanted, settings.timeout_s, show)) as devices,
+        Devices(lambda wanted: Worker(wanted, request.timeout_s, show)) as devices,
     ):
         trace = read_trace(folder.trace, recording)
-        goes_on = not (settings.trace_only or trace.recording.interrupted)
+        goes_on = not (request.trace_only or trace.recording.interrupted)
         show("looking for faults of the host")
         report, kernels = diagnose_run(trace, devices if goes_on else None)
         show("writing the timeline")
@@ -70,23 +65,22 @@ def _diagnose(
         report = replace(report, notes=notes)
         folder.save(report)
         captured = trace
-        if settings.rerun and goes_on and kernels and command:
+        if request.rerun and goes_on and kernels and request.command:
             show("running the program again")
-            captured = _capture_again(command, folder, kernels, settings)
+            captured = _capture_again(request, folder, inherited, kernels)
         replays = make_cases(kernels, captured, folder.cases, folder.manifest)
         if goes_on:
-            _explain_hottest(report, replays, devices, folder, settings)
+            _explain_hottest(report, replays, devices, folder, request)
     explained = [(replay.summary, replay.explanation) for replay in replays if replay.explanation]
     report = with_findings(report, ReplayedRun(trace.processes, report, explained).findings())
     return _saved(report, replays, folder)
 
 
-def _record(command: Sequence[str], folder: RunFolder, settings: Settings) -> Recording:
+def _record(request: RunRequest, folder: RunFolder, inherited: Inherited) -> Recording:
     folder.clear()
-    limit = 0 if settings.trace_only or settings.rerun else settings.capture_limit_bytes
-    stdout = sys.stderr.fileno() if settings.keep_stdout else None
-    plan = TraceOptions(limit, not settings.trace_only, settings.capture_timeout_s, stdout=stdout)
-    return record(command, folder.trace, plan, folder.manifest)
+    limit = 0 if request.trace_only or request.rerun else request.capture_limit_mb * 10**6
+    options = TraceOptions(limit, not request.trace_only, request.capture_timeout_s, (), inherited)
+    return record(request.command, folder.trace, options, folder.manifest)
 
 
 def _write_timeline(trace: Trace, folder: RunFolder) -> list[str]:
@@ -105,15 +99,15 @@ def _explain_hottest(
     replays: list[Replay],
     devices: Devices,
     folder: RunFolder,
-    settings: Settings,
+    request: RunRequest,
 ) -> None:
-    hottest = [replay for replay in replays if replay.saved][: settings.kernels]
-    on_cpu = settings.budget_s != 0 and can_judge([replay.summary for replay in hottest], report)
+    hottest = [replay for replay in replays if replay.saved][: request.kernels]
+    on_cpu = request.budget_s != 0 and can_judge([replay.summary for replay in hottest], report)
     with suppress(KeyboardInterrupt):
         for replay in hottest:
             _saved(report, replays, folder)
             explain_case(
-                replay, devices, folder.manifest, settings.budget_s, on_cpu, settings.for_page
+                replay, devices, folder.manifest, request.budget_s, on_cpu, request.for_page
             )
 
 
@@ -124,12 +118,11 @@ def _saved(report: RunReport, replays: list[Replay], folder: RunFolder) -> RunRe
 
 
 def _capture_again(
-    command: Sequence[str], folder: RunFolder, kernels: list[TracedKernel], settings: Settings
+    request: RunRequest, folder: RunFolder, inherited: Inherited, kernels: list[TracedKernel]
 ) -> Trace:
     only = [(kernel.digest, kernel.typical_launch()) for kernel in matter(kernels)]
-    nowhere = subprocess.DEVNULL
-    plan = TraceOptions(
-        settings.capture_limit_bytes, False, settings.capture_timeout_s, only, nowhere, nowhere
-    )
+    quiet = replace(inherited, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+    limit = request.capture_limit_mb * 10**6
+    options = TraceOptions(limit, False, request.capture_timeout_s, only, quiet)
     again = folder.trace / "again"
-    return read_trace(again, record(command, again, plan, folder.manifest))
+    return read_trace(again, record(request.command, again, options, folder.manifest))

@@ -1,8 +1,7 @@
 """What is asked of `peak`, by its command or from Python: checked, then measured or modelled."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -10,13 +9,10 @@ import msgspec
 
 from clwhy.hardware.ladder import Mix
 from clwhy.hardware.targets import identify, resolve_target
-from clwhy.measure.microbenchmarks.paper import on_paper, with_watts
 from clwhy.records.errors import InputError
 from clwhy.records.peak import PeakReport
-from clwhy.runtime.worker import Worker
-
-Timeout = Annotated[float, msgspec.Meta(ge=0.1, le=86400)]
-Opener = Callable[[str | None, float], AbstractContextManager[Worker]]
+from clwhy.workflows.peak.paper import on_paper, with_watts
+from clwhy.workflows.session import OpenWorker, Timeout
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,12 +51,12 @@ class PeakRequest:
         return any(value is not None for value in given)
 
 
-def answer(request: PeakRequest, open_worker: Opener) -> PeakReport:
+def peak(request: PeakRequest, open_worker: OpenWorker) -> PeakReport:
     result = (_modelled if request.is_on_paper else _measured)(request, open_worker)
     return with_watts(result, request.watts) if request.watts else result
 
 
-def _modelled(request: PeakRequest, open_worker: Opener) -> PeakReport:
+def _modelled(request: PeakRequest, open_worker: OpenWorker) -> PeakReport:
     if request.target is not None:
         target = resolve_target(request.target)
     else:
@@ -76,10 +72,10 @@ def _modelled(request: PeakRequest, open_worker: Opener) -> PeakReport:
     )
 
 
-def _measured(request: PeakRequest, open_worker: Opener) -> PeakReport:
+def _measured(request: PeakRequest, open_worker: OpenWorker) -> PeakReport:
     # They load the drivers' library, which an answer on paper does not need.
-    from clwhy.measure.microbenchmarks.peak import measure_peak
     from clwhy.measure.microbenchmarks.registry import DEFAULT, MICROBENCHMARKS, chosen
+    from clwhy.workflows.peak.measured import measure_peak
 
     usual = [*DEFAULT, "cache-bandwidth"] if request.for_page else DEFAULT
     names = chosen(request.only or list(MICROBENCHMARKS if request.everything else usual))

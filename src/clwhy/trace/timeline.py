@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from clwhy.records.files import write_whole
-from clwhy.report.run import place
+from clwhy.records.run import place
 from clwhy.trace import format as fmt
 from clwhy.trace.format import ApiCall, call_name, is_call
 from clwhy.trace.read import Process, Trace

@@ -1,0 +1,1 @@
+"""`peak`: measures a device's ceilings, or works them out on paper."""
