@@ -4,7 +4,7 @@ import msgspec
 
 SCHEMA = 1
 
-# A document's kind is the command that makes it.
+# A document's kind is the command that makes it. The Python interface names its subclasses so.
 _KINDS = {
     "CheckReport": "check",
     "Comparison": "compare",
@@ -19,7 +19,7 @@ _KINDS = {
 
 
 def _kind_of_class(name: str) -> str:
-    return _KINDS.get(name, name.lower())
+    return _KINDS.get(name, name.removesuffix("Result").lower())
 
 
 class Record(msgspec.Struct, frozen=True):

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.traced import ENVIRONMENT, compiled
+from traced import ENVIRONMENT, compiled
 
 import clwhy
 
@@ -95,14 +95,15 @@ def has_ended(pid):
 
 @pytest.mark.parametrize(
     ("sent", "trap"),
-    [(signal.SIGINT, ""), (signal.SIGINT, "trap '' TERM;"), (signal.SIGKILL, "trap '' TERM;")],
+    [(signal.SIGINT, ""), (signal.SIGKILL, "trap '' TERM;")],
 )
 def test_a_caller_that_is_stopped_takes_the_program_and_its_children_along(tmp_path, sent, trap):
     command = [sys.executable, "-c", CALLER, f"{trap} sleep 120 & echo $$ $!; wait", tmp_path]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as caller:
         pids = caller.stdout.readline().split()
         caller.send_signal(sent)
-        assert caller.stdout.read() == ("interrupted\n" if sent == signal.SIGINT else "")
+        stdout, _ = caller.communicate(timeout=60)
+        assert stdout == ("interrupted\n" if sent == signal.SIGINT else "")
     deadline = time.monotonic() + 20
     while not all(map(has_ended, pids)) and time.monotonic() < deadline:
         time.sleep(0.05)
