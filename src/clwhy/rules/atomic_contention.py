@@ -1,4 +1,4 @@
-"""Atomics queue on a few addresses."""
+"""Atomics on a few addresses, which the hardware serialises."""
 
 from collections.abc import Iterator
 
@@ -22,6 +22,7 @@ _CLEAR_GAIN = 1.5  # below it, a wave's own combining may well be enough
 _SHARES = (16, 64)
 _GROUPS_PER_UNIT = 8  # that a smaller launch must keep
 _MOST_LOCAL_BYTES = 16 << 10
+_COMBINE = "Reduce each group's updates in local memory, and make one global atomic a group."
 
 
 def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
@@ -38,9 +39,8 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
             yield Diagnostic(
                 node.start,
                 f"Every work-item calls {node.op} on the same element of "
-                f"{access.objects[0].name}, and such updates are made one after another.",
-                "Combine the values within each group in local memory, and let one work-item of "
-                "the group make the atomic update.",
+                f"{access.objects[0].name}, and such updates are serialised.",
+                _COMBINE,
                 kernel.paths.runs(node),
             )
 
@@ -76,7 +76,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     worst = contended[0]
     message = (
         f"{worst.text} makes {amount(worst.count)} atomics, {_spread(evidence, worst)}. Atomics on "
-        f"one address take turns.{other_lines(access.at for access in contended)}"
+        f"one address are serialised.{other_lines(access.at for access in contended)}"
     )
     cured = tuple(
         _once_a_group(evidence, access) if access in contended else access
@@ -107,7 +107,7 @@ def _advice(evidence: Evidence, access: AccessCount) -> str:
         return "Count within each group first, and reserve its whole range with one global atomic."
     if access.space == "local":
         return "Let each work-item combine its own updates in a register first."
-    return "Combine each group's updates in local memory, and make one global atomic a group."
+    return _COMBINE
 
 
 def _hands_out(atomic: Access) -> bool:

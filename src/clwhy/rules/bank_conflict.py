@@ -1,4 +1,4 @@
-"""Lanes of one request reach different words in the same bank of local memory."""
+"""Lanes of one request access different words in the same bank of local memory."""
 
 import dataclasses
 from collections import Counter
@@ -14,9 +14,10 @@ from clwhy.rules.static.kernel import Diagnostic, KernelContext
 from clwhy.rules.static.waves import spelled
 from clwhy.rules.wording import other_lines
 
-_CONFLICTED = 4  # times the passes that the data needs
 _LATER_ROUND = 4  # what a doubling stride has become by its third round
 CONFLICTED = 1.5  # times the passes that the data needs
+_SURELY_CONFLICTED = 4  # without counts, which tell how often it runs
+_PAD = "Pad each row or record of {} by one word, or make neighbours adjacent in it."
 _EXPOSED = 0.8  # of the extra passes' time, between barriers; fitted to an H100
 
 
@@ -44,19 +45,18 @@ def _conflict(
     words = {(at + byte) // bank_bytes for at in places for byte in range(access.piece)}
     passes = max(Counter(word % banks for word in words).values(), default=0)
     ideal = -(-len(words) // banks)
-    if not words or passes < _CONFLICTED * max(ideal, access.piece // bank_bytes):
+    if not words or passes < _SURELY_CONFLICTED * max(ideal, access.piece // bank_bytes):
         return
-    name, apart = access.objects[0].name, found.stride and spelled(found.stride)
+    name, apart = access.objects[0].name, spelled(found.stride) if found.stride else None
     message = (
-        f"Neighbouring work-items {f'are {apart} bytes apart in' if apart else 'scatter over'} "
-        f"{name}, and meet in the same of {banks} banks: {len(places)} of them would take {passes} "
-        f"passes, where {ideal} would do."
+        f"{_pattern(name, apart, banks)} {len(places)} of them would take {passes} passes, "
+        f"where {ideal} would do."
     )
-    advice = f"Pad the rows of {name} by one element, or index it so that neighbours are adjacent."
+    advice = _PAD.format(name)
     if doubling:
         message = (
-            f"The distance between neighbouring work-items in {name} changes by a factor of 2 in "
-            f"each round, so that many of them meet in the same of {banks} banks."
+            f"Bank conflicts in {name}: the stride between work-items changes by a factor of 2 in "
+            f"each iteration, so that many of them fall in the same of {banks} banks."
         )
         advice = (
             "Let the active work-items take adjacent elements, as `a[id] += a[id + half]` does, "
@@ -73,15 +73,13 @@ def suspect(evidence: Evidence) -> Suspect | None:
         return None
     worst, geometry = conflicted[0], evidence.model.geometry
     array = " or ".join(worst.buffers)
-    apart = (
-        f"are {abs(worst.stride_bytes):,} bytes apart in" if worst.stride_bytes else "scatter over"
-    )
+    apart = f"{abs(worst.stride_bytes):,}" if worst.stride_bytes else None
     message = (
-        f"Neighbouring work-items {apart} {array}, and meet in the same of {geometry.banks} banks: "
+        f"{_pattern(array, apart, geometry.banks)} "
         f"{worst.text} takes {worst.passes_per_request:.3g} passes a request, where "
         f"{worst.ideal_passes_per_request:.3g} would do.{other_lines(a.at for a in conflicted)}"
     )
-    advice = f"Pad each row or record of {array} by one word, or make neighbours adjacent in it."
+    advice = _PAD.format(array)
     cured = tuple(
         replace(a, passes_per_request=a.ideal_passes_per_request) if _excess(a) else a
         for a in accesses
@@ -93,6 +91,14 @@ def suspect(evidence: Evidence) -> Suspect | None:
         advice,
         _gain(evidence, cured),
         experiments=lambda: _experiments(evidence, conflicted),
+    )
+
+
+def _pattern(array: str, stride_bytes: str | None, banks: int | None) -> str:
+    apart = f"are {stride_bytes} bytes apart in" if stride_bytes else "scatter over"
+    return (
+        f"Bank conflict: neighbouring work-items {apart} {array}, and fall in the same of "
+        f"{banks} banks."
     )
 
 

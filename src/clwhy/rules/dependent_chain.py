@@ -1,4 +1,4 @@
-"""Each instruction of a loop waits for the one before, and too few waves fill the gaps."""
+"""A loop-carried dependence: each iteration waits for the last, and too few waves hide that."""
 
 from collections.abc import Iterator
 
@@ -33,8 +33,9 @@ def suspect(evidence: Evidence) -> Suspect | None:
     if (gain is None and not is_sum) or (gain is not None and gain < _WORTH_A_BUILD):
         return None
     message = (
-        f"Each of about {chains[worst] / work.waves:,.0f} iterations needs the {name} of the one "
-        f"before, through {plural(len(worst.path), 'operation')}.{_hiding(evidence)}"
+        f"Loop-carried dependence: each of about {chains[worst] / work.waves:,.0f} iterations "
+        f"needs the {name} of the one before, through {plural(len(worst.path), 'operation')}."
+        f"{_hiding(evidence)}"
     )
     advice = "Launch more work-items, or give each several independent values to work on."
     if is_sum:
@@ -64,12 +65,12 @@ def _hiding(evidence: Evidence) -> str:
     model, units, work = evidence.target.architecture, evidence.model.units, evidence.work
     if not (model and model.fma_latency_cycles):
         return ""
-    wait = f" A result takes {model.fma_latency_cycles:g} cycles"
+    wait = f" The latency is {model.fma_latency_cycles:g} cycles"
     if not (evidence.model.is_gpu and units):
         return f"{wait}."
     groups = min(-(-work.groups // units), work.groups_per_unit or work.groups)
     waves = -(-groups * work.waves_per_group // (model.simds_per_unit or 1))
-    return f"{wait}, and each SIMD has {plural(waves, 'wave')} to fill them with."
+    return f"{wait}, and each SIMD has {plural(waves, 'wave')} to hide it."
 
 
 def _experiments(evidence: Evidence, chain: DependencyChain) -> Iterator[Attempt]:

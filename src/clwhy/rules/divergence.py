@@ -54,8 +54,8 @@ def _interleaved(
         if test.bare.op == "==" and len(arms) == 1:
             yield Diagnostic(
                 test.start,
-                f"{kernel.quoted(test)} leaves a few lanes at work in every wave, so that all "
-                "waves keep running.",
+                f"{kernel.quoted(test)} diverges: it leaves a few lanes active in every wave, so "
+                "that all waves keep running.",
                 "Let the lowest ids do the work, as in `if (id < half) a[id] += a[id + half]`.",
             )
         return
@@ -68,8 +68,8 @@ def _interleaved(
         if 2 <= (count := outcomes.count(taken)) <= len(arriving) / 2 and _is_heavy(kernel, arm):
             yield Diagnostic(
                 test.start,
-                f"{kernel.quoted(test)} splits every wave: the costly code behind it runs with "
-                f"{count} of {len(arriving)} lanes, while the others wait.",
+                f"{kernel.quoted(test)} diverges in every wave: the costly code behind it runs "
+                f"with {count} of {len(arriving)} lanes, while the others wait.",
                 "Number the work so that neighbouring work-items take the same path.",
             )
             return
@@ -91,9 +91,9 @@ def suspect(evidence: Evidence) -> Suspect | None:
     if idle < _COSTLY or not evidence.model.is_gpu:
         return None
     worst, wave = branches[0], evidence.wave_size
-    where = "leave the loop `{}` at different times" if worst.is_loop else "part at `{}`"
+    where = "in the trip count of the loop `{}`" if worst.is_loop else "at `{}`"
     message = (
-        f"The lanes of a wave {where.format(worst.text)}: the code behind it runs with "
+        f"The lanes of a wave diverge {where.format(worst.text)}: the code behind it runs with "
         f"{worst.active_lane_fraction * wave:.1f} of {wave} lanes, and the idle ones are "
         f"{worst.idle_fraction:.0%} of all that the launch issues."
         f"{other_lines(branch.at for branch in branches)}"
@@ -140,7 +140,7 @@ def _find(facts: Facts, count: BranchCount) -> tuple[Node, Node]:
                 continue
             if facts.unit.spelling(test) == count.text:
                 return node, test
-    raise CannotRewriteError("the lanes part at a jump", count.at)
+    raise CannotRewriteError("the lanes diverge at a jump", count.at)
 
 
 def _by_id(evidence: Evidence, setting: Setting, test: Node) -> Iterator[Attempt]:

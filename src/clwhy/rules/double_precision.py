@@ -32,13 +32,9 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
         slower = f", at 1/{rates.fp32 / rates.fp64:.0f} of the rate on {kernel.target.name}"
     for literals in by_line.values():
         names = list(dict.fromkeys(map(kernel.unit.spelling, literals)))[:3]
-        verb = "is a double" if len(names) == 1 else "are doubles"
-        message = (
-            f"{', '.join(names)} {verb}, so the other operands are converted and the arithmetic "
-            f"is in double precision{slower}."
-        )
+        message = f"{_promotion(names)}{slower}."
         weight = kernel.paths.runs(literals[0]) * len(literals)
-        advice = "Give the literals an f suffix, or build with -cl-single-precision-constant."
+        advice = f"Give the literals an f suffix, or build with {_OPTION}."
         if builtin := next((name for name in names if name.startswith("M_")), None):
             advice = f"Write {builtin}_F, and give any literals an f suffix."
         yield Diagnostic(min(n.start for n in literals), message, advice, weight)
@@ -74,9 +70,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     reason = "The kernel's data is single precision, yet it computes in double"
     advice = "Use float here, if the result can bear it."
     if here:
-        verb = "is a double" if len(here) == 1 else "are doubles"
-        reason = f"{', '.join(here[:3])} {verb}, so the arithmetic is in double precision"
-        advice = "Give the literals an f suffix."
+        reason, advice = _promotion(here), "Give the literals an f suffix."
     message = (
         f"{reason}: {amount(computed)} fp64 operations and {amount(converted)} conversions."
         f"{other_lines(places)}"
@@ -95,6 +89,11 @@ def suspect(evidence: Evidence) -> Suspect | None:
         needs_proof=places[0] not in lasting,
         experiments=lambda: _experiments(evidence, survey, literals, set(places)),
     )
+
+
+def _promotion(literals: list[str]) -> str:
+    verb = "is a double" if len(literals) == 1 else "are doubles"
+    return f"{', '.join(literals[:3])} {verb}, so the arithmetic is promoted to double precision"
 
 
 def _accidents(evidence: Evidence, survey: Survey, literals: list[Node]) -> list[OperationCount]:

@@ -22,7 +22,7 @@ _COMPILATION = (
     "launch each kernel once beforehand, on scratch data.",
 )
 _ALLOCATION = (
-    "The driver put off the allocation of {} until its first use.",
+    "The driver deferred the allocation of {} until its first use.",
     "Create buffers once and keep them. To time the steady state, write each one's data first.",
 )
 _EITHER = (

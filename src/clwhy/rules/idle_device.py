@@ -1,4 +1,4 @@
-"""The host and the device take turns, or work lies in a queue that nobody flushed."""
+"""The host's work and the device's are serialised, or a queue is not flushed."""
 
 from collections.abc import Iterator
 
@@ -34,11 +34,11 @@ def idle_device(traced: HostTrace) -> Iterator[RunFinding]:
         for at in positions_by(after["site"], unsent, fewest=_FEWEST):
             cost, idle_s = float(saved[at].sum()), float(alone[gaps[at]].sum())
             if cost >= _LEAST_SHARE * traced.working_s:
-                word = _unflushed if unsent[at[0]] else _taking_turns
+                word = _unflushed if unsent[at[0]] else _serialised
                 yield word(traced, before[at] if unsent[at[0]] else after[at], idle_s, cost)
 
 
-def _taking_turns(traced: HostTrace, rows: Table, idle_s: float, cost: float) -> RunFinding:
+def _serialised(traced: HostTrace, rows: Table, idle_s: float, cost: float) -> RunFinding:
     return traced.finding(
         RULE,
         rows,

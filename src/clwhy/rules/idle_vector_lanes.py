@@ -35,8 +35,8 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
         message = f"All the arithmetic is scalar, and each instruction of {name} has {lanes} lanes."
     elif _is_one_chain(kernel, hottest):
         message = (
-            f"The loop is one chain of scalar operations, and {name} needs {lanes} independent "
-            "ones in each work-item to fill an instruction."
+            f"The loop is one dependence chain, and {name} needs {lanes} independent "
+            "operations in each work-item to fill an instruction."
         )
     else:
         return
@@ -93,7 +93,8 @@ def _empty_slots(evidence: Evidence, model: Architecture) -> Suspect | None:
     worst = max(thin, key=lambda chain: chain.depth * chains[chain])
     message = (
         f"{model.name} issues {slots} independent operations of a work-item at once. Those of this "
-        f"loop wait for each other through {worst.variable.name}, and fill {worst.parallelism:.2g}."
+        f"loop have a loop-carried dependence on {worst.variable.name}, and fill "
+        f"{worst.parallelism:.2g}."
     )
     at = evidence.subject.survey.unit.location(worst.path[-1].node)
     return _suspect(evidence, at, message, 4)
@@ -110,8 +111,8 @@ def _scalar_loops(evidence: Evidence) -> Suspect | None:
     if width == 1 or busiest is None or busiest.lanes > 1 or not is_busy:
         return None
     message = (
-        f"The CPU's vectors have {width} lanes, and the arithmetic here is scalar. Runtimes run "
-        "work-items as lanes where they can; loops and calls often stop them."
+        f"The CPU's vectors have {width} lanes, and the arithmetic here is scalar. Runtimes "
+        "vectorise across work-items where they can; loops and calls often stop them."
     )
     return replace(_suspect(evidence, busiest.at, message, width), needs_proof=True)
 

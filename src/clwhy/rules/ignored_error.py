@@ -21,14 +21,14 @@ _HABIT = 3  # a program that retries this often has learnt nothing from it
 _HARMLESS_AT_THE_END = (*fmt.RELEASES, ApiCall.ReleaseEvent, ApiCall.GetProgramInfo)
 _KERNEL = re.compile(r"\b(?:__)?kernel\b[^;{]*?\bvoid\s+(\w+)\s*\(")
 _ADVICE = "Check the status of this call. What the program computed after it may be wrong."
-_UNMENDED = "The program went on without making it good."
+_UNMENDED = "The program went on without recovering."
 _RETRIED = (
     "Each was followed by one that succeeded with the same arguments.",
     "If that is a retry, keep the sizes that work. If not, the refused work was never done.",
 )
 _UNBUILT = (
     "No later build for those devices took its place.",
-    "Mend what the build log names. If the program fell back to the host, this run timed that.",
+    "Fix what the build log names. If the program fell back to the host, this run timed that.",
 )
 
 

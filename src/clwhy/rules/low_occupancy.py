@@ -23,10 +23,12 @@ if TYPE_CHECKING:
 
 _LARGEST_GROUP = 1024
 _MUCH_WASTE = 8 << 10
-_STATIC_LOW = 1 / 3
+_SURELY_LOW = 1 / 3  # without counts
 _ENOUGH = 0.8
 _LOW = 0.4  # so low that it is worth saying even if the kernel needs all that it takes
 _REGISTER_LIMIT = "-cl-nv-maxrregcount"
+_LIMITS = "Local memory limits occupancy: how many groups share a compute unit."
+_TAKE_LESS = "Use less local memory for each work-item: smaller tiles, or larger groups."
 
 
 def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
@@ -36,18 +38,17 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     held = occupancy(kernel.target, kernel.group, None, total) if kernel.group else None
     if held and held.limited_by not in (None, "local-memory"):
         return
-    effect = "Local memory limits how many groups share a compute unit."
+    effect = _LIMITS
     if held and held.fraction and kernel.group:
         effect = (
-            f"With {total:,} bytes of local memory for each group of {shape(kernel.group)}, a "
-            f"compute unit holds at most {held.fraction:.0%} of the waves that it could."
+            f"With {total:,} bytes of local memory for each group of {shape(kernel.group)}, "
+            f"occupancy is at most {held.fraction:.0%}."
         )
     oversized = list(_oversized(kernel, effect))
     yield from oversized
     fits = total <= (kernel.target.device.local_memory_bytes or total)
-    if held and held.fraction and held.fraction <= _STATIC_LOW and fits and not oversized:
-        advice = "Use less local memory for each group, or larger groups for the same memory."
-        yield Diagnostic(kernel.function.name_start, effect, advice)
+    if held and held.fraction and held.fraction <= _SURELY_LOW and fits and not oversized:
+        yield Diagnostic(kernel.function.name_start, effect, _TAKE_LESS)
 
 
 def _oversized(kernel: KernelContext, effect: str) -> Iterator[Diagnostic]:
@@ -63,7 +64,7 @@ def _oversized(kernel: KernelContext, effect: str) -> Iterator[Diagnostic]:
                 else f"groups of up to {_largest_group(kernel):,}"
             )
             message = (
-                f"{array.name} takes {size:,} bytes, and {groups} reach only the first "
+                f"{array.name} takes {size:,} bytes, and {groups} use only the first "
                 f"{used:,.0f}. {effect}"
             )
             advice = f"Size {array.name} for the group, or make it a local argument."
@@ -98,8 +99,8 @@ def suspect(evidence: Evidence) -> Suspect | None:
     if held.fraction >= _ENOUGH or evidence.launch.groups <= held.groups_per_unit * units:
         return None
     state = (
-        f"a unit holds {plural(held.groups_per_unit, 'group')}, {held.fraction:.0%} of the waves "
-        "that it could. Few are left to run while others wait."
+        f"a unit holds {plural(held.groups_per_unit, 'group')}, so occupancy is "
+        f"{held.fraction:.0%}. Few waves are left to hide latency."
     )
     if held.limited_by == "local-memory":
         return _by_local_memory(evidence, state)
@@ -147,8 +148,7 @@ def _suspect(
 
 def _unmodelled(evidence: Evidence) -> Suspect | None:
     spare = _spare_room(evidence) if evidence.model.is_gpu else []
-    message = "Local memory that a group takes keeps other groups off its unit."
-    return _suspect(evidence, spare, message, None, needs_proof=True) if spare else None
+    return _suspect(evidence, spare, _LIMITS, None, needs_proof=True) if spare else None
 
 
 def _by_local_memory(evidence: Evidence, state: str) -> Suspect:
@@ -160,9 +160,8 @@ def _by_local_memory(evidence: Evidence, state: str) -> Suspect:
     gain = evidence.gain_with(groups_per_unit=freed.groups_per_unit)
     if spare:
         return _suspect(evidence, spare, message, gain, needs_proof=False)
-    advice = "Take less local memory for each work-item: smaller tiles, or larger groups."
     is_low = (evidence.occupancy.fraction or 0) <= _LOW
-    return Suspect(RULE.id, None, message, advice, gain, needs_proof=not is_low)
+    return Suspect(RULE.id, None, message, _TAKE_LESS, gain, needs_proof=not is_low)
 
 
 def _fitting(evidence: Evidence, spare: list[Fit]) -> Iterator[Attempt]:
@@ -184,7 +183,7 @@ def _fitting(evidence: Evidence, spare: list[Fit]) -> Iterator[Attempt]:
 def _by_registers(evidence: Evidence, state: str) -> Suspect:
     resources = evidence.measured.resources
     message = f"With {resources.registers} registers for each work-item, {state}"
-    advice = "Keep fewer values alive at once: unroll less, or split the kernel."
+    advice = "Lower the register pressure: unroll less, or split the kernel."
     # Fewer registers mean spills or more instructions, which the model cannot price.
     return Suspect(
         RULE.id,
@@ -225,7 +224,7 @@ def _by_group_size(evidence: Evidence, state: str) -> Suspect:
         waves_per_group=-(-USUAL_GROUP // evidence.wave_size),
         groups_per_unit=usual.groups_per_unit,
     )
-    message = f"Groups of {items} do not divide a unit's room evenly: {state}"
+    message = f"Groups of {items} do not divide a unit's wave slots evenly: {state}"
     advice = f"Use groups of about {USUAL_GROUP}."
     return Suspect(RULE.id, None, message, advice, gain, experiments=lambda: _regrouping(evidence))
 

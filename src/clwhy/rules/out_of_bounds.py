@@ -72,7 +72,7 @@ def _overrun(kernel: KernelContext, access: Access, size: int) -> Diagnostic | N
         where = " and ".join(f"{s.function}({s.dimension}) is {n:,}" for s, n in ids)
         message = (
             f"{kernel.quoted(access.node)} {'writes' if access.stores else 'reads'} outside "
-            f"{owner.name} ({access.space}, {plural(size // element, 'element')}): it reaches "
+            f"{owner.name} ({access.space}, {plural(size // element, 'element')}): it accesses "
             f"element {outside:,}{f' where {where}' if where else ''}."
         )
         return _diagnostic(access.node.start, message, owner.name)
@@ -185,7 +185,7 @@ def _observed(seen: Observation, overrun: Overrun) -> Finding:
         f"{overrun.text} {'writes' if overrun.writes else 'reads'} outside {name} "
         f"({overrun.space}, {plural(overrun.size_bytes // element, 'element')}) "
         f"{plural(overrun.count, 'time')}, {' and '.join(reach)}. Work-item "
-        f"{global_id(overrun.example_id)} reaches element "
+        f"{global_id(overrun.example_id)} accesses element "
         f"{overrun.example_offset_bytes // element:,}."
     )
     return seen.finding(RULE, overrun.at, message=message, advice=_ADVICE.format(name))

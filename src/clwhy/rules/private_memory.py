@@ -31,7 +31,7 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
             kernel.declarations[variable].start,
             f"{variable.name} takes {size:,} bytes for each work-item, and the index in "
             f"{kernel.quoted(late[0])} (line {kernel.unit.location(late[0]).line}) is known only "
-            "at run time. Such an array lies in slow memory, not in registers.",
+            "at run time. Such an array spills from registers to slow memory.",
             f"Use each value as it is made, {'with no array' if array.is_oversized else unrolled}.",
             size,
             variable.name,
@@ -56,7 +56,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     places = [unit.expanded.location(array.variable.start) for array in arrays]
     count = sum(a.count for a in private_accesses(evidence.counts.accesses, [name]))
     message = (
-        f"{name} takes {size(nbytes)} in each work-item. {reason}, so it lies in memory: "
+        f"{name} takes {size(nbytes)} in each work-item. {reason}, so it spills to memory: "
         f"{amount(count)} accesses move {size(traffic[worst])}.{_driver_says(evidence)}"
         f"{other_lines(places)}"
     )

@@ -61,9 +61,9 @@ def _sum_in_memory(kernel: KernelContext, access: Access, loop: Node) -> Iterato
     if other and any(a.loads for a in same) and blocked_by_overlap(kernel.facts, access, loop):
         yield Diagnostic(
             access.node.start,
-            f"{kernel.quoted(access.node)} is written to global memory in every round of the "
-            f"loop: the compiler must allow that it overlaps {kernel.quoted(other.node)}.",
-            "If the buffers do not overlap, keep the value in a private variable and store it "
+            f"{kernel.quoted(access.node)} is written to global memory in every iteration: "
+            f"the compiler must assume that it aliases {kernel.quoted(other.node)}.",
+            "If the buffers do not alias, keep the value in a private variable and store it "
             "once, after the loop.",
             kernel.paths.runs(access.node),
             "sum",
@@ -119,7 +119,7 @@ def _in_global_memory(evidence: Evidence) -> Suspect | None:
         verb = "loaded and stored" if _is_stored(worst, in_place) else "loaded"
         reason = (
             f"{worst.text} is {verb} again in every iteration, at the same address: "
-            "the compiler must allow for buffers that overlap."
+            "the compiler must assume that the buffers alias."
         )
         advice = "Keep it in a private variable for the length of the loop."
     else:

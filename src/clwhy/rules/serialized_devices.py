@@ -52,7 +52,7 @@ def _cause(traced: HostTrace, earlier: Table, later: Table) -> tuple[str, str]:
     flushed = np.isin(later["queue"], traced.process.only(fmt.ApiCall.Flush)["queue"]).all()
     if flushed:
         return (
-            "The work was enqueued and flushed in time, yet the driver ran it in turn.",
+            "The work was enqueued and flushed in time, yet the driver serialised it.",
             "give each device its own buffers, and failing that its own context and host thread.",
         )
     return (

@@ -12,6 +12,8 @@ _LARGEST_GROUP = 1024
 _MANY_WAVES = 64
 _BRIEF = 150  # instructions; a work-item with fewer spends a good part of its life starting
 _MOSTLY_FULL = 0.8
+_DRIVER_PICKS = "With no local size, the driver must pick a divisor of {}."
+_ROUND_UP = "Round the global size up to a multiple of {}, and guard the extra work-items."
 
 
 def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
@@ -24,8 +26,7 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
         return
     if group := (launch and launch.local_size) or kernel.required_group:
         if 2 * math.prod(group) < wave:
-            fill = math.prod(group) / wave
-            message = f"A group of {shape(group)} fills {fill:.0%} of a {wave}-lane wave."
+            message = _fills(group, wave)
             yield Diagnostic(at, message, f"Use a multiple of {wave} work-items.")
     elif launch and launch.items > _MANY_WAVES * wave:
         sides = (
@@ -33,10 +34,10 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
         )
         if 2 * (largest := math.prod(sides)) < wave:
             message = (
-                f"With no local size, the driver must pick a divisor of "
-                f"{shape(launch.global_size)}. The largest that fits is a group of {largest}."
+                f"{_DRIVER_PICKS.format(shape(launch.global_size))} "
+                f"The largest that fits is a group of {largest}."
             )
-            advice = f"Round the global size up to a multiple of {wave}, and guard the extra items."
+            advice = _ROUND_UP.format(wave)
             yield Diagnostic(at, message, advice)
 
 
@@ -52,16 +53,10 @@ def suspect(evidence: Evidence) -> Suspect | None:
     sentences = []
     is_small = launch.group_items < usual
     if is_small and evidence.measured.local_chosen_by in ("driver", "clwhy"):
-        sentences.append(
-            f"With no local size, the driver must pick a divisor of {shape(launch.global_size)}."
-        )
+        sentences.append(_DRIVER_PICKS.format(shape(launch.global_size)))
     if fill < _MOSTLY_FULL and evidence.model.is_gpu:
-        sentences.append(
-            f"A group of {shape(launch.local_size)} fills {fill:.0%} of its {wave}-lane waves."
-        )
-    sentences.append(
-        f"{launch.groups:,} groups of {launch.group_items} must each be started and retired."
-    )
+        sentences.append(_fills(launch.local_size, wave))
+    sentences.append(f"{launch.groups:,} groups of {launch.group_items} must each be scheduled.")
     if (busy := _busy_simds(evidence, launch.group_items)) < 1:
         sentences.append(f"So few run at once that they keep {busy:.0%} of a unit's SIMDs busy.")
     if not is_small and _is_brief(evidence):
@@ -69,9 +64,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     divides = any(math.prod(group) >= usual / 4 for group in legal_shapes(evidence))
     advice = f"Use groups of about {usual}."
     if not divides and launch.items > usual:
-        advice = (
-            f"Round the global size up to a multiple of {usual}, and guard the extra work-items."
-        )
+        advice = _ROUND_UP.format(usual)
     # Half the usual size is common, and whether it costs anything is too close to call.
     is_common = launch.group_items >= usual / 2 or evidence.target.architecture is None
     return Suspect(
@@ -84,6 +77,12 @@ def suspect(evidence: Evidence) -> Suspect | None:
         experiments=lambda: _experiments(evidence, usual),
         catch_all=not is_small,
     )
+
+
+def _fills(group: tuple[int, ...], wave: int) -> str:
+    items = math.prod(group)
+    fill = items / (-(-items // wave) * wave)
+    return f"A group of {shape(group)} fills {fill:.0%} of its {wave}-lane waves."
 
 
 def _gain(evidence: Evidence, usual: int, fill: float) -> float | None:

@@ -1,4 +1,4 @@
-"""Neighbouring work-items reach global memory far apart."""
+"""Neighbouring work-items access global memory far apart, so a request takes many sectors."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,9 +20,10 @@ from clwhy.rules.static.waves import LaneSpread, spelled
 from clwhy.rules.wording import other_lines
 
 _FEWEST_LANES = 8
-_STATIC_WASTEFUL = 4  # times the sectors that the data needs
 _RECORD_BYTES = 64  # up to here, the cache serves a record's later fields
 _WASTEFUL = 1.9  # times the sectors that the data needs; a misaligned run stays under it
+_SURELY_WASTEFUL = 4  # without counts, which tell how often it runs
+_UNCOALESCED = "Uncoalesced: neighbouring work-items"
 
 
 def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
@@ -40,7 +41,7 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
             name = access.objects[0].name
             yield Diagnostic(
                 access.node.start,
-                f"Neighbouring work-items {verb} {name} {pattern}.{caveat}",
+                f"{_UNCOALESCED} {verb} {name} {pattern}.{caveat}",
                 _advice(offset, access),
                 kernel.paths.runs(access.node),
             )
@@ -52,7 +53,7 @@ def _pattern(kernel: KernelContext, access: Access, offset: Polynomial, sector: 
         return None
     if found.offsets is None:
         is_wide = kernel.group is None or kernel.group[0] >= _FEWEST_LANES
-        is_wasteful = is_wide and sector >= _STATIC_WASTEFUL * access.size
+        is_wasteful = is_wide and sector >= _SURELY_WASTEFUL * access.size
         if not (is_wasteful and found.stride and _is_row_length(found.stride, offset)):
             return None
         taken = f"from {sector} bytes on, each takes a whole sector for its {access.size}"
@@ -60,7 +61,7 @@ def _pattern(kernel: KernelContext, access: Access, offset: Polynomial, sector: 
     places = set(found.offsets.values())
     sectors = len({(at + byte) // sector for at in places for byte in (0, access.size - 1)})
     ideal = -(-len(places) * access.size // sector)
-    if sectors < _STATIC_WASTEFUL * ideal or sectors < len(found.lanes) / 2:
+    if sectors < _SURELY_WASTEFUL * ideal or sectors < len(found.lanes) / 2:
         return None
     stride = abs(found.stride.constant or 0) if found.stride else 0
     if 0 < stride <= _RECORD_BYTES and 2 * _bytes_of_record(kernel, access, offset) >= stride:
@@ -115,10 +116,10 @@ def _advice(offset: Polynomial, access: Access) -> str:
         )
     if any(map(is_rounds, adjacent)):
         return (
-            "Each work-item walks its own stretch. Let neighbours take adjacent elements in each "
-            "round: transpose the data, interleave the stretches, or give each one to a group."
+            "Each work-item walks its own chunk. Let neighbours take adjacent elements in each "
+            "iteration: transpose the data, interleave the chunks, or give each one to a group."
         )
-    return "Store each field or column in an array of its own, so that neighbours are adjacent."
+    return "Use a struct of arrays: store each field or column in an array of its own."
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
@@ -130,15 +131,15 @@ def suspect(evidence: Evidence) -> Suspect | None:
     worst = wasteful[0]
     verb, buffer = "read" if worst.direction == "load" else "write", " or ".join(worst.buffers)
     if worst.stride_bytes:
-        pattern = f"Neighbouring work-items {verb} {buffer} {abs(worst.stride_bytes):,} bytes apart"
+        pattern = f"{_UNCOALESCED} {verb} {buffer} {abs(worst.stride_bytes):,} bytes apart"
         swap = "swap the dimensions, " * (len(evidence.launch.global_size) > 1)
         advice = (
             f"Make consecutive work-items {verb} consecutive elements: {swap}"
             "change the layout, or pass the data through local memory."
         )
     else:
-        pattern = f"Neighbouring work-items {verb} scattered places in {buffer}"
-        advice = "Order the work or the data so that neighbours reach nearby elements."
+        pattern = f"{_UNCOALESCED} {verb} scattered places in {buffer}"
+        advice = "Order the work or the data so that neighbours access nearby elements."
     message = (
         f"{pattern}: {worst.text} takes {worst.sectors_per_request:.3g} sectors a request, where "
         f"{worst.ideal_sectors_per_request:.3g} would do.{other_lines(a.at for a in wasteful)}"
@@ -168,7 +169,7 @@ def _walks_across(evidence: Evidence) -> Suspect | None:
         if step > line and 0 < neighbours_distance(facts, access, 0) < line:
             message = (
                 "A CPU finishes one work-item before it starts the next, and in each the loop "
-                f"moves {facts.unit.spelling(access.node)} by {step:,} bytes in every iteration. "
+                f"accesses {facts.unit.spelling(access.node)} with a stride of {step:,} bytes. "
                 f"Of each {line}-byte cache line it uses {access.size} bytes."
             )
             return Suspect(

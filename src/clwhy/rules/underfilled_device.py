@@ -13,6 +13,7 @@ from clwhy.rules.static.paths import LONG_LOOP
 
 _FEW_FOR_ANY_GPU = 2048
 _THIN = 0.25  # of the waves that the device can hold
+_ADVICE = "Give each work-item less to do and launch more of them."
 
 
 def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
@@ -30,7 +31,7 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     yield Diagnostic(
         kernel.function.name_start,
         f"{reason}, and each work-item runs a loop.",
-        "Give each work-item less to do and launch more of them.",
+        _ADVICE,
     )
 
 
@@ -51,18 +52,16 @@ def suspect(evidence: Evidence) -> Suspect | None:
     elif held and (is_thin or waves <= held / 2):
         message = (
             f"{plural(launch.items, 'work-item')}, where the device holds "
-            f"{held * evidence.wave_size:,} at once. Too few are in flight to hide the wait for "
-            "memory and for results."
+            f"{held * evidence.wave_size:,} at once. Too few are in flight to hide latency."
         )
     else:
         return None
-    advice = "Give each work-item less to do and launch more of them."
     gain = _gain(evidence, held, units)
     return Suspect(
         RULE.id,
         None,
         message,
-        advice,
+        _ADVICE,
         gain,
         needs_proof=launch.groups >= units and not is_thin,
         experiments=lambda: _experiments(evidence, units),

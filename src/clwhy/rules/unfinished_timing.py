@@ -55,7 +55,7 @@ def _stopwatches(traced: HostTrace, steps: Table) -> Iterator[RunFinding]:
             f"{seconds(shown)} apart; the kernel had not finished, and takes "
             f"{seconds(float(np.median(last['took'][rows])))}.",
             "If they time the kernel, call clFinish before the second, or use the event's times. "
-            "If a library reads the clock for its own log, there is nothing to mend.",
+            "If a library reads the clock for its own log, there is nothing to fix.",
             (float(missed[rows].sum()), "measured"),
             kernel=name,
         )

@@ -55,7 +55,7 @@ def test_the_fault_is_flagged_at_its_line_and_the_twin_is_not(id, tmp_path):
 
 def test_a_slow_first_launch_is_put_down_to_allocation(tmp_path):
     def of_allocation(report):
-        return [f for f in found(report, "first-run-cost") if "put off the alloc" in f["message"]]
+        return [f for f in found(report, "first-run-cost") if "deferred the alloc" in f["message"]]
 
     faulty, twin = twins(tmp_path, "first_run_cost")
     assert [f["line"] for f in of_allocation(faulty)] == [marked_line("first_run_cost.c")]

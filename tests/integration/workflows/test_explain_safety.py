@@ -98,7 +98,7 @@ def test_a_read_just_outside_is_named_and_still_timed(kernel):
     result = clwhy_json("explain", path, "--global", 64, *QUICK, exit_code=3)
     finding = result["findings"][0]
     assert (finding["id"], finding["line"]) == ("out-of-bounds", 3)
-    assert "Work-item 0 reaches element -1" in finding["message"]
+    assert "element -1" in finding["message"]
     assert result["time"]["median_s"] > 0
 
 

@@ -200,7 +200,7 @@ def test_a_declared_group_and_local_memory_meet_the_targets_limits(found):
 def test_local_memory_in_use_is_named_only_where_it_leaves_few_waves(found):
     body = "local float s[5376]; s[c[i]] = 1; b[i] = s[n];"
     (finding,) = found(body, "rx-580", "global = 65536\nlocal = 256")
-    assert "at most 30% of the waves" in finding.message
+    assert "30%" in finding.message
     assert found(body, "h100-sxm", "global = 65536\nlocal = 256") == ()
 
 

@@ -57,6 +57,8 @@ def test_it_needs_no_driver(tmp_path):
     assert b"2 findings" in done.stdout
     assert b"pyopencl" not in done.stderr
     assert b"clwhy.runtime.worker" not in done.stderr
+    assert b"clwhy.transforms" not in done.stderr
+    assert b"clwhy.trace" not in done.stderr
 
 
 def test_bad_files_do_not_stop_the_others_and_fail_the_gate(tmp_path):

@@ -93,14 +93,14 @@ def _shared_sums(evidence: Evidence, only_along_memory: bool) -> Iterator[Attemp
     change = f"Share the {which} line {setting.site_of(loop.node).line} among a group's work-items"
     largest, filling = largest_group(evidence), items_held(evidence) // evidence.launch.items
     if runs_along_memory(setting, loop):
-        most = _power_of_two(min(largest, trips))
+        most = power_of_two(min(largest, trips))
         wanted = (max(min(trips // 16, usual_group(evidence)), filling, wave), wave)
-        for lanes in dict.fromkeys(min(_power_of_two(count), most) for count in wanted):
+        for lanes in dict.fromkeys(min(power_of_two(count), most) for count in wanted):
             if lanes > 1:
                 yield from remapping(evidence, change, ShareLoops(lanes))
     elif not only_along_memory:
         for width in dict.fromkeys(math.gcd(setting.sizes[0], w) for w in (wave, wave // 4 or 1)):
-            lanes = _power_of_two(min(largest // width, max(filling, 2), trips // _TURNS))
+            lanes = power_of_two(min(largest // width, max(filling, 2), trips // _TURNS))
             if lanes > 1:
                 yield from remapping(evidence, change, ShareLoops(lanes, width))
 
@@ -145,5 +145,5 @@ def _trips(evidence: Evidence, facts: Facts, loop: CountedLoop) -> int:
     return int(most) if math.isfinite(most) else mean_trips(evidence, facts, loop.node)
 
 
-def _power_of_two(most: int) -> int:
+def power_of_two(most: int) -> int:
     return 1 << max(most.bit_length() - 1, 0)

@@ -9,6 +9,7 @@ from clwhy.frontend.tree import LOOPS
 from clwhy.records.launch import shape
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, RefusedChange
 from clwhy.rules.measured.shapes import usual_group
+from clwhy.rules.measured.spreading import power_of_two
 from clwhy.transforms.base import Transform, refusal
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.loops.staging import MainLoop, TilePlan
@@ -80,7 +81,7 @@ def _tiled_products(evidence: Evidence) -> Iterator[Attempt]:
     main = _main_loop(chain)
     if main is None or not main.is_product:
         return
-    side = _power_of_two(math.isqrt(usual_group(evidence)))
+    side = power_of_two(math.isqrt(usual_group(evidence)))
     blocks = [block for block in _BLOCKS if max(block) <= side]
     plans = [TilePlan((side * across, side * down), (side, side), side) for across, down in blocks]
     plans = [plan for plan in plans if plan.local_bytes(main.operands) <= _local_bytes(evidence)]
@@ -108,7 +109,7 @@ def _tiled_rows(evidence: Evidence, shared_only: bool) -> Iterator[Attempt]:
     if main is None or main.is_product:
         return
     own = [operand for operand in main.operands if 0 in operand.dimensions]
-    group = _power_of_two(usual_group(evidence))
+    group = power_of_two(usual_group(evidence))
     # With few work-items, a group stands for fewer than it has, and the rest help to fetch.
     share = max(evidence.launch.items / (evidence.model.units or 1), _NARROWEST_TILE)
     width = min(1 << round(math.log2(share)), group)
@@ -131,15 +132,11 @@ def _deepest(evidence: Evidence, main: MainLoop, width: int, group: int) -> Tile
 
 
 def tiled_transposes(evidence: Evidence) -> Iterator[Attempt]:
-    items = _power_of_two(usual_group(evidence))
+    items = power_of_two(usual_group(evidence))
     side = min(_TRANSPOSED_SIDE, items)
     transform = TileTranspose(side, min(items // side, side), _local_bytes(evidence))
     words = "Transpose through a padded tile in local memory"
     yield _tiled(_prepared(evidence), transform, (side, side), words)
-
-
-def _power_of_two(most: int) -> int:
-    return 1 << most.bit_length() - 1
 
 
 def _local_bytes(evidence: Evidence) -> int:
