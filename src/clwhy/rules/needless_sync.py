@@ -34,6 +34,9 @@ def needless_sync(traced: HostTrace) -> Iterator[RunFinding]:
         waits, after = steps.take(at), steps.take(at + 1)
         # From the wait to the next command's call: both would hide behind a full queue.
         lost = stalled.within(waits["start"], after["end"])
+        # The host still makes the calls in between, such as a build.
+        own = waits["end"] - waits["start"] + stalled.within(after["start"], after["end"])
+        lost = np.minimum(lost, own)
         for group in positions_by(waits["site"], fewest=_FEWEST):
             cost = float(lost[group].sum())
             if cost >= _LEAST_SHARE * traced.working_s:

@@ -83,6 +83,8 @@ static void waits(const char *how) {
         CHECK(clFinish(queue));
         if (!strcmp(how, "stopwatch"))
             now();
+        if (!strcmp(how, "builds") && round % 100 == 50)
+            build("");
         if (!strcmp(how, "c11-stopwatch"))
             timespec_get(&time, TIME_UTC);
         if (!strcmp(how, "events"))

@@ -49,6 +49,12 @@ def test_a_lookalike_that_matters_is_left_alone(arguments, tmp_path):
     assert not findings(tmp_path, *arguments.split(maxsplit=2))
 
 
+def test_a_build_after_a_wait_is_not_the_waits_cost(tmp_path):
+    _, report = run(tmp_path, compiled("lookalikes"), "waits", "builds", flags=NO_CAPTURES)
+    cost = sum(finding["cost_s"] for finding in found(report, "needless-sync"))
+    assert cost <= report["host"]["waiting_s"] + report["host"]["other_calls_s"]
+
+
 def test_a_benchmark_keeps_its_samples(tmp_path):
     _, report = run(tmp_path, compiled("lookalikes"), "waits", "stopwatch", flags=NO_CAPTURES)
     assert not found(report, "repeated-launch") + found(report, "needless-sync")
