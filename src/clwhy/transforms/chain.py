@@ -10,13 +10,16 @@ from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.flatten import flatten
 from clwhy.frontend.program import Program
 from clwhy.transforms.base import Applied, Exactness, Refused, Transform
-from clwhy.transforms.formulas import Formula
+from clwhy.transforms.formulas import Formula, global_offset, global_size, number
 from clwhy.transforms.kernel import Kernel
 from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.preconditions import (
+    LIMIT,
     Aligned,
+    AtMost,
     Dimensions,
+    Either,
     HasGroup,
     NoAlias,
     NoOffset,
@@ -38,6 +41,7 @@ class Chain:
     exactness: Exactness = "identical"
     needs_host: bool = False  # the new source is right only with the map and the preconditions
     reads_constants: bool = False
+    is_widened: bool = False  # see `widening`; no step may follow
 
     @classmethod
     def start(cls, kernel: Kernel) -> Chain:
@@ -54,9 +58,13 @@ class Chain:
             return ()
         leaves = self.launch_map.leaves | _leaves(self.preconditions)
         on_buffers = all(isinstance(one, NoAlias | Aligned) for one in self.preconditions)
-        first: list[Precondition] = [Dimensions(len(self.original.call.launch.global_size))]
-        first = [] if on_buffers and not self.changes_launch else first
-        first += [HasGroup(True)] if _reads_group(leaves) else []
+        dimensions = len(self.original.call.launch.global_size)
+        first: list[Precondition] = []
+        if self.changes_launch or not on_buffers:
+            first = [Dimensions(dimensions), *[HasGroup(True)] * _reads_group(leaves)]
+        if first and (self.reads_constants or self.is_widened):  # what proofs take for granted
+            ends = (global_size(d) + global_offset(d) for d in range(dimensions))
+            first += [AtMost(end, number(LIMIT)) for end in ends]
         return simplified(sorted([*first, *self.preconditions], key=_rank))
 
     @property
@@ -114,12 +122,12 @@ class Chain:
 
 
 def _rank(one: Precondition) -> int:
-    kinds = (Dimensions, HasGroup, NoOffset, Relation, Aligned, NoAlias)
+    kinds = (Dimensions, HasGroup, NoOffset, Relation, Either, Aligned, NoAlias)
     return next(rank for rank, kind in enumerate(kinds) if isinstance(one, kind))
 
 
 def _leaves(preconditions: Iterable[Precondition]) -> set[Formula]:
-    return {leaf for one in preconditions for formula in one.formulas for leaf in formula.leaves}
+    return {leaf for one in preconditions for leaf in one.leaves}
 
 
 def _reads_group(leaves: set[Formula]) -> bool:

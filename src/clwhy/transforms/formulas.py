@@ -156,4 +156,7 @@ def _combined(op: str, left: Formula, right: Formula) -> Formula:
             return _combined(op, left.operands[0], number(merged))
         if left.op == "*" and op in ("//", "%") and inner % second == 0:
             return left.operands[0] * (inner // second if op == "//" else 0)
+        scaled = left.operands[0]
+        if op == "//" and left.op == "+" and (scaled % second).constant == 0:
+            return scaled // second + inner // second
     return Formula(op, operands=(left, right))

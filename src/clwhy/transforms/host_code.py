@@ -12,10 +12,12 @@ from clwhy.transforms.formulas import Formula
 from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.packaging import Package
 from clwhy.transforms.preconditions import (
+    LIMIT,
     Aligned,
     AtMost,
     Dimensions,
     Divisible,
+    Either,
     Equals,
     HasGroup,
     NoAlias,
@@ -54,6 +56,7 @@ def function_name(package: Package) -> str:
 class _HostWriter:
     template: ClassVar[str]
     division: ClassVar[str]
+    connectives: ClassVar[tuple[str, str]]
 
     def __init__(self, package: Package, parameters: Sequence[Variable]):
         self.package, chain = package, package.chain
@@ -116,9 +119,16 @@ class _HostWriter:
                 return f"{self.formula(left)} {comparison} {self.formula(right)}"
             case Divisible(left, right):
                 return f"{self.formula(Formula('%', operands=(left, right)))} == 0"
+            case Either(usual, otherwise):
+                return self.either(self.test(usual), [*map(self.test, otherwise)])
             case Aligned(buffer, nbytes):
                 return f"aligned({self.parameters[buffer].name}, {nbytes})"
         return self.own_test(one)
+
+    def either(self, usual: str, otherwise: list[str]) -> str:
+        both, one = self.connectives
+        rest = f" {both} ".join(otherwise)
+        return f"({usual} {one} {f'({rest})' if both in rest.split() else rest})"
 
     def leaf(self, leaf: Formula) -> str:
         raise NotImplementedError
@@ -136,7 +146,7 @@ class _HostWriter:
 
 
 class _C(_HostWriter):
-    template, division = "host.c.jinja", "/"
+    template, division, connectives = "host.c.jinja", "/", ("&&", "||")
 
     def leaf(self, leaf: Formula) -> str:
         """All are signed and wide, so that no difference wraps."""
@@ -157,6 +167,9 @@ class _C(_HostWriter):
 
     def test(self, one: Precondition) -> str:
         """Both sides are bare, or both are cast: C compares a mixed pair without their signs."""
+        if isinstance(one, AtMost) and one.right.constant == LIMIT and _is_end(one.left):
+            # It keeps the casts that follow in range. OpenCL refuses a launch where this sum wraps.
+            return super().test(one).replace("(cl_long)", "")
         if isinstance(one, Relation) and any("cl_long" in self.formula(f) for f in one.formulas):
             left, right = (_HostWriter.formula(self, side) for side in one.formulas)
             if isinstance(one, Divisible):
@@ -190,7 +203,7 @@ class _C(_HostWriter):
 
 
 class _Python(_HostWriter):
-    template, division = "host.py.jinja", "//"
+    template, division, connectives = "host.py.jinja", "//", ("and", "or")
 
     def leaf(self, leaf: Formula) -> str:
         if leaf.op in _ARRAYS:
@@ -209,6 +222,10 @@ class _Python(_HostWriter):
             case NoAlias(first, second):
                 return f"not overlap({self.parameters[first].name}, {self.parameters[second].name})"
         return "not any(global_offset or ())"
+
+
+def _is_end(formula: Formula) -> bool:
+    return formula.op == "+" and {part.op for part in formula.operands} == {"global_size", "offset"}
 
 
 def _wrapped(items: Iterable[str], joint: str, indent: int) -> str:

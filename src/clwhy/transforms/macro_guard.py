@@ -27,6 +27,7 @@ from clwhy.transforms.parts import changed_parts
 from clwhy.transforms.preconditions import NoAlias
 from clwhy.transforms.reach import Conditional, Reach
 from clwhy.transforms.signature import passed
+from clwhy.transforms.widening import widened
 
 _OTHER_TYPES = ("float", "double", "int", "uint", "long", "uchar", "float4")
 _TYPE = re.compile(rf"({'|'.join(SCALAR_SIZES)})(2|3|4|8|16)?")
@@ -36,6 +37,7 @@ _TYPE_WORDS = frozenset(["unsigned", "signed", "char", "short", "int", "long"])
 _NAMED_INTEGER = re.compile(r"[US]?(CHAR|SHRT|INT|LONG)_(MAX|MIN)|CLK_\w+")
 _NAMED_FLOAT = re.compile(r"(FLT|DBL|HALF|M)_[A-Z\d_]+|INFINITY|NAN|MAXFLOAT|HUGE_VALF?")
 _ARITHMETIC = frozenset(["+", "-", "*", "/", "%", "(", ")", "<<", ">>", "|", "&", "~", "^"])
+_SHORT_TEST = 80  # characters; a longer #if has one test a line
 _MOST_VARIED = 3  # macros of one kind; each takes several replays
 _PORTABLE_LOCAL_BYTES = 32 << 10  # with more, some drivers refuse to build the whole program
 
@@ -62,10 +64,19 @@ def macro_guard(chain: Chain) -> tuple[MacroEquals, ...]:
     if unit is None or kernel.indexes is None:
         return ()
     reach = Reach(unit, kernel.name)
-    only_regroups = all(isinstance(step, SetGroup) for step in chain.steps)
+    only_regroups = not chain.is_widened and all(isinstance(step, SetGroup) for step in chain.steps)
     macros = _Macros(chain, reach)
     is_free = only_regroups and group_use_in(reach.written) == "none"
     return tuple(dict.fromkeys(macros.functions() if is_free else macros.guard()))
+
+
+def macro_words(guard: Sequence[MacroEquals]) -> list[str]:
+    """A real program has dozens of switches that are off, so those are named together."""
+    absent = [one for one in guard if one.form == "defined" and not one.values]
+    if len(absent) < 2:
+        return [*map(str, guard)]
+    none = f"none of {', '.join(one.name for one in absent)} is defined"
+    return [*(str(one) for one in guard if one not in absent), none]
 
 
 def default_marks(guard: Sequence[MacroEquals], prefix: str, reach: Reach) -> list[Edit]:
@@ -89,13 +100,14 @@ def directive_lines(guard: Sequence[MacroEquals], prefix: str) -> list[str]:
         elif one.form == "number":
             tests.append(f"({one.name}) == {one.values[0]}")
         else:
-            stem = f"{prefix}_{one.name}_"
+            stem = f"{prefix}_IS_{'_'.join(one.values) or 'EMPTY'}_"
             definitions += [f"#define {stem}{word} {test}" for word, test in _pasted(one.values)]
             tests.append(f"({prefix}_JOIN({stem}, {one.name}) + 0)")
     if definitions:
         joined = f"#define {prefix}_JOIN(a, b) {prefix}_PASTE(a, b)"
         definitions[:0] = [f"#define {prefix}_PASTE(a, b) a##b", joined]
-    lines = [*definitions, "#if " + " && ".join(tests)]
+    joint = " && " if sum(map(len, tests)) < _SHORT_TEST else " \\\n    && "
+    lines = [*dict.fromkeys(definitions), "#if " + joint.join(tests)]
     if numbers := [f"({one.name})" for one in guard if one.form == "number"]:
         why = "#if would take a variable for 0"
         lines.append(f"enum {{ {prefix}_NEEDS_CONSTANTS = 0 * {' * '.join(numbers)} }};  // {why}")
@@ -160,7 +172,7 @@ class _Macros:
         chain = self._chain
         rests_on_buffers = any(isinstance(one, NoAlias) for one in chain.guard)
         reads_operations = any(step.reads_operations for step in chain.steps)
-        return chain.reads_constants or rests_on_buffers or reads_operations
+        return chain.reads_constants or chain.is_widened or rests_on_buffers or reads_operations
 
     @property
     def _written_words(self) -> set[str]:
@@ -292,6 +304,7 @@ class _Macros:
         chain = self._chain
         try:
             again = Chain.start(kernel).then(*chain.steps)
+            again = widened(again) if chain.is_widened else again
             if with_parts and changed_parts(again) != changed_parts(chain):
                 return False
         except CannotRewriteError:

@@ -26,8 +26,9 @@ from clwhy.transforms.kernel import Kernel
 from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.macro_guard import MacroEquals, default_marks, directive_lines, macro_guard
 from clwhy.transforms.parts import changed_parts, names_in, parts_of
-from clwhy.transforms.preconditions import NoOffset, all_hold
+from clwhy.transforms.preconditions import NoOffset, all_hold, worded
 from clwhy.transforms.reach import Reach, written_span
+from clwhy.transforms.widening import widened
 
 _SUFFIX = "_fast"
 _COMMENT_WIDTH = 96
@@ -63,6 +64,9 @@ def package(chain: Chain) -> Package:
     """Raises CannotRewriteError where that cannot be written."""
     original, changed = chain.original, chain.kernel
     macros = macro_guard(chain)
+    with suppress(CannotRewriteError):  # more sizes, but not at the price of fewer builds
+        if (wider := widened(chain)) is not chain and macro_guard(wider) == macros:
+            chain = wider
     rewrites = changed.source.files != original.source.files
     is_beside = chain.needs_host or (bool(macros) and chain.changes_launch)
     if not (is_beside or (rewrites and (macros or _is_shared(chain)))):
@@ -190,7 +194,7 @@ class _Copier:
         chain = self._chain
         said = f"{self._name}, made faster."
         said += f" Launch it with {launch_words(chain)}." if chain.changes_launch else ""
-        said += f" It is right only if {listed([*map(str, chain.guard)])}." if chain.guard else ""
+        said += f" It is right only if {listed(worded(chain.guard))}." if chain.guard else ""
         lines = textwrap.wrap(said, _COMMENT_WIDTH, break_on_hyphens=False)
         return "\n".join(f"// {line}" for line in lines)
 

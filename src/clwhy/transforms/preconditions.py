@@ -8,12 +8,14 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from clwhy.analysis.symbolic import MOST_ADDED
 from clwhy.records.units import plural
 from clwhy.transforms.formulas import Formula, Invocation, local_size, number
 from clwhy.transforms.launch_map import LaunchMap
 
 INT_MAX = 2**31 - 1
 _BILLION = 10**9
+LIMIT = 2 * _BILLION  # of sizes and counts. An int has room for more, so they can be rounded up.
 
 
 class Precondition(msgspec.Struct, frozen=True):
@@ -28,6 +30,10 @@ class Precondition(msgspec.Struct, frozen=True):
     @property
     def formulas(self) -> list[Formula]:
         return [part for part in msgspec.structs.astuple(self) if isinstance(part, Formula)]
+
+    @property
+    def leaves(self) -> set[Formula]:
+        return {leaf for formula in self.formulas for leaf in formula.leaves}
 
 
 class Dimensions(Precondition, frozen=True):
@@ -122,6 +128,33 @@ class Aligned(Precondition, frozen=True):
         return f"{self.buffer} is aligned to {self.nbytes} bytes"
 
 
+class Either(Precondition, frozen=True):
+    """Only a finished chain has one, so it never passes through a launch map."""
+
+    usual: Relation
+    otherwise: tuple[Precondition, ...]
+
+    def holds(self, call: Invocation) -> bool:
+        return self.usual.holds(call) or all_hold(self.otherwise, call)
+
+    @property
+    def formulas(self) -> list[Formula]:
+        return [formula for one in (self.usual, *self.otherwise) for formula in one.formulas]
+
+    def __str__(self) -> str:
+        rest = " and ".join(map(str, self.otherwise))
+        return f"either {self.usual} or {f'({rest})' if self.otherwise[1:] else rest}"
+
+
+def worded(guard: Sequence[Precondition]) -> list[str]:
+    """The common limit is named once, at the end."""
+    limited = [one for one in guard if isinstance(one, AtMost) and one.right.constant == LIMIT]
+    if len(limited) < 2:
+        limited = []
+    each = f"each of {', '.join(str(one.left) for one in limited)} is at most {LIMIT}"
+    return [str(one) for one in guard if one not in limited] + [each] * bool(limited)
+
+
 def group_is(group: Sequence[int]) -> list[Precondition]:
     return [Equals(local_size(d), number(side)) for d, side in enumerate(group)]
 
@@ -133,13 +166,13 @@ def all_hold(preconditions: Iterable[Precondition], call: Invocation) -> bool:
 def rounded(one: AtMost) -> AtMost:
     """A limit against overflow, as a round number that implies it. Many then become one."""
     left, limit = one.left, one.right.constant
-    if limit is None or limit < _BILLION:
+    if limit is None or limit < _BILLION + MOST_ADDED or limit == LIMIT:
         return one
     while left.op in ("+", "-") and (added := left.operands[1].constant) is not None:
         left, limit = left.operands[0], limit - (added if left.op == "+" else -added)
     if left.op == "-" and (start := left.operands[0].constant) is not None:
         return AtMost(number(-((limit - start) // _BILLION * _BILLION)), left.operands[1])
-    return AtMost(left, number(limit // _BILLION * _BILLION))
+    return AtMost(left, number((limit - MOST_ADDED) // _BILLION * _BILLION))
 
 
 def simplified(preconditions: Iterable[Precondition]) -> tuple[Precondition, ...]:

@@ -76,8 +76,9 @@ def test_a_chains_guard_speaks_of_the_users_dimensions(host_worker, language):
     steps = [T["SwapDimensions"](0, 1, False), T["Coarsen"](1, 8), T["SetGroup"]((4, 1))]
     args = {"src": DATA, "dst": DATA, "rows": 64, "cols": 64}
     fix = fix_of("chained_assumption", steps, (64, 64), (16, 4), **args)
-    calls = [call((rows, cols), rows=rows, cols=cols) for rows, cols in [(60, 64), (64, 60)]]
-    assert used(host_worker, fix, language, calls) == expected(language, 0, 1)
+    parts = [call(sizes, rows=64, cols=64) for sizes in [(60, 64), (64, 60)]]
+    whole = call((60, 61), rows=60, cols=61)  # the kernel's own test stops what is rounded up
+    assert used(host_worker, fix, language, [*parts, whole]) == expected(language, 0, 1, 1)
 
 
 @hosts

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from clwhy.analysis.effects import counted_loop
+from clwhy.analysis.effects import counted_loop, declared_variables
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
@@ -14,13 +14,11 @@ from clwhy.transforms.ndrange.ids import (
     require_own_code,
     size_argument,
 )
-from clwhy.transforms.preconditions import INT_MAX, AtMost, Equals, NoOffset
+from clwhy.transforms.preconditions import LIMIT, AtMost, Equals, NoOffset
+from clwhy.transforms.reach import written_span
 from clwhy.transforms.setting import Setting
 
 _Outcome = Literal["goes on", "returns", "works"]
-
-
-_MOST_ADDED = (1 << 20) - 1  # by rounding up
 
 
 class RoundUp(Transform, frozen=True):
@@ -59,15 +57,15 @@ class RoundUp(Transform, frozen=True):
 
 def is_guarded(setting: Setting, dimension: int) -> bool:
     """Whether work-items past the launch's end already touch no memory."""
-    if _Idler(setting, dimension).run(setting.body) == "works":
+    if not Idler(setting, dimension).is_idle():
         return False
     # Their ids must not wrap around to ones that the guard lets through.
     end = global_size(dimension) + global_offset(dimension)
-    setting.require(AtMost(end, number(INT_MAX - _MOST_ADDED)))
+    setting.require(AtMost(end, number(LIMIT)))
     return True
 
 
-class _Idler:
+class Idler:
     """Follows the work-items past the end of one dimension, until they touch memory."""
 
     def __init__(self, facts: Setting, dimension: int):
@@ -75,8 +73,30 @@ class _Idler:
         self._dimension = dimension
         self._touches = {a.node for a in facts.survey.accesses if a.space != "private"}
         self._touches |= set(facts.survey.unseen)
+        self._seen: list[Node] = []
+
+    def is_idle(self) -> bool:
+        return self.run(self._facts.body) != "works"
+
+    @property
+    def reads_macros(self) -> bool:
+        """Whether a number on their way may come from one."""
+        facts = self._facts
+        start, end = written_span(facts.unit, facts.kernel)
+        own = {*facts.kernel.parameters, *declared_variables(facts.body)}
+
+        def is_plain(node: Node) -> bool:
+            if node.kind != "literal":
+                return node.variable in own if node.kind == "name" else node.op != "sizeof"
+            token = facts.unit.expanded.token_at(node.start)
+            is_written = token.spelled is not None and start <= token.spelled.start < end
+            return is_written and facts.unit.text[node.start].isdigit()
+
+        has_own_macros = "define" in facts.program.flat.for_driver[start:end]
+        return has_own_macros or not all(map(is_plain, self._seen))
 
     def run(self, node: Node) -> _Outcome:
+        self._seen.append(node)
         if node.kind == "block":
             outcomes = (self.run(child) for child in node.children)
             return next((outcome for outcome in outcomes if outcome != "goes on"), "goes on")
@@ -104,8 +124,8 @@ class _Idler:
         test, *arms = node.children
         if self.run(test) == "works":
             return "works"
-        outcomes: list[_Outcome] = [*map(self.run, arms), "goes on"]
-        taken = {True: outcomes[:1], False: outcomes[1:2], None: outcomes[:2]}[self._decide(test)]
+        ways = {True: [0], False: [1], None: [0, 1]}[self._decide(test)]
+        taken = [self.run(arms[way]) if way < len(arms) else "goes on" for way in ways]
         return "works" if "works" in taken else "goes on" if "goes on" in taken else "returns"
 
     def _is_skipped(self, node: Node) -> bool:

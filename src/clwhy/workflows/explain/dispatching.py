@@ -16,7 +16,9 @@ from clwhy.records.case import Case
 from clwhy.records.finding import Dispatch, Gain
 from clwhy.records.verification import Verified
 from clwhy.transforms.host_code import c_code, python_code
+from clwhy.transforms.macro_guard import macro_words
 from clwhy.transforms.packaging import Package, launch_words
+from clwhy.transforms.preconditions import worded
 from clwhy.transforms.registry import stored
 from clwhy.verifier.candidate import Rewrite
 from clwhy.workflows.host_change import host_change
@@ -117,8 +119,8 @@ def _dispatch(subject: Subject, package: Package) -> Dispatch:
         fixed_kernel=package.kernel,
         launch=chain.kernel.call.launch,
         launch_map=launch_words(chain) or "the same sizes",
-        guard=tuple(map(str, chain.guard)),
-        macros=tuple(map(str, package.macros)),
+        guard=tuple(worded(chain.guard)),
+        macros=tuple(macro_words(package.macros)),
         changes=changes.shown if changes else None,
         c=c_code(package, subject.parameters),
         python=python_code(package, subject.parameters),
