@@ -164,7 +164,7 @@ def gain_words(gain: Gain | None, output: Agreement | None) -> str:
     if gain.basis == "model":
         return f"about {factor}, modelled, not tried"
     if gain.basis == "probe":
-        return f"at most {factor}, by a probe"
+        return f"at most {factor}, by an ablation"
     return f"{factor} faster, measured, {output_words(output)}"
 
 

@@ -12,9 +12,9 @@ from clwhy.records.hardware import Target
 from clwhy.rules.static.kernel import KernelContext
 from clwhy.workflows.check.case_facts import with_case
 from clwhy.workflows.check.findings import kernel_findings
-from clwhy.workflows.check.notes import reading_notes
+from clwhy.workflows.check.notes import file_notes
 from clwhy.workflows.check.reading import Reading, read
-from clwhy.workflows.check.suppression import misspelled, suppressions
+from clwhy.workflows.check.suppression import suppressions
 
 _SUFFIXES = (".cl", ".ocl")
 
@@ -69,9 +69,7 @@ def _checked(path: str, reading: Reading, case: Case | None, target: Target) -> 
     results = [kernel_findings(kernel, comments) for kernel in kernels]
     # Kernels that share a helper find the same fault in it.
     distinct = {(f.id, f.file, f.line, f.message): f for found, _ in results[::-1] for f in found}
-    notes = [*reading_notes(reading), *misspelled(comments)]
-    if reading.unit and not kernels:
-        notes.append("It has no kernel. Its functions are checked in the files that call them.")
+    notes = file_notes(reading, comments, len(kernels))
     return FileCheck(
         path=path,
         parsed=reading.unit is not None,

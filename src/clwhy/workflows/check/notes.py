@@ -1,14 +1,26 @@
 """Says what a file lacked, what was assumed in its place, and how to give it."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from clwhy.rules.registry import static_ids
 from clwhy.workflows.check.reading import Reading
+from clwhy.workflows.check.suppression import Suppression
 
 _MOST_NAMES = 12
 
 
-def reading_notes(reading: Reading) -> Iterator[str]:
+def file_notes(reading: Reading, comments: Iterable[Suppression], kernels: int) -> Iterator[str]:
+    yield from _reading_notes(reading)
+    for comment in comments:
+        for id in comment.ids:
+            if id not in static_ids():
+                yield f"{comment.at}: `{id}` is no finding of check, so it silences nothing."
+    if reading.unit and not kernels:
+        yield "It has no kernel. Its functions are checked in the files that call them."
+
+
+def _reading_notes(reading: Reading) -> Iterator[str]:
     if reading.assumed:
         note = f"It does not parse as it is, and was checked with {shlex.join(reading.assumed)}."
         if reading.alternatives:

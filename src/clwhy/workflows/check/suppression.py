@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from clwhy.frontend.files import as_code
 from clwhy.frontend.tokens import NEWLINE, tokenize
 from clwhy.records.source import Location, Source
-from clwhy.rules.registry import static_ids
 
 _COMMENT = re.compile(r"\bclwhy:\s*ignore(-file)?\b\s*(?:[\[(]([^\])]*)[\])])?")
 
@@ -26,13 +25,6 @@ class Suppression:
 def suppressions(source: Source) -> list[Suppression]:
     marked = ((path, text) for path, text in source.files.items() if "clwhy:" in text)
     return [found for path, text in marked for found in _in_file(path, text)]
-
-
-def misspelled(found: Iterable[Suppression]) -> Iterator[str]:
-    for suppression in found:
-        for id in suppression.ids:
-            if id not in static_ids():
-                yield f"{suppression.at}: `{id}` is no finding of check, so it silences nothing."
 
 
 def _in_file(path: str, text: str) -> Iterator[Suppression]:

@@ -19,6 +19,7 @@ from clwhy.rules.measured.evidence import Evidence
 from clwhy.runtime.bounded_timing import output_samples
 from clwhy.runtime.choice import cpu_runtime_advice
 from clwhy.runtime.worker import Worker
+from clwhy.workflows.explain.offloading import notes
 from clwhy.workflows.explain.offloading.choice import Cpu
 from clwhy.workflows.explain.offloading.cpu_model import modelled_term, profiled_host, this_host
 from clwhy.workflows.explain.offloading.cpu_shapes import cpu_launches
@@ -67,7 +68,7 @@ class Offloading:
         evidence, traffic = self._evidence, traffic_of(self._evidence)
         on_device = device_terms(evidence, self._verdict, fix)
         if not on_device:
-            return Offload("unknown", notes=("The kernel's time on the target is unknown.",))
+            return Offload("unknown", notes=(notes.NO_DEVICE_TIME,))
         routes, sizes = self._routes(traffic), self._sizes()
         here = self._cpu.device
         on_cpu = self._measure_cpu(here, fix, traffic) if here else {}
@@ -79,10 +80,7 @@ class Offloading:
             for version, term in on_device.items()
         )
         if traffic.whole_bytes > 2 * traffic.bytes:
-            self._notes.append(
-                f"Only the bytes that it touches are counted. Whole buffers would be "
-                f"{size(traffic.whole_bytes)} to move."
-            )
+            self._notes.append(notes.ONLY_TOUCHED.format(size=size(traffic.whole_bytes)))
         return Offload(
             verdict=one_launch_winner(contests[0]),
             cpu=name,
@@ -125,8 +123,8 @@ class Offloading:
                 if fixed := trials.get("fixed"):
                     terms["fixed"] = fixed.best(fixed.search(versions["fixed"]))
         except DeviceError as error:
-            what = "The fix" if terms else "It"
-            self._notes.append(f"{what} could not be run on {cpu.name}: {error.summary}")
+            note = notes.FIX_NOT_RUN if terms else notes.NOT_RUN
+            self._notes.append(note.format(cpu=cpu.name, error=error.summary))
         return terms
 
     def _model_cpu(self, cpu: Cpu, fix: Fix | None) -> tuple[str | None, dict[Version, CostTerm]]:
@@ -134,20 +132,17 @@ class Offloading:
         if cpu.device and (saved := profiled_host(cpu.device, store.load(cpu.device))):
             host, basis = saved, "profile"
         if host is None and not (self._evidence.is_live or cpu.device):
-            self._notes.append(
-                "No CPU goes with this target. --cpu cpu measures the kernel on this machine's; "
-                "--cpu FILE takes a saved peak result."
-            )
+            self._notes.append(notes.NO_CPU)
             return None, {}
         if host is None and cpu.device is None:
-            self._notes.append(f"There is no OpenCL driver for the CPU. {cpu_runtime_advice()}")
+            self._notes.append(notes.NO_DRIVER.format(advice=cpu_runtime_advice()))
         host = host or this_host()
         versions: dict[Version, Evidence] = {"as-written": self._evidence}
         if fix:
             versions["fixed"] = fix.steps[-1].after
         terms = {version: modelled_term(one, host, basis) for version, one in versions.items()}
         if terms["as-written"] is None:
-            self._notes.append("Without full counts, the CPU's time cannot be modelled.")
+            self._notes.append(notes.NOT_MODELLED)
         return host.name, {version: term for version, term in terms.items() if term}
 
     def _routes(self, traffic: OffloadTraffic) -> dict[Route, CostTerm]:
@@ -156,7 +151,7 @@ class Offloading:
         try:
             return measured_routes(self._worker, traffic)
         except DeviceError as error:
-            self._notes.append(f"The transfers could not be timed: {error.summary}")
+            self._notes.append(notes.NOT_TRANSFERRED.format(error=error.summary))
             return {}
 
     def _sizes(self) -> SizeRange | None:

@@ -7,6 +7,7 @@ from clwhy.records.errors import DeviceError
 from clwhy.records.offload import Cost, Offload
 from clwhy.records.timing import Timing
 from clwhy.runtime.worker import Worker
+from clwhy.workflows.explain.offloading import notes
 from clwhy.workflows.explain.offloading.choice import Cpu
 from clwhy.workflows.explain.offloading.cpu_trial import CpuTrial
 from clwhy.workflows.explain.offloading.judging import CostTerm, contest, one_launch_winner
@@ -26,22 +27,19 @@ def sequence_offload(
         with CpuTrial(cpu.device, worker.timeout_s, timing.host_s, traffic.bytes) as trial:
             on_cpu = trial.best(trial.search([whole]))
     except DeviceError as error:
-        note = f"It could not be set against {cpu.device.name}: {error.summary}"
+        note = notes.NOT_COMPARED.format(cpu=cpu.device.name, error=error.summary)
         return Offload("unknown", notes=(note,))
     high_s = max(timing.host_s, timing.high_s)
     on_device = CostTerm(Cost(timing.host_s, min(timing.low_s, timing.host_s), high_s, "measured"))
     written = replace(contest("as-written", on_device, on_cpu, routes, None), cpu_launch=None)
-    notes = ["One launch here is the whole sequence."]
+    said = [notes.WHOLE_SEQUENCE]
     if len(traffic.outputs) > 1 and all(buffer.compared for buffer in whole.buffers):
-        notes.append(
-            "Every buffer that is written is taken to come back. If some only pass data on, name "
-            'the results: outputs = ["NAME"].'
-        )
+        said.append(notes.ALL_COME_BACK)
     return Offload(
         verdict=one_launch_winner(written),
         cpu=cpu.device.name,
         in_bytes=sum(traffic.inputs),
         out_bytes=sum(traffic.outputs),
         contests=(written,),
-        notes=tuple(notes),
+        notes=tuple(said),
     )
