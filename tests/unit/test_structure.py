@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import clwhy
@@ -16,3 +17,13 @@ def test_no_class_name_is_used_twice():
             places[name].append(path.relative_to(PACKAGE).as_posix())
     assert "Record" in places
     assert {name: paths for name, paths in places.items() if len(paths) > 1} == {}
+
+
+def test_the_layers_files_include_each_other_in_no_circle():
+    """A call needs its header, so this holds for calls too."""
+    included = defaultdict(set)
+    for path in (PACKAGE / "trace" / "layer").glob("*.[ch]"):
+        headers = re.findall(r'#include "(\w+)\.h"', path.read_text("utf-8"))
+        included[path.stem] |= set(headers) - {path.stem}
+    order = list(TopologicalSorter(included).static_order())  # it raises, and names the circle
+    assert order.index("state") < order.index("objects") < order.index("entry")

@@ -10,7 +10,10 @@ from pathlib import Path
 
 SOURCES = Path(__file__).parent / "layer"
 # nodelete: a loader may unload its layers while exit handlers and callbacks still point into them.
-_FLAGS = "-std=gnu11 -O2 -fPIC -shared -fvisibility=hidden -pthread -Wl,-z,defs,-z,nodelete"
+_FLAGS = (
+    "-std=gnu11 -D_GNU_SOURCE -Werror=implicit-function-declaration -O2 -fPIC -shared "
+    "-fvisibility=hidden -pthread -Wl,-z,defs,-z,nodelete"
+)
 
 
 def library_name() -> str:

@@ -1,6 +1,11 @@
 /* Many programs build from source, fetch the binary and make their kernels from that. The layer
  * remembers each fetched binary's source, so that such a kernel can be explained in full. */
-#include "layer.h"
+#include "binaries.h"
+
+#include "calls.h"
+#include "digest.h"
+#include "objects.h"
+#include "state.h"
 
 #define MOST_REMEMBERED_BYTES (256u << 20)
 

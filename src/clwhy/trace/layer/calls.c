@@ -1,5 +1,11 @@
 /* The beginning and the end of every hook. */
-#include "layer.h"
+#include "calls.h"
+
+#include "clocks.h"
+#include "log.h"
+#include "now.h"
+#include "sites.h"
+#include "state.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>

@@ -1,5 +1,15 @@
 /* Saves a launch as it is about to run: its program, its arguments and their memory. */
-#include "layer.h"
+#include "capture.h"
+
+#include "binaries.h"
+#include "launch.h"
+#include "log.h"
+#include "memory.h"
+#include "objects.h"
+#include "pauses.h"
+#include "reading.h"
+#include "state.h"
+#include "texts.h"
 
 #include <dirent.h>
 #include <fcntl.h>

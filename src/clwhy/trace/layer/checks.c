@@ -4,7 +4,19 @@
  * have written to that memory. So one look, at the first repeat, settles all the repeats after it.
  * Once something may have, the launch matters, even if it finds nothing to do with this run's data.
  */
-#include "layer.h"
+#include "checks.h"
+
+#include "calls.h"
+#include "digest.h"
+#include "launch.h"
+#include "log.h"
+#include "memory.h"
+#include "now.h"
+#include "objects.h"
+#include "pauses.h"
+#include "reading.h"
+#include "state.h"
+#include "unseen.h"
 
 #define SMALLEST_TRANSFER 4096
 #define FIRST_LOOKS_NS (2000 * MILLISECOND) /* and a hundredth of the run */

@@ -3,7 +3,12 @@
  * These functions take the C library's place when the layer is preloaded. Signal handlers and
  * allocators call them, so they touch the thread's own counters and nothing else.
  */
-#include "layer.h"
+#include "clocks.h"
+
+#include "log.h"
+#include "now.h"
+#include "python.h"
+#include "state.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -16,25 +21,12 @@ static struct range {
 } drivers[8];
 static _Atomic unsigned driver_count;
 
-static int (*real_clock_gettime)(clockid_t, struct timespec *);
 static int (*real_gettimeofday)(void *, void *);
 static clock_t (*real_times)(void *);
 
 __attribute__((constructor)) static void find_clocks(void) {
-    real_clock_gettime = dlsym(RTLD_NEXT, "clock_gettime");
     real_gettimeofday = dlsym(RTLD_NEXT, "gettimeofday");
     real_times = dlsym(RTLD_NEXT, "times");
-}
-
-static int read_clock(clockid_t clock, struct timespec *time) {
-    return real_clock_gettime ? real_clock_gettime(clock, time)
-                              : syscall(SYS_clock_gettime, clock, time);
-}
-
-uint64_t now_ns(void) {
-    struct timespec time;
-    read_clock(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000ull + time.tv_nsec;
 }
 
 static int add_driver(struct dl_phdr_info *module, size_t size, void *function) {

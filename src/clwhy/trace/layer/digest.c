@@ -1,5 +1,5 @@
 /* Tells whether bytes have changed. It need not resist an adversary. */
-#include "layer.h"
+#include "digest.h"
 
 #define LANES 4
 #define SAMPLES 16

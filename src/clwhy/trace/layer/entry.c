@@ -1,11 +1,14 @@
 /* What the OpenCL loader calls to put the layer between the program and the driver. */
-#include "layer.h"
+#include "entry.h"
 
-struct driver driver;
-pthread_mutex_t tables = PTHREAD_MUTEX_INITIALIZER;
-pthread_cond_t resumed = PTHREAD_COND_INITIALIZER;
-bool has_loader;
-__thread __attribute__((tls_model("initial-exec"))) struct thread thread;
+#include "checks.h"
+#include "log.h"
+#include "pauses.h"
+#include "python.h"
+#include "queues.h"
+#include "selection.h"
+#include "sites.h"
+#include "state.h"
 
 static void *hooks[DISPATCH_SLOTS], *later_hooks[DISPATCH_SLOTS]; /* the loader fills the gaps */
 static bool started;

@@ -1,5 +1,10 @@
 /* Waits, flushes, markers and the program's own events. */
-#include "layer.h"
+#include "calls.h"
+#include "pauses.h"
+#include "queues.h"
+#include "state.h"
+#include "timing.h"
+#include "unseen.h"
 
 static struct queue *queue_of_event(handle event) {
     handle queue = NULL;

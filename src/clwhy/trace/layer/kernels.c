@@ -1,5 +1,11 @@
 /* Kernel objects and their arguments. */
-#include "layer.h"
+#include "binaries.h"
+#include "calls.h"
+#include "digest.h"
+#include "log.h"
+#include "objects.h"
+#include "state.h"
+#include "unseen.h"
 
 static struct code *codes[1024];
 

@@ -1,5 +1,15 @@
 /* Kernel launches. */
-#include "layer.h"
+#include "calls.h"
+#include "checks.h"
+#include "digest.h"
+#include "launch.h"
+#include "log.h"
+#include "memory.h"
+#include "objects.h"
+#include "selection.h"
+#include "state.h"
+#include "timing.h"
+#include "unseen.h"
 
 static uint64_t log_geometry(struct launch *launch) {
     struct record record = {.call = RECORD_GEOMETRY, .thread = thread.id};
@@ -43,14 +53,6 @@ static void gather(struct launch *launch) {
     UNLOCK();
     record->flags |= launch->is_known && !has_unseen_memory ? 0 : FLAG_HOST_DATA;
     record->detail = signature;
-}
-
-void launch_changes_memory(struct launch *launch) {
-    for (unsigned at = 0; at < launch->count; at++) {
-        struct memory *root = &launch->memories[at]->memory.root->memory;
-        root->version += is_writable(launch->memories[at]);
-        root->launched += is_writable(launch->memories[at]);
-    }
 }
 
 /* What a retry with other groups has in common with the launch that was refused. */

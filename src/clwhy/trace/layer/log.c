@@ -1,5 +1,7 @@
 /* Writes the trace through a shared mapping, so that a crash or a kill loses nothing. */
-#include "layer.h"
+#include "log.h"
+
+#include "now.h"
 
 #include <errno.h>
 #include <fcntl.h>

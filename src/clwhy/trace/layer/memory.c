@@ -1,5 +1,11 @@
 /* Buffers, images and shared memory: their making, their first use, and what is mapped. */
-#include "layer.h"
+#include "memory.h"
+
+#include "calls.h"
+#include "objects.h"
+#include "queues.h"
+#include "state.h"
+#include "unseen.h"
 
 static struct {
     const char *start;
@@ -8,6 +14,18 @@ static struct {
 static size_t mapping_count, unlisted_mappings;
 
 #define VENDOR_FLAGS (~0ull << 13)
+
+/* The layers of an array take the first dimension that the image lacks. */
+void image_region(handle image, size_t region[3]) {
+    size_t height = 0, depth = 0, layers = 0;
+    region[0] = 0;
+    ASK(clGetImageInfo, image, CL_IMAGE_WIDTH, region[0]);
+    ASK(clGetImageInfo, image, CL_IMAGE_HEIGHT, height);
+    ASK(clGetImageInfo, image, CL_IMAGE_DEPTH, depth);
+    ASK(clGetImageInfo, image, CL_IMAGE_ARRAY_SIZE, layers);
+    region[1] = height ? height : layers ? layers : 1;
+    region[2] = depth ? depth : height && layers ? layers : 1;
+}
 
 /* Properties and a vendor's flags are how memory is imported. */
 static handle adopt(struct call *call, handle made, cl_int status, cl_int *status_out,

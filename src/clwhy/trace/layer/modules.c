@@ -1,11 +1,12 @@
 /* Reads the ELF tables of loaded modules. It allocates nothing, since allocators call dlsym. */
-#include "layer.h"
+#include "modules.h"
+
+#include "digest.h"
+#include "state.h"
 
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#include "modules.h"
 
 #if __SIZEOF_POINTER__ == 8
 #define SYMBOL_OF ELF64_R_SYM

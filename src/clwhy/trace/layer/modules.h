@@ -1,6 +1,7 @@
 /* The program and the libraries that are loaded, and the places where they import functions. */
 #pragma once
 #include <link.h>
+#include <stdbool.h>
 
 struct module {
     uintptr_t base;

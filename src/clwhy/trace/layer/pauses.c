@@ -3,7 +3,16 @@
  * The work that the layer waits for may itself be waiting for the paused thread: for a flag, a
  * lock, or a command that it has yet to enqueue. So no call here blocks, and every wait has an end.
  */
-#include "layer.h"
+#include "pauses.h"
+
+#include "calls.h"
+#include "digest.h"
+#include "log.h"
+#include "now.h"
+#include "objects.h"
+#include "queues.h"
+#include "state.h"
+#include "timing.h"
 
 #include <sched.h>
 #include <time.h>

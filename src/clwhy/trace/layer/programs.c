@@ -1,5 +1,10 @@
 /* Programs and their builds. Digests tell the reader which builds were the same. */
-#include "layer.h"
+#include "binaries.h"
+#include "calls.h"
+#include "digest.h"
+#include "objects.h"
+#include "state.h"
+#include "texts.h"
 
 static uint64_t digest_of_strings(cl_uint count, const char **strings, sizes lengths) {
     uint64_t digest = 0;

@@ -3,7 +3,10 @@
  * That takes the interpreter's lock. A caller that has let go of it may hold a mutex for which the
  * lock's new owner waits. So among threads a helper takes it, and the caller can stop waiting.
  */
-#include "layer.h"
+#include "python.h"
+
+#include "now.h"
+#include "state.h"
 
 #include <dlfcn.h>
 #include <signal.h>

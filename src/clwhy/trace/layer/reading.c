@@ -1,5 +1,10 @@
 /* Reads the device's memory during a pause. */
-#include "layer.h"
+#include "reading.h"
+
+#include "memory.h"
+#include "objects.h"
+#include "pauses.h"
+#include "state.h"
 
 #define PIECE_BYTES ((size_t)4 << 20)
 
@@ -18,18 +23,6 @@ uintptr_t address_on_cpu(struct pause *pause, handle buffer, size_t offset) {
         driver.clReleaseEvent(mapped);
     }
     return (uintptr_t)start;
-}
-
-/* The layers of an array take the first dimension that the image lacks. */
-void image_region(handle image, size_t region[3]) {
-    size_t height = 0, depth = 0, layers = 0;
-    region[0] = 0;
-    ASK(clGetImageInfo, image, CL_IMAGE_WIDTH, region[0]);
-    ASK(clGetImageInfo, image, CL_IMAGE_HEIGHT, height);
-    ASK(clGetImageInfo, image, CL_IMAGE_DEPTH, depth);
-    ASK(clGetImageInfo, image, CL_IMAGE_ARRAY_SIZE, layers);
-    region[1] = height ? height : layers ? layers : 1;
-    region[2] = depth ? depth : height && layers ? layers : 1;
 }
 
 /* By way of a copy, for a buffer that the host may not read. */

@@ -4,7 +4,8 @@
  * order: it may be another vendor's loader, or the driver itself. The program's references to its
  * functions are pointed at the hooks instead, both those that the linker made and those from dlsym.
  */
-#include "layer.h"
+#include "entry.h"
+#include "state.h"
 
 #if defined(__GLIBC__) && defined(__x86_64__)
 #define DLSYM_VERSION "GLIBC_2.2.5"

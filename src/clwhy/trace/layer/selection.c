@@ -3,7 +3,17 @@
  * Each kernel's first launch is taken, since it may be the only one. A much larger or much later
  * one replaces it. When room runs out, the kernels that have taken the least time give way.
  */
-#include "layer.h"
+#include "selection.h"
+
+#include "calls.h"
+#include "capture.h"
+#include "launch.h"
+#include "log.h"
+#include "now.h"
+#include "objects.h"
+#include "pauses.h"
+#include "state.h"
+#include "timing.h"
 
 #include <inttypes.h>
 

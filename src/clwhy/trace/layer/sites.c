@@ -3,7 +3,12 @@
  * Unwinding costs microseconds, so each stack is unwound once. The layer keeps where its return
  * addresses lay, and knows the stack again by finding them all in place.
  */
-#include "layer.h"
+#include "sites.h"
+
+#include "digest.h"
+#include "log.h"
+#include "python.h"
+#include "state.h"
 
 #include <dlfcn.h>
 #include <link.h>

@@ -1,5 +1,10 @@
 /* Keeps the sources of programs, and the logs of builds that failed, for the reader. */
-#include "layer.h"
+#include "texts.h"
+
+#include "calls.h"
+#include "log.h"
+#include "objects.h"
+#include "state.h"
 
 #include <unistd.h>
 

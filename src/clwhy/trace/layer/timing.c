@@ -3,7 +3,15 @@
  * An event costs some drivers more than a short kernel takes. So once a kind of command has been
  * timed often and has proved short, only a random sample of it is timed.
  */
-#include "layer.h"
+#include "timing.h"
+
+#include "calls.h"
+#include "digest.h"
+#include "log.h"
+#include "memory.h"
+#include "objects.h"
+#include "queues.h"
+#include "state.h"
 
 #define ALWAYS_TIMED 256
 #define SAMPLE_EVERY_NS (2 * MILLISECOND) /* of the device's time */

@@ -1,5 +1,10 @@
 /* Commands that move or fill memory. */
-#include "layer.h"
+#include "calls.h"
+#include "checks.h"
+#include "memory.h"
+#include "objects.h"
+#include "state.h"
+#include "timing.h"
 
 #define PREPARE(name, blocking) \
     struct call call; \

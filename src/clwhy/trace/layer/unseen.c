@@ -1,5 +1,9 @@
 /* Ways in which a program reaches memory without the layer seeing it. */
-#include "layer.h"
+#include "unseen.h"
+
+#include "log.h"
+#include "objects.h"
+#include "state.h"
 
 #include <errno.h>
 #include <sys/auxv.h>
