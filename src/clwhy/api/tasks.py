@@ -47,14 +47,14 @@ def explain(caller: Caller, launch: LaunchRequest, asked: ExplainRequest) -> Exp
 
 def tune(caller: Caller, launch: LaunchRequest, asked: TuneRequest) -> Tuning:
     from clwhy.workflows.tune.table import read_table
-    from clwhy.workflows.tune.tune import Effort
+    from clwhy.workflows.tune.tune import SearchOptions
     from clwhy.workflows.tune.tune import tune as tune_case
 
     case = _case(launch)
     table = read_table(case, asked.space)
     if launch.has_arrays:  # their files are new each time, so the journal could never be resumed
         os.environ["CLWHY_CACHE_DIR"] = tempfile.gettempdir()
-    effort = Effort(asked.budget_s, asked.jobs, asked.seed, asked.fresh)
+    effort = SearchOptions(asked.budget_s, asked.jobs, asked.seed, asked.fresh)
     with caller.open_worker(asked.device, asked.timeout_s) as worker:
         return tune_case(worker, case, table, effort, caller.tell, asked.tolerance)[0]
 

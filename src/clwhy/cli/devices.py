@@ -42,8 +42,7 @@ def devices(
       clwhy devices --test
       ssh other-machine clinfo | clwhy devices --from -
     """
-    from clwhy.cli.messages import progress
-    from clwhy.records.json import to_json
+    from clwhy.cli.messages import print_result, progress
     from clwhy.report.devices import survey_text
     from clwhy.workflows.devices import devices as find_devices
 
@@ -55,7 +54,7 @@ def devices(
     check_output("--report", report)
     survey = find_devices(listing, target, device, test, timeout, progress)
     try:
-        print(to_json(survey) if as_json else survey_text(survey))
+        print_result(survey, survey_text, as_json)
     finally:  # even if the reader of a pipe has left
         if survey.health and (report or not survey.health.passed):
             _write_report(survey, report)

@@ -73,13 +73,12 @@ def explain(
       clwhy explain k.cl --kernel smooth --global 4096,4096 --arg n=4096
     """
     from clwhy.cases.load import load_case
-    from clwhy.cli.explain_next import Asked, after_applying, after_report
+    from clwhy.cli.explain_next import ExplainFlags, after_applying, after_report
     from clwhy.cli.fixes import deliver
+    from clwhy.cli.messages import print_result
     from clwhy.cli.pages import save_page
     from clwhy.cli.session import failure_as_json, open_worker
     from clwhy.hardware.targets import resolve_target
-    from clwhy.records.json import to_json
-    from clwhy.report.console import console
     from clwhy.report.explanation import explanation_text
     from clwhy.report.next_step import flag
     from clwhy.workflows.explain.cache_levels import with_cache_levels
@@ -96,10 +95,7 @@ def explain(
         if html:
             result = with_cache_levels(worker, result)
     try:
-        if as_json:
-            print(to_json(result))
-        else:
-            console().print(explanation_text(result, lines), soft_wrap=True)
+        print_result(result, lambda one: explanation_text(one, lines), as_json)
     finally:  # even if the reader of a pipe has left
         if apply or patch_file:
             deliver(case, fixed, patch_file, apply, result.combined)
@@ -107,7 +103,7 @@ def explain(
             save_page(result, html)
     if not as_json:
         where = [*flag("--device", device), *flag("--target", target)]
-        asked = Asked(path, given, where, budget, keep_accuracy, lines, cpu, tolerance)
+        asked = ExplainFlags(path, given, where, budget, keep_accuracy, lines, cpu, tolerance)
         print()
         print(
             after_applying(asked, case, fixed) if apply and fixed else after_report(asked, result)

@@ -18,7 +18,7 @@ _LARGEST_TOLERANCE = 0.01  # that is suggested
 
 
 @dataclass(frozen=True)
-class Asked:
+class ExplainFlags:
     path: Path
     flags: Flags
     where: list[str]  # --device and --target
@@ -37,7 +37,7 @@ class Asked:
         return budget + tolerance + ["--keep-accuracy"] * self.keep_accuracy
 
 
-def after_report(asked: Asked, result: Explanation) -> str:
+def after_report(asked: ExplainFlags, result: Explanation) -> str:
     same = asked.again(asked.flags)
     if result.failed:
         return next_step(*same, why="Mend the error above, and explain the kernel again.")
@@ -72,7 +72,7 @@ def after_report(asked: Asked, result: Explanation) -> str:
     return next_step("peak", *where, why="The floor comes from the device's ceilings.")
 
 
-def after_applying(asked: Asked, case: Case, fixed: Case) -> str:
+def after_applying(asked: ExplainFlags, case: Case, fixed: Case) -> str:
     """What a fix changes in the launch goes into the flags, unless the case file holds it."""
     why = "See what limits the kernel now."
     if case.is_as_written:  # any flags only repeated what the file said
@@ -83,7 +83,7 @@ def after_applying(asked: Asked, case: Case, fixed: Case) -> str:
     return next_step(*asked.again(asked.flags), why=why.strip())
 
 
-def _carrying(asked: Asked, case: Case, fixed: Case) -> Flags | None:
+def _carrying(asked: ExplainFlags, case: Case, fixed: Case) -> Flags | None:
     """None where flags cannot say it: they reach no launch of a sequence, and remove nothing."""
     flags, changed = asked.flags, changed_args(case.args, fixed.args)
     if case.launches != fixed.launches or None in changed.values():

@@ -1,16 +1,28 @@
-"""What commands say on stderr while they work."""
+"""What commands print: their results, and on stderr what they are doing."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from rich.live import Live
 from rich.text import Text
 
+from clwhy.records.base import Document
+from clwhy.records.json import to_json
 from clwhy.report.console import WIDTH, console, printable, wrapped
 
 _REDRAWS_PER_S = 4  # more would disturb the timings of a CPU device
+D = TypeVar("D", bound=Document)
+
+
+def print_result(result: D, in_words: Callable[[D], Text | str], as_json: bool) -> None:
+    text = to_json(result) if as_json else in_words(result)
+    if isinstance(text, str):
+        print(text)
+    else:
+        console().print(text, soft_wrap=True)
 
 
 def tell(message: str) -> None:

@@ -98,6 +98,7 @@ def peak(
       clwhy peak --target mali-t628-mp6 --clock-mhz 533 --measured 33.27
       clwhy peak --target radeon-hd-4870-x2 --latency-ns 19.2
     """
+    from clwhy.cli.messages import print_result
     from clwhy.cli.pages import save_page
     from clwhy.cli.session import failure_as_json, open_worker
     from clwhy.records.files import write_whole
@@ -125,7 +126,7 @@ def peak(
     with failure_as_json(as_json):
         result = find_peak(request, open_worker)
     try:
-        print(to_json(result) if as_json else peak_text(result))
+        print_result(result, peak_text, as_json)
     finally:  # even if the reader of a pipe has left
         if output:
             write_whole(output, to_json(result) + "\n")

@@ -55,10 +55,9 @@ def split(
       clwhy split add.cl --global 1000000 --device cpu --sub-devices 4+2
     """
     from clwhy.cases.load import load_case
+    from clwhy.cli.messages import print_result
     from clwhy.cli.pages import save_page
     from clwhy.cli.session import failure_as_json, open_worker
-    from clwhy.records.json import to_json
-    from clwhy.report.console import console
     from clwhy.report.split import split_text
     from clwhy.workflows.split.split import split as split_case
 
@@ -71,10 +70,7 @@ def split(
     with failure_as_json(as_json), open_worker("", timeout) as worker:
         result, _ = split_case(worker, case, devices or (), units)
     try:
-        if as_json:
-            print(to_json(result))
-        else:
-            console().print(split_text(result), soft_wrap=True)
+        print_result(result, split_text, as_json)
     finally:  # even if the reader of a pipe has left
         if html:
             save_page(result, html)

@@ -72,14 +72,12 @@ def tune(
     """
     from clwhy.cases.load import Flags, load_case
     from clwhy.cli.fixes import deliver
-    from clwhy.cli.messages import tell
+    from clwhy.cli.messages import print_result, tell
     from clwhy.cli.pages import save_page
     from clwhy.cli.session import failure_as_json, open_worker
-    from clwhy.records.json import to_json
-    from clwhy.report.console import console
     from clwhy.report.tuning import tuning_text
     from clwhy.workflows.tune.table import read_table
-    from clwhy.workflows.tune.tune import Effort
+    from clwhy.workflows.tune.tune import SearchOptions
     from clwhy.workflows.tune.tune import tune as tune_case
 
     if path.suffix.lower() != ".toml":
@@ -91,16 +89,13 @@ def tune(
     try:
         with failure_as_json(as_json), open_worker(device, timeout) as worker:
             result, best = tune_case(
-                worker, case, table, Effort(budget, jobs, seed, fresh), tell, tolerance
+                worker, case, table, SearchOptions(budget, jobs, seed, fresh), tell, tolerance
             )
     except KeyboardInterrupt:
         tell("What was measured is kept. Run it again, without --fresh, to go on from here.")
         raise
     try:
-        if as_json:
-            print(to_json(result))
-        else:
-            console().print(tuning_text(result), soft_wrap=True)
+        print_result(result, tuning_text, as_json)
     finally:  # even if the reader of a pipe has left
         if apply or patch_file:
             deliver(case, best, patch_file, apply)

@@ -33,9 +33,8 @@ def verify(
       clwhy verify slow.toml fast.toml --tolerance 1e-3
     """
     from clwhy.cases.load import Flags, load_case
+    from clwhy.cli.messages import print_result
     from clwhy.cli.session import failure_as_json, open_worker
-    from clwhy.records.json import to_json
-    from clwhy.report.console import console
     from clwhy.report.rewrite import verification_text
     from clwhy.workflows.verify import verify as verify_cases
 
@@ -45,10 +44,8 @@ def verify(
     cases = load_case(old, Flags()), load_case(new, Flags())
     with failure_as_json(as_json), open_worker(device, timeout) as worker:
         result = verify_cases(worker, *cases, tolerance)
-    if as_json:
-        print(to_json(result))
-    else:
-        console().print(verification_text(result), soft_wrap=True)
+    print_result(result, verification_text, as_json)
+    if not as_json:
         print(f"\n{_next_step(result, device)}")
     if not result.agrees:
         raise typer.Exit(InputError.exit_code if result.outcome == "unproved" else 1)

@@ -25,7 +25,7 @@ from clwhy.records.nested import Children
 from clwhy.records.occupancy import BrokenRule
 from clwhy.records.outputs import Agreement
 from clwhy.records.timing import Timing
-from clwhy.runtime.coverage import call_roll
+from clwhy.runtime.coverage import measure_coverage
 from clwhy.runtime.signature import kernel_resources
 from clwhy.runtime.timing import rerun, time_kernel
 from clwhy.runtime.worker import Worker
@@ -241,7 +241,7 @@ class _Measurer:
         if found.runnable.binary or found.runnable.queue:
             return
         try:
-            found.coverage = self.worker.call(call_roll, self._expanded())
+            found.coverage = self.worker.call(measure_coverage, self._expanded())
         except DeviceError as error:
             self._caveat("coverage-unknown", error.summary)
 

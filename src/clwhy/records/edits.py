@@ -10,7 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from clwhy.records.errors import InputError
-from clwhy.records.files import check_writable, draft_name, pass_for, told, write_draft
+from clwhy.records.files import (
+    as_input_error,
+    check_writable,
+    copy_metadata,
+    draft_name,
+    write_draft,
+)
 
 _STOPS = [stop for stop in signal.Signals if stop.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
@@ -48,17 +54,17 @@ class _Edit:
         self._is_swapped, self._is_touched = is_beside, False
 
     def prepare(self) -> None:
-        with told("write", self.path):
+        with as_input_error("write", self.path):
             self._is_swapped &= self._real.stat().st_nlink == 1
             if not self._real.is_file():
                 raise InputError(f"Cannot write {self.path}: it is not a regular file.")
             check_writable(self._real)
             for copy, data in ((self.backup, self._old), (self._draft, self._new)):
                 write_draft(copy, data, 0o600)
-                self._is_swapped = self._is_swapped and pass_for(copy, self._real)
+                self._is_swapped = self._is_swapped and copy_metadata(copy, self._real)
 
     def make(self) -> None:
-        with told("write", self.path):
+        with as_input_error("write", self.path):
             self._put(self._draft, self._new)
 
     def undo(self) -> bool:
@@ -96,7 +102,7 @@ class _Edit:
 def _check_unchanged(contents: Mapping[Path, tuple[bytes, bytes]]) -> None:
     seen: dict[tuple[int, int], Path] = {}
     for path, (old, new) in contents.items():
-        with told("read", path):
+        with as_input_error("read", path):
             status = path.stat()
             if not path.is_file():  # a pipe cannot be read twice
                 continue

@@ -14,7 +14,7 @@ from clwhy.records.errors import InputError
 
 def read_limited(path: Path, limit_bytes: int) -> bytes:
     """A file or a pipe. One that is too long, endless or never written to is an InputError."""
-    with told("read", path), open(path, "rb", opener=_without_waiting) as file:
+    with as_input_error("read", path), open(path, "rb", opener=_without_waiting) as file:
         data = read_stream(file, str(path), limit_bytes)
         if not data and stat.S_ISFIFO(os.fstat(file.fileno()).st_mode):
             raise InputError(f"{path} is a pipe, and nothing was written to it.")
@@ -36,7 +36,7 @@ def write_whole(path: Path, content: str | bytes, *, private: bool = False) -> N
     new `private` one is for its owner alone.
     """
     data = content.encode(errors="replace") if isinstance(content, str) else content
-    with told("write", path):
+    with as_input_error("write", path):
         if path.exists() and not path.is_file():  # a pipe, or /dev/stdout
             path.write_bytes(data)
             return
@@ -46,7 +46,7 @@ def write_whole(path: Path, content: str | bytes, *, private: bool = False) -> N
             write_draft(draft, data, 0o666 if is_new and not private else 0o600)
             if not is_new:
                 check_writable(real)
-                pass_for(draft, real)
+                copy_metadata(draft, real)
             draft.replace(real)
         finally:
             with contextlib.suppress(OSError):
@@ -55,7 +55,7 @@ def write_whole(path: Path, content: str | bytes, *, private: bool = False) -> N
 
 def append_line(path: Path, line: bytes) -> None:
     """One write, so that processes do not mix. The newline leads: it ends a line cut short."""
-    with told("write", path), open(path, "ab", opener=_without_waiting) as file:
+    with as_input_error("write", path), open(path, "ab", opener=_without_waiting) as file:
         file.write(b"\n" + line)
 
 
@@ -77,7 +77,7 @@ def write_draft(draft: Path, data: bytes, mode: int) -> None:
         os.fsync(file.fileno())  # some file systems report a full disk only now
 
 
-def pass_for(draft: Path, path: Path) -> bool:
+def copy_metadata(draft: Path, path: Path) -> bool:
     """Gives the draft the file's owner, mode and extended attributes. False if any was refused."""
     status = path.stat()
     with contextlib.suppress(OSError):
@@ -107,7 +107,7 @@ def _without_waiting(path: str, flags: int) -> int:
 
 
 @contextlib.contextmanager
-def told(verb: str, path: Path) -> Iterator[None]:
+def as_input_error(verb: str, path: Path) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:

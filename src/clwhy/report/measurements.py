@@ -72,7 +72,7 @@ def work_rows(result: Explanation) -> Iterator[Row]:
     if result.verdict.fits_in_cache and result.target:
         yield "cache", "the data fits in it"
     if sample := counts.sample:
-        what = "lanes and requests" if sample.counted_all else "all counts"
+        what = "divergence and access patterns" if sample.counted_all else "all counts"
         thinned = ", and of their busiest loops a part" * sample.thinned
         yield (
             "sample",
@@ -95,7 +95,7 @@ def line_rows(line: LineCounts) -> Iterator[str]:
 
 def _atomics(counts: Counts | LineCounts) -> str:
     collisions = amount(counts.atomic_collisions or 0)
-    return f"{amount(counts.atomics or 0)}, of which {collisions} collide within a request"
+    return f"{amount(counts.atomics or 0)}, of which {collisions} conflict within a request"
 
 
 def _traffic(traffic: Traffic) -> str:

@@ -139,9 +139,9 @@ def _trip(contest: CpuComparison, trip: RoundTrip) -> str:
     if trip.launches_to_repay and trip.launches_to_repay > 1:
         most = "" if contest.cpu and contest.cpu.basis == "measured" else "about "
         most = "at most " if _is_bound(contest) else most
-        parts.append(f"{most}{_rounded(trip.launches_to_repay)} launches repay them")
+        parts.append(f"{most}{_rounded(trip.launches_to_repay)} launches amortize them")
     if trip.turn:
-        parts.append(_turn(trip.turn, _is_bound(contest)))
+        parts.append(_crossover(trip.turn, _is_bound(contest)))
     return "; ".join(parts)
 
 
@@ -155,12 +155,12 @@ def _outcome(contest: CpuComparison, trip: RoundTrip) -> str:
     return f"{who} is {how}{factor:,.{1 if factor < 20 else 0}f}x faster"
 
 
-def _turn(turn: Crossover, is_bound: bool) -> str:
+def _crossover(turn: Crossover, is_bound: bool) -> str:
     side = "the device" if turn.larger_favours == "device" else "the CPU"
     if turn.work_items is None:
-        return "no size turns it"
+        return "no crossover at any size"
     how = "at most" if is_bound else "about"
-    return f"{side} leads from {how} {_rounded(turn.work_items)} work-items"
+    return f"{side} is faster from {how} {_rounded(turn.work_items)} work-items"
 
 
 def _is_bound(contest: CpuComparison) -> bool:

@@ -8,18 +8,18 @@ from clwhy.records.rewrite import Verification, Version
 from clwhy.records.units import seconds
 from clwhy.report.console import joined, note_lines, prose
 from clwhy.report.findings import factor_words
-from clwhy.report.temptations import temptation_lines
+from clwhy.report.stress_tests import stress_test_lines
 
 _VERDICTS = {
     "different-output": "The outputs differ",
-    "out-of-bounds": "The rewrite reaches out of bounds",
+    "out-of-bounds": "The rewrite accesses memory out of bounds",
     "race": "The rewrite has a data race",
-    "unproved": "Nothing was proved",
+    "unproved": "Nothing was verified",
 }
 
 
 def verification_text(result: Verification) -> Text:
-    tried = temptation_lines(result.temptations) if result.agrees else ()
+    tried = stress_test_lines(result.temptations) if result.agrees else ()
     return joined([_versions(result), _verdict(result), tried, note_lines(result.notes)])
 
 
@@ -52,4 +52,4 @@ def _verdict(result: Verification) -> Iterator[Text]:
             slower = f"{factor_words(1 / gain.factor)} slower"
             speed = slower if gain.high < 1 else "Not faster beyond noise"
         void = "" if result.agrees else ", for another result"
-        yield prose(f"{speed}{void}. Timed in turns, the speed-up is {interval}.", "   ")
+        yield prose(f"{speed}{void}. In interleaved runs, the speed-up is {interval}.", "   ")

@@ -46,7 +46,7 @@ def launch_rows(result: Explanation) -> Iterator[Row]:
 
 
 def launch_heading(one: LaunchShare) -> str:
-    return f"Launch {one.number} · {one.kernel}" + " · its first turn" * (one.repeat > 1)
+    return f"Launch {one.number} · {one.kernel}" + " · its first repeat" * (one.repeat > 1)
 
 
 def launch_verdict(one: LaunchShare) -> Row:

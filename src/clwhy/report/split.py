@@ -147,7 +147,7 @@ def _bar(part: Part, last_s: float) -> str:
 
 
 def _payoffs(result: Split) -> Iterator[Text]:
-    yield Text(f"{'Timed in turns':<26}{'one device':>11}{'split':>10}  speed-up", "bold")
+    yield Text(f"{'Interleaved runs':<26}{'one device':>11}{'split':>10}  speed-up", "bold")
     for name, payoff in (
         ("resident data", result.resident),
         ("with transfers", result.with_transfers),
@@ -162,6 +162,6 @@ def _payoffs(result: Split) -> Iterator[Text]:
         yield prose(
             f"The split uploads {size(traffic.upload_bytes)} and downloads "
             f"{size(traffic.download_bytes)}. {merge}: the shares' outputs "
-            f"{'interleave' if traffic.merge_s else 'lie apart'}.",
+            f"{'interleave' if traffic.merge_s else 'are disjoint'}.",
             "  ",
         )

@@ -12,13 +12,13 @@ from clwhy.records.units import plural, seconds
 from clwhy.report.console import joined, note_lines, prose
 from clwhy.report.findings import output_words, patch_lines
 from clwhy.report.sequence import launch_count, launch_words
-from clwhy.report.temptations import held_words
+from clwhy.report.stress_tests import held_words
 
 _MOST_VALUES = 12
 _FAILURES = {
     "approximate": "gave up more accuracy than --tolerance allows",
     "different-output": "gave another output",
-    "out-of-bounds": "reached out of bounds",
+    "out-of-bounds": "accessed memory out of bounds",
     "illegal-launch": "could not be launched",
     "build-failure": "did not build",
     "crash": "crashed",
@@ -66,7 +66,7 @@ def winner_lines(result: Tuning) -> Iterator[Text]:
     for line in (
         settings_words(winner.settings),
         f"{seconds(winner.time_s)}, {_launches(winner.launch, winner.launches)}.",
-        f"Timed in turns with the case as written: {gain.low:.2f}x to {gain.high:.2f}x.",
+        f"In runs interleaved with the case as written: {gain.low:.2f}x to {gain.high:.2f}x.",
         held_words(winner.temptations),
         winner.host_change,
     ):
@@ -77,7 +77,7 @@ def _parameters(result: Tuning) -> Iterator[Text]:
     best_s = min((c.time_s for c in result.candidates if c.time_s), default=None)
     if best_s is None:
         return
-    yield prose("What matters: each value's best time, over the best of all", style="bold")
+    yield prose("Parameter importance: each value's best time, over the best of all", style="bold")
     width = min(max(len(parameter.name) for parameter in result.parameters), 24)
     for parameter in (one for one in result.parameters if len(one.values) > 1):
         matters = f"{parameter.matters:.2f}x" if parameter.matters else "unknown"
@@ -110,7 +110,7 @@ def failure_lines(result: Tuning) -> Iterator[Text]:
         if candidate.outcome in _FAILURES:
             failed[_FAILURES[candidate.outcome]].append(candidate)
     if failed:
-        yield prose("Ruled out", style="bold")
+        yield prose("Rejected", style="bold")
     for what, (first, *others) in failed.items():
         example = f"{', such as' if others else ':'} {settings_words(first.settings)}"
         yield prose(f"{1 + len(others):,} {what}{example}", "    ", "  ")

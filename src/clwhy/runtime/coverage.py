@@ -17,16 +17,16 @@ _NAMED_IDS = 8
 _EXAMINED_WORDS = 1 << 15
 
 
-def call_roll(device: Device, runnable: Runnable) -> Coverage:
+def measure_coverage(device: Device, runnable: Runnable) -> Coverage:
     harness = Harness.of(device, runnable)
     harness.reset()
     arguments = harness.arguments(runnable)
-    return take_roll(
+    return coverage_of(
         device, runnable.text, runnable.options, runnable.kernel, arguments, runnable.launch
     )
 
 
-def take_roll(
+def coverage_of(
     device: Device,
     text: str,
     options: str,

@@ -44,12 +44,12 @@ def why_not(error: DeviceError) -> str:
 def empty_child_s(device: Device, children: int) -> float:
     """The least that each of so many costs: all empty, and each with a parent of its own."""
     children = min(children, _MOST_AT_ONCE)
-    alone, chain = (family(device, "parent", children, each, 0) for each in (0, 1))
+    alone, chain = (parent_kernel(device, "parent", children, each, 0) for each in (0, 1))
     alone_s, with_s = (min(one.run() for _ in range(_TRIES)) for one in (alone, chain))
     return max(with_s - alone_s, 0) / children
 
 
-def family(device: Device, name: str, items: int, *numbers: int) -> KernelSequence:
+def parent_kernel(device: Device, name: str, items: int, *numbers: int) -> KernelSequence:
     """A kernel of nested.cl, which has run once and was seen to run all its children."""
     return _family(device, name, items, numbers, not trial(device).events_cover_children)
 

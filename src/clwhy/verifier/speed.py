@@ -7,7 +7,7 @@ from clwhy.records.errors import DeviceError
 from clwhy.records.finding import Basis, Gain
 from clwhy.records.spread import Spread
 from clwhy.records.verification import Rejection
-from clwhy.runtime.race import gain_of, is_beyond_noise, race
+from clwhy.runtime.speedup import gain_of, is_beyond_noise, time_interleaved
 from clwhy.runtime.worker import Worker
 from clwhy.verifier.candidate import RejectedError
 
@@ -34,7 +34,7 @@ def win(
 ) -> Gain:
     """Raises RejectedError unless `after` clears the bar."""
     try:
-        spread = worker.call(race, before, after, bar.limit_s)
+        spread = worker.call(time_interleaved, before, after, bar.limit_s)
     except DeviceError as error:
         raise RejectedError(Rejection("failed", detail=error.summary)) from error
     if not bar.is_cleared(spread):

@@ -77,18 +77,18 @@ class Verifier:
         self,
         candidate: Rewrite,
         bar: SpeedupThreshold = FIX,
-        race: tuple[Runnable, Runnable] | None = None,
+        timed: tuple[Runnable, Runnable] | None = None,
         overruns: Callable[[], Sequence[Overrun] | None] = lambda: None,
     ) -> Checked:
         """The cheap check, for each step of a search: output, speed and bounds on the case.
 
-        `race` is what is timed, before and after, if not the original and the candidate.
+        `timed` is what is timed, before and after, if not the original and the candidate.
         `overruns` saves a build for a caller that counts the candidate anyway. It is called last.
         """
         if self.is_hopeless:
             raise RejectedError(Rejection("unproved", detail=self.doubt))
         match = self.output(candidate)
-        gain = win(self._worker, *(race or (self.original.runnable, candidate.runnable)), bar)
+        gain = win(self._worker, *(timed or (self.original.runnable, candidate.runnable)), bar)
         with _blamed():
             found = overruns()
         if found is None:

@@ -14,8 +14,8 @@ from clwhy.records.case import Case
 from clwhy.records.errors import InputError, LaunchError
 from clwhy.records.rewrite import Verification, Version
 from clwhy.records.verification import Policy
-from clwhy.runtime.race import gain_of, race
 from clwhy.runtime.signature import kernel_resources
+from clwhy.runtime.speedup import gain_of, time_interleaved
 from clwhy.runtime.timing import time_kernel
 from clwhy.runtime.worker import Worker
 from clwhy.verifier.candidate import RejectedError
@@ -98,7 +98,7 @@ def _ready(worker: Worker, case: Case) -> tuple[Runnable, Surveys]:
 def _with_gain(
     worker: Worker, result: Verification, original: Runnable, rewrite: Runnable
 ) -> Verification:
-    spread = worker.call(race, original, rewrite, TUNING.limit_s)
+    spread = worker.call(time_interleaved, original, rewrite, TUNING.limit_s)
     if not (spread.median_s and result.old.time_s):
         return result
     return replace(

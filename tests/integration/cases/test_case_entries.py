@@ -12,7 +12,7 @@ from clwhy.records.errors import DeviceError, InputError
 from clwhy.runtime.device import Device
 from clwhy.runtime.discovery import find_devices
 from clwhy.runtime.harness import Harness
-from clwhy.runtime.race import glance
+from clwhy.runtime.speedup import rough_time
 
 SOURCE = """kernel void k(global float *a, global float *b, local float *t, float s,
               read_only image2d_t from, sampler_t how, write_only image2d_t to) {
@@ -47,10 +47,10 @@ def test_no_rewrite_is_tried_where_buffers_overlap(worker, tmp_path):
 
     subject = subject_with(worker, tmp_path)
     with pytest.raises(DeviceError, match="a and b overlap"):
-        worker.call(glance, rewritten(subject))
+        worker.call(rough_time, rewritten(subject))
     regrouped = replace(subject.case, launch=replace(subject.case.launch, local_size=(8,)))
-    assert worker.call(glance, revise(subject, regrouped).runnable) > 0
-    assert worker.call(glance, rewritten(subject_with(worker, tmp_path, b='"zeros:64"'))) > 0
+    assert worker.call(rough_time, revise(subject, regrouped).runnable) > 0
+    assert worker.call(rough_time, rewritten(subject_with(worker, tmp_path, b='"zeros:64"'))) > 0
 
 
 @pytest.mark.parametrize(

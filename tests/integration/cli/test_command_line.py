@@ -13,7 +13,7 @@ from support import ROOT, clwhy
 
 from clwhy import __version__
 from clwhy.cases.load import Flags, load_case
-from clwhy.cli.explain_next import Asked, after_applying
+from clwhy.cli.explain_next import ExplainFlags, after_applying
 from clwhy.cli.peak import MICROBENCHMARK_NAMES
 from clwhy.measure.microbenchmarks.registry import MICROBENCHMARKS
 from clwhy.records.errors import InputError
@@ -78,7 +78,7 @@ def test_after_a_fix_the_next_command_has_the_new_launch(tmp_path):
         source=replace(case.source, options=("-cl-mad-enable",)),
         args={**case.args, "tile": "local:16"},
     )
-    asked = Asked(tmp_path / "k.cl", flags, ["--device", "1"], None, False, False, None)
+    asked = ExplainFlags(tmp_path / "k.cl", flags, ["--device", "1"], None, False, False, None)
     (words,) = commands_in(after_applying(asked, case, fixed))
     given = parse(words)
     assert (given["global_size"], given["local_size"], given["device"]) == ("8,64", "8,2", "1")

@@ -8,7 +8,7 @@ from clwhy.frontend.flatten import flatten
 from clwhy.frontend.program import read_program
 from clwhy.records.offload import Cost
 from clwhy.workflows.explain.offloading.growth import work_may_grow
-from clwhy.workflows.explain.offloading.judging import CostTerm, SizeRange, contest, winner
+from clwhy.workflows.explain.offloading.judging import CostTerm, SizeRange, compare_with_cpu, winner
 
 SIZES = SizeRange(1_000_000, 1000)
 
@@ -18,7 +18,7 @@ def cost(time_s, basis="measured"):
 
 
 def trip(device, transfers, cpu):
-    return contest("as-written", device, cpu, {"pageable": transfers}, SIZES).trips[0]
+    return compare_with_cpu("as-written", device, cpu, {"pageable": transfers}, SIZES).trips[0]
 
 
 @pytest.mark.parametrize(

@@ -15,11 +15,11 @@ from clwhy.workflows.split.balance import balanced
 from clwhy.workflows.split.members import members_of
 from clwhy.workflows.split.merging import WriteLog
 from clwhy.workflows.split.obstacles import obstacles
-from clwhy.workflows.split.racing import payoff
+from clwhy.workflows.split.participants import JointRun
 from clwhy.workflows.split.resident import Resident
 from clwhy.workflows.split.slabs import Slabs
 from clwhy.workflows.split.speeds import own_build
-from clwhy.workflows.split.team import JointRun
+from clwhy.workflows.split.timing import payoff
 
 CPU = DeviceInfo("Ryzen", 0, "cpu", "AMD", platform="PoCL", compute_units=6)
 CHIP = DeviceInfo("RV770", 2, "gpu", "AMD", platform="APP", compute_units=10)

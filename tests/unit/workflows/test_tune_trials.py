@@ -23,7 +23,7 @@ def test_what_analysis_overstates_does_not_cost_a_checked_run_each_time():
     launch = replace(case.launch, global_size=(128, 128))
     runnable = bounds.with_margins(Runnable("", "", "sgemm", launch, arguments), DeviceInfo())
     none = dict.fromkeys("abc", 0)
-    allowance = bounds.Allowance(runnable, none)
+    allowance = bounds.OverrunAllowance(runnable, none)
     assert allowance.covers(bounds.excess(survey, runnable))
     for distance, is_within_margin in ((4096, True), (1 << 30, False)):
         assert not allowance.covers(none | {"a": distance})

@@ -61,8 +61,8 @@ def _from_host(device: Device) -> Callable[[int], KernelSequence]:
 
 
 def _generations(device: Device) -> Callable[[int], KernelSequence]:
-    return lambda count: nested.family(device, "generation", 1, count)
+    return lambda count: nested.parent_kernel(device, "generation", 1, count)
 
 
 def _many(device: Device) -> Callable[[int], KernelSequence]:
-    return lambda count: nested.family(device, "parent", _AT_ONCE, min(count, 1), 0)
+    return lambda count: nested.parent_kernel(device, "parent", _AT_ONCE, min(count, 1), 0)

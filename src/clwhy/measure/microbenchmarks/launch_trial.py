@@ -7,7 +7,7 @@ from clwhy.records.device import KernelResources
 from clwhy.records.errors import InputError, LaunchError
 from clwhy.records.launch import Launch
 from clwhy.records.occupancy import TrialResult
-from clwhy.runtime.coverage import take_roll
+from clwhy.runtime.coverage import coverage_of
 from clwhy.runtime.device import Device, LocalMemory
 
 _PLACEHOLDER_BYTES = 256
@@ -80,7 +80,7 @@ def _attempt(
     device: Device, text: str, options: str, kernel: str, arguments: list[object], launch: Launch
 ) -> TrialResult:
     try:
-        coverage = take_roll(device, text, options, kernel, arguments, launch)
+        coverage = coverage_of(device, text, options, kernel, arguments, launch)
     except LaunchError as error:
         return TrialResult("refused", f"The driver refused it: {error}.")
     if coverage.complete:

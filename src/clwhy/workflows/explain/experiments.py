@@ -18,8 +18,8 @@ from clwhy.records.errors import DeviceError
 from clwhy.records.finding import Basis, Gain, Outcome, Trial
 from clwhy.records.verification import Rejection
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, RefusedChange, Suspect
-from clwhy.runtime.race import glance
 from clwhy.runtime.signature import kernel_resources
+from clwhy.runtime.speedup import rough_time
 from clwhy.runtime.worker import Worker
 from clwhy.transforms.base import refusal
 from clwhy.transforms.packaging import Package, package
@@ -149,7 +149,7 @@ class Experimenter:
                 continue
             self._seen.add(prospect.runnable)
             try:
-                factor = base.time_s / max(self._worker.call(glance, prospect.runnable), 1e-12)
+                factor = base.time_s / max(self._worker.call(rough_time, prospect.runnable), 1e-12)
                 if factor < FIX.median:
                     raise RejectedError(Rejection("no-gain", factor))
             except (RejectedError, DeviceError) as error:
@@ -210,8 +210,8 @@ class Experimenter:
             return found
 
         candidate = candidate_of(self.verifier.original.runnable, packaged.program, [packaged])
-        raced = after.runnable if after else own, prospect.runnable
-        checked = self.verifier.check(candidate, FIX, raced, overruns)
+        timed = after.runnable if after else own, prospect.runnable
+        checked = self.verifier.check(candidate, FIX, timed, overruns)
         time_s = base.time_s / checked.gain.factor
         evidence = Evidence(subject, measured, base.target, base.model, time_s, chain)
         change = prospect.experiment.change

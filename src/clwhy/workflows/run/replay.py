@@ -48,7 +48,7 @@ class Replay:
     explanation: Explanation | None = None
 
 
-def matter(kernels: Sequence[TracedKernel]) -> list[TracedKernel]:
+def hot_kernels(kernels: Sequence[TracedKernel]) -> list[TracedKernel]:
     total_s = sum(kernel.summary.total_s for kernel in kernels)
     return [k for k in kernels[:_MOST_CASES] if k.summary.total_s >= _LEAST_SHARE * total_s]
 
@@ -59,7 +59,7 @@ def make_cases(
     """One for each kernel. The captures of those that do not matter are deleted."""
     saved, limit = saved_launches(trace), trace.recording.capture_limit_bytes
     replays = [Replay(kernel, kernel.summary) for kernel in kernels]
-    for replay in replays[: len(matter(kernels) or kernels[:1])] if limit else ():
+    for replay in replays[: len(hot_kernels(kernels) or kernels[:1])] if limit else ():
         kernel = replay.kernel
         if _waits_for_others(kernel):
             replay.summary = replace(replay.summary, note=_WAITING)

@@ -19,7 +19,7 @@ from clwhy.trace.timeline import MOST_CALLS, write_timeline
 from clwhy.workflows.run.devices import Devices, unused_gpu_notes
 from clwhy.workflows.run.folder import RunFolder
 from clwhy.workflows.run.kernels import TracedKernel
-from clwhy.workflows.run.replay import Replay, explain_case, make_cases, matter
+from clwhy.workflows.run.replay import Replay, explain_case, hot_kernels, make_cases
 from clwhy.workflows.run.report import diagnose_run, with_findings, with_kernels
 from clwhy.workflows.run.request import RunRequest
 from clwhy.workflows.session import ShowProgress
@@ -120,7 +120,7 @@ def _saved(report: RunReport, replays: list[Replay], folder: RunFolder) -> RunRe
 def _capture_again(
     request: RunRequest, folder: RunFolder, inherited: Inherited, kernels: list[TracedKernel]
 ) -> Trace:
-    only = [(kernel.digest, kernel.typical_launch()) for kernel in matter(kernels)]
+    only = [(kernel.digest, kernel.typical_launch()) for kernel in hot_kernels(kernels)]
     quiet = replace(inherited, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
     limit = request.capture_limit_mb * 10**6
     options = TraceOptions(limit, False, request.capture_timeout_s, only, quiet)

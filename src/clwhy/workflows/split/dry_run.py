@@ -13,7 +13,7 @@ from clwhy.records.units import plural
 from clwhy.runtime.agreement import agreement, worst
 from clwhy.runtime.replica import Bytes
 from clwhy.workflows.split.merging import WriteLayout, WriteLog, typed
-from clwhy.workflows.split.team import Participant, Task
+from clwhy.workflows.split.participants import Participant, Task
 
 Output = dict[str, Bytes]
 

@@ -13,10 +13,10 @@ from clwhy.runtime.replica import open_devices
 from clwhy.workflows.split.balance import Cuts, balanced
 from clwhy.workflows.split.dry_run import DryRun, Objection
 from clwhy.workflows.split.members import Member
-from clwhy.workflows.split.racing import in_turns, payoff
+from clwhy.workflows.split.participants import JointRun, Participant, Task, fastest_of_few, run
 from clwhy.workflows.split.slabs import Slabs
-from clwhy.workflows.split.speeds import DeviceSpeed, enter
-from clwhy.workflows.split.team import JointRun, Participant, Task, fastest_of_few, run
+from clwhy.workflows.split.speeds import DeviceSpeed, measure_speeds
+from clwhy.workflows.split.timing import interleaved, payoff
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def split_resident(
     lead: Device, members: Sequence[Member], runnable: Runnable, slabs: Slabs
 ) -> Resident | Objection:
     lead.kept.clear()  # the buffers of earlier jobs
-    speeds, notes = enter(lead, members, runnable, slabs)
+    speeds, notes = measure_speeds(lead, members, runnable, slabs)
     participants = [speed.participant for speed in speeds]
 
     def tasks_at(cuts: Cuts) -> list[Task]:
@@ -63,7 +63,7 @@ def split_resident(
 
     parents = _undivided(lead, participants, runnable)
     teams = [[best.whole], tasks, *([task] for task in tasks), *([one.whole] for one in parents)]
-    alone, together, *others = in_turns([partial(run, team) for team in teams])
+    alone, together, *others = interleaved([partial(run, team) for team in teams])
     apart, undivided = others[: len(tasks)], others[len(tasks) :]
     typical = sorted(together, key=lambda joint: joint.wall_s)[len(together) // 2]
     parts = (

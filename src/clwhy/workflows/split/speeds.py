@@ -11,8 +11,8 @@ from clwhy.records.errors import DeviceError
 from clwhy.runtime.device import Device, DriverError
 from clwhy.runtime.replica import open_devices
 from clwhy.workflows.split.members import Member
+from clwhy.workflows.split.participants import Participant, Task, fastest_of_few, run
 from clwhy.workflows.split.slabs import Slabs
-from clwhy.workflows.split.team import Participant, Task, fastest_of_few, run
 
 _SAMPLE_S, _AFFORDABLE_S = 0.2, 1.5
 _GROWTH = 8
@@ -31,7 +31,7 @@ def check_partitions(device: Device, members: Sequence[Member]) -> None:
             open_devices(member.info, member.partition, device.announce)
 
 
-def enter(
+def measure_speeds(
     lead: Device, members: Sequence[Member], runnable: Runnable, slabs: Slabs
 ) -> tuple[list[DeviceSpeed], list[str]]:
     """With notes: who was left out and why, and whose events are not used."""

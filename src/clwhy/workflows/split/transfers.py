@@ -15,15 +15,15 @@ from clwhy.records.split import Payoff, SplitTraffic
 from clwhy.runtime.device import Device
 from clwhy.workflows.split.dry_run import Output
 from clwhy.workflows.split.merging import WriteLayout, differing_numbers, hull, typed
-from clwhy.workflows.split.racing import in_turns, payoff
+from clwhy.workflows.split.participants import Task, fastest_of_few
 from clwhy.workflows.split.resident import ResidentState
-from clwhy.workflows.split.team import Task, fastest_of_few
+from clwhy.workflows.split.timing import interleaved, payoff
 
 Needs = Mapping[str, range]  # the bytes that a launch can reach; a buffer not named may need all
 
 
 @dataclass(frozen=True)
-class Delivered:
+class TransferResult:
     output: Agreement
     differing_fraction: float
     unsplit_outputs: list[Agreement | None]  # for each device
@@ -111,7 +111,7 @@ def split_with_transfers(
     needs: Sequence[Needs],
     whole_needs: Needs,
     keep_output: bool,
-) -> Delivered:
+) -> TransferResult:
     stage: ResidentState = lead.kept.pop("split")
     dry_run, replica = stage.dry_run, stage.tasks[0].participant.replica
     for task in stage.tasks:
@@ -135,7 +135,7 @@ def split_with_transfers(
         whole_needs = {}
         trip.plan_uploads(buffers, [{} for _ in needs])
     name, rival = _best_rival(stage, buffers, whole_needs, first)
-    alone_s, split_s = in_turns([rival.run, trip.run])
+    alone_s, split_s = interleaved([rival.run, trip.run])
 
     outputs = replica.results
     arrays = {one.name: typed(one, merged[one.name]) for one in outputs}
@@ -143,7 +143,7 @@ def split_with_transfers(
         differing_numbers(typed(one, dry_run.reference[one.name]), arrays[one.name])
         for one in outputs
     ]
-    return Delivered(
+    return TransferResult(
         output=output,
         differing_fraction=sum(n for n, _ in tallies) / max(1, sum(n for _, n in tallies)),
         unsplit_outputs=unsplit_outputs,

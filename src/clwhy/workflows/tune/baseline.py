@@ -42,7 +42,7 @@ class Baseline:
         surveys = {part.kernel: part.survey for part in self.parts}
         self.verifier = Verifier(worker, self.runnable, surveys, policy)
         excess = bounds.all_excess(surveys, self.runnable)
-        self.allowance = bounds.Allowance(self.runnable, excess)
+        self.allowance = bounds.OverrunAllowance(self.runnable, excess)
         if rule := self.broken_rule(self.runnable, worker.call(jobs.build, self.runnable)):
             raise DeviceError(f"The case as written cannot be launched: {rule}")
         for stray in self.verifier.original.strays() if any(excess.values()) else ():

@@ -22,7 +22,7 @@ _MARGIN_BYTES = 1 << 20  # a multiple of every device's base alignment
 _WIDEST_VECTOR_BYTES = 128
 
 
-class Allowance:
+class OverrunAllowance:
     """How far analysis may put a candidate past each buffer before a checked run must decide.
 
     The analysis errs on the far side, often alike for most of a space, and a checked run stalls

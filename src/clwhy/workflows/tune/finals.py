@@ -10,7 +10,7 @@ from clwhy.records.outputs import Agreement
 from clwhy.records.spread import Spread
 from clwhy.records.tuning import Candidate, Differences, Fate, Winner
 from clwhy.records.verification import Verified
-from clwhy.runtime.race import race
+from clwhy.runtime.speedup import time_interleaved
 from clwhy.runtime.timing import time_kernel
 from clwhy.runtime.worker import Worker
 from clwhy.verifier.candidate import RejectedError
@@ -19,7 +19,7 @@ from clwhy.workflows.host_change import host_change
 from clwhy.workflows.tune import bounds
 from clwhy.workflows.tune.baseline import Baseline, lost_children, planned
 from clwhy.workflows.tune.space import Space
-from clwhy.workflows.tune.trial import fate_of, unadmitted
+from clwhy.workflows.tune.trial import beyond_tolerance, outcome_of
 
 _FINALISTS, _WITHIN = 4, 1.15
 _MOST_DISQUALIFIED = 8
@@ -77,7 +77,7 @@ class Finals:
 
     def _race(self, against: Runnable, finalist: _Finalist, limit_s: float) -> Spread:
         try:
-            return self._worker.call(race, against, finalist.variant, limit_s)
+            return self._worker.call(time_interleaved, against, finalist.variant, limit_s)
         except DeviceError as error:
             raise _DisqualifiedError(finalist, "crash", str(error).splitlines()[0]) from None
 
@@ -91,11 +91,13 @@ class Finals:
         except RejectedError as error:
             why = error.rejection
             if why.outcome not in ("no-gain", "unproved"):
-                raise _DisqualifiedError(finalist, fate_of(why), why.detail or "") from None
+                raise _DisqualifiedError(finalist, outcome_of(why), why.detail or "") from None
             self.unproved = why.detail if why.outcome == "unproved" else None
             return None
         if not found.admitted:
-            raise _DisqualifiedError(finalist, "approximate", unadmitted(gain.factor, found.output))
+            raise _DisqualifiedError(
+                finalist, "approximate", beyond_tolerance(gain.factor, found.output)
+            )
         diff = patch(self._space.original, self._space.case(candidate.settings))
         return Winner(
             settings=candidate.settings,

@@ -13,11 +13,11 @@ _MOST_LAUNCHES, _FEWEST_LAUNCHES = 9, 3
 _TIMING_S = 0.005
 
 
-def wake(device: Device) -> None:
+def warm_up(device: Device) -> None:
     """Opens the device and loads the code, which takes a while and can be done early."""
 
 
-def stock(device: Device, original: Runnable) -> None:
+def fill_buffers(device: Device, original: Runnable) -> None:
     Harness.of(device, original)
 
 

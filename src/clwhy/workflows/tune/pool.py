@@ -79,7 +79,7 @@ class WorkerPool:
                 return
             # A device may refuse a second process, or have no room for it. The others go on.
             with suppress(DeviceError), self._workers[number] as worker:
-                worker.call(jobs.wake)
+                worker.call(jobs.warm_up)
                 self._work(number)
         except Exception as error:
             if not self.stopping.is_set():  # else it comes from the killing of its worker

@@ -16,7 +16,7 @@ from clwhy.workflows.tune.journal import Journal, meaning
 from clwhy.workflows.tune.optimiser import Optimiser
 from clwhy.workflows.tune.pool import WorkerPool
 from clwhy.workflows.tune.space import Space
-from clwhy.workflows.tune.trial import StoppedError, Tester
+from clwhy.workflows.tune.trial import CandidateTester, StoppedError
 
 # The end of the budget goes to the best one's neighbours. They show what each parameter is worth.
 _POLISH = 0.15
@@ -48,14 +48,18 @@ class Search:
         polish_from = end - _POLISH * budget_s
 
         def work(worker: Worker) -> None:
-            tester = Tester(worker, self._baseline, self._device_lock, pool.stopping, pool.size)
+            tester = CandidateTester(
+                worker, self._baseline, self._device_lock, pool.stopping, pool.size
+            )
             with suppress(StoppedError):
                 while self._try_one(tester, time.monotonic() > polish_from, on_progress):
                     pass
 
         pool.run(work, lambda: self.is_complete or time.monotonic() >= end)
 
-    def _try_one(self, tester: Tester, near_best: bool, on_progress: Callable[[str], None]) -> bool:
+    def _try_one(
+        self, tester: CandidateTester, near_best: bool, on_progress: Callable[[str], None]
+    ) -> bool:
         tester.stock()
         with self._device_lock.host_work(), self._lock:
             row, best_s = self._optimiser.ask(near_best), self._optimiser.best_s

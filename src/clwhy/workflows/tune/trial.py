@@ -28,12 +28,12 @@ _FATES: dict[type, Fate] = {
 }
 
 
-def fate_of(rejection: Rejection) -> Fate:
+def outcome_of(rejection: Rejection) -> Fate:
     fates: dict[Reason, Fate] = {"out-of-bounds": "out-of-bounds", "failed": "crash"}
     return fates.get(rejection.outcome, "different-output")
 
 
-def unadmitted(gain: float, output: Agreement) -> str:
+def beyond_tolerance(gain: float, output: Agreement) -> str:
     error = output.difference if output.differing else "the same output on this data"
     return f"about {gain:.2f}x the speed as written; {error}"
 
@@ -42,7 +42,7 @@ class StoppedError(Exception):
     """The search ended while the candidate was being tried."""
 
 
-class Tester:
+class CandidateTester:
     def __init__(
         self,
         worker: Worker,
@@ -63,7 +63,7 @@ class Tester:
     def stock(self) -> None:
         """Fills the buffers. A failure here is no candidate's fault."""
         with self._device_lock.host_work():
-            self._call(jobs.stock, self._baseline.runnable)
+            self._call(jobs.fill_buffers, self._baseline.runnable)
 
     def test(self, settings: Settings, case: Case, best_s: float) -> Candidate:
         """An earlier candidate may have spoiled memory, so blame needs a clean process."""
@@ -88,7 +88,7 @@ class Tester:
             with self._worker.deadline(self._deadline_s):
                 return self._run(settings, variant, best_s)
         except RejectedError as error:
-            return Candidate(settings, fate_of(error.rejection), detail=error.rejection.detail)
+            return Candidate(settings, outcome_of(error.rejection), detail=error.rejection.detail)
         except HangError as error:  # its advice on --timeout may not hold for a shortened one
             return Candidate(settings, "hang", detail=str(error).partition(":")[0])
         except (DeviceError, InputError) as error:
@@ -128,7 +128,7 @@ class Tester:
                 time_s = min(time_s, self._call(jobs.fastest_launch, variant, SLOW * best_s))
         if not match.admitted:
             gain = self._baseline.timing.min_s / max(time_s, 1e-12)
-            return Candidate(settings, "approximate", detail=unadmitted(gain, match.output))
+            return Candidate(settings, "approximate", detail=beyond_tolerance(gain, match.output))
         return Candidate(settings, "slow" if time_s > SLOW * best_s else "timed", time_s)
 
     def _call(self, job: Callable[..., R], *arguments: Any) -> R:

@@ -31,7 +31,7 @@ _CANDIDATES_PER_WORKER = 4  # fewer do not repay its start
 
 
 @dataclass(frozen=True)
-class Effort:
+class SearchOptions:
     budget_s: float = 60.0
     jobs: int | None = None  # None: as the cores and the memory allow
     seed: int = 0
@@ -42,7 +42,7 @@ def tune(
     worker: Worker,
     case: Case,
     table: TuneTable,
-    effort: Effort,
+    effort: SearchOptions,
     on_progress: Callable[[str], None] = lambda text: None,
     tolerance: float | None = None,
 ) -> tuple[Tuning, Case | None]:

@@ -12,7 +12,7 @@ from clwhy.measure.microbenchmarks.sizing import floor_power_of_two
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import BuildError, LaunchError
 from clwhy.records.launch import Launch, shape
-from clwhy.runtime.coverage import take_roll
+from clwhy.runtime.coverage import coverage_of
 from clwhy.runtime.device import BuiltKernel, BuiltProgram, Device, LocalMemory
 
 _MOST_ITEMS = 8192  # FPGA drivers report groups of two thousand million
@@ -85,7 +85,7 @@ def sgemm(n: int, device: Device, seed: int) -> str:
 
 
 def check_coverage(launch: Launch, device: Device, seed: int, options: str = "") -> None:
-    coverage = take_roll(device, source("attend.cl"), options, "attend", (), launch)
+    coverage = coverage_of(device, source("attend.cl"), options, "attend", (), launch)
     if coverage.missing:
         which = coverage.pattern or f"the first has global id {coverage.first_missing[0]}"
         raise WrongResultError(

@@ -14,7 +14,7 @@ _HEIGHT = 320
 _MOST_POINTS = 1500  # of each kind
 
 
-def course(result: Tuning) -> Markup | None:
+def progress(result: Tuning) -> Markup | None:
     tried = list(enumerate(result.candidates, 1))
     timed = [(n, one.time_s) for n, one in tried if one.time_s and one.outcome == "timed"]
     rough = [(n, one.time_s) for n, one in tried if one.time_s and one.outcome == "slow"]

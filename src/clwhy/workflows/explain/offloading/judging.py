@@ -38,7 +38,7 @@ class SizeRange:
     largest_scale: float  # that the device's memory holds
 
 
-def contest(
+def compare_with_cpu(
     version: Version,
     device: CostTerm,
     cpu: CostTerm | None,

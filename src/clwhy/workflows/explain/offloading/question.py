@@ -28,7 +28,7 @@ from clwhy.workflows.explain.offloading.growth import work_may_grow
 from clwhy.workflows.explain.offloading.judging import (
     CostTerm,
     SizeRange,
-    contest,
+    compare_with_cpu,
     one_launch_winner,
 )
 from clwhy.workflows.explain.offloading.on_device import device_terms
@@ -76,7 +76,7 @@ class Offloading:
         if not on_cpu:
             name, on_cpu = self._model_cpu(self._cpu, fix)
         contests = tuple(
-            contest(version, term, _fastest(on_cpu, version), routes, sizes)
+            compare_with_cpu(version, term, _fastest(on_cpu, version), routes, sizes)
             for version, term in on_device.items()
         )
         if traffic.whole_bytes > 2 * traffic.bytes:

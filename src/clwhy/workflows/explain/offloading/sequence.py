@@ -10,7 +10,7 @@ from clwhy.runtime.worker import Worker
 from clwhy.workflows.explain.offloading import notes
 from clwhy.workflows.explain.offloading.choice import Cpu
 from clwhy.workflows.explain.offloading.cpu_trial import CpuTrial
-from clwhy.workflows.explain.offloading.judging import CostTerm, contest, one_launch_winner
+from clwhy.workflows.explain.offloading.judging import CostTerm, compare_with_cpu, one_launch_winner
 from clwhy.workflows.explain.offloading.traffic import measured_routes, traffic_in
 
 
@@ -31,7 +31,9 @@ def sequence_offload(
         return Offload("unknown", notes=(note,))
     high_s = max(timing.host_s, timing.high_s)
     on_device = CostTerm(Cost(timing.host_s, min(timing.low_s, timing.host_s), high_s, "measured"))
-    written = replace(contest("as-written", on_device, on_cpu, routes, None), cpu_launch=None)
+    written = replace(
+        compare_with_cpu("as-written", on_device, on_cpu, routes, None), cpu_launch=None
+    )
     said = [notes.WHOLE_SEQUENCE]
     if len(traffic.outputs) > 1 and all(buffer.compared for buffer in whole.buffers):
         said.append(notes.ALL_COME_BACK)

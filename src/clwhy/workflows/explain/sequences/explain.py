@@ -228,7 +228,7 @@ class _Study:
                 else f"{launch_numbers(numbers).capitalize()}: {note}"
             )
         if any(series.case.launches[index].repeat > 1 for index in self._examined):
-            yield "A repeated launch is counted and diagnosed on its first turn alone."
+            yield "A repeated launch is counted and diagnosed on its first repeat alone."
         if self._timed and (uncounted := len(series.running) - len(self._examined)):
             yield f"{uncounted:,} of the lighter launches were not counted."
         if unchecked := [index + 1 for index in self._turns.unchecked]:

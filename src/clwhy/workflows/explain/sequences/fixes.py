@@ -1,4 +1,4 @@
-"""Fixes that won on one launch, raced again as the whole sequence, alone and together."""
+"""Fixes that won on one launch, timed again as the whole sequence, alone and together."""
 
 from dataclasses import dataclass
 from typing import Any

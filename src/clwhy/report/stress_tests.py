@@ -33,17 +33,17 @@ def held_words(temptations: Sequence[StressTest]) -> str | None:
     """The kinds under which it always agreed."""
     agreed, differed = (_kinds(temptations, outcome) for outcome in ("agreed", "differed"))
     held = [words for kind, words in _KINDS.items() if kind in agreed - differed]
-    return f"It also held with: {', '.join(held)}." if held else None
+    return f"Also verified with: {', '.join(held)}." if held else None
 
 
-def temptation_lines(temptations: Sequence[StressTest]) -> Iterator[Text]:
+def stress_test_lines(temptations: Sequence[StressTest]) -> Iterator[Text]:
     if held := held_words(temptations):
         yield prose(held)
     differed = {one.kind: one for one in reversed(temptations) if one.outcome == "differed"}
     tried = _kinds(temptations, "agreed") | differed.keys()
     skipped = {one.kind: one for one in temptations if one.kind not in tried}
     if differed:
-        yield prose("Its limits: it differed with", style="bold")
+        yield prose("The outputs differed with", style="bold")
     for one in reversed(differed.values()):
         yield prose(f"{one.what}: {one.detail}", "    ", "  ")
     if skipped:

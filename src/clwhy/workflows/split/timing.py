@@ -14,7 +14,7 @@ _FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 3, 15, 101
 _USUAL_S, _LONGEST_S = 0.5, 4.0
 
 
-def in_turns(runners: Sequence[Callable[[], T]]) -> list[list[T]]:
+def interleaved(runners: Sequence[Callable[[], T]]) -> list[list[T]]:
     """Each runner's results. They take turns, so that drift hits all alike."""
     results: list[list[T]] = [[] for _ in runners]
     start = time.perf_counter()

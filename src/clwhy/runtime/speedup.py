@@ -16,8 +16,8 @@ _SETTLED = 0.01
 _LONGEST_BATCH = 9
 
 
-def glance(device: Device, variant: Runnable) -> float:
-    """A rough time, to tell which variants are worth a race."""
+def rough_time(device: Device, variant: Runnable) -> float:
+    """A rough time, to tell which variants are worth timing."""
     harness = Harness.of(device, variant)
     first_s = harness.run(variant)
     if first_s > LONG_LAUNCH_S:
@@ -25,7 +25,9 @@ def glance(device: Device, variant: Runnable) -> float:
     return min(first_s, _batch_s(harness, harness.launcher(variant), variant, first_s))
 
 
-def race(device: Device, original: Runnable, variant: Runnable, limit_s: float) -> Spread:
+def time_interleaved(
+    device: Device, original: Runnable, variant: Runnable, limit_s: float
+) -> Spread:
     """The spread of the speed-up. The two take turns, so that drift hits both alike."""
     harness = Harness.of(device, original)
     runners = [(harness.launcher(one), one, harness.run(one)) for one in (original, variant)]
@@ -43,7 +45,7 @@ def race(device: Device, original: Runnable, variant: Runnable, limit_s: float) 
 
 
 def is_beyond_noise(speedup: Spread, least: float, least_of_few_rounds: float) -> bool:
-    """Whether the whole interval of a race lies above the least speed-up that counts."""
+    """Whether the whole interval of a speed-up lies above the least speed-up that counts."""
     return speedup.low_s >= (least if speedup.samples >= _FEW_ROUNDS else least_of_few_rounds)
 
 
