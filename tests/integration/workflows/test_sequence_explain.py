@@ -133,6 +133,13 @@ def test_a_change_that_suits_one_launch_of_a_kernel_but_not_another_is_no_fix(tr
     assert bound.gain.factor < 1 / result.launches[0].share  # `pick` stays
 
 
+def test_an_approximate_fix_that_is_faster_follows_the_exact_one(tried):
+    exact, rough = Replace("30000", "6000"), Replace("30000", "4", "approximate")
+    result, fixed = tried(rule("working", exact, rough), launches=(PICK, WORK))
+    assert [(f.id, f.admitted) for f in result.findings] == [("working", True), ("working", False)]
+    assert "settle(shift, 6000)" in "".join(fixed.source.files.values())
+
+
 def test_launches_that_fail_the_guard_keep_the_original_kernel(tried, tmp_path):
     unshifted = Replace(") + shift;", ");", preconditions=(Equals(argument("shift"), number(0)),))
     result, fixed = tried(rule("zero", [QUICK_WORK, unshifted]))

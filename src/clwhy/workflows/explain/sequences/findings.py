@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from clwhy.records.explanation import LaunchShare
 from clwhy.records.finding import Finding, Gain
+from clwhy.workflows.explain.findings import ranked
 from clwhy.workflows.explain.sequences.fixes import WholeFixes
 from clwhy.workflows.host_change import launch_numbers
 
@@ -16,25 +17,28 @@ _Sighting = tuple[LaunchShare, Finding]
 
 
 def sequence_findings(launches: Sequence[LaunchShare], fixes: WholeFixes) -> tuple[Finding, ...]:
-    """Errors first, then the largest gain. One cause in one kernel is one finding."""
+    """One cause in one kernel is one finding, and one more if an approximate fix is faster."""
     errors: list[Finding] = []
-    causes: dict[tuple[str, str], list[_Sighting]] = {}
+    causes: dict[tuple[str, str, bool], list[_Sighting]] = {}
     for launch in launches:
         for finding in launch.explanation.findings if launch.explanation else ():
             if finding.severity == "error":
                 errors.append(_placed(finding, launch, []))
                 continue
-            seen = causes.setdefault((launch.kernel, finding.id), [])
-            if not (seen and seen[-1][0] is launch):  # a second one is only a rougher fix
-                seen.append((launch, finding))
+            seen = causes.get((launch.kernel, finding.id, False))
+            is_rougher = bool(seen and seen[-1][0] is launch)
+            causes.setdefault((launch.kernel, finding.id, is_rougher), []).append((launch, finding))
     shares = _shares(launches)
-    advice = [_measured(seen, fixes) or _estimated(seen, shares) for seen in causes.values()]
-    ranked = sorted(filter(None, advice), key=lambda one: -one.gain.factor if one.gain else 0)
-    return (*errors, *ranked)
+    advice = [
+        _measured(seen, fixes, is_rougher) or _estimated(seen, shares)
+        for (_, _, is_rougher), seen in causes.items()
+    ]
+    return (*errors, *ranked([*filter(None, advice)]))
 
 
-def _measured(seen: list[_Sighting], fixes: WholeFixes) -> Finding | None:
-    proven = [(*pair, p) for pair in seen if (p := fixes.of(pair[0].number - 1, pair[1].id))]
+def _measured(seen: list[_Sighting], fixes: WholeFixes, is_rougher: bool) -> Finding | None:
+    proofs = ((one, found, fixes.of(one.number - 1, found.id, is_rougher)) for one, found in seen)
+    proven = [(one, found, proof) for one, found, proof in proofs if proof]
     if not proven:
         return None
     launch, finding, proof = max(proven, key=lambda found: found[2].gain.factor)

@@ -41,12 +41,12 @@ class WholeFixes:
         self.verifier = Verifier(worker, series.runnable, series.surveys, policy)
         self._worker = worker
         self._series = series
-        self._by_cause: dict[tuple[int, str], VerifiedSequence] = {}
+        self._by_cause: dict[tuple[int, str, bool], VerifiedSequence] = {}
         self._by_runnable: dict[Runnable, VerifiedSequence | None] = {}
         self._best: VerifiedSequence | None = None
 
-    def of(self, index: int, cause: str) -> VerifiedSequence | None:
-        return self._by_cause.get((index, cause))
+    def of(self, index: int, cause: str, is_rougher: bool) -> VerifiedSequence | None:
+        return self._by_cause.get((index, cause, is_rougher))
 
     @property
     def best_case(self) -> Case | None:
@@ -68,9 +68,10 @@ class WholeFixes:
             for trial in remedies.trials
             if not (trial.outcome == "faster" and trial.basis == "fix")
         ]
-        for cause, fix in remedies.fixes.items():
-            if proof := self._proof(index, fix):
-                self._by_cause[index, cause] = proof
+        for is_rougher, fixes in ((False, remedies.fixes), (True, remedies.rougher)):
+            for cause, fix in fixes.items():
+                if proof := self._proof(index, fix):
+                    self._by_cause[index, cause, is_rougher] = proof
         if remedies.combined:
             self._proof(index, remedies.combined)
 
