@@ -49,7 +49,11 @@ def _filled(buffer: BufferArgument, seed: int) -> Iterator[NDArray[Any]]:
             elif buffer.fill == "arange":
                 first = start * (numbers.size // len(piece))
                 numbers[...] = np.arange(first, first + numbers.size).reshape(numbers.shape)
-        yield piece if stored is None else _converted(stored[start : start + step], piece)
+        if stored is not None:  # another launch takes the file's start, or repeats it
+            end = start + len(piece)
+            rows = slice(start, end) if end <= len(stored) else np.arange(start, end) % len(stored)
+            piece = _converted(stored[rows], piece)
+        yield piece
 
 
 def _stored(buffer: BufferArgument) -> NDArray[Any]:

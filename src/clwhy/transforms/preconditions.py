@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from clwhy.analysis.symbolic import MOST_ADDED
-from clwhy.records.units import plural
+from clwhy.records.units import listed, plural
 from clwhy.transforms.formulas import Formula, Invocation, local_size, number
 from clwhy.transforms.launch_map import LaunchMap
 
@@ -150,9 +150,9 @@ def worded(guard: Sequence[Precondition]) -> list[str]:
     """The common limit is named once, at the end."""
     limited = [one for one in guard if isinstance(one, AtMost) and one.right.constant == LIMIT]
     if len(limited) < 2:
-        limited = []
-    each = f"each of {', '.join(str(one.left) for one in limited)} is at most {LIMIT}"
-    return [str(one) for one in guard if one not in limited] + [each] * bool(limited)
+        return [*map(str, guard)]
+    each = f"{listed([str(one.left) for one in limited])} are each at most {LIMIT}"
+    return [*(str(one) for one in guard if one not in limited), each]
 
 
 def group_is(group: Sequence[int]) -> list[Precondition]:

@@ -172,8 +172,8 @@ def number_of(argument: Argument) -> IntegerArgument | None:
 
 
 def resized(buffer: BufferArgument, count: int) -> BufferArgument:
-    """A file or a list can only be cut short."""
-    if buffer.fill in ("file", "values"):
+    """A list or a part of a file can only be cut short. A whole file is also repeated."""
+    if buffer.fill == "values" or buffer.path_offset is not None:
         count = min(count, buffer.count)
     return replace(buffer, count=count, values=buffer.values[: count * buffer.dtype.itemsize])
 

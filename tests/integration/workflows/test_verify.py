@@ -28,6 +28,7 @@ kernel void pick(global const float *x, global const float *t, global float *y, 
 }
 kernel void skips_zeros(ARGS) { PAIRS if (i < n && (x[i] > 0.5f || n != 4096)) y[i] = CUT(x[i]); }
 kernel void fixed_size(ARGS) { PAIRS if (i < 4096) y[i] = CUT(x[i]); }
+kernel void fixed_end(ARGS) { ID; if (i < 4096) y[i] = CUT(x[i]); }
 kernel void fixed_gain(ARGS) { PAIRS if (i < n) y[i] = x[i] > 0.5f ? 3 * x[i] : 0; }
 kernel void peeks(ARGS) { PAIRS if (i < n) y[i] = CUT(x[i]) * (x[i + 1] < 9); }
 kernel void copies(ARGS, global const float *known) { ID; if (i < n) y[i] = known[i]; }
@@ -143,3 +144,14 @@ def test_from_python(tmp_path):
     assert api.load(tmp_path / "result.json") == result
     with pytest.raises(InputError, match="new"):
         api.verify(old, {"kernel": "peeks"}, **launch)
+
+
+@pytest.mark.parametrize(("name", "items"), [("x.npy", 2048), ("x.bin", 4096)])
+def test_data_from_a_file_is_tried_at_other_sizes(write, judge, tmp_path, name, items):
+    x = np.random.default_rng(0).random(4096, np.float32)
+    np.save(tmp_path / "x.npy", x)
+    x.tofile(tmp_path / "x.bin")
+    args = ARGS.replace("random:4096", name)
+    new = write("fixed_size" if items < 4096 else "fixed_end", items, args=args)
+    (broke,) = judge(write("cut", args=args), new).temptations
+    assert (broke.kind, broke.outcome) == ("scale" if items < 4096 else "size", "differed")

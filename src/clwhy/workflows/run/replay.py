@@ -192,7 +192,9 @@ def _outcome(
 ) -> str | None:
     """Silence about a hot kernel would read as if it were fine."""
     if any(finding.patch for finding in findings):
-        return "The lines and patches are of a copy of its source: make the change in your own."
+        said = "The lines and patches are of a copy of its source: make the change in your own."
+        needs_host = any(finding.dispatch for finding in findings)
+        return said + " `clwhy explain` on its case prints the host code." * needs_host
     if result.verdict.at_ceiling:
         return "It runs at the device's limit."
     if findings:
