@@ -4,15 +4,17 @@ import struct
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
+from kernels import transformable
 
 from clwhy.cases.load import Flags, load_case
-from clwhy.measure.subject import prepare, revise
-from clwhy.records.errors import DeviceError, InputError
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.measure.subject import prepare
+from clwhy.records.errors import InputError
 from clwhy.runtime.device import Device
 from clwhy.runtime.discovery import find_devices
 from clwhy.runtime.harness import Harness
-from clwhy.runtime.speedup import rough_time
+from clwhy.transforms.preconditions import NoAlias
+from clwhy.transforms.setting import Setting
 
 SOURCE = """kernel void k(global float *a, global float *b, local float *t, float s,
               read_only image2d_t from, sampler_t how, write_only image2d_t to) {
@@ -39,18 +41,12 @@ def subject_with(worker, folder, **changes):
     return prepare(worker, load_case(folder / "k.toml", Flags()))
 
 
-def test_no_rewrite_is_tried_where_buffers_overlap(worker, tmp_path):
-    def rewritten(subject):
-        source = subject.case.source
-        files = {source.path: SOURCE.replace("+= 1", "+= 1.0f")}
-        return revise(subject, replace(subject.case, source=replace(source, files=files))).runnable
-
-    subject = subject_with(worker, tmp_path)
-    with pytest.raises(DeviceError, match="a and b overlap"):
-        worker.call(rough_time, rewritten(subject))
-    regrouped = replace(subject.case, launch=replace(subject.case.launch, local_size=(8,)))
-    assert worker.call(rough_time, revise(subject, regrouped).runnable) > 0
-    assert worker.call(rough_time, rewritten(subject_with(worker, tmp_path, b='"zeros:64"'))) > 0
+def test_no_rewrite_may_assume_that_buffers_are_apart_where_they_overlap(worker, tmp_path):
+    with pytest.raises(CannotRewriteError, match="a and b"):
+        Setting(transformable(subject_with(worker, tmp_path))).require_no_alias()
+    apart = Setting(transformable(subject_with(worker, tmp_path, b='"zeros:64"')))
+    apart.require_no_alias()
+    assert NoAlias("a", "b") in apart.preconditions
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,7 @@ COMMANDS = {
     "explain": ["{}/k.toml", "--budget", 0, "--lines", "--device", "cpu"],
     "run": ["-o", "{}/run", "--", "true"],
     "tune": ["{}/k.toml", "--device", "cpu", "--jobs", 1],
+    "verify": ["{}/k.toml", "{}/k.toml", "--device", "cpu"],
     "split": ["{}/k.toml", "--device", "cpu"],
     "check": ["{}/k.cl"],
     "devices": ["--from", "{}/clinfo.txt"],

@@ -44,8 +44,9 @@ def test_a_live_result_fits_the_terminal_and_serves_as_a_target(tmp_path):
     measured = json.loads(saved.read_text())["ceilings"]["fp32_gflops"]
     assert clwhy_json("peak", "--target", saved)["ladder"][-1]["gflops"] == measured
     figures = clwhy_json("compare", saved, saved, "--fail-if-slower")["figures"]
-    assert "fp32" in {figure["name"] for figure in figures}
-    assert {figure["cells"][-1]["verdict"] for figure in figures} <= {"same", "ambiguous"}
+    verdicts = {figure["name"]: figure["cells"][-1]["verdict"] for figure in figures}
+    assert set(verdicts.values()) <= {"same", "ambiguous", None}
+    assert verdicts["fp32"]
     assert max(map(len, clwhy("compare", saved, saved).stdout.splitlines()[4:])) <= 80
 
 

@@ -134,8 +134,8 @@ def test_local_memory_that_was_left_out_is_named(explained):
         tile[get_local_id(0)] = 1;
         out[get_global_id(0)] = tile[get_local_id(0)];
     }"""
-    guessed = explained(text, (64,), (64,))
-    assert (guessed.inferred_args["tile"], len(guessed.notes)) == ("local:64", 1)
+    (note,) = explained(text, (64,), (64,)).notes
+    assert {"tile", "256"} <= set(note.split())
     assert not explained(text, (64,), (64,), "tile=local:64").notes
 
 

@@ -17,6 +17,7 @@ from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.preconditions import Divisible, Equals
 from clwhy.verifier.speed import SpeedupThreshold
 from clwhy.workflows.explain.explain import explain
+from clwhy.workflows.explain.sequences import explain as sequence_explain
 from clwhy.workflows.explain.sequences import fixes as sequence_fixes
 
 # `list` fills in the order of atomics.
@@ -76,6 +77,8 @@ def races(monkeypatch):
 @pytest.fixture
 def tried(worker, tmp_path, monkeypatch, races):
     monkeypatch.chdir(tmp_path)
+    for least_share in ("_LAUNCH_MATTERS", "_KERNEL_MATTERS"):  # load can make any launch's small
+        monkeypatch.setattr(sequence_explain, least_share, 0)
 
     def run(*rules, launches=(PICK, WORK, AGAIN), top=TOP):
         monkeypatch.setattr(suspects, "RULES", rules)

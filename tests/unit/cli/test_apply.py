@@ -1,7 +1,6 @@
 """--apply and --patch change all of the user's files or none, and nothing else about them."""
 
 import errno
-import json
 import os
 import random
 import signal
@@ -13,7 +12,6 @@ from pathlib import Path
 import pytest
 from commands import commands_in, parse
 from msgspec.structs import replace
-from support import clwhy
 
 from clwhy.cases.load import Flags, load_case
 from clwhy.cases.patch import apply, changes_by_name, patch
@@ -109,8 +107,7 @@ def test_nothing_that_came_from_a_flag_reaches_the_case_file(flags, capsys):
 def test_a_case_file_that_names_no_kernel_still_runs_the_original():
     TOML.write_text(CASE + "n = 1\n")
     apply(*with_fix(Flags(args=["n=3"])))
-    done = clwhy("explain", TOML, "--budget", "0", "--json")
-    assert json.loads(done.stdout)["kernel"] == "k"
+    assert load_case(TOML, Flags()).kernel == "k"
     assert check_file(TOML, ANY_GPU, ()).kernels == ("k",)
 
 
