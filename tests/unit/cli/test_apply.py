@@ -20,6 +20,7 @@ from clwhy.cases.toml_text import parse_toml
 from clwhy.cli import launch_flags
 from clwhy.cli.explain_next import ExplainFlags, after_applying
 from clwhy.cli.fixes import deliver
+from clwhy.measure.subject import _choose_kernel
 from clwhy.records.errors import InputError
 from clwhy.records.launch import Launch
 from clwhy.rules.static.machine import ANY_GPU
@@ -107,7 +108,7 @@ def test_nothing_that_came_from_a_flag_reaches_the_case_file(flags, capsys):
 def test_a_case_file_that_names_no_kernel_still_runs_the_original():
     TOML.write_text(CASE + "n = 1\n")
     apply(*with_fix(Flags(args=["n=3"])))
-    assert load_case(TOML, Flags()).kernel == "k"
+    assert _choose_kernel(load_case(TOML, Flags()), ["k", "k_fast"]) == "k"
     assert check_file(TOML, ANY_GPU, ()).kernels == ("k",)
 
 
