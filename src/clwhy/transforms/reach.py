@@ -86,10 +86,22 @@ class Reach:
 
 
 def written_span(unit: Unit, function: Function) -> Span:
-    expanded = unit.expanded
-    return Span(
-        expanded.token_at(function.start).used.start, expanded.token_before(function.end).used.end
-    )
+    """With the whole of an #if that chooses its head, as for an attribute."""
+    expanded, text = unit.expanded, unit.expanded.flat.for_driver
+    start = expanded.token_at(function.start).used.start
+    end = expanded.token_before(function.end).used.end
+    depths = itertools.accumulate(map(_nesting, directives(text[start:end])), initial=0)
+    if depth := min(depths):
+        for line in reversed([*directives(text[:start])]):
+            depth += _nesting(line)
+            if depth == 0:
+                holds_more = re.search(r"[;{}]|#\s*(define|undef)", text[line.start : start])
+                return Span(start if holds_more else line.start, end)
+    return Span(start, end)
+
+
+def _nesting(line: Directive) -> int:
+    return (line.name in FIRST_BRANCHES) - (line.name == "endif")
 
 
 def _declarations(unit: Unit, lines: list[Directive]) -> Iterator[tuple[set[str], Span]]:

@@ -115,6 +115,9 @@ def _gaps(result: Verification, surveys: Surveys) -> Iterator[str]:
         yield "No other size could be tried, so the rewrite is known to hold for this one only."
     elif "size" not in agreed:
         yield "Only round sizes were tried, since the cases do not say how the new launch follows."
+    held = {one.kind for one in result.temptations if one.outcome == "skipped"}
+    if "fresh" in held - agreed:
+        yield "No fresh data could be tried, so the rewrite may hold only for the case's."
     differed = {one.kind for one in result.temptations if one.outcome == "differed"}
     if "size" not in agreed and differed & {"integer", "sign"}:
         yield "Where it differed with another argument, it may only need another launch."

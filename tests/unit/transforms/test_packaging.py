@@ -191,3 +191,17 @@ def test_a_variable_in_a_pinned_macro_does_not_pass_for_zero():
     assert "t [ 4 ]" in built(fix, "-DEXTRA=(0)")["k"]
     source = replace(fix.source, options=("-DEXTRA=n",))
     assert read_program(flatten(source), {}).problem
+
+
+@pytest.mark.parametrize("options", [(), ("-DHINT",)])
+def test_a_head_that_the_preprocessor_chooses_is_copied_whole(options):
+    text = """#ifdef HINT
+    kernel __attribute__((vec_type_hint(float)))
+    #else
+    kernel
+    #endif
+    void k(global float *y, global float *x) { for (int j = 0; j < 9; j++) *y += x[j]; }"""
+    fix = fix_of(text, T["AddRestrict"](), options=options, x="zeros:9")
+    assert "restrict" in built(fix, *options)["k_fast"]
+    for other in [(), ("-DHINT",)]:
+        assert "restrict" not in built(fix, *other)["k"]

@@ -161,6 +161,8 @@ def require_lone_items(facts: Setting) -> None:
 def require_any_group(facts: Setting) -> None:
     """The result must not depend on the shape of the groups."""
     use = group_use(facts.program, facts.kernel.name)
+    if "reqd_work_group_size" in facts.unit.text[facts.kernel.start : facts.body.start]:
+        raise CannotRewriteError("the kernel fixes its group with reqd_work_group_size")
     if use == "cooperation":
         raise CannotRewriteError("the work-items of a group cooperate")
     if use == "ids" and uses_groups(facts):
