@@ -47,7 +47,8 @@ def _along(chain: Chain, dimension: int) -> Chain:
     if calls_of(setting, "get_global_size", dimension) or not idler.is_idle():
         return chain
     needed = [one for one in setting.preconditions if not isinstance(one, Dimensions)]
-    idle = tuple(one for one in simplified([*guard, *needed]) if one not in guard)
+    known = {*guard, AtMost(size, number(LIMIT)), AtMost(_ends(dimension)[1], number(LIMIT))}
+    idle = tuple(one for one in simplified([*guard, *needed]) if one not in known)
     is_pinned = not all(_outlasts_rounding(one, dimension) for one in idle)
     if is_pinned or any(leaf.op == "local_size" for one in idle for leaf in one.leaves):
         return chain
@@ -68,10 +69,14 @@ def _along(chain: Chain, dimension: int) -> Chain:
     )
 
 
+def _ends(dimension: int) -> tuple[Formula, ...]:
+    size, offset = global_size(dimension), global_offset(dimension)
+    return size, size + offset, offset + size
+
+
 def _outlasts_rounding(one: Precondition, dimension: int) -> bool:
     """A larger size keeps it true. The common limit leaves room for that."""
-    size = global_size(dimension)
-    ends = (size, size + global_offset(dimension), global_offset(dimension) + size)
+    size, ends = global_size(dimension), _ends(dimension)
     if size not in one.leaves or not isinstance(one, AtMost):
         return size not in one.leaves
     if one.right == number(LIMIT):

@@ -56,6 +56,7 @@ def test_a_size_that_was_rounded_once_need_not_divide_again():
         "y[i] += 1;",
         "if (i < n) y[i] += 1; else y[i] = 0;",
         "if (i < n) y[i] = get_global_size(0);",
+        "float t[4]; t[i / 256] = 1; if (i < n) y[i] += t[i / 256];",
         "if (i % 2048 < n) y[i] += 1;",
     ],
 )

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from clwhy.analysis.accesses import Access
 from clwhy.analysis.effects import counted_loop, declared_variables
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node
@@ -71,9 +72,14 @@ class Idler:
     def __init__(self, facts: Setting, dimension: int):
         self._facts = facts
         self._dimension = dimension
-        self._touches = {a.node for a in facts.survey.accesses if a.space != "private"}
+        self._touches = {a.node for a in facts.survey.accesses if not self._is_harmless(a)}
         self._touches |= set(facts.survey.unseen)
         self._seen: list[Node] = []
+
+    def _is_harmless(self, access: Access) -> bool:
+        """An index that varies may leave a private array."""
+        offset = self._facts.indexes.offset(access) if access.space == "private" else None
+        return offset is not None and offset.constant is not None
 
     def is_idle(self) -> bool:
         return self.run(self._facts.body) != "works"
