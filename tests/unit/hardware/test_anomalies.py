@@ -35,7 +35,7 @@ def oddities(text):
         ("Number of devices 2", "cut-short", "missing"),
     ],
 )
-def test_each_oddity_is_found_alone(lines, expected, words):
+def test_each_anomaly_is_found_alone(lines, expected, words):
     found = oddities(f"Device Name Unheard-of; {lines}")
     assert list(found) == [expected]
     assert words in found[expected].message + found[expected].remedy
