@@ -39,7 +39,7 @@ def test_offloading_is_judged_by_the_runs_own_transfers(tmp_path, devices, monke
     gpu = devices.any_worker()
     store.save(gpu.device, Ceilings(launch_host_s=1.0))
     monkeypatch.setattr(devices, "worker", lambda device: gpu)
-    monkeypatch.setattr("clwhy.workflows.run.replay._restaged", lambda *given: given[3])
+    monkeypatch.setattr("clwhy.workflows.run.replay._in_conditions", lambda *given: given[3])
     monkeypatch.setenv(*next(iter(ENVIRONMENT.items())))
     ledger = Manifest(tmp_path)
     record(
