@@ -75,7 +75,7 @@ class Interpreter:
         self._kernel = survey.unit.functions[survey.kernel]
         self._launch = launch
         self._accesses = {access.node: access for access in survey.accesses}
-        nodes = list(survey.unit.nodes(survey.kernel))
+        nodes = survey.nodes
         self._escaped = {n.children[0].variable for n in nodes if n.takes_address}
         self._steps = 0
         self._exits: dict[str, list[Values]] = {"break": [], "continue": []}

@@ -37,7 +37,7 @@ class DependencyChain:
 def chains(survey: Survey) -> list[DependencyChain]:
     """The longest of each innermost loop."""
     found = []
-    for loop in (node for node in survey.unit.nodes(survey.kernel) if node.kind in LOOPS):
+    for loop in (node for node in survey.nodes if node.kind in LOOPS):
         inside = [node for node in loop.walk() if node is not loop]
         if any(node.kind in LOOPS or node.op in survey.unit.functions for node in inside):
             continue

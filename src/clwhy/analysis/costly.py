@@ -174,28 +174,17 @@ def _value_of(survey: Survey, node: Node, numbers: Mapping[Variable, float]) -> 
         return node.value
     if variable in numbers:
         return numbers[variable]
-    given = [*filter(None, [initial_value(variable, body)]), *_passed(survey, variable)]
+    given = [*filter(None, [initial_value(variable, body)]), *survey.passed(variable)]
     sources = [source for source in map(_unconverted, given) if source.variable is not variable]
     values = {_value_of(survey, source, numbers) for source in sources}
     return values.pop() if len(values) == 1 else None
-
-
-def _passed(survey: Survey, parameter: Variable) -> list[Node]:
-    functions = survey.unit.functions
-    return [
-        argument
-        for call in survey.unit.nodes(survey.kernel)
-        if call.kind == "call" and call.op in functions
-        for receiver, argument in zip(functions[call.op].parameters, call.children, strict=False)
-        if receiver is parameter
-    ]
 
 
 def _divisor(survey: Survey, indexes: Indexes, node: Node) -> Polynomial:
     """A helper's parameter stands for what all its callers pass."""
     variable = node.bare.variable
     if variable and variable not in indexes.changed:
-        passed = {_divisor(survey, indexes, value) for value in _passed(survey, variable)}
+        passed = {_divisor(survey, indexes, value) for value in survey.passed(variable)}
         if len(passed) == 1:
             return passed.pop()
     return indexes.of(node)

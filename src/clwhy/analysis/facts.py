@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from clwhy.analysis import intervals
-from clwhy.analysis.effects import CountedLoop, changed_variables
+from clwhy.analysis.effects import CountedLoop
 from clwhy.analysis.indexes import Indexes
 from clwhy.analysis.intervals import ANY, NEGATED, Interval
 from clwhy.analysis.polynomial import Opaque, Polynomial, Symbol, WorkItem, apply
@@ -26,6 +26,7 @@ class Facts:
         self.kernel = self.unit.functions[self.survey.kernel]
         assert self.kernel.body
         self.body = self.kernel.body
+        self.nodes, self.escaped = self.survey.nodes, self.survey.escaped
         self.launch = launch
         self.sizes = in_three(launch.global_size)
         self.numbers = {v: number for v, number in numbers.items() if v not in indexes.changed}
@@ -35,10 +36,6 @@ class Facts:
             self._note_dimension(dimension)
 
     @cached_property
-    def nodes(self) -> list[Node]:
-        return list(self.unit.nodes(self.survey.kernel))
-
-    @cached_property
     def uses(self) -> Mapping[Variable | None, list[Node]]:
         """The names that refer to each variable."""
         found: defaultdict[Variable | None, list[Node]] = defaultdict(list)
@@ -46,11 +43,6 @@ class Facts:
             if node.kind == "name" and node.variable:
                 found[node.variable].append(node)
         return found
-
-    @cached_property
-    def escaped(self) -> set[Variable]:
-        """Those that a pointer may change."""
-        return {v for node in self.nodes if node.takes_address for v in changed_variables(node)}
 
     @cached_property
     def has_goto(self) -> bool:

@@ -31,7 +31,7 @@ def has_unroll_hint(unit: Unit, loop: Node) -> bool:
 
 def _constant_tables(survey: Survey) -> set[Variable]:
     """Compilers keep one copy, as constant data, of a table that is never written."""
-    nodes = list(survey.unit.nodes(survey.kernel))
+    nodes = survey.nodes
     written = {held for access in survey.accesses if access.stores for held in access.objects}
     written = written.union(*(changed_variables(node) for node in nodes if node.changes_operand))
     filled = {
@@ -51,7 +51,7 @@ class Folding:
         self._reached = {access.node: set(access.objects) for access in survey.accesses}
         self._given: dict[Variable, list[Node]] = {}
         self._known: dict[Node, _Loops] = {}
-        for node in survey.unit.nodes(survey.kernel):
+        for node in survey.nodes:
             callee = survey.unit.callee(node)
             if callee and not _is_general_path(node):
                 for parameter, argument in zip(callee.parameters, node.children, strict=False):

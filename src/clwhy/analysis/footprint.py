@@ -75,7 +75,6 @@ def _is_polled(access: Access) -> bool:
         return False
     around = [access.node, *access.node.ancestors()]
     return any(
-        loop.kind in LOOPS
-        and (part is loop.children[loop.kind != "while"] or (is_fresh and not access.stores))
+        loop.kind in LOOPS and (part is loop.test or (is_fresh and not access.stores))
         for part, loop in itertools.pairwise(around)
     )

@@ -41,16 +41,15 @@ class Indexes:
         self.parameters = unit.functions[survey.kernel].parameters
         bodies = [function.body for function in unit.reachable(survey.kernel) if function.body]
         self.changed: set[Variable] = set().union(*map(changed_variables, bodies))
-        nodes = list(unit.nodes(survey.kernel))
+        nodes = survey.nodes
         self._values = {
             node.variable: node.children[0]
             for node in nodes
             if node.kind == "variable" and node.variable and node.children
         }
-        calls = [node for node in nodes if node.kind == "call" and node.op in unit.functions]
-        for call in calls:
-            if sum(other.op == call.op for other in calls) == 1:
-                self._values |= zip(unit.functions[call.op].parameters, call.children, strict=False)
+        for helper in unit.reachable(survey.kernel):
+            passed = ((parameter, survey.passed(parameter)) for parameter in helper.parameters)
+            self._values |= {parameter: given[0] for parameter, given in passed if len(given) == 1}
         self._set_once(nodes)
         self._holders = {value: variable for variable, value in self._values.items()}
         self._known: dict[Node, Polynomial] = {}

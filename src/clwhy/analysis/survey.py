@@ -5,13 +5,16 @@ One counter for each region then gives the count of every operation and access i
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from clwhy.analysis.accesses import Access, AccessFinder
 from clwhy.analysis.builtins import does
 from clwhy.analysis.jumps import has_jump
 from clwhy.analysis.operations import Operation, operations
-from clwhy.frontend.tree import LOOPS, VOID, Node, Unit
+from clwhy.analysis.pointers import root_lvalue
+from clwhy.frontend.tree import LOOPS, VOID, Node, Unit, Variable
 
 
 @dataclass(eq=False)
@@ -44,6 +47,39 @@ class Survey:
             self.entries[function.name] = self._open(function.body, None, None)
             self._statement(function.body, self.entries[function.name])
         self.accesses = [access for region in self.regions for access in region.accesses]
+        self.access_at = {access.node: access for access in self.accesses}
+        self.nodes = list(unit.nodes(kernel))
+
+    @cached_property
+    def escaped(self) -> set[Variable]:
+        """The variables that a pointer may change."""
+        roots = (root_lvalue(node.children[0]) for node in self.nodes if node.takes_address)
+        return {root.variable for root in roots if root.variable}
+
+    def callers(self, node: Node) -> list[Node]:
+        """The calls of the function that holds it."""
+        return self._calls.get([node, *node.ancestors()][-1], [])
+
+    def passed(self, parameter: Variable) -> list[Node]:
+        """What the calls give to a helper's parameter."""
+        return self._arguments.get(parameter, [])
+
+    @cached_property
+    def _calls(self) -> dict[Node | None, list[Node]]:
+        found: dict[Node | None, list[Node]] = {}
+        for call in self.nodes:
+            if callee := self.unit.callee(call):
+                found.setdefault(callee.body, []).append(call)
+        return found
+
+    @cached_property
+    def _arguments(self) -> dict[Variable, list[Node]]:
+        found: dict[Variable, list[Node]] = {}
+        for call in itertools.chain(*self._calls.values()):
+            parameters = self.unit.functions[call.op].parameters
+            for parameter, argument in zip(parameters, call.children, strict=False):
+                found.setdefault(parameter, []).append(argument)
+        return found
 
     def _open(self, head: Node, parent: Region | None, cause: Node | None) -> Region:
         self.regions.append(Region(len(self.regions), head, parent, cause))

@@ -117,6 +117,11 @@ class Node:
         return self.children[0].bare if self.kind == "convert" else self
 
     @property
+    def test(self) -> Node:
+        """Of a branch or a loop; or the left operand of `&&` or `||`."""
+        return self.children[self.kind in ("for", "do")]
+
+    @property
     def is_statement(self) -> bool:
         """It stands where a statement does, so its value, if it has one, is dropped."""
         parent = self.parent

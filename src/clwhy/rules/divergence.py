@@ -131,11 +131,11 @@ def _sortings(evidence: Evidence, count: BranchCount) -> Iterator[Attempt]:
 
 def _find(facts: Facts, count: BranchCount) -> tuple[Node, Node]:
     """The branch and its test."""
-    from clwhy.transforms.branches import BRANCHES, condition_of
+    from clwhy.transforms.branches import BRANCHES
 
     for node in facts.nodes:
         if node.kind in BRANCHES:
-            test = condition_of(node)
+            test = node.test
             if test.kind == "empty" or facts.unit.location(test) != count.at:
                 continue
             if facts.unit.spelling(test) == count.text:

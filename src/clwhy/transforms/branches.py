@@ -6,10 +6,6 @@ from clwhy.frontend.tree import LOOPS, Node
 BRANCHES = ("if", "switch", "conditional", *LOOPS)
 
 
-def condition_of(branch: Node) -> Node:
-    return branch.children[1 if branch.kind in ("for", "do") else 0]
-
-
 def arms(branch: Node) -> list[list[Node]]:
     """The statements on each side of an `if`. After an early return, the rest is one side."""
     if branch.kind != "if":

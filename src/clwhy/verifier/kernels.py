@@ -6,9 +6,10 @@ from functools import cached_property
 
 from clwhy.analysis.builtins import builtin
 from clwhy.analysis.survey import Survey
+from clwhy.analysis.taint import LANE, Sources
 from clwhy.cases.arguments import BufferArgument, Runnable
 from clwhy.frontend.tree import Node
-from clwhy.verifier.control_taint import LANE, ControlTaint, Sources, control_taint
+from clwhy.verifier.control_taint import ControlTaint, control_taint
 from clwhy.verifier.runs import Run
 from clwhy.verifier.sanitizer import Sanitized, sanitize
 

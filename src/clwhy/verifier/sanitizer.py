@@ -194,7 +194,7 @@ class _SanitizerWriter(Writer):
         text, loop = super()._expression(node, depth), node.parent
         if loop is None or loop.kind not in LOOPS or node.value == 0:
             return text
-        if node is not loop.children[loop.kind != "while"]:
+        if node is not loop.test:
             return text
         asked = "_cw_may_meet_again" if loop in self.guarding else "_cw_may_iterate"
         return f"(({text.strip(' ;') or 1}) && {asked}(_cw))"

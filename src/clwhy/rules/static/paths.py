@@ -53,7 +53,7 @@ class Paths:
     def rounds(self, loop: Node) -> float:
         if (exact := self.exact_rounds(loop)) is not None:
             return max(exact, 1)
-        test = loop.children[loop.kind != "while"]
+        test = loop.test
         retries = loop.kind != "for" and any(does(part, "compare-exchange") for part in loop.walk())
         if test.value == 0 or retries:
             return 1

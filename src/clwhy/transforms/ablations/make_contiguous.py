@@ -6,10 +6,11 @@ from clwhy.analysis.accesses import Access
 from clwhy.analysis.effects import counted_loop
 from clwhy.analysis.facts import Facts
 from clwhy.analysis.polynomial import Polynomial
+from clwhy.analysis.taint import loads_of
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.edits import Edit, splice
 from clwhy.frontend.tree import Node
-from clwhy.transforms.ablations.taint import loads_of, taints_control
+from clwhy.transforms.ablations.safety import taints_control
 from clwhy.transforms.base import Applied, Transform, ablation
 from clwhy.transforms.setting import Setting
 
@@ -34,14 +35,15 @@ def _with_contiguous(facts: Facts, accesses: Sequence[Access], sizes: Mapping[st
     """Neighbours take adjacent elements of the same buffer, and each iteration the next run."""
     if facts.launch.global_size[0] >> 30:
         raise CannotRewriteError("the launch is too long")
+    buffers = [buffer for access in accesses for buffer in access.objects]
+    if taints_control(facts, loads_of(facts.survey, buffers), sizes):
+        raise CannotRewriteError("the values steer the kernel")
     openings: list[Edit] = []
     closings: list[Edit] = []
     for access in sorted(accesses, key=lambda one: (one.node.start, -one.node.end)):
         place = access.operand
         if access.by_pointer or access.space != "global" or len(access.objects) != 1:
             raise CannotRewriteError("the access is not to one buffer's element")
-        if taints_control(facts, loads_of(facts, access.objects), sizes):
-            raise CannotRewriteError("the values steer the kernel")
         slots = min(sizes[access.objects[0].name] // place.type.size, 1 << 31)
         base = f"(global {place.type.spelling} *){_name_of_buffer(facts, access)}"
         turn = " + ".join(["0", *_counters(access.node)])

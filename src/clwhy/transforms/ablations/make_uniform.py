@@ -15,10 +15,11 @@ from clwhy.analysis.effects import (
 )
 from clwhy.analysis.facts import Facts
 from clwhy.analysis.jumps import exits
+from clwhy.analysis.taint import loads_of
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.edits import Edit, splice
 from clwhy.frontend.tree import LOOPS, Node
-from clwhy.transforms.ablations.taint import loads_of, taints_control
+from clwhy.transforms.ablations.safety import taints_control
 from clwhy.transforms.base import Applied, Transform, ablation
 from clwhy.transforms.branches import arms
 from clwhy.transforms.preconditions import group_is
@@ -120,7 +121,7 @@ def _require_harmless(
         for variable in changed_variables(statement) - declared_variables(statement):
             sources += facts.uses[variable]
         for access in accesses_in(survey, statement):
-            sources += loads_of(facts, access.objects) if access.stores else []
+            sources += loads_of(survey, access.objects) if access.stores else []
     if taints_control(facts, set(sources) - inside, sizes):
         raise CannotRewriteError("the skipped code steers the kernel")
 

@@ -5,7 +5,7 @@ from clwhy.analysis.survey import Survey
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.edits import Edit, splice
 from clwhy.frontend.tree import Variable
-from clwhy.transforms.ablations.taint import decides_work
+from clwhy.transforms.ablations.safety import decides_work
 from clwhy.transforms.base import Applied, Transform, ablation
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.written_types import type_name
@@ -26,7 +26,7 @@ def _with_array_as_scalar(survey: Survey, array: Variable) -> str:
     declaration, places = element_uses(survey, array)
     if element is None or not element.is_number or not places:
         raise CannotRewriteError(f"{array.name} is no plain array of numbers")
-    if decides_work(survey, places, ("branch", "index")):
+    if decides_work(survey, places):
         raise CannotRewriteError(f"the values in {array.name} decide what else is done")
     edits = [Edit(declaration.start, declaration.end, f"{array.name} = 0")]
     for place in places:

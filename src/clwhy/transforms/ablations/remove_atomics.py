@@ -8,7 +8,7 @@ from clwhy.analysis.builtins import does
 from clwhy.analysis.survey import Survey
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.edits import Edit, splice
-from clwhy.transforms.ablations.taint import decides_work
+from clwhy.transforms.ablations.safety import decides_work
 from clwhy.transforms.base import Applied, Transform, ablation
 from clwhy.transforms.setting import Setting
 
@@ -35,7 +35,7 @@ def _with_plain_atomics(survey: Survey, atomics: Iterable[Access]) -> str:
         swaps = does(call, "compare-exchange")
         if not _PLAIN.fullmatch(call.op):
             raise CannotRewriteError(f"{call.op} has no plain form")
-        if not (call.is_statement or swaps) and decides_work(survey, [call], ("branch",)):
+        if not (call.is_statement or swaps) and decides_work(survey, [call], addresses=False):
             raise CannotRewriteError("the atomic's result decides how much work is done")
         values = [f"v{position}" for position in range(1, len(call.children))]
         parameters = [f"volatile {access.space} {scalar} *p", *(f"{scalar} {v}" for v in values)]

@@ -1,0 +1,40 @@
+"""Whether a kernel stays safe when an ablation gives some of its expressions other values."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.bounds import bytes_reached
+from clwhy.analysis.dependence import offsets_reached
+from clwhy.analysis.facts import Facts
+from clwhy.analysis.survey import Survey
+from clwhy.analysis.taint import SEED, Taint
+from clwhy.frontend.tree import JUMPS, LOOPS, Node
+
+
+def decides_work(survey: Survey, spoilt: Iterable[Node], addresses: bool = True) -> bool:
+    """Whether their values can reach the test of a loop or a branch; or else an address."""
+    taint = Taint(survey, spoilt)
+    return SEED in taint.tests(*LOOPS, "if", "switch") or (addresses and SEED in taint.addresses())
+
+
+def taints_control(facts: Facts, spoilt: Iterable[Node], sizes: Mapping[str, int]) -> bool:
+    """Whether their values can reach an address, a loop's test, or a test that an access needs."""
+    taint = Taint(facts.survey, spoilt)
+    if SEED in taint.addresses() | taint.tests(*LOOPS):
+        return True
+    jumps = any(SEED in taint.control(node) for node in facts.nodes if node.kind in JUMPS)
+    guarded = {a for a in facts.survey.accesses if jumps or SEED in taint.control(a.node)}
+    return not _stay_inside(facts, guarded, sizes)
+
+
+def _stay_inside(facts: Facts, accesses: set[Access], sizes: Mapping[str, int]) -> bool:
+    """Whatever the data."""
+    ends = bytes_reached(facts.survey, facts.launch, facts.numbers) if accesses else {}
+    for access in accesses:
+        offsets = offsets_reached(facts, access)
+        for owner in access.objects:
+            end = min(offsets.high + access.size, ends.get(owner, math.inf))
+            if offsets.low < 0 or end > sizes.get(owner.name, owner.type.size):
+                return False
+    return True
