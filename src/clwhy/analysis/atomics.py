@@ -5,11 +5,15 @@ from dataclasses import dataclass
 
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.builtins import does
-from clwhy.analysis.effects import accesses_in, changed_variables, used_variables
-from clwhy.analysis.invariance import body_of, has_effects, loops_around, reads_memory
+from clwhy.analysis.effects import accesses_in, used_variables
+from clwhy.analysis.invariance import (
+    body_of,
+    is_same_for_all,
+    loops_around,
+)
 from clwhy.analysis.operations import operations
 from clwhy.analysis.survey import Survey
-from clwhy.frontend.tree import Function, Node, Unit, Variable
+from clwhy.frontend.tree import Function, Node, Variable
 
 _UPDATE = re.compile(r"(atom(?:ic)?_(?:fetch_)?)(add|sub|inc|dec|min|max|and|or|xor)(_explicit)?")
 _LIMITS = {
@@ -110,13 +114,3 @@ def _adds_float(survey: Survey, function: Function) -> bool:
         and uses[0].parent is arithmetic[0]
         and not any(node.kind in ("if", "conditional") for node in body.walk())
     )
-
-
-def is_same_for_all(unit: Unit, node: Node) -> bool:
-    """In a kernel's own body: whether it is made of constants and the kernel's arguments."""
-    if has_effects(unit, node) or reads_memory(node):
-        return False
-    if any(does(part, "query") for part in node.walk()):
-        return False
-    changed = changed_variables(body_of(node))
-    return all(v.is_parameter and v not in changed for v in used_variables(node))

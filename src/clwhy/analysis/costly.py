@@ -6,14 +6,10 @@ from dataclasses import dataclass
 
 from clwhy.analysis.effects import changed_variables
 from clwhy.analysis.indexes import Indexes
-from clwhy.analysis.invariance import (
-    body_of,
-    initial_value,
-    is_invariant,
-    loops_around,
-    never_negative,
-)
+from clwhy.analysis.intervals import ANY
+from clwhy.analysis.invariance import body_of, initial_value, is_invariant, loops_around
 from clwhy.analysis.polynomial import Polynomial
+from clwhy.analysis.ranges import exact_ranges
 from clwhy.analysis.survey import Survey
 from clwhy.frontend.tree import Node, Unit, Variable
 
@@ -121,7 +117,7 @@ def divisions_by_arguments(survey: Survey) -> dict[Node, set[Variable]]:
 
 def signed_powers_of_two(survey: Survey) -> list[Node]:
     """`i / 8` and `i % 8` where the compiler must allow for a negative `i` that cannot occur."""
-    return [
+    found = [
         node
         for node in _divisions(survey, "int")
         if node.kind == "binary"
@@ -129,8 +125,14 @@ def signed_powers_of_two(survey: Survey) -> list[Node]:
         and _is_spelled_out(survey.unit, node.children[1], node)
         and (divisor := node.children[1].value or 0) > 1
         and _is_power_of_two(divisor)
-        and never_negative(node.children[0])
+        and node.type.width == 1
     ]
+    if not found:
+        return []
+    ranges = exact_ranges(survey, {})
+    shared = survey.unit.other_kernels_reach(survey.kernel)  # where others pass their own values
+    own = (node for node in found if survey.unit.function_of(node) not in shared)
+    return [node for node in own if ranges.get(node.children[0], ANY).low >= 0]
 
 
 def is_hoisted(unit: Unit, node: Node) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.builtins import SYNCHRONISING, does
@@ -119,8 +120,11 @@ class CountedLoop:
 
 
 def counted_loop(node: Node) -> CountedLoop | None:
-    if node.kind != "for":
-        return None
+    return _counted(node) if node.kind == "for" else None
+
+
+@lru_cache(maxsize=256)
+def _counted(node: Node) -> CountedLoop | None:
     start, test, step, body = node.children
     if start.kind == "declare" and len(start.children) == 1 and start.children[0].children:
         counter, first = start.children[0].variable, start.children[0].children[0]

@@ -9,8 +9,9 @@ from clwhy.analysis import intervals
 from clwhy.analysis.effects import CountedLoop
 from clwhy.analysis.indexes import Indexes
 from clwhy.analysis.intervals import ANY, NEGATED, Interval
-from clwhy.analysis.polynomial import Opaque, Polynomial, Symbol, WorkItem, apply
-from clwhy.analysis.work_items import work_item_ranges
+from clwhy.analysis.paths import outcome
+from clwhy.analysis.polynomial import Opaque, Polynomial, Symbol, apply
+from clwhy.analysis.ranges import work_item_ranges
 from clwhy.frontend.tree import Node, Variable
 from clwhy.records.launch import Launch, in_three
 
@@ -32,8 +33,11 @@ class Facts:
         self.numbers = {v: number for v, number in numbers.items() if v not in indexes.changed}
         self.known: dict[Symbol, int] = dict(self.numbers.items())
         self._ids: dict[Symbol, Interval] = {}
-        for dimension in range(3):
-            self._note_dimension(dimension)
+        for symbol, span in work_item_ranges(launch).items():
+            if symbol.function.endswith("_id"):
+                self._ids[symbol] = span
+            else:
+                self.known[symbol] = int(span.low)
 
     @cached_property
     def uses(self) -> Mapping[Variable | None, list[Node]]:
@@ -47,13 +51,6 @@ class Facts:
     @cached_property
     def has_goto(self) -> bool:
         return any(node.kind == "goto" for node in self.nodes)
-
-    def _note_dimension(self, dimension: int) -> None:
-        for name, span in work_item_ranges(self.launch, dimension).items():
-            if name.endswith("_id"):
-                self._ids[WorkItem(name, dimension)] = span
-            else:
-                self.known[WorkItem(name, dimension)] = int(span.low)
 
     def value(self, node: Node) -> Polynomial:
         """With the launch's sizes and the arguments filled in."""
@@ -95,16 +92,11 @@ class Facts:
 
     def decide(self, test: Node, ranges: Ranges | None = None) -> bool | None:
         """Its outcome, if that is the same for all work-items within the ranges."""
-        test = test.bare
+        return outcome(test, lambda part: self._decide_part(part, ranges))
+
+    def _decide_part(self, test: Node, ranges: Ranges | None) -> bool | None:
         if test.variable and (defined := self.indexes.definition(test.variable)):
             return self.decide(defined, ranges)
-        if (test.kind, test.op) == ("unary", "!"):
-            inner = self.decide(test.children[0], ranges)
-            return None if inner is None else not inner
-        if test.kind == "binary" and test.op in ("&&", "||"):
-            outcomes = {self.decide(child, ranges) for child in test.children}
-            settling = test.op == "||"
-            return settling if settling in outcomes else None if None in outcomes else not settling
         if test.kind != "binary" or test.op not in NEGATED:
             return _compare("!=", self.interval(self.indexes.of(test), ranges))
         left, right = map(self.indexes.of, test.children)

@@ -13,9 +13,8 @@ from clwhy.analysis.effects import (
     used_variables,
 )
 from clwhy.analysis.indexes import Indexes
-from clwhy.analysis.invariance import body_of, loops_around, reads_memory
+from clwhy.analysis.invariance import body_of, loops_around
 from clwhy.analysis.pointers import address_operand, inner_lvalue
-from clwhy.analysis.polynomial import Symbol, is_id, is_load
 from clwhy.analysis.survey import Survey
 from clwhy.frontend.tree import LOOPS, Node, Unit, Variable
 
@@ -65,16 +64,6 @@ class Folding:
         place = self._value(access.operand) if access.by_pointer else self._address(access.operand)
         loops = _joined([place, self._value(access.node.children[-2])]) if access.step else place
         return None if loops is None or self._trips(loops) > _UNROLLED_ON_REQUEST else loops
-
-    def may_differ(self, access: Access) -> bool:
-        """Between work-items, as far as the index shows: it holds an id, or data."""
-        offset = self._indexes.offset(access)
-        return offset is not None and any(map(self._varies, offset.symbols))
-
-    def _varies(self, symbol: Symbol) -> bool:
-        if not isinstance(symbol, Variable):
-            return is_id(symbol) or is_load(symbol)
-        return any(map(reads_memory, self._given.get(symbol, ())))
 
     def needs_request(self, loops: set[Node]) -> bool:
         unasked = {loop for loop in loops if not has_unroll_hint(self._unit, loop)}

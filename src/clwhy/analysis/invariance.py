@@ -1,18 +1,15 @@
-"""What holds of an expression wherever it runs: it is pure, steady in a loop, never negative."""
+"""Whether an expression is pure, and holds still: in a loop, or throughout a launch."""
 
 import itertools
 
 from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import (
     changed_variables,
-    counted_loop,
     declared_variables,
     used_variables,
 )
 from clwhy.analysis.pointers import address_operand
 from clwhy.frontend.tree import LOOPS, Node, Unit, Variable
-
-_ID_SHAPES = [f"+(*(get_group_id({d}), get_local_size({d})), get_local_id({d}))" for d in range(3)]
 
 
 def body_of(node: Node) -> Node:
@@ -59,62 +56,19 @@ def is_invariant(unit: Unit, node: Node, loop: Node) -> bool:
     return not used_variables(node) & moving
 
 
+def is_same_for_all(unit: Unit, node: Node) -> bool:
+    """In a kernel's own body: whether it is made of constants and the kernel's arguments."""
+    is_given = all(variable.is_parameter for variable in used_variables(node))
+    asks = any(does(part, "query") for part in node.walk())
+    return is_given and not asks and is_invariant(unit, node, body_of(node))
+
+
 def initial_value(variable: Variable, body: Node) -> Node | None:
     """What it is declared with, if it keeps that value."""
     if variable in changed_variables(body):
         return None
     declared = (n for n in body.walk() if n.kind == "variable" and n.variable is variable)
     return next((node.children[0] for node in declared if node.children), None)
-
-
-def never_negative(node: Node) -> bool:
-    """Signed arithmetic may not overflow, and ids are taken to fit the type that holds them."""
-    if node.type.kind != "int" or node.type.width > 1:
-        return False
-    if node.type.scalar.startswith(("u", "b")):
-        return True
-    if node.value is not None:
-        return node.value >= 0
-    parts = node.children
-    if node.kind in ("cast", "convert"):
-        source = parts[0].type
-        if node.type.size >= 4 and _is_made_of_ids(parts[0]):
-            return True
-        widens = node.type.size > source.size or node.type.scalar == source.scalar
-        return widens and never_negative(parts[0])
-    if node.kind == "name" and node.variable:
-        return _holds_no_negative(node, node.variable)
-    if node.op in ("&", "max") and len(parts) == 2:
-        return any(map(never_negative, parts))
-    if node.kind == "binary" and node.op in ("%", ">>"):
-        return never_negative(parts[0])
-    return node.op in ("+", "*", "/", "|", "^", "min") and _all_never_negative(parts)
-
-
-def _all_never_negative(parts: list[Node]) -> bool:
-    return len(parts) == 2 and all(map(never_negative, parts))
-
-
-def _is_made_of_ids(node: Node) -> bool:
-    """An id or a size, or `group * size + local id`. A larger number may not fit an int."""
-    return _shape(node) in _ID_SHAPES or (does(node, "work-item") and bool(node.children))
-
-
-def _shape(node: Node) -> str:
-    parts = sorted(map(_shape, node.children))
-    return f"{node.op}({', '.join(parts)})" if parts and node.value is None else str(node.value)
-
-
-def _holds_no_negative(use: Node, variable: Variable) -> bool:
-    body = body_of(use)
-    for loop in filter(None, map(counted_loop, loops_around(use))):
-        if loop.counter is variable and variable not in escaped_variables(body):
-            step = loop.step
-            is_signed = step is None or step.type.scalar in ("int", variable.type.scalar)
-            rises = loop.sign > 0 and is_signed and (step is None or (step.value or 0) > 0)
-            return rises and variable.type.size >= 4 and never_negative(loop.first)
-    value = initial_value(variable, body)
-    return value is not None and value.end <= use.start and never_negative(value)
 
 
 def _may_have_effects(unit: Unit, call: Node) -> bool:

@@ -1,19 +1,22 @@
 """The tests and loops that lie on the way to a place in a kernel."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from clwhy.analysis.effects import changed_variables, declared_variables, used_variables
 from clwhy.analysis.invariance import has_effects, reads_memory
-from clwhy.analysis.jumps import has_label
+from clwhy.analysis.jumps import has_jump, has_label
 from clwhy.analysis.survey import Survey
 from clwhy.frontend.tree import JUMPS, Node, Variable
 
 
-class Condition(NamedTuple):
+class Guard(NamedTuple):
+    """A place is reached only if the test comes out so."""
+
     test: Node
-    outcome: bool
+    holds: bool
     loop: Node | None = None  # whose test it is
 
 
@@ -28,37 +31,64 @@ class Induction(NamedTuple):
 
 def enclosing(survey: Survey, node: Node) -> list[Node]:
     """The node and all around it, outwards, through each helper that has one caller."""
-    unit, chain = survey.unit, [node, *node.ancestors()]
-    while chain[-1] is not unit.functions[survey.kernel].body:
-        callees = ((call, unit.callee(call)) for call in unit.nodes(survey.kernel))
-        calls = [call for call, callee in callees if callee and callee.body is chain[-1]]
-        if len(calls) != 1 or calls[0] in chain:
-            break
+    chain = [node, *node.ancestors()]
+    while len(calls := survey.callers(chain[-1])) == 1 and calls[0] not in chain:
         chain += [calls[0], *calls[0].ancestors()]
     return chain
 
 
-def conditions(chain: list[Node]) -> Iterator[Condition]:
-    """Of a chain from `enclosing`, outermost first. Each held when it was last tested."""
-    for outer, inner in itertools.pairwise(reversed(chain)):
+def guards(survey: Survey, node: Node) -> Iterator[Guard]:
+    """Outermost first. Each held when it was last tested, unless a goto went round it."""
+    for outer, inner in itertools.pairwise(reversed(enclosing(survey, node))):
         if inner.parent is not outer or has_label(outer):
             continue
-        test, position = outer.children[0], outer.children.index(inner)
         if outer.kind == "block":
-            for earlier in outer.children[:position]:
-                arms = earlier.children[1:] if earlier.kind == "if" else []
-                for arm, outcome in zip(arms, (False, True), strict=False):
-                    if _always_leaves(arm):
-                        yield Condition(earlier.children[0], outcome)
-        elif (outer.kind, position) in (("for", 3), ("while", 1)):
-            yield Condition(outer.children[outer.kind == "for"], True, outer)
-        elif position and outer.kind in ("if", "conditional"):
-            yield Condition(test, position == 1)
-        elif position and outer.kind == "binary" and outer.op in ("&&", "||"):
-            yield Condition(test, outer.op == "&&")
+            position = outer.children.index(inner)
+            yield from (guard for index, guard in _exits(outer) if index < position)
+        elif outer.kind in ("for", "while") and inner is outer.children[-1]:
+            yield Guard(outer.test, True, outer)
+        elif outer.kind in ("if", "conditional") and inner is not outer.test:
+            yield Guard(outer.test, inner is outer.children[1])
+        elif outer.kind == "binary" and outer.op in ("&&", "||") and inner is not outer.test:
+            yield Guard(outer.test, outer.op == "&&")
 
 
-def induction(survey: Survey, loop: Node, escaped: set[Variable]) -> Induction | None:
+def guards_suffice(survey: Survey, node: Node) -> bool:
+    """Whether all who pass its guards reach it: no switch, other jump or caller has a say."""
+    chain = enclosing(survey, node)
+    for inner, outer in itertools.pairwise(chain):
+        is_step = outer.kind == "for" and inner is outer.children[2]
+        if is_step or (outer.kind == "switch" and inner is not outer.test):
+            return False
+        earlier = outer.children[: outer.children.index(inner)] if outer.kind == "block" else []
+        if any(map(_jumps_otherwise, _flattened(earlier))):
+            return False
+    return not survey.callers(chain[-1])
+
+
+def conjuncts(guard: Guard) -> list[Guard]:
+    """Split at `&&`, and without negations."""
+    test, holds = guard.test.bare, guard.holds
+    if (test.kind, test.op) == ("unary", "!"):
+        return conjuncts(Guard(test.children[0], not holds, guard.loop))
+    if (test.kind, test.op) == ("binary", "&&" if holds else "||"):
+        return [part for side in test.children for part in conjuncts(guard._replace(test=side))]
+    return [guard._replace(test=test)]
+
+
+def outcome(test: Node, of_part: Callable[[Node], bool | None]) -> bool | None:
+    """Of a test that is made with `!`, `&&` and `||`, from those of its parts. None is unknown."""
+    test = test.bare
+    if (test.kind, test.op) == ("unary", "!"):
+        inner = outcome(test.children[0], of_part)
+        return None if inner is None else not inner
+    if test.kind == "binary" and test.op in ("&&", "||"):
+        sides, settling = {outcome(side, of_part) for side in test.children}, test.op == "||"
+        return settling if settling in sides else None if None in sides else not settling
+    return of_part(test)
+
+
+def induction(survey: Survey, loop: Node) -> Induction | None:
     if loop.kind != "for" or not loop.children[2].changes_operand:
         return None
     start, test, step, body = loop.children
@@ -71,7 +101,7 @@ def induction(survey: Survey, loop: Node, escaped: set[Variable]) -> Induction |
         if part.children and (part.kind == "variable" or part.op == "=")
         if (part if part.kind == "variable" else part.children[0]).variable is counter
     ]
-    changed = changed_variables(test) | changed_variables(body) | escaped
+    changed = changed_variables(test) | changed_variables(body) | survey.escaped
     if start.kind == "declare":
         changed |= changed_variables(start)
     if len(settings) != 1 or counter in changed or counter.type.space != "private":
@@ -82,6 +112,30 @@ def induction(survey: Survey, loop: Node, escaped: set[Variable]) -> Induction |
             return None
     operator = step.op[:-1] if amount else step.op[-1]
     return Induction(counter, settings[0], operator, amount[0] if amount else None)
+
+
+@lru_cache(maxsize=64)
+def _exits(block: Node) -> list[tuple[int, Guard]]:
+    """What each `if (...) return;` and its like leaves true, with its position in the block."""
+    return [
+        (index, Guard(statement.test, holds))
+        for index, child in enumerate(block.children)
+        for statement in _flattened([child])
+        if statement.kind == "if"
+        for arm, holds in zip(statement.children[1:], (False, True), strict=False)
+        if _always_leaves(arm)
+    ]
+
+
+def _flattened(statements: list[Node]) -> list[Node]:
+    inner = (_flattened(one.children) if one.kind == "block" else [one] for one in statements)
+    return [*itertools.chain(*inner)]
+
+
+def _jumps_otherwise(statement: Node) -> bool:
+    if statement.kind != "if":
+        return has_jump(statement)
+    return any(has_jump(arm) and not _always_leaves(arm) for arm in statement.children[1:])
 
 
 def _always_leaves(statement: Node) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.folding import Folding
 from clwhy.analysis.survey import Survey
+from clwhy.analysis.taint import LANE, Taint
 from clwhy.frontend.tree import Node, Variable
 
 # Rough limits: compilers differ, and a driver's own figure overrules them.
@@ -43,6 +44,7 @@ def private_arrays(
     if not reached:
         return []
     folding, found = Folding(survey, numbers or {}), []
+    taint = Taint(survey, direct=True)
     for variable in dict.fromkeys(held for access in reached for held in access.objects):
         accesses = tuple(access for access in reached if variable in access.objects)
         if variable in folding.tables:
@@ -55,7 +57,7 @@ def private_arrays(
                 variable,
                 accesses,
                 dynamic,
-                tuple(survey.unit.spelling(a.node) for a in dynamic if folding.may_differ(a)),
+                tuple(survey.unit.spelling(a.node) for a in dynamic if LANE in taint.place_of(a)),
                 tuple(sorted(set().union(*loops), key=lambda loop: loop.start)),
                 any(folding.needs_request(nest) for nest in loops),
             )

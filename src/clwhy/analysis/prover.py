@@ -11,13 +11,13 @@ from typing import Literal, NamedTuple
 
 from clwhy.analysis import dependence
 from clwhy.analysis.accesses import Access
-from clwhy.analysis.bounds import exact_ranges
 from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import CountedLoop
 from clwhy.analysis.facts import Facts, Ranges
 from clwhy.analysis.inequalities import Needs, together
 from clwhy.analysis.intervals import ANY, Interval
 from clwhy.analysis.polynomial import Opaque, Polynomial, Symbol, WorkItem
+from clwhy.analysis.ranges import exact_ranges
 from clwhy.analysis.scopes import Scope
 from clwhy.analysis.symbolic import Hints, Model, Proof, search
 from clwhy.frontend.tree import Node

@@ -34,7 +34,7 @@ class Scope:
         self._variables: dict[Variable, Value] = {}
         self._counters: dict[tuple[Node, Variable], Value] = {**parent._counters} if parent else {}
         self._starts: dict[Node, tuple[Value, Value]] = {**parent._starts} if parent else {}
-        self._passed: set[paths.Condition] = {*parent._passed} if parent else set()
+        self._passed: set[paths.Guard] = {*parent._passed} if parent else set()
         self.held: dict[Variable, Polynomial] = parent.held if parent else {}
         self.held_in: Node | None = parent.held_in if parent else None  # where `held` hold still
 
@@ -48,18 +48,17 @@ class Scope:
 
     def reach(self, node: Node) -> None:
         """Takes it that the work-item has got there."""
-        chain = paths.enclosing(self._facts.survey, node)
-        for condition in () if self._facts.has_goto else paths.conditions(chain):
-            if condition not in self._passed:
-                self._passed.add(condition)
-                if condition.loop:
-                    self._enter(condition.loop, condition.test)
+        for guard in () if self._facts.has_goto else paths.guards(self._facts.survey, node):
+            if guard not in self._passed:
+                self._passed.add(guard)
+                if guard.loop:
+                    self._enter(guard.loop, guard.test)
                 else:
-                    self.assume(condition.test, condition.outcome)
+                    self.assume(guard.test, guard.holds)
 
     def start(self, loop: Node) -> tuple[paths.Induction, Value, Value] | None:
         """With the counter's first value, and the operand of its step."""
-        found = paths.induction(self._facts.survey, loop, self._facts.escaped)
+        found = paths.induction(self._facts.survey, loop)
         if found is None or found.counter.type.scalar not in BITS:
             return None
         if loop not in self._starts:

@@ -7,6 +7,7 @@ marks. What does not depend on the id is uniform.
 from collections import defaultdict
 from collections.abc import Iterable
 
+from clwhy.analysis.accesses import Access
 from clwhy.analysis.builtins import does
 from clwhy.analysis.pointers import address_operand, inner_lvalue, root_lvalue
 from clwhy.analysis.survey import Survey
@@ -20,7 +21,8 @@ _NONE: Sources = frozenset()
 
 
 class Taint:
-    """With `direct`, values pass through variables and calls, but not through tests or memory."""
+    """`direct` asks for uniformity alone: the id is followed through variables and calls, but not
+    through tests or shared memory."""
 
     def __init__(self, survey: Survey, seeds: Iterable[Node] = (), direct: bool = False):
         self._survey, self._unit = survey, survey.unit
@@ -57,18 +59,20 @@ class Taint:
     def held_by(self, variable: Variable) -> Sources:
         return self._held.get(self._key(variable), _NONE)
 
+    def place_of(self, access: Access) -> Sources:
+        """What decides where it goes."""
+        if access.node.kind != "call":
+            return self._address(access.node)
+        operands = access.node.children[-2:] if access.step else [access.operand]
+        return _NONE.union(*map(self.of, operands))
+
     def addresses(self) -> Sources:
-        """What decides where any access goes."""
-        places, operands = [], []
-        for access in self._survey.accesses:
-            if access.node.kind != "call":
-                places.append(access.node)
-            else:
-                operands += access.node.children[-2:] if access.step else [access.operand]
+        """What decides where any access goes, be it one that the survey cannot follow."""
+        operands = []
         for node in self._survey.unseen:
             writes_pixel = does(node, "image") and not does(node, "read-only")
             operands += node.children[1:-1] if writes_pixel else node.children
-        return _NONE.union(*map(self._address, places), *map(self.of, operands))
+        return _NONE.union(*map(self.place_of, self._survey.accesses), *map(self.of, operands))
 
     def tests(self, *kinds: str) -> Sources:
         """What the tests of all statements of these kinds depend on."""
@@ -98,6 +102,8 @@ class Taint:
         self._values: dict[Node, Sources] = {}
         self._controls: dict[Node, Sources] = {}
         for target, value, is_controlled in flows:
+            if self._direct and LANE in self._held.get(target, _NONE):
+                continue  # it has no other source to gain
             found = self.of(value)
             if is_controlled and not self._direct:
                 found |= self.control(value)
@@ -132,8 +138,8 @@ class Taint:
             found |= names if names and names <= self._buffers else self._buffers
         elif node.kind == "call":
             found |= self._held.get((node.op, "result"), _NONE)
-        if _may_read_escaped(node) and not self._unit.callee(node):
-            found |= self._held.get(_ESCAPED, _NONE)
+        if _ESCAPED in self._held and _may_read_escaped(node) and not self._unit.callee(node):
+            found |= self._held[_ESCAPED]
         return found | {LANE} if does(node, "varying") else found
 
     def _key(self, variable: Variable) -> object:
@@ -162,7 +168,9 @@ class Taint:
     def _stored(self, node: Node) -> list[object]:
         place = node if node.kind == "call" else node.children[0]
         if (access := self._survey.access_at.get(place)) and access.space != "private":
-            return [(variable,) for variable in access.objects if access.stores]
+            return [
+                (variable,) for variable in access.objects if access.stores and not self._direct
+            ]
         if node.kind == "call":
             return [_ESCAPED] * any(child.type.is_address for child in node.children)
         root = root_lvalue(place)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from clwhy.analysis.accesses import memory_type
-from clwhy.analysis.bounds import bytes_reached
+from clwhy.analysis.ranges import bytes_reached
 from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import (
     Argument,

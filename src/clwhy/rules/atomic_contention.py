@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from clwhy.analysis.accesses import Access
+from clwhy.analysis.paths import Guard, guards_suffice
 from clwhy.analysis.polynomial import Symbol, WorkItem
+from clwhy.analysis.values import is_rounds
 from clwhy.frontend.tree import Variable
 from clwhy.records.counts import AccessCount
 from clwhy.records.units import amount
 from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
 from clwhy.rules.registry import Rule
 from clwhy.rules.static.kernel import Diagnostic, KernelContext
-from clwhy.rules.static.paths import Guard
-from clwhy.rules.static.values import is_rounds
 from clwhy.rules.wording import other_lines
 
 _COLLIDING = 0.002  # of the lanes: as with more bins than local memory would hold
@@ -28,12 +28,13 @@ _COMBINE = "Reduce each group's updates in local memory, and make one global ato
 def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     for access in kernel.accesses("global"):
         node = access.node
-        if not access.atomic or "load" in node.op or not kernel.paths.is_hot(node):
+        if not access.atomic or "load" in node.op or not kernel.frequency.is_hot(node):
             continue
         offset = kernel.values.offset(access)
         if offset is None or not all(_is_fixed(kernel, symbol) for symbol in offset.symbols):
             continue
-        if not all(_lets_most_pass(kernel, guard) for guard in kernel.paths.guards(node)):
+        passes = (_lets_most_pass(kernel, guard) for guard in kernel.values.guards(node))
+        if not (all(passes) and guards_suffice(kernel.survey, node)):
             continue
         if 2 * len(kernel.waves.active(node)) > len(kernel.waves.lanes):
             yield Diagnostic(
@@ -41,7 +42,7 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
                 f"Every work-item calls {node.op} on the same element of "
                 f"{access.objects[0].name}, and such updates are serialised.",
                 _COMBINE,
-                kernel.paths.runs(node),
+                kernel.frequency.runs(node),
             )
 
 
@@ -49,17 +50,19 @@ def _is_fixed(kernel: KernelContext, symbol: Symbol) -> bool:
     if isinstance(symbol, WorkItem):
         return not symbol.function.endswith("_id")
     if isinstance(symbol, Variable):
-        return symbol not in kernel.values.changes and not kernel.values.varies(symbol)
+        return not (
+            symbol in kernel.values.changes
+            or symbol in kernel.survey.escaped
+            or kernel.values.varies(symbol)
+        )
     return not is_rounds(symbol) and not symbol.reads_memory
 
 
 def _lets_most_pass(kernel: KernelContext, guard: Guard) -> bool:
     """A test of the data, as before an append to a list, may let very few through."""
-    if guard.test is None:
-        return False
-    if guard.of_loop:
+    if guard.loop:
         return True
-    value = kernel.paths.value(guard.test)
+    value = kernel.values.of(guard.test)
     picks = guard.test.op == ("==" if guard.holds else "!=") or guard.test.kind != "binary"
     of_ids = any(map(kernel.values.varies, value.symbols))
     return not kernel.waves.depends_on_data(value) and not (picks and of_ids)

@@ -11,8 +11,7 @@ from clwhy.records.counts import AccessCount
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, Suspect
 from clwhy.rules.registry import Rule
 from clwhy.rules.static.kernel import Diagnostic, KernelContext
-from clwhy.rules.static.waves import spelled
-from clwhy.rules.wording import other_lines
+from clwhy.rules.wording import other_lines, spelled
 
 _LATER_ROUND = 4  # what a doubling stride has become by its third round
 CONFLICTED = 1.5  # times the passes that the data needs
@@ -26,7 +25,7 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     if kernel.wave_size == 1 or not (model and model.banks and model.bank_bytes):
         return
     for access in kernel.accesses("local"):
-        if not access.atomic and kernel.paths.is_hot(access.node):
+        if not access.atomic and kernel.frequency.is_hot(access.node):
             yield from _conflict(kernel, access, model.banks, model.bank_bytes)
 
 
@@ -62,7 +61,7 @@ def _conflict(
             "Let the active work-items take adjacent elements, as `a[id] += a[id + half]` does, "
             f"or pad {name} by one element in every {banks}."
         )
-    weight = passes * kernel.paths.runs(access.node)
+    weight = passes * kernel.frequency.runs(access.node)
     yield Diagnostic(access.node.start, message, advice, weight, name)
 
 

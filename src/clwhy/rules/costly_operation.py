@@ -29,13 +29,13 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     forms = {call: f"{exponential_for(call)}(y)" for call in powers_of_constants(kernel.survey)}
     forms |= {power.call: _form(power.exponent) for power in small_powers(kernel.survey)}
     for call, form in forms.items():
-        if kernel.paths.is_hot(call):
+        if kernel.frequency.is_hot(call):
             yield Diagnostic(
                 call.start,
                 f"{kernel.quoted(call)} is a general power: tens of instructions, unless the "
                 "compiler happens to know this case.",
                 f"Write this {call.op}(x, y) as {form}. The last bits may change.",
-                kernel.paths.runs(call),
+                kernel.frequency.runs(call),
             )
 
 

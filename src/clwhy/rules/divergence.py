@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from clwhy.analysis.effects import with_callees
 from clwhy.analysis.facts import Facts
+from clwhy.analysis.frequency import LONG_LOOP
 from clwhy.analysis.operations import operations
 from clwhy.analysis.polynomial import Opaque, Polynomial, is_id
 from clwhy.frontend.editor import CannotRewriteError
@@ -16,7 +17,6 @@ from clwhy.records.counts import BranchCount
 from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
 from clwhy.rules.registry import Rule
 from clwhy.rules.static.kernel import Diagnostic, KernelContext
-from clwhy.rules.static.paths import LONG_LOOP
 from clwhy.rules.wording import other_lines
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
         return
     for node in kernel.nodes:
         if node.kind == "if":
-            test = kernel.paths.value(node.children[0])
+            test = kernel.values.of(node.children[0])
             if (periods := _periods(test)) and not kernel.waves.depends_on_data(test):
                 yield from _interleaved(kernel, node, periods)
 
@@ -60,7 +60,7 @@ def _interleaved(
             )
         return
     arriving = kernel.waves.active(branch)
-    outcomes = [kernel.paths.outcome(test, kernel.waves.lanes[lane]) for lane in arriving]
+    outcomes = [kernel.values.outcome(test, kernel.waves.lanes[lane]) for lane in arriving]
     if None in outcomes or len(arriving) < _FEWEST_LANES:
         return
     for arm, taken in zip(arms, (True, False), strict=False):
@@ -79,10 +79,12 @@ def _is_heavy(kernel: KernelContext, arm: Node) -> bool:
     """It is long, and holds a good part of all that the kernel computes."""
 
     def cost(nodes: Iterator[Node]) -> float:
-        return sum(kernel.paths.runs(n) * op.instructions for n in nodes for op in operations(n))
+        return sum(
+            kernel.frequency.runs(n) * op.instructions for n in nodes for op in operations(n)
+        )
 
     own = cost(with_callees(kernel.survey, arm))
-    return own >= LONG_LOOP * kernel.paths.runs(arm) / 2 and 4 * own >= cost(iter(kernel.nodes))
+    return own >= LONG_LOOP * kernel.frequency.runs(arm) / 2 and 4 * own >= cost(iter(kernel.nodes))
 
 
 def suspect(evidence: Evidence) -> Suspect | None:

@@ -33,7 +33,7 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     for literals in by_line.values():
         names = list(dict.fromkeys(map(kernel.unit.spelling, literals)))[:3]
         message = f"{_promotion(names)}{slower}."
-        weight = kernel.paths.runs(literals[0]) * len(literals)
+        weight = kernel.frequency.runs(literals[0]) * len(literals)
         advice = f"Give the literals an f suffix, or build with {_OPTION}."
         if builtin := next((name for name in names if name.startswith("M_")), None):
             advice = f"Write {builtin}_F, and give any literals an f suffix."

@@ -27,9 +27,9 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     work = [op for region in kernel.survey.regions for op in region.operations if op.flops]
     if any(operation.lanes > 1 for operation in work):
         return
-    if sum(kernel.paths.runs(operation.node) for operation in work) < _MUCH_ARITHMETIC:
+    if sum(kernel.frequency.runs(operation.node) for operation in work) < _MUCH_ARITHMETIC:
         return
-    hottest = max(work, key=lambda operation: kernel.paths.runs(operation.node)).node
+    hottest = max(work, key=lambda operation: kernel.frequency.runs(operation.node)).node
     name, lanes = kernel.target.name, model.vector_lanes
     if model.style == "vector":
         message = f"All the arithmetic is scalar, and each instruction of {name} has {lanes} lanes."

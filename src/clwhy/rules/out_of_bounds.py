@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 from clwhy.analysis.accesses import Access, element_bytes
 from clwhy.analysis.effects import counted_loop
+from clwhy.analysis.paths import Guard, enclosing, guards_suffice
 from clwhy.analysis.polynomial import Polynomial, Symbol, WorkItem, is_id
+from clwhy.analysis.values import evaluate, is_rounds, rounds_of
+from clwhy.frontend.tree import Node
 from clwhy.records.counts import Overrun
 from clwhy.records.finding import Finding
 from clwhy.records.units import plural
 from clwhy.rules.measured.observation import Observation
 from clwhy.rules.registry import Rule
 from clwhy.rules.static.kernel import Diagnostic, KernelContext
-from clwhy.rules.static.paths import Guard
-from clwhy.rules.static.values import evaluate, is_rounds, rounds_of
 from clwhy.rules.wording import global_id
 
 Point = dict[Symbol, int]
@@ -47,7 +48,7 @@ def _constant_indexes(kernel: KernelContext) -> Iterator[Diagnostic]:
         if owner in kernel.unsized or not node.type.size or (node.parent and node.parent.op == "&"):
             continue
         count = owner.type.size // node.type.size
-        if not 0 <= index < count and _is_reached(kernel, kernel.paths.guards(node), {}):
+        if not 0 <= index < count and _is_reached(kernel, node, {}):
             message = f"{kernel.quoted(node)} is outside {owner.name} ({plural(count, 'element')})."
             yield _diagnostic(node.start, message, owner.name)
 
@@ -56,14 +57,14 @@ def _overrun(kernel: KernelContext, access: Access, size: int) -> Diagnostic | N
     offset = kernel.values.offset(access)
     if offset is None:
         return None
-    guards = kernel.paths.guards(access.node)
-    tested = (kernel.paths.value(guard.test).symbols for guard in guards if guard.test)
+    guards = kernel.values.guards(access.node)
+    tested = (kernel.values.of(guard.test).symbols for guard in guards)
     ranges = _ranges(kernel, access, offset.symbols.union(*tested))
     for point in _candidates(offset, ranges, size) if ranges is not None else ():
         first = evaluate(offset, point)
         if first is None or 0 <= first <= size - access.size:
             continue
-        if not _is_reached(kernel, guards, point):
+        if not _is_reached(kernel, access.node, point):
             continue
         owner = access.objects[0]
         element = element_bytes(owner)
@@ -86,10 +87,10 @@ def _diagnostic(at: int, message: str, name: str) -> Diagnostic:
 def _ranges(kernel: KernelContext, access: Access, symbols: set[Symbol]) -> Ranges | None:
     """Values that the ids and the loops surely take. None if a variable drifts otherwise."""
     ranges: Ranges = {s: _ids(kernel, s) for s in symbols if isinstance(s, WorkItem)}
-    for loop in filter(None, map(counted_loop, kernel.values.enclosing(access.node))):
+    for loop in filter(None, map(counted_loop, enclosing(kernel.survey, access.node))):
         step = kernel.values.of(loop.step).constant if loop.step else 1
         leaves = any(part.kind in ("break", "return") for part in loop.body.walk())
-        rounds = 1 if leaves else kernel.paths.exact_rounds(loop.node) or 1
+        rounds = 1 if leaves else kernel.frequency.exact_rounds(loop.node) or 1
         signed = loop.sign * (step or 1)
         if rounds_of(loop.counter) in symbols:
             ranges[rounds_of(loop.counter)] = range(0, rounds * signed, signed)
@@ -134,18 +135,19 @@ def _steps_back(offset: Polynomial, ranges: Ranges, corner: Point, excess: int) 
                 yield corner | {symbol: first_outside}
 
 
-def _is_reached(kernel: KernelContext, guards: list[Guard], point: Point) -> bool:
-    return _is_one_item(kernel, point) and all(
-        kernel.paths.outcome(guard.test, point) is guard.holds or _is_entered(kernel, guard, point)
-        for guard in guards
+def _is_reached(kernel: KernelContext, node: Node, point: Point) -> bool:
+    passes = (
+        kernel.values.outcome(guard.test, point) is guard.holds or _is_entered(kernel, guard, point)
+        for guard in kernel.values.guards(node)
     )
+    return _is_one_item(kernel, point) and all(passes) and guards_suffice(kernel.survey, node)
 
 
 def _is_entered(kernel: KernelContext, guard: Guard, point: Point) -> bool:
     """A loop whose length the arguments give is taken to run at least once."""
-    if not (guard.of_loop and guard.test) or kernel.paths.outcome(guard.test, point) is not None:
+    if not guard.loop or kernel.values.outcome(guard.test, point) is not None:
         return False
-    symbols = kernel.paths.value(guard.test).symbols
+    symbols = kernel.values.of(guard.test).symbols
     return not any(kernel.values.varies(symbol) or point.get(symbol) for symbol in symbols)
 
 

@@ -23,7 +23,7 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
         variable, size = array.variable, array.variable.type.size
         if size < _LARGE_BYTES or variable in kernel.unsized or variable not in kernel.declarations:
             continue
-        late = [access.node for access in array.dynamic if kernel.paths.is_hot(access.node)]
+        late = [access.node for access in array.dynamic if kernel.frequency.is_hot(access.node)]
         if not late:
             continue
         unrolled = "or make every index a constant: give the loops constant bounds and unroll them"

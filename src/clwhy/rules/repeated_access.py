@@ -17,6 +17,7 @@ from clwhy.analysis.reuse import (
     still_accesses,
     window_loads,
 )
+from clwhy.analysis.values import rounds_of
 from clwhy.frontend.tree import LOOPS, Node
 from clwhy.records.counts import AccessCount
 from clwhy.records.units import size
@@ -24,7 +25,6 @@ from clwhy.rules.bank_conflict import CONFLICTED
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, Suspect
 from clwhy.rules.registry import Rule
 from clwhy.rules.static.kernel import Diagnostic, KernelContext
-from clwhy.rules.static.values import rounds_of
 from clwhy.rules.wording import other_lines
 
 if TYPE_CHECKING:
@@ -49,7 +49,9 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
 
 
 def _matters(kernel: KernelContext, loop: Node) -> bool:
-    is_long = kernel.paths.rounds(loop) >= _FEWEST_ROUNDS and kernel.paths.is_hot(loop.children[-1])
+    is_long = kernel.frequency.rounds(loop) >= _FEWEST_ROUNDS and kernel.frequency.is_hot(
+        loop.children[-1]
+    )
     return is_long and not synchronises(kernel.survey, loop)
 
 
@@ -65,7 +67,7 @@ def _sum_in_memory(kernel: KernelContext, access: Access, loop: Node) -> Iterato
             f"the compiler must assume that it aliases {kernel.quoted(other.node)}.",
             "If the buffers do not alias, keep the value in a private variable and store it "
             "once, after the loop.",
-            kernel.paths.runs(access.node),
+            kernel.frequency.runs(access.node),
             "sum",
         )
 
@@ -95,7 +97,7 @@ def _untiled_product(kernel: KernelContext, node: Node) -> Iterator[Diagnostic]:
             f"those along dimension 1 the same {kernel.quoted(shared[0].node)}, each for itself.",
             "Load tiles of both into local memory once for each group, and let each work-item "
             "compute several results.",
-            kernel.paths.runs(loop.body),
+            kernel.frequency.runs(loop.body),
             "tiles",
         )
 

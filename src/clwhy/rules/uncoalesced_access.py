@@ -9,15 +9,15 @@ from clwhy.analysis.accesses import Access
 from clwhy.analysis.effects import counted_loop
 from clwhy.analysis.facts import Facts
 from clwhy.analysis.polynomial import Polynomial, Symbol, WorkItem, is_id
+from clwhy.analysis.values import is_rounds
+from clwhy.analysis.waves import LaneSpread
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS
 from clwhy.records.counts import AccessCount
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, Suspect
 from clwhy.rules.registry import Rule
 from clwhy.rules.static.kernel import Diagnostic, KernelContext
-from clwhy.rules.static.values import is_rounds
-from clwhy.rules.static.waves import LaneSpread, spelled
-from clwhy.rules.wording import other_lines
+from clwhy.rules.wording import other_lines, spelled
 
 _FEWEST_LANES = 8
 _RECORD_BYTES = 64  # up to here, the cache serves a record's later fields
@@ -33,7 +33,7 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     is_shapeless = kernel.group is None and len(kernel.dimensions) > 1
     caveat = " That holds unless the groups are narrow in dimension 0." if is_shapeless else ""
     for access in kernel.accesses("global"):
-        if access.atomic or not kernel.paths.is_hot(access.node):
+        if access.atomic or not kernel.frequency.is_hot(access.node):
             continue
         offset = kernel.values.offset(access)
         if offset and (pattern := _pattern(kernel, access, offset, model.sector_bytes)):
@@ -43,7 +43,7 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
                 access.node.start,
                 f"{_UNCOALESCED} {verb} {name} {pattern}.{caveat}",
                 _advice(offset, access),
-                kernel.paths.runs(access.node),
+                kernel.frequency.runs(access.node),
             )
 
 
@@ -98,7 +98,7 @@ def _bytes_of_record(kernel: KernelContext, access: Access, offset: Polynomial) 
         place = kernel.values.offset(other) if other.objects == access.objects else None
         if place and kernel.waves.varying_part(place) == shared:
             walks = any(map(is_rounds, place.symbols))
-            used[place] = other.size * (kernel.paths.runs(other.node) if walks else 1)
+            used[place] = other.size * (kernel.frequency.runs(other.node) if walks else 1)
     return sum(used.values())
 
 

@@ -4,12 +4,12 @@ import dataclasses
 import math
 from collections.abc import Iterator
 
+from clwhy.analysis.frequency import LONG_LOOP
 from clwhy.hardware.ladder import saturating_threads
 from clwhy.records.units import plural
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, Suspect
 from clwhy.rules.registry import Rule
 from clwhy.rules.static.kernel import Diagnostic, KernelContext
-from clwhy.rules.static.paths import LONG_LOOP
 
 _FEW_FOR_ANY_GPU = 2048
 _THIN = 0.25  # of the waves that the device can hold
@@ -18,7 +18,7 @@ _ADVICE = "Give each work-item less to do and launch more of them."
 
 def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     launch, target = kernel.launch, kernel.target
-    if launch is None or kernel.paths.most_runs < LONG_LOOP or kernel.launches_kernels:
+    if launch is None or kernel.frequency.most_runs < LONG_LOOP or kernel.launches_kernels:
         return
     units = target.compute_units
     enough = saturating_threads(target) if units else _FEW_FOR_ANY_GPU

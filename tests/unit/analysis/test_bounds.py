@@ -5,8 +5,8 @@ import random
 import pytest
 
 from clwhy.analysis import intervals
-from clwhy.analysis.bounds import bytes_reached
 from clwhy.analysis.intervals import Interval
+from clwhy.analysis.ranges import bytes_reached
 from clwhy.analysis.survey import Survey
 from clwhy.frontend.flatten import flatten
 from clwhy.frontend.program import read_program

@@ -285,6 +285,14 @@ def test_only_what_is_never_negative_may_be_shifted(value, is_offered):
     assert bool(signed_powers_of_two(asked.facts.survey)) == is_offered
 
 
+@pytest.mark.parametrize(("other", "is_offered"), [("a[0] = n;", True), ("a[0] = part(n);", False)])
+def test_a_helper_is_shifted_only_if_no_other_kernel_calls_it(other, is_offered):
+    text = f"""int part(int x) {{ return x / 8; }}
+    kernel void k(global int *a) {{ a[0] = part(get_global_id(0)); }}
+    kernel void other(global int *a, int n) {{ {other} }}"""
+    assert bool(signed_powers_of_two(facts_of(text).survey)) == is_offered
+
+
 def test_no_launch_that_meets_the_requirements_proves_a_yes_wrong():
     verdicts = {seed: judge(Question(seed), effort=100_000, launches=2) for seed in range(25)}
     assert [seed for seed, verdict in verdicts.items() if verdict == "wrong"] == []

@@ -10,17 +10,18 @@ from msgspec.structs import replace
 
 from clwhy.analysis.accesses import Access, memory_type
 from clwhy.analysis.facts import Facts
-from clwhy.analysis.polynomial import Symbol, WorkItem
+from clwhy.analysis.frequency import Frequency
+from clwhy.analysis.indexes import Indexes
+from clwhy.analysis.polynomial import WorkItem
 from clwhy.analysis.survey import Survey
+from clwhy.analysis.values import Values
+from clwhy.analysis.waves import Waves
 from clwhy.frontend import device_enqueue as nesting
 from clwhy.frontend.program import Program
 from clwhy.frontend.tokens import closing, code_tokens
 from clwhy.frontend.tree import Function, Node, Unit, Variable
 from clwhy.records.hardware import Target
 from clwhy.records.launch import Launch, in_three
-from clwhy.rules.static.paths import Paths
-from clwhy.rules.static.values import Values
-from clwhy.rules.static.waves import Waves
 
 _REQUIRED_GROUP = re.compile(r"reqd_work_group_size(?:__)? (\(.*)")
 _USUAL_WIDTH = 16  # of a group of several dimensions
@@ -62,30 +63,34 @@ class KernelContext:
     def survey(self) -> Survey:
         return Survey(self.unit, self.name)
 
-    @cached_property
+    @property
     def nodes(self) -> list[Node]:
-        return list(self.unit.nodes(self.name))
+        return self.survey.nodes
 
     @cached_property
     def values(self) -> Values:
-        return Values(self.survey, self.nodes, self._known())
+        known = self.facts.known
+        if self.launch is None:
+            sides = [WorkItem("get_local_size", dimension) for dimension in range(3)]
+            known = {side: known[side] for side in sides if side in known}
+        return Values(self.facts.indexes, known)
 
     @cached_property
     def facts(self) -> Facts:
         """Without a case, of a launch so large that its size bounds nothing."""
         launch = self.launch or Launch((_ENDLESS,) * 3)
         group = self.group and self.group[: len(launch.global_size)]
-        return Facts(self.values.indexes, replace(launch, local_size=group), self.numbers)
+        return Facts(Indexes(self.survey), replace(launch, local_size=group), self.numbers)
 
     @cached_property
     def waves(self) -> Waves:
         """Where the group's shape is unknown, only the lanes that are likely to share a row."""
         width = _USUAL_WIDTH if self.dimensions - {0} else self.wave_size
-        return Waves(self.values, self.paths, self.group or (width, 1, 1), self.wave_size)
+        return Waves(self.values, self.group or (width, 1, 1), self.wave_size)
 
     @cached_property
-    def paths(self) -> Paths:
-        return Paths(self.values, self.nodes)
+    def frequency(self) -> Frequency:
+        return Frequency(self.values)
 
     @property
     def wave_size(self) -> int:
@@ -136,16 +141,6 @@ class KernelContext:
     def quoted(self, node: Node) -> str:
         text = self.unit.spelling(node)
         return f"`{text if len(text) <= 48 else text[:45] + '...'}`"
-
-    def _known(self) -> dict[Symbol, int]:
-        known: dict[Symbol, int] = dict(self.numbers.items())
-        for dimension, size in enumerate(self.group or ()):
-            known[WorkItem("get_local_size", dimension)] = size
-        for dimension, size in enumerate(self.launch.global_size if self.launch else ()):
-            known[WorkItem("get_global_size", dimension)] = size
-            if self.group:
-                known[WorkItem("get_num_groups", dimension)] = -(-size // self.group[dimension])
-        return known
 
 
 def _three_numbers(text: str) -> tuple[int, ...] | None:

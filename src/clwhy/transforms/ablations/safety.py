@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Mapping
 
 from clwhy.analysis.accesses import Access
-from clwhy.analysis.bounds import bytes_reached
 from clwhy.analysis.dependence import offsets_reached
 from clwhy.analysis.facts import Facts
+from clwhy.analysis.ranges import bytes_reached
 from clwhy.analysis.survey import Survey
 from clwhy.analysis.taint import SEED, Taint
 from clwhy.frontend.tree import JUMPS, LOOPS, Node

@@ -7,7 +7,6 @@ formulas of the global ids, which can be worked out again for any work-item, or 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import (
@@ -18,6 +17,7 @@ from clwhy.analysis.effects import (
     used_variables,
     with_callees,
 )
+from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.polynomial import Polynomial
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
@@ -25,15 +25,10 @@ from clwhy.transforms.preconditions import NoOffset
 from clwhy.transforms.setting import Setting, global_id
 
 
-class BodyGuard(NamedTuple):
-    test: Node
-    holds: bool  # False: the code runs where the test fails
-
-
 @dataclass(frozen=True)
 class GuardedStatement:
     node: Node  # a statement, or one variable of a declaration
-    guards: tuple[BodyGuard, ...]
+    guards: tuple[Guard, ...]
 
     @property
     def sets_constant(self) -> bool:
@@ -142,15 +137,15 @@ class KernelBody:
         if re.search(r"^\s*#(?!\s*pragma unroll)", written, re.MULTILINE):
             raise CannotRewriteError("the kernel's body has preprocessor directives")
 
-    def _read(self, block: Node, guards: tuple[BodyGuard, ...]) -> None:
+    def _read(self, block: Node, guards: tuple[Guard, ...]) -> None:
         for node in block.children if block.kind == "block" else [block]:
             is_guard = node.kind == "if" and len(node.children) == 2
             is_guard = is_guard and self.is_formula(node.children[0], self.formulas)
             encloses = node in self._anchor.ancestors()
             if is_guard and _only_returns(node.children[1]) and block is self.body:
-                guards = (*guards, *_conjuncts(node.children[0], False))
+                guards = (*guards, *conjuncts(Guard(node.children[0], False)))
             elif is_guard and encloses:
-                self._read(node.children[1], (*guards, *_conjuncts(node.children[0], True)))
+                self._read(node.children[1], (*guards, *conjuncts(Guard(node.children[0], True))))
             elif node.kind == "block" and encloses:
                 self._read(node, guards)
             elif node.kind == "declare":
@@ -161,7 +156,7 @@ class KernelBody:
             elif node.kind != "empty" and not self._define(node):
                 self.steps.append(GuardedStatement(node, guards))
 
-    def _declare(self, node: Node, guards: tuple[BodyGuard, ...]) -> None:
+    def _declare(self, node: Node, guards: tuple[Guard, ...]) -> None:
         variable = node.variable
         if variable is None or variable.type.space != "private":
             raise CannotRewriteError("the kernel declares a type, or shared data")
@@ -200,11 +195,3 @@ def reads_group(node: Node) -> bool:
 
 def _only_returns(node: Node) -> bool:
     return [part.kind for part in node.walk() if part.kind != "block"] == ["return"]
-
-
-def _conjuncts(test: Node, holds: bool) -> list[BodyGuard]:
-    if (test.kind, test.op) == ("unary", "!"):
-        return _conjuncts(test.children[0], not holds)
-    if (test.kind, test.op) == ("binary", "&&" if holds else "||"):
-        return [guard for side in test.children for guard in _conjuncts(side, holds)]
-    return [BodyGuard(test, holds)]

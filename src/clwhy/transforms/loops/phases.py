@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 
 from clwhy.analysis.effects import accesses_in
 from clwhy.analysis.intervals import NEGATED
+from clwhy.analysis.paths import Guard
 from clwhy.analysis.polynomial import Polynomial
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tokens import code_tokens
 from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied
 from clwhy.transforms.formulas import global_size, number
-from clwhy.transforms.loops.frame import BodyGuard, GuardedStatement, KernelBody, reads_group
+from clwhy.transforms.loops.frame import GuardedStatement, KernelBody, reads_group
 from clwhy.transforms.ndrange.ids import size_argument
 from clwhy.transforms.preconditions import INT_MAX, AtMost, Divisible
 from clwhy.transforms.printing import nested, printed, statement_lines
@@ -101,7 +102,7 @@ class Phases:
             lines += self.when(tests, inner)
         return lines
 
-    def tests(self, guards: Iterable[BodyGuard], role: Role) -> list[str]:
+    def tests(self, guards: Iterable[Guard], role: Role) -> list[str]:
         limits = [f"{role.ids[d]} < {limit}" for d, limit in self._limits.items() if d in role.ids]
         return [*limits, *(self._test(guard, role) for guard in guards)]
 
@@ -163,7 +164,7 @@ class Phases:
             return
         self._limits[dimension] = size_argument(setting, dimension)
 
-    def _ends_by(self, guard: BodyGuard, dimension: int, size: int) -> bool:
+    def _ends_by(self, guard: Guard, dimension: int, size: int) -> bool:
         """Whether the guard keeps out every id from `size` on."""
         setting, test = self.frame.setting, guard.test
         if test.kind != "binary" or test.op not in NEGATED or test.children[0].type.kind != "int":
@@ -179,7 +180,7 @@ class Phases:
     def _tests_of(self, step: GuardedStatement, role: Role, also: Sequence[str]) -> list[str]:
         return [] if step.sets_constant else [*also, *self.tests(step.guards, role)]
 
-    def _test(self, guard: BodyGuard, role: Role) -> str:
+    def _test(self, guard: Guard, role: Role) -> str:
         test = guard.test
         text = self.text(test, role)
         if guard.holds:

@@ -9,12 +9,13 @@ from contextlib import suppress
 
 from clwhy.analysis.effects import used_variables
 from clwhy.analysis.intervals import NEGATED
+from clwhy.analysis.paths import Guard
 from clwhy.analysis.polynomial import Polynomial, Symbol, WorkItem
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import global_size, number
-from clwhy.transforms.loops.frame import BodyGuard, GuardedStatement
+from clwhy.transforms.loops.frame import GuardedStatement
 from clwhy.transforms.loops.parallel_loops import require_headroom
 from clwhy.transforms.loops.phases import Phases, Role, nodes_of
 from clwhy.transforms.loops.staging import VECTOR_BYTES, MainLoop, Operand, TilePlan
@@ -92,7 +93,7 @@ class _TileWriter:
             return True
         return False
 
-    def _require_passed_by_one(self, operand: Operand, guards: list[BodyGuard]) -> None:
+    def _require_passed_by_one(self, operand: Operand, guards: list[Guard]) -> None:
         """A shared value is fetched whatever these guards say, so some work-item must read it."""
         frame, setting = self.main.frame, self.main.frame.setting
         for dimension in set(range(len(self.plan.tile))) - operand.dimensions:
@@ -255,7 +256,7 @@ class _TileWriter:
         return [self._counter(), *lines] if uses_counter else lines
 
 
-def _passes(setting: Setting, guard: BodyGuard, dimension: int, id_value: int) -> bool:
+def _passes(setting: Setting, guard: Guard, dimension: int, id_value: int) -> bool:
     """Whether the guard lets in every work-item that has this id along the dimension."""
     test = guard.test
     if test.kind != "binary" or test.op not in ("<", "<=", ">", ">="):

@@ -3,10 +3,10 @@
 import dataclasses
 import re
 
-from clwhy.analysis.bounds import value_ranges
 from clwhy.analysis.intervals import ANY, Interval
 from clwhy.analysis.invariance import has_effects
 from clwhy.analysis.polynomial import Polynomial
+from clwhy.analysis.ranges import value_ranges
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node
 from clwhy.records.units import plural

@@ -6,9 +6,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from clwhy.analysis.bounds import value_ranges
 from clwhy.analysis.intervals import ANY
 from clwhy.analysis.polynomial import Polynomial
+from clwhy.analysis.ranges import value_ranges
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Exactness, Transform

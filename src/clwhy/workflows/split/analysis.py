@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Sequence
 
 from clwhy.analysis.accesses import Access, AccessFinder
-from clwhy.analysis.atomics import is_same_for_all
 from clwhy.analysis.intervals import Interval
-from clwhy.analysis.spans import spans_reached
+from clwhy.analysis.invariance import is_same_for_all
+from clwhy.analysis.ranges import spans_reached
 from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import BufferArgument
 from clwhy.cases.bind import known_numbers
@@ -162,7 +162,8 @@ def _may_meet(subject: Subject, buffer: BufferArgument, written: Spans, reached:
 
 def _spans(subject: Subject, whole: Launch, share: Launch, stores: bool) -> Spans:
     numbers = known_numbers(subject.parameters, subject.runnable.arguments)
-    return spans_reached(subject.survey, whole, share, numbers, stores) if subject.survey else None
+    spans = spans_reached(subject.survey, whole, numbers, share, stores) if subject.survey else None
+    return None if spans is None else {v.name: s for v, s in spans.items() if v.is_parameter}
 
 
 def _updates_one_place(survey: Survey, access: Access) -> bool:

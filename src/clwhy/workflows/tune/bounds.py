@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from clwhy.analysis.bounds import bytes_reached
+from clwhy.analysis.ranges import bytes_reached
 from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import Runnable
 from clwhy.cases.bind import known_numbers

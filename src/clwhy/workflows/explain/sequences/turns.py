@@ -4,7 +4,7 @@ import dataclasses
 import math
 import time
 
-from clwhy.analysis.bounds import bytes_reached
+from clwhy.analysis.ranges import bytes_reached
 from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import Runnable
 from clwhy.cases.bind import known_numbers

@@ -1,26 +1,28 @@
-"""Bounds the bytes that a launch can reach in each buffer, by running the kernel on intervals.
+"""The ranges of a kernel's integers and addresses, by abstract interpretation on intervals.
 
-The bound only sizes buffers. The instrumented run still checks every access.
+`exact_ranges` allows for wrapping, and so serves proofs. The others take it that no index wraps:
+they size buffers and shares, and the instrumented run still checks every access.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from clwhy.analysis import intervals
+from clwhy.analysis.accesses import Access
 from clwhy.analysis.builtins import does
 from clwhy.analysis.intervals import ANY, LIMITS, NEGATED, Interval
 from clwhy.analysis.pointers import address_operand, inner_lvalue
 from clwhy.analysis.polynomial import Symbol, WorkItem
 from clwhy.analysis.survey import Survey
-from clwhy.analysis.work_items import work_item_ranges
 from clwhy.frontend.tree import LOOPS, CType, Function, Node, Variable
-from clwhy.records.launch import Launch
+from clwhy.records.launch import Launch, in_three
 
 # Integers by value, pointers by their offset in bytes. What is absent may be anything.
 Values = dict[Variable, Interval]
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _ZERO = Interval(0, 0)
+_ID_SHAPES = [f"+(*(get_group_id({d}), get_local_size({d})), get_local_id({d}))" for d in range(3)]
 _MAX_STEPS = 300_000
 
 
@@ -28,32 +30,74 @@ class _GaveUpError(Exception):
     pass
 
 
+def work_item_ranges(launch: Launch, share: Launch | None = None) -> dict[WorkItem, Interval]:
+    """What get_global_id and its kin can return: in a launch, or in a share of its groups."""
+    found: dict[WorkItem, Interval] = {}
+    share = share or launch
+    for d in range(3):
+        items, origin = in_three(launch.global_size)[d], launch.origin[d]
+        first = (share if share.offset else launch).origin[d]
+        last = first + in_three(share.global_size)[d] - 1
+        ranges = {
+            "get_global_id": Interval(first, last),
+            "get_global_size": Interval.of(items),
+            "get_global_offset": Interval.of(origin),
+        }
+        if share.local_size:
+            side = in_three(share.local_size)[d]
+            ranges |= {
+                "get_local_id": Interval(0, side - 1),
+                "get_local_size": Interval.of(side),
+                "get_group_id": Interval((first - origin) // side, (last - origin) // side),
+                "get_num_groups": Interval.of(-(-items // side)),
+            }
+        found |= {WorkItem(name, d): span for name, span in ranges.items()}
+    return found
+
+
+def spans_reached(
+    survey: Survey,
+    launch: Launch,
+    numbers: Mapping[Variable, int],
+    share: Launch | None = None,
+    only_stores: bool = False,
+) -> dict[Variable, Interval] | None:
+    """Of each buffer or array, from the first byte to behind the last. None: it is unknown."""
+    interpreter = _Interpreter(survey, launch, share)
+    if survey.unseen or not interpreter.run_kernel(numbers):
+        return None
+    spans: dict[Variable, Interval] = {}
+    for access, address in interpreter.addresses.items():
+        span = address + Interval(access.shift, access.shift + access.size)
+        for owner in access.objects if access.stores or not only_stores else ():
+            spans[owner] = spans.get(owner, span) | span
+    return spans
+
+
 def bytes_reached(
     survey: Survey, launch: Launch, numbers: Mapping[Variable, int]
 ) -> dict[Variable, int]:
     """For each pointer parameter that can be bounded, the size that it needs."""
-    kernel = survey.unit.functions[survey.kernel]
-    pointers = [parameter for parameter in kernel.parameters if parameter.type.kind == "pointer"]
-    interpreter = Interpreter(survey, launch)
-    if not interpreter.run_kernel(numbers, pointers):
+    if (spans := spans_reached(survey, launch, numbers)) is None:
         return {}
-    ends = {pointer: interpreter.ends.get(pointer, 0) for pointer in pointers}
-    return {p: int(end) for p, end in ends.items() if math.isfinite(end) and not survey.unseen}
+    parameters = survey.unit.functions[survey.kernel].parameters
+    ends = {p: max(spans.get(p, _ZERO).high, 0) for p in parameters if p.type.kind == "pointer"}
+    return {pointer: int(end) for pointer, end in ends.items() if math.isfinite(end)}
 
 
 def value_ranges(
     survey: Survey, launch: Launch, numbers: Mapping[Variable, int]
 ) -> dict[Node, Interval]:
     """What each expression that the launch reaches can come to. Empty if the analysis gives up."""
-    interpreter = Interpreter(survey, launch)
-    return interpreter.ranges if interpreter.run_kernel(numbers, ()) else {}
+    interpreter = _Interpreter(survey, launch)
+    return interpreter.ranges if interpreter.run_kernel(numbers) else {}
 
 
 def exact_ranges(survey: Survey, known: Mapping[Symbol, int]) -> dict[Node, Interval]:
     """As `value_ranges`, in C's own arithmetic, for all launches that have the known numbers."""
     interpreter = _ExactInterpreter(survey, known)
     numbers = {symbol: number for symbol, number in known.items() if isinstance(symbol, Variable)}
-    return interpreter.ranges if interpreter.run_kernel(numbers, ()) else {}
+    return interpreter.ranges if interpreter.run_kernel(numbers) else {}
 
 
 def _join(*paths: Values | None) -> Values | None:
@@ -67,22 +111,20 @@ def _join(*paths: Values | None) -> Values | None:
     return joined
 
 
-class Interpreter:
-    def __init__(self, survey: Survey, launch: Launch):
-        self.ends: dict[Variable, float] = {}
+class _Interpreter:
+    def __init__(self, survey: Survey, launch: Launch, share: Launch | None = None):
+        self.addresses: dict[Access, Interval] = {}
         self.ranges: dict[Node, Interval] = {}
-        self._unit = survey.unit
+        self._unit, self._accesses, self._escaped = survey.unit, survey.access_at, survey.escaped
         self._kernel = survey.unit.functions[survey.kernel]
-        self._launch = launch
-        self._accesses = {access.node: access for access in survey.accesses}
-        nodes = survey.nodes
-        self._escaped = {n.children[0].variable for n in nodes if n.takes_address}
+        self._dimensions, self._ids = len(launch.global_size), work_item_ranges(launch, share)
         self._steps = 0
         self._exits: dict[str, list[Values]] = {"break": [], "continue": []}
         self._results: list[Interval] = []
 
-    def run_kernel(self, numbers: Mapping[Variable, int], pointers: Iterable[Variable]) -> bool:
-        """The `pointers` start at offset 0. False if the analysis gives up."""
+    def run_kernel(self, numbers: Mapping[Variable, int]) -> bool:
+        """False if the analysis gives up."""
+        pointers = (p for p in self._kernel.parameters if p.type.kind == "pointer")
         values = {variable: Interval.of(value) for variable, value in numbers.items()}
         try:
             self._enter(self._kernel, values | dict.fromkeys(pointers, _ZERO))
@@ -142,7 +184,7 @@ class Interpreter:
     def _loop(self, node: Node, entry: Values) -> Values | None:
         if node.kind == "for":
             self._value(node.children[0], entry)
-        head, known = entry, (dict(self.ends), dict(self.ranges))
+        head, known = entry, (dict(self.addresses), dict(self.ranges))
         while True:
             again, _ = self._iterate(node, dict(head))
             merged = _join(head, again) or {}
@@ -151,7 +193,7 @@ class Interpreter:
                 break
             head = widened
         # One more pass, from what a widened iteration can leave, takes back the overshoot.
-        self.ends, self.ranges = known
+        self.addresses, self.ranges = known
         return self._iterate(node, _join(entry, again) or {})[1]
 
     def _iterate(self, node: Node, values: Values) -> tuple[Values | None, Values | None]:
@@ -297,9 +339,7 @@ class Interpreter:
 
     def _note(self, node: Node, address: Interval) -> None:
         if access := self._accesses.get(node):
-            for variable in access.objects:
-                end = address.high + access.shift + access.size
-                self.ends[variable] = max(self.ends.get(variable, 0), end)
+            self.addresses[access] = self.addresses.get(access, address) | address
 
     def _fit(self, value: Interval, ctype: CType) -> Interval:
         """Small types wrap. Wide ones are taken not to: an index that does is out of bounds."""
@@ -318,12 +358,12 @@ class Interpreter:
     def _work_item(self, name: str, dimension: float | None) -> Interval:
         if not isinstance(dimension, int) or dimension < 0:
             return ANY
-        if dimension >= len(self._launch.global_size):
+        if dimension >= self._dimensions:
             return _ZERO if name.endswith(("_id", "_offset")) else Interval(1, 1)
-        return work_item_ranges(self._launch, dimension).get(name, Interval(low=0))
+        return self._ids.get(WorkItem(name, dimension), Interval(low=0))
 
 
-class _ExactInterpreter(Interpreter):
+class _ExactInterpreter(_Interpreter):
     """What leaves its type's range may be anywhere in it."""
 
     def __init__(self, survey: Survey, known: Mapping[Symbol, int]):
@@ -347,16 +387,18 @@ class _ExactInterpreter(Interpreter):
         if node.op in ("mul24", "mad24") and not all(map(narrow.holds, operands[:2])):
             return ANY
         found = super()._apply(node, operands)
-        is_signed = node.kind == "binary" and node.type.scalar in ("int", "long")
-        kept = found & LIMITS[node.type.scalar] if is_signed and node.op in "+-*" else found
-        return found if kept.is_empty else kept
+        return found & Interval(0, 2**31 - 2) if _spells_global_id(node) else found
 
     def _binary(self, node: Node, operator: str, left: Interval, right: Interval) -> Interval:
         if node.kind == "assign" and operator in ("/", "%") and min(left.low, right.low) < 0:
             return ANY  # the operands may be converted
         if operator in ("<<", ">>") and not Interval(0, 31).holds(right):
             return ANY
-        return super()._binary(node, operator, left, right)
+        found = super()._binary(node, operator, left, right)
+        types = {c.type.scalar for c in node.children}
+        is_signed = node.type.kind == "int" and types in ({"int"}, {"long"})
+        kept = found & LIMITS[types.pop()] if is_signed and operator in ("+", "-", "*") else found
+        return found if kept.is_empty else kept  # signed arithmetic may not overflow
 
     def _narrow(self, node: Node, allowed: Interval, values: Values) -> None:
         if node.kind == "convert":
@@ -380,3 +422,14 @@ class _ExactInterpreter(Interpreter):
         if name in counts:
             return Interval(0, size(counts[name]).high - 1)
         return size(name) | Interval.of(1) if name == "get_local_size" else size(name)
+
+
+def _spells_global_id(node: Node) -> bool:
+    """`group * size + local id`, which is far smaller than the ranges of its parts suggest."""
+    is_sum = (node.kind, node.op, node.type.scalar) == ("binary", "+", "ulong")
+    return is_sum and _shape(node) in _ID_SHAPES
+
+
+def _shape(node: Node) -> str:
+    parts = sorted(map(_shape, node.children))
+    return f"{node.op}({', '.join(parts)})" if parts and node.value is None else str(node.value)

@@ -3,11 +3,12 @@
 import itertools
 from dataclasses import dataclass
 
-from clwhy.analysis.polynomial import Monomial, Polynomial, Symbol, WorkItem, is_id, is_load
+from clwhy.analysis.paths import Guard
+from clwhy.analysis.polynomial import Polynomial, Symbol, WorkItem, is_id, is_load
+from clwhy.analysis.values import Values, evaluate, is_rounds
 from clwhy.frontend.tree import Node, Variable
-from clwhy.rules.static.paths import Guard, Paths
-from clwhy.rules.static.values import Values, evaluate, is_rounds
 
+_MOST_GUARDS = 64  # that are followed
 Lane = dict[Symbol, int]  # its ids
 
 
@@ -21,8 +22,8 @@ class LaneSpread:
 
 
 class Waves:
-    def __init__(self, values: Values, paths: Paths, group: tuple[int, ...], wave_size: int):
-        self._values, self._paths = values, paths
+    def __init__(self, values: Values, group: tuple[int, ...], wave_size: int):
+        self._values = values
         ids = itertools.product(*map(range, (min(side, wave_size) for side in reversed(group))))
         self.lanes = [_lane(place[::-1]) for place in itertools.islice(ids, wave_size)]
         self._passed: dict[tuple[Guard, tuple[int, ...]], tuple[int, ...]] = {}
@@ -31,7 +32,7 @@ class Waves:
     def active(self, node: Node) -> tuple[int, ...]:
         """The lanes that reach it. A test that cannot be worked out lets all through."""
         lanes = tuple(range(len(self.lanes)))
-        for guard in self._paths.guards(node):
+        for guard in self._values.guards(node)[:_MOST_GUARDS]:
             if (guard, lanes) not in self._passed:
                 self._passed[guard, lanes] = self._passing(guard, lanes)
             lanes = self._passed[guard, lanes]
@@ -55,7 +56,7 @@ class Waves:
         return any(map(self._values.varies, filter(_is_data, value.symbols)))
 
     def _passing(self, guard: Guard, lanes: tuple[int, ...]) -> tuple[int, ...]:
-        outcomes = {lane: self._paths.outcome(guard.test, self.lanes[lane]) for lane in lanes}
+        outcomes = {lane: self._values.outcome(guard.test, self.lanes[lane]) for lane in lanes}
         passing = tuple(lane for lane in lanes if outcomes[lane] in (guard.holds, None))
         if (not passing or None in outcomes.values()) and self._picks_one(guard):
             return lanes[:1]
@@ -64,9 +65,9 @@ class Waves:
 
     def _picks_one(self, guard: Guard) -> bool:
         """As `id == last` does."""
-        if guard.test is None or guard.test.op != ("==" if guard.holds else "!="):
+        if guard.test.op != ("==" if guard.holds else "!="):
             return False
-        symbols = self._paths.value(guard.test).symbols
+        symbols = self._values.of(guard.test).symbols
         return any(is_id(s) and s.dimension == 0 for s in symbols if isinstance(s, WorkItem))
 
     def _offsets(self, varying: Polynomial, lanes: tuple[int, ...]) -> dict[int, int] | None:
@@ -77,27 +78,6 @@ class Waves:
         offsets = {lane: evaluate(varying, start | self.lanes[lane]) for lane in lanes}
         known = {lane: offset for lane, offset in offsets.items() if offset is not None}
         return known if len(known) == len(lanes) else None
-
-
-def spelled(value: Polynomial) -> str | None:
-    """The size of `4 * n` or `4 * n + 4`, if it is made of named things and has one sign."""
-    products = [_product(*term) or "" for term in value.terms]
-    if not all(products) or len({factor > 0 for _, factor in value.terms}) != 1:
-        return None
-    return " + ".join(sorted(products, key=lambda product: (-len(product), product)))
-
-
-def _product(monomial: Monomial, factor: int) -> str | None:
-    names = sorted(_name(symbol) for symbol, power in monomial for _ in range(power))
-    if "" in names:
-        return None
-    return " * ".join(([f"{abs(factor):,}"] if abs(factor) != 1 or not names else []) + names)
-
-
-def _name(symbol: Symbol) -> str:
-    if isinstance(symbol, WorkItem):
-        return f"{symbol.function}({symbol.dimension})"
-    return symbol.name if isinstance(symbol, Variable) else ""
 
 
 def _is_data(symbol: Symbol) -> bool:

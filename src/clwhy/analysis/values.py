@@ -8,80 +8,90 @@ import itertools
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from functools import cached_property
 
+from clwhy.analysis import paths
 from clwhy.analysis.accesses import Access
-from clwhy.analysis.builtins import does
 from clwhy.analysis.indexes import Indexes
+from clwhy.analysis.paths import Guard
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.polynomial import Opaque, Polynomial, Symbol, WorkItem, is_id
-from clwhy.analysis.survey import Survey
-from clwhy.frontend.tree import LOOPS, Node, Variable
+from clwhy.analysis.taint import LANE, Taint
+from clwhy.frontend.tree import LOOPS, VOID, Node, Variable
 
 _DEEPEST = 6  # assignments that are followed back
 _MOST_TERMS = 12
-COMPARISONS: dict[str, Callable[[int, int], int]] = {
+_COMPARISONS: dict[str, Callable[[int, int], int]] = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
     "==": operator.eq, "!=": operator.ne,
 }  # fmt: skip
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
-    **COMPARISONS,
+    **_COMPARISONS,
     "/": operator.floordiv, "%": operator.mod, ">>": operator.rshift, "&": operator.and_,
     "|": operator.or_, "^": operator.xor, "call min int None": min, "call max int None": max,
 }  # fmt: skip
 
 
 class Values:
-    def __init__(self, survey: Survey, nodes: list[Node], known: Mapping[Symbol, int]):
-        self.indexes = Indexes(survey)
-        self.known = {s: n for s, n in known.items() if s not in self.indexes.changed}
+    def __init__(self, indexes: Indexes, known: Mapping[Symbol, int]):
+        self.indexes, self.survey = indexes, indexes.survey
+        self.known = {s: n for s, n in known.items() if s not in indexes.changed}
         self.changes: defaultdict[Variable, list[Node]] = defaultdict(list)
-        self._calls: defaultdict[Node, list[Node]] = defaultdict(list)  # by the callee's body
-        functions = survey.unit.functions
-        self._functions = functions
-        self._starts: dict[tuple[Node, int], Polynomial] = {}
-        for node in nodes:
-            if node.kind == "call" and node.op in functions:
-                self._calls[functions[node.op].body or node].append(node)
-            elif node.kind == "variable" and node.variable and node.children:
+        self._found: dict[tuple[Node, int], Polynomial] = {}
+        self._offsets: dict[Access, Polynomial | None] = {}
+        for node in self.survey.nodes:
+            if node.kind == "variable" and node.variable and node.children:
                 self.changes[node.variable].append(node)
-            elif node.changes_operand or node.takes_address:
-                root = root_lvalue(node.children[0])
-                if root.kind == "name" and root.variable:
-                    self.changes[root.variable].append(node)
-        self._passed = {
-            parameter: [call.children[index] for call in self._calls[function.body]]
-            for function in survey.unit.reachable(survey.kernel)[1:]
-            for index, parameter in enumerate(function.parameters)
-            if function.body
-        }
-        self._varying = self._find_varying()
+            elif node.changes_operand and (root := root_lvalue(node.children[0]).variable):
+                self.changes[root].append(node)
 
-    def of(self, node: Node) -> Polynomial:
-        return self._resolved(self.indexes.of(node), node, _DEEPEST)
+    @cached_property
+    def _taint(self) -> Taint:
+        return Taint(self.survey, direct=True)
+
+    def of(self, node: Node, depth: int = _DEEPEST) -> Polynomial:
+        if (node, depth) not in self._found:
+            self._found[node, depth] = self._resolved(self.indexes.of(node), node, depth)
+        return self._found[node, depth]
 
     def offset(self, access: Access) -> Polynomial | None:
-        found = self.indexes.offset(access)
-        return found and self._resolved(found, access.node, _DEEPEST)
+        if access not in self._offsets:
+            found = self.indexes.offset(access)
+            self._offsets[access] = found and self._resolved(found, access.node, _DEEPEST)
+        return self._offsets[access]
 
     def varies(self, symbol: Symbol) -> bool:
         """Whether it may differ among a group's work-items, other than by the paths they take."""
         if isinstance(symbol, WorkItem):
             return is_id(symbol)
         if isinstance(symbol, Variable):
-            return symbol in self._varying
+            return LANE in self._taint.held_by(symbol)
         inner = (part for operand in symbol.operands for part in operand.symbols)
         unseen = symbol.reads_memory and not symbol.name.startswith("index")
         return unseen or any(map(self.varies, inner))
 
-    def callers(self, body: Node) -> list[Node]:
-        return self._calls[body]
+    def guards(self, node: Node) -> list[Guard]:
+        """Those of `paths.guards`, innermost first, and split into their parts."""
+        found = [guard for guard in paths.guards(self.survey, node) if guard.test.type is not VOID]
+        return [part for guard in reversed(found) for part in paths.conjuncts(guard)]
 
-    def enclosing(self, node: Node) -> list[Node]:
-        """The node and all around it, outwards, through each helper that has one caller."""
-        chain = [node, *node.ancestors()]
-        while len(calls := self._calls[chain[-1]]) == 1 and calls[0] not in chain:
-            chain += [calls[0], *calls[0].ancestors()]
-        return chain
+    def outcome(self, test: Node, given: Mapping[Symbol, int]) -> bool | None:
+        """Loops are in their first round, unless `given` says otherwise."""
+
+        def number(node: Node) -> int | None:
+            value = self.of(node)
+            return evaluate(value, {**dict.fromkeys(filter(is_rounds, value.symbols), 0), **given})
+
+        def of_part(part: Node) -> bool | None:
+            if part.op in _COMPARISONS and all(side.type.scalar == "int" for side in part.children):
+                left, right = map(number, part.children)
+                if left is None or right is None:
+                    return None
+                return bool(_COMPARISONS[part.op](left, right))
+            found = number(part)
+            return None if found is None else found != 0
+
+        return paths.outcome(test, of_part)
 
     def doubles(self, symbol: Symbol) -> bool:
         """A loop doubles or halves it, as those of tree reductions and scans do."""
@@ -91,33 +101,29 @@ class Values:
     def _resolved(self, value: Polynomial, at: Node, depth: int) -> Polynomial:
         found: dict[Symbol, int | Polynomial] = {}
         for symbol in value.symbols:
-            is_set = symbol in self.changes or symbol in self._passed
             if symbol in self.known:
                 found[symbol] = self.known[symbol]
-            elif isinstance(symbol, Variable) and symbol.type.kind == "int" and is_set:
+            elif isinstance(symbol, Variable) and symbol.type.kind == "int":
                 found[symbol] = self._variable(symbol, at, depth)
         return value.substituted(found) if found else value
 
     def _variable(self, variable: Variable, at: Node, depth: int) -> Polynomial:
-        if any(change.op == "&" for change in self.changes.get(variable, [])):
-            return Polynomial.of(variable)  # a pointer may change it anywhere
         given, since = self._last_given(variable, at)
-        added = all(step.op.strip("x") in ("++", "--", "+=", "-=") for step in since)
-        alike = not any(map(self._expression_varies, (c for s in since for c in s.children[1:])))
-        if given and depth and added and alike and variable.type.width == 1:
-            if (given, depth) not in self._starts:
-                self._starts[given, depth] = self._resolved(
-                    self.indexes.of(given), given, depth - 1
-                )
-            start = self._starts[given, depth]
-            if len(start.terms) > _MOST_TERMS:
-                return Polynomial.of(variable)
-            return start + Polynomial.of(rounds_of(variable)) if since else start
+        is_plain = variable.type.width == 1 and variable not in self.survey.escaped
+        if given and depth and is_plain and all(map(self._adds_alike, since)):
+            start = self.of(given, depth - 1)
+            if len(start.terms) <= _MOST_TERMS:
+                return start + Polynomial.of(rounds_of(variable)) if since else start
         return Polynomial.of(variable)
+
+    def _adds_alike(self, step: Node) -> bool:
+        """It adds the same amount in all work-items."""
+        adds = step.op.strip("x") in ("++", "--", "+=", "-=")
+        return adds and not any(LANE in self._taint.of(amount) for amount in step.children[1:])
 
     def _last_given(self, variable: Variable, at: Node) -> tuple[Node | None, list[Node]]:
         """The value that it got on every way to `at`, and the changes that may have come since."""
-        chain, changes = self.enclosing(at), self.changes.get(variable, [])
+        chain, changes = paths.enclosing(self.survey, at), self.changes.get(variable, [])
         for inner, outer in itertools.pairwise(chain):
             if outer.kind not in ("block", "declare", "for"):
                 continue
@@ -125,29 +131,8 @@ class Values:
             if earlier:
                 last = earlier[-1]
                 return last.children[-1], _between(changes, last, chain[: chain.index(outer) + 1])
-        passed = self._passed.get(variable, [])
+        passed = self.survey.passed(variable)
         return (passed[0] if len(passed) == 1 else None), changes
-
-    def _find_varying(self) -> set[Variable]:
-        sources = {v: [c for n in nodes for c in _inputs(n)] for v, nodes in self.changes.items()}
-        for parameter, arguments in self._passed.items():
-            sources[parameter] = [*sources.get(parameter, []), *arguments]
-        self._varying = {v for v, nodes in self.changes.items() if any(n.op == "&" for n in nodes)}
-        pending = {v: given for v, given in sources.items() if v.type.space == "private"}
-        while found := [
-            v for v, given in pending.items() if any(map(self._expression_varies, given))
-        ]:
-            self._varying.update(found)
-            pending = {v: given for v, given in pending.items() if v not in self._varying}
-        return self._varying
-
-    def _expression_varies(self, node: Node) -> bool:
-        return any(
-            part.variable in self._varying
-            or (part.kind == "call" and part.op in self._functions)
-            or does(part, "varying")
-            for part in node.walk()
-        )
 
 
 def rounds_of(variable: Variable) -> Symbol:
@@ -187,11 +172,6 @@ def _operate(operation: Opaque, given: Mapping[Symbol, int]) -> int | None:
         return None
     undefined = right == 0 and operation.name in ("/", "%")
     return None if undefined else int(_OPERATORS[operation.name](left, right))
-
-
-def _inputs(change: Node) -> list[Node]:
-    whole = change.kind == "variable" or change.children[0].kind == "name"
-    return change.children[change.kind != "variable" :] if whole else change.children
 
 
 def _precedes(change: Node, inner: Node, outer: Node) -> bool:
