@@ -66,7 +66,7 @@ class Values:
             return is_id(symbol)
         if isinstance(symbol, Variable):
             return LANE in self._taint.held_by(symbol)
-        inner = (part for operand in symbol.operands for part in operand.symbols)
+        inner = (s for operand in symbol.operands for term, _ in operand.terms for s, _ in term)
         unseen = symbol.reads_memory and not symbol.name.startswith("index")
         return unseen or any(map(self.varies, inner))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from clwhy.analysis.accesses import Access
+from clwhy.analysis.builtins import does
 from clwhy.analysis.paths import Guard, guards_suffice
 from clwhy.analysis.polynomial import Symbol, WorkItem
 from clwhy.analysis.values import is_rounds
@@ -28,7 +29,7 @@ _COMBINE = "Reduce each group's updates in local memory, and make one global ato
 def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
     for access in kernel.accesses("global"):
         node = access.node
-        if not access.atomic or "load" in node.op or not kernel.frequency.is_hot(node):
+        if not access.atomic or does(node, "atomic-load") or not kernel.frequency.is_hot(node):
             continue
         offset = kernel.values.offset(access)
         if offset is None or not all(_is_fixed(kernel, symbol) for symbol in offset.symbols):
@@ -115,7 +116,7 @@ def _advice(evidence: Evidence, access: AccessCount) -> str:
 
 def _hands_out(atomic: Access) -> bool:
     """Its result is used, as a place in a list is."""
-    return not atomic.node.is_statement and "xchg" not in atomic.node.op
+    return not atomic.node.is_statement and not does(atomic.node, "signal")
 
 
 def _in_source(evidence: Evidence, counts: list[AccessCount]) -> list[Access]:

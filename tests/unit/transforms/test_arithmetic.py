@@ -34,7 +34,7 @@ def test_only_what_is_never_negative_is_shifted(seed):
         is_doubtful = dice.random() < 0.3
         term = f"({term} {dice.choice('+*|')} {doubtful if is_doubtful else 'j'})"
         tainted |= is_doubtful
-    loops = "for (int j = 0; j < n; j++) for (int back = 3; back > n; back--)"
+    loops = "for (int j = 0; j < total[0]; j++) for (int back = 3; back > n; back--)"
     tempting = scalar_kernel(f"{loops} total[j] = ({term} + i) {dice.choice('/%')} 8;")
     assert len(costly.signed_powers_of_two(tempting.indexes.survey)) == (0 if tainted else 1)
     assert is_refused(UseShifts(), tempting) == tainted
