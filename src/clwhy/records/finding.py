@@ -38,7 +38,6 @@ class Dispatch(Record, frozen=True, kw_only=True):
     launch_map: str  # the same for any case, over the sizes that the host passes now
     guard: tuple[str, ...]
     macros: tuple[str, ...] = ()  # in other builds, `fixed_kernel` does not exist
-    changes: str | None = None  # a diff from `kernel` to its fixed copy, only to be read
     c: str
     python: str
 
@@ -66,6 +65,8 @@ class Finding(Record, frozen=True, kw_only=True):
     dispatch: tuple[Dispatch, ...] = ()  # one for each kernel that needs the host's help
     transforms: tuple[dict[str, Any], ...] = ()
     temptations: tuple[StressTest, ...] = ()
+    changes: str | None = None  # where the patch copies code: what differs in it, only to be read
+    macros: tuple[str, ...] = ()  # the builds that get a fix in place; others keep the original
 
 
 class Combined(Record, frozen=True):
@@ -84,6 +85,8 @@ class Combined(Record, frozen=True):
     dispatch: tuple[Dispatch, ...] = ()
     transforms: tuple[dict[str, Any], ...] = ()
     temptations: tuple[StressTest, ...] = ()
+    changes: str | None = None
+    macros: tuple[str, ...] = ()
 
 
 class Trial(Record, frozen=True):

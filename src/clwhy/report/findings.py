@@ -77,6 +77,8 @@ def remedy_paragraphs(advice: str | None, fix: Finding | Combined) -> list[str]:
         " ".join(filter(None, [advice, None if fix.dispatch else fix.host_change, accuracy]))
     ]
     paragraphs += map(dispatch_words, fix.dispatch)
+    if fix.macros:
+        paragraphs.append(f"The patch keeps the original code unless {listed(fix.macros)}.")
     paragraphs.append(f"Assumes: {fix.assumption}" if fix.assumption else "")
     return list(filter(None, [*paragraphs, temptation_words(fix.temptations)]))
 
@@ -109,9 +111,7 @@ def host_code_lines(dispatches: Sequence[Dispatch]) -> Iterator[Text]:
 
 def _remedy(advice: str | None, fix: Finding | Combined) -> Iterator[Text]:
     yield from (prose(paragraph, _INDENT) for paragraph in remedy_paragraphs(advice, fix))
-    # Of a copy beside the original, only what differs from it is news.
-    shown = "".join(one.changes or "" for one in fix.dispatch) or fix.patch
-    if shown:
+    if shown := fix.changes or fix.patch:  # of a copy, only what differs is news
         yield from patch_lines(shown)
 
 

@@ -106,14 +106,21 @@ def fix_fields(
         "dispatch": tuple(_dispatch(*pair) for pair in made if pair[1].needs_host),
         "transforms": tuple(stored(step) for _, package in made for step in package.chain.steps),
         "temptations": verified.temptations,
+        "changes": _changes(made),
+        "macros": tuple(macro_words([m for _, p in made if not p.needs_host for m in p.macros])),
     }
 
 
+def _changes(made: Sequence[tuple[Subject, Package]]) -> str | None:
+    if all(package.source == package.chain.kernel.source for _, package in made):
+        return None
+    bare = ((replace(subject.case, path=None), package.chain) for subject, package in made)
+    diffs = (patch(case, replace(case, source=chain.kernel.source)) for case, chain in bare)
+    return "".join(diff.shown for diff in diffs if diff) or None
+
+
 def _dispatch(subject: Subject, package: Package) -> Dispatch:
-    chain, alone = package.chain, replace(subject.case, path=None)
-    changes = (
-        patch(alone, replace(alone, source=chain.kernel.source)) if package.is_beside else None
-    )
+    chain = package.chain
     return Dispatch(
         kernel=subject.kernel,
         fixed_kernel=package.kernel,
@@ -121,7 +128,6 @@ def _dispatch(subject: Subject, package: Package) -> Dispatch:
         launch_map=launch_words(chain) or "the same sizes",
         guard=tuple(worded(chain.guard)),
         macros=tuple(macro_words(package.macros)),
-        changes=changes.shown if changes else None,
         c=c_code(package, subject.parameters),
         python=python_code(package, subject.parameters),
     )

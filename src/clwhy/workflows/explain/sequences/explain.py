@@ -185,7 +185,8 @@ class _Study:
             self._worker, self._part(index), measured, terms, self.fixes.verifier
         )
         findings = (
-            replace(one, patch=None, patch_folder=None, dispatch=()) for one in result.findings
+            replace(one, patch=None, patch_folder=None, dispatch=(), changes=None)
+            for one in result.findings
         )
         self._examined[index] = replace(
             result, findings=tuple(findings), combined=None, sources={}, inferred_args={}
