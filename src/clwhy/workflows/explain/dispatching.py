@@ -23,6 +23,7 @@ from clwhy.transforms.registry import stored
 from clwhy.verifier.candidate import Rewrite
 from clwhy.workflows.host_change import host_change
 
+_GUARDED = "That holds for this case alone: for any other, use the host code in `dispatch`."
 _UNREAD = "The source could not be read, so only runs show that any group gives this output."
 
 
@@ -93,17 +94,19 @@ def fix_fields(
     """Those that a Finding and a Combined have in common."""
     diff, (subject, first) = patch(before, after), made[0]
     is_unread = any(not package.chain.original.indexes for _, package in made)
+    dispatch = tuple(_dispatch(*pair) for pair in made if pair[1].needs_host)
+    change = host_change(before, after)
     return {
         "gain": gain,
         "patch": diff.shown if diff else None,
         "patch_folder": diff.folder if diff else None,
-        "host_change": host_change(before, after),
+        "host_change": f"{change} {_GUARDED}" if change and dispatch else change,
         "launch": subject.case.launch if first.is_beside else fixed_case(subject, first).launch,
         "output": verified.output,
         "assumption": _UNREAD if is_unread else None,
         "trades_accuracy": verified.approximate,
         "admitted": verified.admitted,
-        "dispatch": tuple(_dispatch(*pair) for pair in made if pair[1].needs_host),
+        "dispatch": dispatch,
         "transforms": tuple(stored(step) for _, package in made for step in package.chain.steps),
         "temptations": verified.temptations,
         "changes": _changes(made),
