@@ -60,12 +60,16 @@ class Package:
         return self.chain.launch_map.applied(call) if self.chain.changes_launch else call
 
 
-def package(chain: Chain) -> Package:
-    """Raises CannotRewriteError where that cannot be written."""
+def package(chain: Chain, this_build_only: bool = False) -> Package:
+    """Raises CannotRewriteError where that cannot be written.
+
+    The guard on macros takes many replays. Without it, a package is fit only to be timed.
+    """
     original, changed = chain.original, chain.kernel
-    macros = macro_guard(chain)
+    guard_of = (lambda _: ()) if this_build_only else macro_guard
+    macros: tuple[MacroEquals, ...] = guard_of(chain)
     with suppress(CannotRewriteError):  # more sizes, but not at the price of fewer builds
-        if (wider := widened(chain)) is not chain and macro_guard(wider) == macros:
+        if (wider := widened(chain)) is not chain and guard_of(wider) == macros:
             chain = wider
     rewrites = changed.source.files != original.source.files
     is_beside = chain.needs_host or (bool(macros) and chain.changes_launch)

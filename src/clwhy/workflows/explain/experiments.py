@@ -48,7 +48,6 @@ class Step:
 class _Prospect:
     cause: str
     experiment: Experiment
-    package: Package | None  # None: an ablation
     runnable: Runnable
     factor: float = 0.0  # at a glance
 
@@ -96,6 +95,9 @@ class Experimenter:
             prospect = prospects.pop(0)
             try:
                 found.append(self._check(base, prospect, after))
+            except CannotRewriteError as error:
+                refused = RefusedChange(prospect.experiment.change, refusal(error, base.chain.kernel))
+                self._refuse(suspect.id, refused)
             except (RejectedError, DeviceError) as error:
                 self._reject(prospect, error)
             else:
@@ -168,22 +170,24 @@ class Experimenter:
         return [one for one in self._attempts[id(suspect)][1] if isinstance(one, Experiment)]
 
     def _prospect(self, cause: str, experiment: Experiment) -> _Prospect:
-        """A fix is measured as it would be handed over."""
         own = self._own.measured.runnable
         if experiment.is_ablation:
             subject = dataclasses.replace(self._own.subject, runnable=own)
-            return _Prospect(
-                cause, experiment, None, revise(subject, experiment.chain.kernel).runnable
-            )
-        packaged = package(experiment.chain)
-        runnable = dispatched(own, packaged.program, [packaged])
+            return _Prospect(cause, experiment, revise(subject, experiment.chain.kernel).runnable)
+        draft = package(experiment.chain, this_build_only=True)
+        return _Prospect(cause, experiment, self._launched(draft))
+
+    def _launched(self, packaged: Package) -> Runnable:
+        runnable = dispatched(self._own.measured.runnable, packaged.program, [packaged])
         if runnable is None:
             raise CannotRewriteError("its guard would turn this very launch away")
-        return _Prospect(cause, experiment, packaged, runnable)
+        return runnable
 
     def _check(self, base: Evidence, prospect: _Prospect, after: Step | None) -> Step:
-        packaged, chain = prospect.package, prospect.experiment.chain
-        assert packaged
+        """A fix is checked and timed as it would be handed over."""
+        chain = prospect.experiment.chain
+        packaged = package(chain)
+        prospect = dataclasses.replace(prospect, runnable=self._launched(packaged))
         assert base.time_s
         own = self._own.measured.runnable
         subject = revise(dataclasses.replace(self._own.subject, runnable=own), chain.kernel)
