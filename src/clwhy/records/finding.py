@@ -64,7 +64,7 @@ class Finding(Record, frozen=True, kw_only=True):
     admitted: bool = True  # False: too approximate for the tolerance, so it is only shown
     dispatch: tuple[Dispatch, ...] = ()  # one for each kernel that needs the host's help
     transforms: tuple[dict[str, Any], ...] = ()
-    temptations: tuple[StressTest, ...] = ()
+    stress_tests: tuple[StressTest, ...] = ()
     changes: str | None = None  # where the patch copies code: what differs in it, only to be read
     macros: tuple[str, ...] = ()  # the builds that get a fix in place; others keep the original
 
@@ -84,7 +84,7 @@ class Combined(Record, frozen=True):
     admitted: bool = True
     dispatch: tuple[Dispatch, ...] = ()
     transforms: tuple[dict[str, Any], ...] = ()
-    temptations: tuple[StressTest, ...] = ()
+    stress_tests: tuple[StressTest, ...] = ()
     changes: str | None = None
     macros: tuple[str, ...] = ()
 

@@ -27,5 +27,5 @@ class Verification(Document, frozen=True, kw_only=True):
     approximate: bool = False  # it agrees only by what the policy allows
     gain: Gain | None = None  # its basis is `probe` unless the outputs agree
     faster: bool = False  # beyond noise
-    temptations: tuple[StressTest, ...] = ()  # if one broke the rewrite, that one alone
+    stress_tests: tuple[StressTest, ...] = ()  # if one broke the rewrite, that one alone
     notes: tuple[str, ...] = ()

@@ -77,7 +77,7 @@ class Winner(Record, frozen=True, kw_only=True):
     output: Agreement
     differences: Differences | None = None  # those that `may_differ` allowed
     approximate: bool = False  # it needs the tolerance, or what the case allows
-    temptations: tuple[StressTest, ...] = ()
+    stress_tests: tuple[StressTest, ...] = ()
     launches: tuple[Planned, ...] = ()  # of a sequence
     host_change: str | None = None
     patch: str | None = None

@@ -49,15 +49,15 @@ class StressTest(Record, frozen=True):
 class Rejection(Record, frozen=True):
     outcome: Reason
     factor: float | None = None
-    detail: str | None = None  # it names the temptation too
-    temptation: StressTest | None = None  # None: on the case itself
+    detail: str | None = None  # it names the stress test too
+    stress_test: StressTest | None = None  # None: on the case itself
     output: Agreement | None = None
 
 
 class Verified(Record, frozen=True):
-    """A change that broke under no temptation."""
+    """A change that broke under no stress test."""
 
     output: Agreement  # the worst on data within the case's range
     approximate: bool  # it is by its nature, or it needs what the policy allows
     admitted: bool  # False: it is approximate beyond the policy, so it may be shown but not made
-    temptations: tuple[StressTest, ...] = ()
+    stress_tests: tuple[StressTest, ...] = ()

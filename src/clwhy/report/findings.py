@@ -7,8 +7,8 @@ from rich.text import Text
 from clwhy.records.finding import Combined, Dispatch, Finding, Gain, Trial
 from clwhy.records.outputs import Agreement
 from clwhy.records.units import listed
-from clwhy.records.verification import StressTest
 from clwhy.report.console import WIDTH, printable, prose
+from clwhy.report.stress_tests import held_words, limit_words
 
 _INDENT = "   "
 _CONTINUED_CODE = " " * 14
@@ -24,28 +24,6 @@ _OUTCOMES = {
     "refused": "illegal here",
     "failed": "failed",
     "not-run": "not run",
-}
-
-
-_TEMPTED = {
-    "size": "other sizes",
-    "scale": "other sizes",
-    "part": "a part of the launch",
-    "group": "other groups",
-    "offset": "an offset",
-    "alias": "aliased buffers",
-    "alignment": "misaligned buffers",
-    "integer": "other arguments",
-    "sign": "other arguments",
-    "float": "other arguments",
-    "fresh": "fresh data",
-    "non-zero": "outputs that start non-zero",
-    "edge": "edge values",
-    "negative": "negative data",
-    "tiny": "extreme data",
-    "huge": "extreme data",
-    "wide": "extreme data",
-    "non-finite": "NaNs and infinities",
 }
 
 
@@ -80,7 +58,9 @@ def remedy_paragraphs(advice: str | None, fix: Finding | Combined) -> list[str]:
     if fix.macros:
         paragraphs.append(f"The patch keeps the original code unless {listed(fix.macros)}.")
     paragraphs.append(f"Assumes: {fix.assumption}" if fix.assumption else "")
-    return list(filter(None, [*paragraphs, temptation_words(fix.temptations)]))
+    return list(
+        filter(None, [*paragraphs, held_words(fix.stress_tests), limit_words(fix.stress_tests)])
+    )
 
 
 def dispatch_words(dispatch: Dispatch) -> str:
@@ -91,13 +71,6 @@ def dispatch_words(dispatch: Dispatch) -> str:
     said += f" with {dispatch.launch_map}"
     conditions = [*dispatch.guard, *dispatch.macros]
     return f"{said}, if {listed(conditions)}." if conditions else f"{said}."
-
-
-def temptation_words(temptations: Sequence[StressTest]) -> str:
-    agreed = dict.fromkeys(_TEMPTED[one.kind] for one in temptations if one.outcome == "agreed")
-    differed = [f"{one.what}: {one.detail}" for one in temptations if one.outcome == "differed"]
-    sentences = [f"Also verified with {listed(list(agreed))}."] if agreed else []
-    return " ".join(sentences + [f"It differs more with {one}." for one in differed[:1]])
 
 
 def host_code_lines(dispatches: Sequence[Dispatch]) -> Iterator[Text]:

@@ -19,7 +19,7 @@ _VERDICTS = {
 
 
 def verification_text(result: Verification) -> Text:
-    tried = stress_test_lines(result.temptations) if result.agrees else ()
+    tried = stress_test_lines(result.stress_tests) if result.agrees else ()
     return joined([_versions(result), _verdict(result), tried, note_lines(result.notes)])
 
 

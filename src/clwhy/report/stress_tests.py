@@ -29,19 +29,25 @@ _KINDS: dict[Kind, str] = {
 }
 
 
-def held_words(temptations: Sequence[StressTest]) -> str | None:
+def held_words(stress_tests: Sequence[StressTest]) -> str | None:
     """The kinds under which it always agreed."""
-    agreed, differed = (_kinds(temptations, outcome) for outcome in ("agreed", "differed"))
+    agreed, differed = (_kinds(stress_tests, outcome) for outcome in ("agreed", "differed"))
     held = [words for kind, words in _KINDS.items() if kind in agreed - differed]
     return f"Also verified with: {', '.join(held)}." if held else None
 
 
-def stress_test_lines(temptations: Sequence[StressTest]) -> Iterator[Text]:
-    if held := held_words(temptations):
+def limit_words(stress_tests: Sequence[StressTest]) -> str | None:
+    """Where an approximate change is further off than on the case's data."""
+    differed = [words for kind, words in _KINDS.items() if kind in _kinds(stress_tests, "differed")]
+    return f"Its error is larger with: {', '.join(differed)}." if differed else None
+
+
+def stress_test_lines(stress_tests: Sequence[StressTest]) -> Iterator[Text]:
+    if held := held_words(stress_tests):
         yield prose(held)
-    differed = {one.kind: one for one in reversed(temptations) if one.outcome == "differed"}
-    tried = _kinds(temptations, "agreed") | differed.keys()
-    skipped = {one.kind: one for one in temptations if one.kind not in tried}
+    differed = {one.kind: one for one in reversed(stress_tests) if one.outcome == "differed"}
+    tried = _kinds(stress_tests, "agreed") | differed.keys()
+    skipped = {one.kind: one for one in stress_tests if one.kind not in tried}
     if differed:
         yield prose("The outputs differed with", style="bold")
     for one in reversed(differed.values()):
@@ -53,5 +59,5 @@ def stress_test_lines(temptations: Sequence[StressTest]) -> Iterator[Text]:
         yield prose(f"{kinds}: {detail}", "    ", "  ")
 
 
-def _kinds(temptations: Sequence[StressTest], outcome: str) -> set[Kind]:
-    return {one.kind for one in temptations if one.outcome == outcome}
+def _kinds(stress_tests: Sequence[StressTest], outcome: str) -> set[Kind]:
+    return {one.kind for one in stress_tests if one.outcome == outcome}

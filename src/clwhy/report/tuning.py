@@ -67,7 +67,7 @@ def winner_lines(result: Tuning) -> Iterator[Text]:
         settings_words(winner.settings),
         f"{seconds(winner.time_s)}, {_launches(winner.launch, winner.launches)}.",
         f"In runs interleaved with the case as written: {gain.low:.2f}x to {gain.high:.2f}x.",
-        held_words(winner.temptations),
+        held_words(winner.stress_tests),
         winner.host_change,
     ):
         yield from [prose(line, "   ")] if line else []

@@ -122,7 +122,7 @@ def _harness(device: Device, scenario: Scenario) -> Harness:
     runnable = scenario.original.runnable
     if not scenario.seed or scenario.nbytes > _SMALL_BYTES:
         return Harness.of(device, runnable, scenario.seed)
-    kept: dict[object, tuple[Harness, int]] = device.kept.setdefault("temptations", {})
+    kept: dict[object, tuple[Harness, int]] = device.kept.setdefault("stress_tests", {})
     key = runnable, scenario.seed
     if key not in kept:
         while kept and sum(nbytes for _, nbytes in kept.values()) > _KEPT_BYTES:

@@ -195,14 +195,14 @@ class StressTester:
                 self._note(kind, what, observed, found)
                 return variant
         failure = min(failures, key=lambda one: one.outcome == "out-of-bounds")
-        temptation = StressTest(kind, what, "differed", failure.detail, failure.output)
+        stress_test = StressTest(kind, what, "differed", failure.detail, failure.output)
         if failure.output and kind not in data.WORDS and not observed.findings.watched:
             raise _SkippedError("the outputs differ, but the original may race there")
         if kind in self._candidate.optional or (is_only_measured and failure.output):
-            self.tried.append(temptation)
+            self.tried.append(stress_test)
             return None
         detail = f"{'on' if kind in data.WORDS else 'with'} {what}, {failure.detail}"
-        raise RejectedError(replace(failure, detail=detail, temptation=temptation))
+        raise RejectedError(replace(failure, detail=detail, stress_test=stress_test))
 
     def _note(self, kind: Kind, what: str, observed: Observed, found: Match) -> None:
         if found.refused:

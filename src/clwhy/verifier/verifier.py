@@ -50,7 +50,7 @@ class Verifier:
 
     @property
     def doubt(self) -> str | None:
-        """Why the output on the case's data is no evidence. A temptation's may still be."""
+        """Why the output on the case's data is no evidence. A stress test's may still be."""
         return doubt(self.original.as_written.contents)
 
     @property

@@ -61,13 +61,13 @@ def verify(worker: Worker, old: Case, new: Case, tolerance: float | None) -> Ver
         found = verifier.verify(candidate, _BUDGET_S)
     except RejectedError as error:
         why = error.rejection
-        broke = (why.temptation,) if why.temptation else ()
+        broke = (why.stress_test,) if why.stress_test else ()
         result = replace(
-            result, outcome=why.outcome, detail=why.detail, output=why.output, temptations=broke
+            result, outcome=why.outcome, detail=why.detail, output=why.output, stress_tests=broke
         )
     else:
         result = replace(result, agrees=True, outcome="agrees", output=found.output)
-        result = replace(result, approximate=found.approximate, temptations=found.temptations)
+        result = replace(result, approximate=found.approximate, stress_tests=found.stress_tests)
         notes += _gaps(result, new_surveys)
     if result.agrees or result.outcome == "different-output":
         result = _with_gain(worker, result, original, rewrite)
@@ -110,15 +110,15 @@ def _with_gain(
 
 
 def _gaps(result: Verification, surveys: Surveys) -> Iterator[str]:
-    agreed = {one.kind for one in result.temptations if one.outcome == "agreed"}
+    agreed = {one.kind for one in result.stress_tests if one.outcome == "agreed"}
     if not agreed & {"size", "scale"}:
         yield "No other size could be tried, so the rewrite is known to hold for this one only."
     elif "size" not in agreed:
         yield "Only round sizes were tried, since the cases do not say how the new launch follows."
-    held = {one.kind for one in result.temptations if one.outcome == "skipped"}
+    held = {one.kind for one in result.stress_tests if one.outcome == "skipped"}
     if "fresh" in held - agreed:
         yield "No fresh data could be tried, so the rewrite may hold only for the case's."
-    differed = {one.kind for one in result.temptations if one.outcome == "differed"}
+    differed = {one.kind for one in result.stress_tests if one.outcome == "differed"}
     if "size" not in agreed and differed & {"integer", "sign"}:
         yield "Where it differed with another argument, it may only need another launch."
     unseen = [s.unit.location(node) for s in surveys.values() if s for node in s.unseen]

@@ -40,13 +40,13 @@ def verified(worker):
 
 
 def outcomes(result, kind):
-    return {one.outcome for one in result.temptations if one.kind == kind}
+    return {one.outcome for one in result.stress_tests if one.kind == kind}
 
 
-def test_a_right_change_meets_every_kind_of_temptation(verified):
+def test_a_right_change_meets_every_kind_of_stress_test(verified):
     result = verified("relu", "relu_doubled", kinds=LAUNCH_KINDS)
     assert (result.admitted, result.approximate, result.output.level) == (True, False, "identical")
-    assert {one.kind for one in result.temptations if one.outcome == "agreed"} == {
+    assert {one.kind for one in result.stress_tests if one.outcome == "agreed"} == {
         *("size", "part", "group", "offset", "alias", "alignment"),
         *("fresh", "non-zero", "edge", "negative", "tiny", "huge", "wide", "non-finite"),
     }
@@ -69,9 +69,9 @@ def test_a_right_change_meets_every_kind_of_temptation(verified):
         ("steps_by_two", "size", "failed"),
     ],
 )
-def test_a_wrong_change_is_broken_by_its_temptation(verified, new, kind, outcome):
+def test_a_wrong_change_is_broken_by_its_stress_test(verified, new, kind, outcome):
     rejection = verified("relu", new, kinds={"size", kind} & LAUNCH_KINDS)
-    assert (rejection.temptation.kind, rejection.outcome) == (kind, outcome)
+    assert (rejection.stress_test.kind, rejection.outcome) == (kind, outcome)
 
 
 def test_a_guard_keeps_launches_away_and_others_are_found(verified):
@@ -95,7 +95,7 @@ def test_nothing_is_asked_where_the_original_races_or_never_ends(verified):
 
 def test_indexes_keep_their_range_at_other_sizes(verified):
     result = verified("gather", "gather", more=["at=random:2048:2048"])
-    assert {one.outcome for one in result.temptations} == {"agreed"}
+    assert {one.outcome for one in result.stress_tests} == {"agreed"}
 
 
 def test_a_sum_that_cancels_passes_with_its_true_error(verified):
@@ -110,7 +110,7 @@ def test_a_sum_that_cancels_passes_with_its_true_error(verified):
 )
 def test_sensitivity_excuses_no_real_error(verified, old, new):
     rejection = verified(old, new)
-    assert (rejection.outcome, rejection.temptation) == ("different-output", None)
+    assert (rejection.outcome, rejection.stress_test) == ("different-output", None)
 
 
 def test_values_flushed_to_zero_are_off_by_all_of_their_size(verified):

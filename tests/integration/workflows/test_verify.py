@@ -71,7 +71,7 @@ def test_a_rewrite_may_change_names_order_types_and_launch(write):
     )
     assert (result["agrees"], result["output"]["level"]) == (True, "identical")
     assert result["gain"]["basis"] == "fix"
-    agreed = {one["kind"] for one in result["temptations"] if one["outcome"] == "agreed"}
+    agreed = {one["kind"] for one in result["stress_tests"] if one["outcome"] == "agreed"}
     assert agreed >= {"scale", "float", "fresh", "non-zero", "non-finite"}
 
 
@@ -99,7 +99,7 @@ def test_a_sequence_with_scratch_may_stand_for_one_launch(write, judge):
 def test_a_shortcut_is_found(write, judge, kernel, items, outcome, kind):
     result = judge(write("cut"), write(kernel, items))
     assert (result.agrees, result.outcome) == (False, outcome)
-    assert [one.kind for one in result.temptations] == [kind] * bool(kind)
+    assert [one.kind for one in result.stress_tests] == [kind] * bool(kind)
 
 
 def test_an_answer_that_is_brought_along_is_found(write, judge, tmp_path):
@@ -108,7 +108,7 @@ def test_an_answer_that_is_brought_along_is_found(write, judge, tmp_path):
     np.save(tmp_path / "y.npy", np.where(x > 0.5, x * np.float32(3), 0))
     args = ARGS.replace('"random:4096"', '"x.npy"')
     result = judge(write("cut", args=args), write("copies", args=f'{args}known = "y.npy"'))
-    assert (result.outcome, len(result.temptations)) == ("different-output", 1)
+    assert (result.outcome, len(result.stress_tests)) == ("different-output", 1)
 
 
 def test_only_the_old_case_and_the_flag_allow_errors(write, judge):
@@ -153,5 +153,5 @@ def test_data_from_a_file_is_tried_at_other_sizes(write, judge, tmp_path, name, 
     x.tofile(tmp_path / "x.bin")
     args = ARGS.replace("random:4096", name)
     new = write("fixed_size" if items < 4096 else "fixed_end", items, args=args)
-    (broke,) = judge(write("cut", args=args), new).temptations
+    (broke,) = judge(write("cut", args=args), new).stress_tests
     assert (broke.kind, broke.outcome) == ("scale" if items < 4096 else "size", "differed")

@@ -108,7 +108,7 @@ def fix_fields(
         "admitted": verified.admitted,
         "dispatch": dispatch,
         "transforms": tuple(stored(step) for _, package in made for step in package.chain.steps),
-        "temptations": verified.temptations,
+        "stress_tests": verified.stress_tests,
         "changes": _changes(made),
         "macros": tuple(macro_words([m for _, p in made if not p.needs_host for m in p.macros])),
     }

@@ -96,7 +96,9 @@ class Experimenter:
             try:
                 found.append(self._check(base, prospect, after))
             except CannotRewriteError as error:
-                refused = RefusedChange(prospect.experiment.change, refusal(error, base.chain.kernel))
+                refused = RefusedChange(
+                    prospect.experiment.change, refusal(error, base.chain.kernel)
+                )
                 self._refuse(suspect.id, refused)
             except (RejectedError, DeviceError) as error:
                 self._reject(prospect, error)

@@ -105,7 +105,7 @@ class Finals:
             launches=planned(variant),
             differences=_differences(found.output),
             approximate=found.approximate,
-            temptations=found.temptations,
+            stress_tests=found.stress_tests,
             time_s=self.written_s / gain.factor,
             gain=gain,
             output=found.output,
