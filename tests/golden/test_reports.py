@@ -53,6 +53,12 @@ RESULTS = {
         offloaded("device", 2e-3, Cost(0.03, 0.03, None, "bound")),
         *("verdict", "offload"),
     ),
+    "host-clock": (
+        replace(
+            PLAIN,
+            time=replace(PLAIN.time, clock="host", first_event_s=None, event_to_host_ratio=None),
+        ),
+    ),
     "lost-to-transfers": (
         offloaded("cpu", 0.029, Cost(3e-3, 3e-3, 3e-3, "measured")),
         *("verdict", "offload"),

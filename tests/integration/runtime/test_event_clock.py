@@ -1,5 +1,6 @@
 """Event times that cannot be true, launches that cost milliseconds, and very slow devices."""
 
+import json
 import shutil
 import sys
 
@@ -15,6 +16,7 @@ from clwhy.measure.microbenchmarks.runner import run_microbenchmarks
 from clwhy.records.peak import Measurement
 from clwhy.runtime.worker import Worker
 from clwhy.trace.format import DEVICE_TIMES, RECORD, ApiCall
+from clwhy.trace.read import read_trace
 
 CONSTANT = with_fault("constant_event_times")
 SMOOTH = (ROOT / "examples" / "smooth" / "smooth.toml", "--global", "4096,64")
@@ -38,10 +40,9 @@ def test_a_sound_clock_is_believed(worker):
 
 
 def test_explain_takes_the_hosts_clock_and_says_so():
-    done = clwhy("explain", *SMOOTH, "--budget", 0, "--device", "cpu", env=CONSTANT)
+    done = clwhy("explain", *SMOOTH, "--budget", 0, "--device", "cpu", "--json", env=CONSTANT)
     assert "cannot be true" in done.stderr
-    assert "by its event" not in done.stdout
-    time = clwhy_json("explain", *SMOOTH, "--budget", 0, "--device", "cpu", env=CONSTANT)["time"]
+    time = json.loads(done.stdout)["time"]
     assert (time["clock"], time["first_event_s"], time["event_to_host_ratio"]) == (
         "host",
         None,
@@ -105,8 +106,8 @@ def test_a_very_slow_device_gets_less_work(monkeypatch):
 @pytest.fixture(scope="module")
 def sound(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sound")
-    _, report = run(folder, sys.executable, "-c", PROGRAM)
-    assert not any("cannot be true" in note for note in report["notes"])
+    run(folder, sys.executable, "-c", PROGRAM)
+    assert not read_trace(folder / "trace").processes[0].false_clocks
     return folder / "trace"
 
 

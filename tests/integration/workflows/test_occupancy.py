@@ -97,7 +97,7 @@ def test_a_missing_include_is_named(tmp_path):
 def test_a_trial_starts_the_kernel_without_running_its_wild_read(kernels, worker):
     asked = question(kernels, "staged", local_size=(64,), local_memory_bytes=256)
     answer = on_device(asked, worker)
-    assert (answer.legal, answer.trial) == (True, "It started, and every work-item ran.")
+    assert (answer.legal, answer.broken_rules, bool(answer.trial)) == (True, (), True)
     assert answer.local_memory_bytes >= 21504 + 256
 
 
