@@ -3,7 +3,7 @@
 import pytest
 
 from clwhy.hardware.targets import resolve_target
-from clwhy.measure.microbenchmarks import limits, shapes
+from clwhy.measure.microbenchmarks import clock, limits, shapes
 from clwhy.measure.microbenchmarks.working_units import last_that
 from clwhy.records.peak import Measurement
 from clwhy.runtime.energy import Meter, hwmon_meter, rapl_meter
@@ -83,3 +83,14 @@ def test_a_counter_that_ticks_and_wraps_gives_the_true_power(monkeypatch):
     ticking = Meter("300 W", lambda: milliseconds[0] // 100 * 30 % 200)
     assert ticking.watts(work, 1.0) == pytest.approx(300)
     assert Meter("stuck", lambda: 5.0).watts(work, 1.0) is None
+
+
+def test_two_stalls_in_a_row_do_not_pass_for_a_slow_clock(monkeypatch):
+    monkeypatch.setattr(clock.timing, "long_enough", lambda device, target_s: target_s)
+    stalls = iter([0.004, 0.004])
+
+    def run(rounds):
+        return next(stalls, 0) + 20e-6 + rounds * 16e-9
+
+    rounds, times = clock._sampled(None, run)
+    assert min(times) / rounds == pytest.approx(16e-9, rel=0.05)

@@ -1,5 +1,7 @@
 """The clock that the device really runs at. Drivers report a base clock, a boost clock or junk."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from clwhy.measure.microbenchmarks import sizing, timing
@@ -15,6 +17,7 @@ _CYCLES = 16_000_000
 _STEPS = 32  # of two instructions each
 _SPIN = Variant.of("spin", STEPS=_STEPS)
 _SAMPLES, _FEWEST_SAMPLES, _SAMPLES_S = 40, 5, 0.5
+_TRIES = 4
 
 
 def variants(info: DeviceInfo) -> list[Variant]:
@@ -40,6 +43,20 @@ def _from_counter(device: Device) -> Measurement:
     return timing.rate("clock", "MHz", 1000 * _CYCLES, spread, "by the cycle counter")
 
 
+def _sampled(device: Device, run: Callable[[int], float]) -> tuple[int, list[float]]:
+    """Load can make too few rounds seem enough, and the launch's cost then passes for theirs."""
+    rounds = 1
+    for _ in range(_TRIES):
+        rounds = timing.calibrate(device, run, timing.BRIEF_S, rounds)
+        times: list[float] = []
+        while len(times) < _FEWEST_SAMPLES or (len(times) < _SAMPLES and sum(times) < _SAMPLES_S):
+            times.append(run(rounds))
+        if min(times) > timing.BRIEF_S / 4:
+            return rounds, times
+        rounds *= 4
+    raise UnsupportedError("The machine is too busy to measure its clock.")
+
+
 def _from_chain(device: Device) -> Measurement:
     out, spinning = device.zeros(4), kernel(device, _SPIN)
 
@@ -50,9 +67,6 @@ def _from_chain(device: Device) -> Measurement:
         expect(device.read(out, np.uint32), 6 * _STEPS * rounds % 2**32)
         return seconds
 
-    rounds = timing.calibrate(device, run, timing.BRIEF_S)
-    times: list[float] = []
-    while len(times) < _FEWEST_SAMPLES or (len(times) < _SAMPLES and sum(times) < _SAMPLES_S):
-        times.append(run(rounds))
+    rounds, times = _sampled(device, run)
     spread, cycles = Spread.of(times), 2 * _STEPS * rounds
     return timing.rate("clock", "MHz", 1000 * cycles, spread, "by one-cycle instructions")
