@@ -8,6 +8,7 @@ from clwhy.analysis.pointers import Pointers, Targets, address_operand, inner_lv
 from clwhy.frontend.tree import CType, Node, Space, Unit, Variable
 
 _VECTOR_MOVE = re.compile(r"v(load|store)(a?)(?:_half)?(\d*)(?:_rt[enpz])?")
+_LVALUES = ("name", "index", "member", "swizzle", "unary")
 WIDEST_REQUEST = 16  # bytes for each lane; wider values move in pieces
 
 
@@ -80,7 +81,7 @@ class AccessFinder:
         if node.kind == "call":
             access = None if node.op in self._unit.functions else _builtin_access(node)
         else:
-            access = _lvalue_access(node)
+            access = _lvalue_access(node) if node.kind in _LVALUES else None
         if access is None:
             return None
         find = self._pointers.targets if access.by_pointer else self._pointers.owners

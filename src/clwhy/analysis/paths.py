@@ -39,8 +39,10 @@ def enclosing(survey: Survey, node: Node) -> list[Node]:
 
 def guards(survey: Survey, node: Node) -> Iterator[Guard]:
     """Outermost first. Each held when it was last tested, unless a goto went round it."""
-    for outer, inner in itertools.pairwise(reversed(enclosing(survey, node))):
-        if inner.parent is not outer or has_label(outer):
+    chain, is_in_switch = enclosing(survey, node), False
+    for outer, inner in itertools.pairwise(reversed(chain)):
+        is_in_switch |= outer.kind == "switch"
+        if inner.parent is not outer or (is_in_switch and has_label(outer)):
             continue
         if outer.kind == "block":
             position = outer.children.index(inner)

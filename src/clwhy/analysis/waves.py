@@ -27,6 +27,7 @@ class Waves:
         ids = itertools.product(*map(range, (min(side, wave_size) for side in reversed(group))))
         self.lanes = [_lane(place[::-1]) for place in itertools.islice(ids, wave_size)]
         self._passed: dict[tuple[Guard, tuple[int, ...]], tuple[int, ...]] = {}
+        self._parts: dict[Polynomial, Polynomial] = {}
         self._spreads: dict[tuple[Polynomial, tuple[int, ...]], LaneSpread] = {}
 
     def active(self, node: Node) -> tuple[int, ...]:
@@ -49,8 +50,10 @@ class Waves:
         return self._spreads[key]
 
     def varying_part(self, value: Polynomial) -> Polynomial:
-        varies = self._values.varies
-        return Polynomial(frozenset(t for t in value.terms if any(varies(s) for s, _ in t[0])))
+        if value not in self._parts:
+            terms = (t for t in value.terms if any(self._values.varies(s) for s, _ in t[0]))
+            self._parts[value] = Polynomial(frozenset(terms))
+        return self._parts[value]
 
     def depends_on_data(self, value: Polynomial) -> bool:
         return any(map(self._values.varies, filter(_is_data, value.symbols)))
