@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 from msgspec.structs import replace
@@ -83,6 +84,18 @@ def test_a_group_past_the_stated_limit_must_run_whole_or_not_at_all(trials_with,
     too_large = replace(worker.device, vendor_max_work_group_size=1 << 20)
     (refused,) = run_trials(worker, filter(oversized, cases_for(too_large)))
     assert (refused.outcome, refused.detail) == ("passed", "refused, as it may be")
+
+
+@pytest.fixture
+def fake_dmesg(tmp_path, monkeypatch):
+    """Logs one more fault each time that it is read."""
+    script = tmp_path / "dmesg"
+    script.write_text(
+        f'#!/bin/sh\necho "[$$] mali fb000000.gpu: Unhandled Page fault in AS1" >> "{tmp_path}/log"'
+        f'\necho "[1] usb 1-1: new device"\ncat "{tmp_path}/log"\n'
+    )
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
 
 
 @pytest.mark.usefixtures("fake_dmesg")
