@@ -99,10 +99,10 @@ def test_a_candidate_that_would_leave_its_buffer_is_not_run(tmp_path):
 
 def test_a_stray_read_that_analysis_misses_cannot_win(tmp_path):
     source = WASTEFUL.replace("out[i] = in[i];", "out[i] = in[i - (WASTE == 1)];\nout[i] = in[i];")
-    rest = f'options = "-DWASTE=4000"\n{BUFFERS}[tune.defines]\nWASTE = [1, 200]\n'
-    result = tune(write_case(tmp_path, source, rest))
+    rest = f'options = "-DWASTE=40000"\n{BUFFERS}[tune.defines]\nWASTE = [1, 4000]\n'
+    result = tune(write_case(tmp_path, source, rest), "--jobs", 1)
     assert fates(result, "WASTE")[1] == "out-of-bounds"
-    assert result["winner"]["settings"] == {"WASTE": 200}
+    assert result["winner"]["settings"] == {"WASTE": 4000}
 
 
 def test_an_interrupted_search_resumes(tmp_path):
