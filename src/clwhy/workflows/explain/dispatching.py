@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -20,9 +20,10 @@ from clwhy.transforms.macro_guard import macro_words
 from clwhy.transforms.packaging import Package, launch_words
 from clwhy.transforms.preconditions import worded
 from clwhy.transforms.registry import stored
-from clwhy.verifier.candidate import Rewrite
+from clwhy.verifier.candidate import Exactness, Rewrite
 from clwhy.workflows.host_change import host_change
 
+_LOOSEST_FIRST: tuple[Exactness, ...] = ("approximate", "reordered", "identical")
 _GUARDED = "That holds for this case alone: for any other, use the host code in `dispatch`."
 _UNREAD = "The source could not be read, so only runs show that any group gives this output."
 
@@ -62,13 +63,7 @@ def candidate_of(original: Runnable, program: Program, packages: Sequence[Packag
         for call in runnable.launches
     }
     levels = {one.chain.exactness for one in packages}
-    exactness: Literal["identical", "reordered", "approximate"] = (
-        "approximate"
-        if "approximate" in levels
-        else "reordered"
-        if "reordered" in levels
-        else "identical"
-    )
+    exactness = next((level for level in _LOOSEST_FIRST if level in levels), _LOOSEST_FIRST[-1])
     return Rewrite(runnable, surveys, exactness, lambda other: dispatched(other, program, packages))
 
 
