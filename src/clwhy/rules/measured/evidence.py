@@ -41,11 +41,21 @@ if TYPE_CHECKING:
     from clwhy.transforms.setting import Setting
 
 
+@dataclass(frozen=True, eq=False)
+class Family:
+    """Experiments that differ only in some numbers. See `families.tunable`."""
+
+    make: Callable[..., Iterable[Attempt]]
+    axes: dict[str, tuple[int, ...]]
+
+
 @dataclass(frozen=True)
 class Experiment:
     change: str  # as advice: "Use groups of 32x8."
     chain: Chain  # from the user's kernel, with any earlier steps
     decisive: bool = False  # it removes the whole cause, so no gain refutes the suspicion
+    family: Family | None = None
+    values: tuple[int, ...] = ()  # its own, on the family's axes
 
     @property
     def is_ablation(self) -> bool:
