@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import optuna
 
-from clwhy.workflows.tune.optimiser import Optimiser
+from clwhy.model.optimiser import Optimiser
 
 IN_FLIGHT = 8
 

@@ -101,3 +101,4 @@ class Trial(Record, frozen=True):
     factor: float | None = None
     detail: str | None = None
     at: Location | None = None  # of the code that made a transform refuse
+    after: tuple[str, ...] = ()  # the changes that were made first

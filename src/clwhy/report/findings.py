@@ -109,6 +109,7 @@ def trial_groups(
     trials: Sequence[Trial], findings: Sequence[Finding]
 ) -> list[tuple[str, list[Trial]]]:
     """Of causes that nothing cured. A refusal is news only where its cause is reported."""
+    trials = [trial for trial in trials if not trial.after]
     cured = {trial.cause for trial in trials if (trial.outcome, trial.basis) == ("faster", "fix")}
     bounded = {trial.cause for trial in trials if trial.outcome == "faster"}
     named = {finding.id for finding in findings} - cured
@@ -134,6 +135,8 @@ def gain_words(gain: Gain | None, output: Agreement | None) -> str:
     if gain is None:
         return "gain unknown"
     factor = factor_words(gain.factor)
+    if gain.basis == "model" and output:
+        return f"about {factor}, modelled; run here, {output_words(output)}"
     if gain.basis == "model":
         return f"about {factor}, modelled, not tried"
     if gain.basis == "probe" and gain.at_floor:

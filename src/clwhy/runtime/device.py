@@ -84,10 +84,12 @@ class Device:
             _TRUE_EVENTS[self.info.index] = self._check_events()
         return "event" if _TRUE_EVENTS[self.info.index] else "host"
 
-    def build(self, source: str, options: str = "") -> BuiltProgram:
+    def build(self, source: str | bytes, options: str = "") -> BuiltProgram:
+        """From text, or from a binary that this device gave."""
         if "cl_nv_compiler_options" in self.info.extensions:
             options += " -cl-nv-verbose"
-        program, start = cl.Program(self.context, source), time.perf_counter()
+        given: Any = [source] if isinstance(source, str) else [[self.handle], [source]]
+        program, start = cl.Program(self.context, *given), time.perf_counter()
         log = built_log(program, self.handle, options)
         return BuiltProgram(self, program, log, time.perf_counter() - start)
 
@@ -191,15 +193,19 @@ class BuiltProgram:
         except cl.Error as error:
             raise DeviceError(f"The driver could not set up the kernel {name}: {error}") from None
 
+    @property
+    def binary(self) -> bytes:
+        binaries: Any = self.handle.get_info(cl.program_info.BINARIES)
+        return b"".join(binaries)
+
     def compiled(self, kernel: str) -> CompiledCode | None:
         """Only NVIDIA's driver is asked: others have no PTX, and PoCL would compile anew."""
         if "cl_nv_compiler_options" not in self.device.info.extensions:
             return None
         try:
-            binaries: Any = self.handle.get_info(cl.program_info.BINARIES)
+            return read_ptx(self.binary, kernel)
         except cl.Error:
             return None
-        return read_ptx(b"".join(binaries), kernel)
 
 
 class BuiltKernel:

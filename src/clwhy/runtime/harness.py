@@ -24,9 +24,15 @@ from clwhy.runtime.spill import Spill
 Launcher = BuiltKernel | KernelSequence
 
 
+def programs_of(device: Device) -> dict[tuple[str, str], BuiltProgram]:
+    """By their text and options."""
+    programs: dict[tuple[str, str], BuiltProgram] = device.kept.setdefault("programs", {})
+    return programs
+
+
 def built(device: Device, runnable: Runnable) -> BuiltProgram:
     """Each program is built once in a worker's life."""
-    programs: dict[tuple[str, str], BuiltProgram] = device.kept.setdefault("programs", {})
+    programs = programs_of(device)
     key = runnable.binary or runnable.text, runnable.options
     if key not in programs:
         device.announce(f"building {runnable.kernel}")

@@ -1,16 +1,14 @@
 """Judges candidates against one original. Every refusal is a RejectedError."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from weakref import WeakKeyDictionary, WeakSet
 
 from clwhy.cases.arguments import Runnable
 from clwhy.records.counts import Overrun
-from clwhy.records.finding import Gain
 from clwhy.records.outputs import Agreement
 from clwhy.records.verification import Policy, Rejection, Verified
 from clwhy.runtime.worker import Worker
@@ -22,20 +20,9 @@ from clwhy.verifier.kernels import Surveys
 from clwhy.verifier.original import Original, strays_of
 from clwhy.verifier.runs import Run
 from clwhy.verifier.sanitizer import CheckedAccess, Fault
-from clwhy.verifier.speed import FIX, SpeedupThreshold, win
 from clwhy.verifier.stress_tests import StressTester
 
 _GPU_BUDGET_S, _CPU_BUDGET_S = 0.7, 10.0  # a CPU's runtime compiles for each shape of group
-
-
-@dataclass(frozen=True)
-class Checked:
-    """A candidate that held on the case itself. Only `verify` makes it a fix."""
-
-    output: Agreement
-    gain: Gain
-    approximate: bool
-    admitted: bool
 
 
 class Verifier:
@@ -72,32 +59,16 @@ class Verifier:
             'outputs = ["NAME"]'
         )
 
-    def check(
-        self,
-        candidate: Rewrite,
-        bar: SpeedupThreshold = FIX,
-        timed: tuple[Runnable, Runnable] | None = None,
-        overruns: Callable[[], Sequence[Overrun] | None] = lambda: None,
-    ) -> Checked:
-        """The cheap check, for each step of a search: output, speed and bounds on the case.
-
-        `timed` is what is timed, before and after, if not the original and the candidate.
-        `overruns` saves a build for a caller that counts the candidate anyway. It is called last.
-        """
+    def on_the_case(self, candidate: Rewrite) -> Match:
+        """The cheap check, for each step of a search. Only `verify` makes a fix of it."""
         if self.is_hopeless:
             raise RejectedError(Rejection("unproved", detail=self.doubt))
-        match = self.output(candidate)
-        gain = win(self._worker, *(timed or (self.original.runnable, candidate.runnable)), bar)
-        with blamed():
-            found = overruns()
-        if found is None:
-            self.bounds(candidate)
-        else:
-            sites = (CheckedAccess(one.at, one.text, (one.buffer,), one.writes) for one in found)
-            self._refuse_any([Fault("outside", site) for site in sites])
-            if candidate.runnable.calls is None:  # else only one launch was counted
-                self._in_bounds.add(candidate)
-        return Checked(match.output, gain, match.approximate, match.admitted)
+        return self.output(candidate)
+
+    def refuse_overruns(self, overruns: Sequence[Overrun]) -> None:
+        """For a caller that counts a candidate, and so sees them."""
+        sites = (CheckedAccess(one.at, one.text, (one.buffer,), one.writes) for one in overruns)
+        self._refuse_any([Fault("outside", site) for site in sites])
 
     def verify(self, candidate: Rewrite, budget_s: float | None = None) -> Verified:
         """The full check, for a finalist: all but speed, on other launches and other data too.

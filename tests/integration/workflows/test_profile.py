@@ -15,6 +15,7 @@ from clwhy.measure.subject import prepare
 from clwhy.records.case import Case
 from clwhy.records.launch import Launch
 from clwhy.records.source import Source
+from clwhy.runtime.builders import Builders
 from clwhy.workflows.explain import examine
 from clwhy.workflows.explain.explain import explain
 from clwhy.workflows.explain.remedies import Remedies
@@ -78,6 +79,7 @@ def test_a_long_launch_is_profiled_on_its_middle_only_if_that_is_typical(
         return counts.fp32_flops
 
     whole = work_done(None, subject.runnable)
-    timer = SliceTimer(SimpleNamespace(call=work_done), Slicer(subject.survey), subject.runnable, 9)
+    worker = SimpleNamespace(call=work_done, device=SimpleNamespace(kind="cpu"))
+    timer = SliceTimer(worker, Builders(worker), Slicer(subject.survey), subject.runnable, 9)
     timer.shorten(subject.runnable.launch, whole, fewest_groups=4)
     assert timer.group_fraction == (0.25 if is_shortened else 1)

@@ -11,8 +11,9 @@ from clwhy.records.counts import Counts, RegionCount, Sample
 from clwhy.records.profile import LineShare
 from clwhy.records.verification import Rejection
 from clwhy.verifier.candidate import RejectedError
-from clwhy.workflows.explain import experiments
 from clwhy.workflows.explain.profile import profile_of
+from clwhy.workflows.explain.search import bounds
+from clwhy.workflows.explain.search.trials import Trials
 from clwhy.workflows.explain.sequences.totals import total_profile
 
 
@@ -82,15 +83,16 @@ def test_only_a_cut_that_removes_code_and_does_no_harm_refutes_a_cause(
     def timed(*_):
         raise RejectedError(Rejection("no-gain", factor))
 
-    monkeypatch.setattr(experiments, "win", timed)
+    monkeypatch.setattr(bounds, "win", timed)
     evidence = evidence_of("int table[2] = {1, 2};\na[0] = table[a[1]];")
     code = evidence.subject.survey.nodes[0].children[statement]
-    suspect = SimpleNamespace(id="cause", code=[code], advice="", experiments=list)
-    experimenter = experiments.Experimenter(
-        None, None, dataclasses.replace(evidence, time_s=1), 100, False
+    suspect = SimpleNamespace(id="cause", code=[code])
+    trials = Trials()
+    assert (
+        bounds.Bounds(None, dataclasses.replace(evidence, time_s=1), trials).by_cutting(suspect)
+        is None
     )
-    assert experimenter.bound(suspect) is None
-    assert ("cause" in experimenter.refuted) == is_refuted
+    assert ("cause" in trials.refuted) == is_refuted
 
 
 def launch(share, basis, waits_for="barrier"):

@@ -12,12 +12,12 @@ from support import ROOT
 
 from clwhy.cases.load import Flags, load_case
 from clwhy.cases.patch import apply
+from clwhy.model.optimiser import Optimiser
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
 from clwhy.records.tuning import Candidate
 from clwhy.workflows.tune.expression import Expression, parse
 from clwhy.workflows.tune.importance import parameters
-from clwhy.workflows.tune.optimiser import Optimiser
 from clwhy.workflows.tune.space import Space
 from clwhy.workflows.tune.table import read_table
 

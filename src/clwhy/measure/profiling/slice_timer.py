@@ -14,6 +14,7 @@ from clwhy.measure.profiling.variants import variant
 from clwhy.measure.slabs import Slabs
 from clwhy.records.errors import DeviceError
 from clwhy.records.launch import Launch
+from clwhy.runtime.builders import Builders
 from clwhy.runtime.speedup import rough_time
 from clwhy.runtime.worker import Worker
 
@@ -26,11 +27,18 @@ _TRIES = 2
 
 
 class SliceTimer:
-    def __init__(self, worker: Worker, slicer: Slicer, runnable: Runnable, budget_s: float):
+    def __init__(
+        self,
+        worker: Worker,
+        builders: Builders,
+        slicer: Slicer,
+        runnable: Runnable,
+        budget_s: float,
+    ):
         self.slicer = slicer
         self.whole: Slice = frozenset(slicer.statements)
         self.times: dict[Slice, SliceTime] = {}
-        self._worker, self._runnable = worker, runnable
+        self._worker, self._builders, self._runnable = worker, builders, runnable
         self._deadline = time.monotonic() + budget_s
         self._tries: Counter[Slice] = Counter()
         self._part: tuple[Slabs, Launch] | None = None
@@ -75,6 +83,7 @@ class SliceTimer:
             return
         # The whole is written as the slices are, so that only the cuts set them apart.
         whole, *variants = map(self._variant, [self.whole, *wanted])
+        limit_s -= self._builders.build([whole, *variants], limit_s / 2)
         try:
             times = self._worker.call(time_slices, whole, variants, limit_s)
         except DeviceError:

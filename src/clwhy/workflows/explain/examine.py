@@ -21,6 +21,7 @@ from clwhy.records.verification import Policy
 from clwhy.rules.measured.evidence import Evidence
 from clwhy.rules.measured.observation import Observation
 from clwhy.rules.measured.suspects import suspects_of
+from clwhy.runtime.builders import Builders
 from clwhy.runtime.worker import Worker
 from clwhy.verifier.verifier import Verifier
 from clwhy.workflows.explain.findings import combined_of, findings_of, ranked
@@ -29,10 +30,11 @@ from clwhy.workflows.explain.offloading.choice import Cpu
 from clwhy.workflows.explain.offloading.question import Offloading
 from clwhy.workflows.explain.profile import measure_profile, profile_of
 from clwhy.workflows.explain.remedies import Remedies, find_remedies
+from clwhy.workflows.explain.search.experiments import Experimenter
 from clwhy.workflows.explain.verdict import verdict, with_own_instructions
 
 _TIMING_S = 1.0
-_FOR_THE_PROFILE = 0.4  # of the budget, at most
+_FOR_THE_PROFILE = 0.25  # of the budget, at most
 
 
 @dataclass(frozen=True)
@@ -66,22 +68,28 @@ def examine(
     evidence = Evidence(subject, measured, judged, model, time_s)
 
     is_counted = bool(timing and evidence.counts.sample and subject.survey)
-    may_run = evidence.is_live and terms.budget_s  # what was timed is safe to slice, faults and all
     deadline = time.monotonic() + terms.budget_s
-    if is_counted and may_run and not subject.runnable.queue:  # children would read stand-ins
-        measure_profile(worker, evidence, terms.budget_s * _FOR_THE_PROFILE)
-    summary = verdict(evidence) if timing else Verdict()
-    profile = profile_of(evidence) if is_counted else Profile()
-    # The rules know nothing of children: a parent of one work-item does not underfill a device.
-    is_judged = timing and not summary.at_ceiling and not subject.runnable.queue
-    suspects = suspects_of(evidence) if is_judged else []
-    remedies = Remedies()
-    question = Offloading(worker, evidence, summary, rival)
-    if may_run and not measured.has_errors:
-        policy, surveys = Policy.of(case, terms.tolerance), {subject.kernel: subject.survey}
-        verifier = verifier or Verifier(worker, measured.runnable, surveys, policy)
-        left_s = max(deadline - time.monotonic(), terms.budget_s / 2)
-        remedies = find_remedies(worker, verifier, evidence, suspects, left_s, terms.keep_accuracy)
+    with Builders(worker) as builders:
+        # What was timed is safe to slice, faults and all. But children would read stand-ins.
+        if is_counted and evidence.is_live and terms.budget_s and not subject.runnable.queue:
+            profile_s = terms.budget_s * _FOR_THE_PROFILE
+            measure_profile(worker, builders, evidence, measured.runnable, profile_s)
+        summary = verdict(evidence) if timing else Verdict()
+        profile = profile_of(evidence) if is_counted else Profile()
+        # The rules know nothing of children: a parent of one work-item underfills no device.
+        is_judged = timing and not summary.at_ceiling and not subject.runnable.queue
+        suspects = suspects_of(evidence) if is_judged else []
+        remedies = Remedies()
+        question = Offloading(worker, evidence, summary, rival)
+        can_rate = evidence.is_live or (
+            summary.modelled_s and not (verifier or subject.runnable.emulation)
+        )
+        if suspects and can_rate and terms.budget_s and not measured.has_errors:
+            policy, surveys = Policy.of(case, terms.tolerance), {subject.kernel: subject.survey}
+            verifier = verifier or Verifier(worker, measured.runnable, surveys, policy)
+            experimenter = Experimenter(worker, builders, verifier, evidence, terms.keep_accuracy)
+            left_s = max(deadline - time.monotonic(), terms.budget_s / 2)
+            remedies = find_remedies(experimenter, suspects, left_s)
     offload = question.answer(remedies.combined)
     findings = findings_of(evidence, suspects, remedies, summary)
     unconfirmed = [] if findings else leads(suspects, remedies, summary)

@@ -11,7 +11,7 @@ from clwhy.workflows.explain.examine import Terms, examine
 from clwhy.workflows.explain.offloading.choice import choose_cpu
 from clwhy.workflows.explain.sequences.explain import explain_sequence
 
-_GPU_BUDGET_S, _CPU_BUDGET_S = 10.0, 30.0  # CPU runtimes build and run more slowly
+_GPU_BUDGET_S, _CPU_BUDGET_S = 20.0, 30.0  # CPU runtimes build and run more slowly
 
 
 def explain(
@@ -25,7 +25,7 @@ def explain(
 ) -> tuple[Explanation, Case | None]:
     """Also returns the case with all its fixes made, if there are any.
 
-    With a target, nothing is tried: times on this device would prove nothing about it.
+    With a target, fixes are verified here and their gains modelled: these times prove nothing.
     `cpu` names the device to set it against; "none" skips that.
     """
     rival = choose_cpu(worker, target, cpu)

@@ -8,6 +8,7 @@ from clwhy.analysis.builtins import SYNCHRONISING, does
 from clwhy.analysis.phases import phases
 from clwhy.analysis.statements import Statement
 from clwhy.analysis.survey import Survey
+from clwhy.cases.arguments import Runnable
 from clwhy.frontend.files import line_text
 from clwhy.frontend.tree import Node
 from clwhy.measure.profiling.account import Accountant
@@ -16,6 +17,7 @@ from clwhy.model.shares import Charge, Shares
 from clwhy.records.profile import LineShare, Profile, ShareBasis, SpanShare
 from clwhy.records.source import Location
 from clwhy.rules.measured.evidence import Evidence
+from clwhy.runtime.builders import Builders
 from clwhy.runtime.worker import Worker
 
 _NEARLY_ALL = 0.97  # of a segment, for its time to count as measured for that code
@@ -24,10 +26,12 @@ _ROUNDS_OF_GROUPS = 8  # so that a part of a launch fills the device as the whol
 K = TypeVar("K", bound=Hashable)
 
 
-def measure_profile(worker: Worker, evidence: Evidence, budget_s: float) -> None:
+def measure_profile(
+    worker: Worker, builders: Builders, evidence: Evidence, sliced: Runnable, budget_s: float
+) -> None:
     """Adds the account to the measurements. It must come before the first look at the shares."""
     measured = evidence.measured
-    timer = SliceTimer(worker, evidence.slicer, measured.runnable, budget_s)
+    timer = SliceTimer(worker, builders, evidence.slicer, sliced, budget_s)
     assert evidence.time_s
     resident = (evidence.model.units or 1) * (evidence.occupancy.groups_per_unit or 1)
     timer.shorten(measured.launch, evidence.time_s, _ROUNDS_OF_GROUPS * resident)

@@ -1,38 +1,36 @@
-"""Finds each cause's best fix, then adds fixes to the best one for as long as they pay."""
+"""Searches for fixes, and verifies in full those that a report would show."""
 
-import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from clwhy.records.finding import Gain, Trial
 from clwhy.records.verification import Verified
-from clwhy.rules.measured.evidence import Evidence, Suspect
-from clwhy.rules.measured.suspects import suspects_of
-from clwhy.runtime.worker import Worker
-from clwhy.transforms.packaging import Package
-from clwhy.verifier.candidate import RejectedError
-from clwhy.verifier.verifier import Verifier
-from clwhy.workflows.explain.experiments import Experimenter, Step
-from clwhy.workflows.explain.verdict import verdict
+from clwhy.rules.measured.evidence import Suspect
+from clwhy.transforms.packaging import Package, package
+from clwhy.verifier.candidate import Rewrite
+from clwhy.verifier.speed import FIX
+from clwhy.workflows.explain.search.beam import Beam
+from clwhy.workflows.explain.search.experiments import Experimenter
+from clwhy.workflows.explain.search.steps import Step
 
-_MOST_STEPS = 4
+_MOST_FAILURES = 3  # for one finding
+_BUILDS_TO_VERIFY, _LEAST_VERIFYING_S = 4, 1.2
+_MOST_RESERVED = 0.4  # of the budget
 
 
 @dataclass(frozen=True)
 class Fix:
-    """One or more steps, measured together against the user's kernel, and verified."""
+    """One or more steps, set together against the user's kernel, and verified."""
 
     steps: tuple[Step, ...]
+    package: Package
+    candidate: Rewrite
     gain: Gain
     verified: Verified
 
     @property
-    def package(self) -> Package:
-        return self.steps[-1].package
-
-    @property
     def changes(self) -> tuple[str, ...]:
-        return tuple(step.change for step in self.steps)
+        return tuple(step.experiment.change for step in self.steps)
 
 
 @dataclass
@@ -45,99 +43,90 @@ class Remedies:
     trials: list[Trial] = field(default_factory=list)
 
 
-class _Draft(NamedTuple):
-    """A fix that has held only on the case so far."""
-
-    steps: tuple[Step, ...]
-    gain: Gain
-
-
-def find_remedies(
-    worker: Worker,
-    verifier: Verifier,
-    evidence: Evidence,
-    suspects: list[Suspect],
-    budget_s: float,
-    keep_accuracy: bool,
-) -> Remedies:
-    experimenter = Experimenter(worker, verifier, evidence, budget_s, keep_accuracy)
-    found, singles = Remedies(), list[_Draft]()
-    timing = evidence.measured.timing
+def find_remedies(experimenter: Experimenter, suspects: list[Suspect], budget_s: float) -> Remedies:
+    timing = experimenter.own.measured.timing
     assert timing
-    with worker.deadline(15 + 50 * max(timing.first_s, timing.build_s)):
-        for suspect in suspects:
-            steps = [] if evidence.measured.output_varies else experimenter.fixes(suspect)
-            singles += [_Draft((step,), step.checked.gain) for step in steps]
-            if not (steps or suspect.needs_proof) and (bound := experimenter.bound(suspect)):
-                found.bounds[suspect.id] = bound
-        # Later rounds are about a changed kernel: they refute nothing about the user's.
-        found.refuted, found.trials = set(experimenter.refuted), list(experimenter.trials)
-        admitted = [one for one in singles if one.steps[0].checked.admitted]
-        _Finals(verifier, found).hold(singles, _chain(experimenter, admitted) if admitted else [])
+    beam = Beam(experimenter, budget_s)
+    with experimenter.worker.deadline(15 + 50 * max(timing.first_s, timing.build_s)):
+        beam.start(suspects)
+        verifying_s = max(_LEAST_VERIFYING_S, _BUILDS_TO_VERIFY * (timing.build_s + timing.first_s))
+        finalists = len({step.cause for step in beam.steps}) + 1
+        beam.extend(min(finalists * verifying_s, _MOST_RESERVED * budget_s))
+        found = _Finals(experimenter).hold(beam.steps)
+    found.bounds, found.trials = beam.bounds, experimenter.trials.all
+    found.refuted = experimenter.trials.refuted - found.fixes.keys()
     return found
 
 
-def _chain(experimenter: Experimenter, singles: list[_Draft]) -> list[_Draft]:
-    """Ever longer fixes. Each step is made from the kernel that the step before it left."""
-    chain = [max(singles, key=lambda draft: draft.gain.factor)]
-    while len(chain) < _MOST_STEPS and not experimenter.out_of_time:
-        last = chain[-1].steps[-1]
-        if verdict(last.after).at_ceiling:
-            break
-        steps = (
-            s for suspect in suspects_of(last.after) for s in experimenter.fixes(suspect, last)
-        )
-        step = next((step for step in steps if step.checked.admitted), None)
-        gain = experimenter.total_gain(step) if step else None
-        if step is None or gain is None or gain.factor <= chain[-1].gain.factor:
-            break
-        chain.append(_Draft((*chain[-1].steps, step), gain))
-    return chain
-
-
 class _Finals:
-    """Full verification takes time, so it is spent only on what a report would show."""
-
-    def __init__(self, verifier: Verifier, found: Remedies):
-        self._verifier, self._found = verifier, found
+    def __init__(self, experimenter: Experimenter):
+        self._experimenter = experimenter
         self._known: dict[Step, Fix | None] = {}
 
-    def hold(self, singles: list[_Draft], chain: list[_Draft]) -> None:
-        found, causes = self._found, {one.steps[0].cause for one in singles}
-        for single in singles:
-            drafts = _belonging(chain, causes) if chain and single is chain[0] else [single]
-            if fix := self._longest_admitted(drafts) or self._fix(single):
-                cause = single.steps[0].cause
-                if rougher := found.fixes.get(cause):
-                    found.rougher[cause] = rougher
+    def hold(self, steps: list[Step]) -> Remedies:
+        found = Remedies()
+        causes = dict.fromkeys(s.cause for s in steps if s.before is None and s.is_alive)
+        for cause in causes:
+            # A step that pays only after a cause's fix belongs to that fix.
+            others = causes.keys() - {cause}
+            own = (s for s in steps if s.path[0].cause == cause and _keeps_to_its_kind(s, others))
+            admitted, rougher = self._best(own)
+            if fix := admitted or rougher:
                 found.fixes[cause] = fix
-        fixes = [self._longest_admitted(chain), *found.fixes.values()]
-        admitted = (fix for fix in fixes if fix and fix.verified.admitted)
-        found.combined = max(admitted, key=lambda fix: fix.gain.factor, default=None)
+            if admitted and rougher:
+                found.rougher[cause] = rougher
+        fixes = [self._best(steps, shows_rougher=False)[0], *found.fixes.values()]
+        best = (fix for fix in fixes if fix and fix.verified.admitted)
+        found.combined = max(best, key=lambda fix: fix.gain.factor, default=None)
+        return found
 
-    def _longest_admitted(self, drafts: list[_Draft]) -> Fix | None:
-        fixes = filter(None, map(self._fix, reversed(drafts)))
-        return next((fix for fix in fixes if fix.verified.admitted), None)
+    def _best(
+        self, steps: Iterable[Step], shows_rougher: bool = True
+    ) -> tuple[Fix | None, Fix | None]:
+        """The best that the tolerance admits, and an approximate one that is well ahead of it."""
+        rougher, failures = None, 0
+        has_tolerance = self._experimenter.verifier.policy.tolerance is not None
+        for step in sorted(steps, key=lambda s: -s.speed / (FIX.median if s.is_approximate else 1)):
+            if failures >= _MOST_FAILURES and step.before and step not in self._known:
+                continue  # only a single change is still worth the time
+            may_be_shown = shows_rougher and not (rougher or step.before)
+            may_be_admitted = step.is_admitted and (has_tolerance or not step.is_approximate)
+            if not (step.is_alive and (may_be_admitted or may_be_shown)):
+                continue
+            fix = self._fix(step)
+            if fix and fix.verified.admitted:
+                return fix, rougher
+            if fix and may_be_shown:
+                rougher = fix
+                continue
+            if (failures := failures + 1) == 2 * _MOST_FAILURES:
+                break
+            if step.before:  # if the fault is there, it rules out all that were built on it
+                self._fix(step.before)
+        return None, rougher
 
-    def _fix(self, draft: _Draft) -> Fix | None:
-        step, trials = draft.steps[-1], self._found.trials
+    def _fix(self, step: Step) -> Fix | None:
+        experimenter = self._experimenter
         if step not in self._known:
-            try:
-                self._known[step] = Fix(*draft, self._verifier.verify(step.candidate))
-            except RejectedError as error:
-                self._known[step], why = None, error.rejection
-                trials[:] = [t for t in trials if (t.cause, t.change) != (step.cause, step.change)]
-                trials.append(Trial(step.cause, step.change, "fix", why.outcome, None, why.detail))
+            self._known[step] = None
+            if experimenter.check(step):
+                with experimenter.judging(step):
+                    self._known[step] = self._verified(step)
         return self._known[step]
 
+    def _verified(self, step: Step) -> Fix:
+        """As it would be handed over."""
+        experimenter, packaged = self._experimenter, package(step.experiment.chain)
+        candidate = experimenter.candidate(packaged)
+        verified = experimenter.verifier.verify(candidate)
+        step.is_admitted = verified.admitted
+        gain = experimenter.total_gain(step, packaged)
+        return Fix(step.path, packaged, candidate, gain, verified)
 
-def _belonging(chain: list[_Draft], causes: set[str]) -> list[_Draft]:
-    """A step that pays only after the first cause's fix belongs to that fix."""
-    first = chain[0].steps[0]
 
-    def belongs(draft: _Draft) -> bool:
-        last = draft.steps[-1]
-        is_own = last.cause == first.cause or last.cause not in causes
-        return is_own and last.checked.approximate == first.checked.approximate
-
-    return list(itertools.takewhile(belongs, chain))
+def _keeps_to_its_kind(step: Step, other_causes: set[str]) -> bool:
+    first, *later = step.path
+    return all(
+        one.cause not in other_causes and one.is_approximate == first.is_approximate
+        for one in later
+    )

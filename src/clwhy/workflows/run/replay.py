@@ -217,7 +217,9 @@ def _outcome(
         return None
     cut_short = budget_s == 0 or any(trial.outcome == "not-run" for trial in result.tried)
     outcome = Note("run.no-cause", cut_short=cut_short)
-    inexact = [t for t in result.tried if t.outcome == "different-output" and t.factor]
+    inexact = [
+        t for t in result.tried if t.outcome == "different-output" and t.factor and not t.after
+    ]
     if best := max(inexact, key=lambda trial: trial.factor or 0, default=None):
         return outcome.then(Note("run.inexact", change=best.change.rstrip("."), factor=best.factor))
     return outcome

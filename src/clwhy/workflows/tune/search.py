@@ -7,13 +7,13 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from clwhy.model.optimiser import Optimiser
 from clwhy.records.tuning import Candidate
 from clwhy.records.units import seconds
 from clwhy.runtime.worker import Worker
 from clwhy.workflows.tune.baseline import Baseline
 from clwhy.workflows.tune.device_lock import DeviceLock
 from clwhy.workflows.tune.journal import Journal, meaning
-from clwhy.workflows.tune.optimiser import Optimiser
 from clwhy.workflows.tune.pool import WorkerPool
 from clwhy.workflows.tune.space import Space
 from clwhy.workflows.tune.trial import CandidateTester, StoppedError

@@ -90,7 +90,7 @@ class WholeFixes:
 
     def _proof(self, index: int, fix: Fix) -> VerifiedSequence | None:
         """Its output was verified for the whole already."""
-        variant = fix.steps[-1].candidate.runnable
+        variant = fix.candidate.runnable
         if variant not in self._by_runnable:
             self._by_runnable[variant] = None
             try:
@@ -121,7 +121,8 @@ class WholeFixes:
             candidate = candidate_of(series.runnable, program, packages)
             if candidate.runnable == best.runnable:
                 return best
-            gain = self.verifier.check(candidate, SEQUENCE).gain
+            self.verifier.on_the_case(candidate)
+            gain = win(self._worker, series.runnable, candidate.runnable, SEQUENCE)
             if gain.factor <= best.gain.factor:
                 return best
             verified = self.verifier.verify(candidate)

@@ -18,11 +18,18 @@ _OPTIMISM = 1.5
 
 
 class Optimiser:
-    def __init__(self, points: NDArray[Any], ordered: list[bool], seed: int):
+    def __init__(
+        self,
+        points: NDArray[Any],
+        ordered: list[bool],
+        seed: int,
+        random_start: int = _RANDOM_START,
+    ):
         """`ordered` tells, for each column, whether near positions mean similar values."""
         self.times: dict[int, float | None] = {}  # None: it failed
         self._points = points
         self._ordered = ordered
+        self._random_start = random_start
         self._spans = np.maximum(points.max(0) - points.min(0), 1)
         self._open = np.ones(len(points), bool)
         self._pending: set[int] = set()
@@ -42,7 +49,7 @@ class Optimiser:
         pool = np.flatnonzero(self._open)
         if not len(pool):
             return None
-        if len(self._working()) < _RANDOM_START:
+        if len(self._working()) < self._random_start:
             row = int(self._random.choice(pool))
         else:
             near = self._neighbours()

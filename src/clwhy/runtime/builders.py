@@ -1,0 +1,116 @@
+"""Builds programs in other processes, while the worker goes on timing.
+
+Threads would not do: NVIDIA's driver compiles one program at a time in each process.
+"""
+
+import dataclasses
+import os
+import queue
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import NamedTuple, Self
+
+from clwhy.cases.arguments import Runnable
+from clwhy.records.errors import DeviceError
+from clwhy.runtime.device import Device
+from clwhy.runtime.harness import programs_of
+from clwhy.runtime.worker import Worker
+
+_MOST = 4  # one process writes the variants, and keeps no more of them busy
+_WORTH_STARTING = 8  # programs
+
+
+class Binary(NamedTuple):
+    data: bytes
+    log: str
+
+
+class Build(NamedTuple):
+    runnable: Runnable
+    binary: Future[Binary | None]  # None: the worker is to build it
+
+
+class Builders:
+    """There are none for a CPU, whose cores the timing needs. Leaving the context ends them."""
+
+    def __init__(self, worker: Worker):
+        spare = (os.cpu_count() or 1) - 2 if worker.device.kind != "cpu" else 0
+        self.size = max(0, min(spare, _MOST))
+        self._worker = worker
+        self._asked: set[tuple[str, str]] = set()
+        self._builds: queue.SimpleQueue[Build | None] = queue.SimpleQueue()
+        self._running: list[tuple[Worker, threading.Thread]] = []
+        self._is_ready, self._is_over = threading.Event(), threading.Event()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._is_over.set()
+        for builder, thread in self._running:
+            while thread.is_alive():
+                self._builds.put(None)
+                builder.stop()
+                thread.join(0.02)
+
+    def start(self, runnable: Runnable) -> Build:
+        build, key = Build(runnable, Future()), (runnable.text, runnable.options)
+        is_new = not (runnable.binary or key in self._asked)
+        self._asked.add(key)
+        if len(self._asked) >= _WORTH_STARTING and not self._running:
+            self._hire()
+        if is_new and self._is_ready.is_set():
+            self._builds.put(build)
+        else:
+            build.binary.set_result(None)
+        return build
+
+    def finish(self, build: Build) -> None:
+        """Hands it to the worker. One that failed is built there again, for its error."""
+        if binary := build.binary.result():
+            with suppress(DeviceError):
+                self._worker.call(_adopt, build.runnable.text, build.runnable.options, binary)
+
+    def build(self, runnables: Sequence[Runnable], limit_s: float) -> float:
+        """As many of the first as there is time for. Returns the seconds that it took."""
+        began = time.monotonic()
+        for batch in range(0, len(runnables), self.size) if self.size else ():
+            if time.monotonic() - began < limit_s:
+                for build in [*map(self.start, runnables[batch : batch + self.size])]:
+                    self.finish(build)
+        return min(time.monotonic() - began, limit_s)
+
+    def _hire(self) -> None:
+        for _ in range(self.size):
+            builder = Worker(str(self._worker.device.index), self._worker.timeout_s)
+            thread = threading.Thread(target=self._serve, args=(builder,), daemon=True)
+            self._running.append((builder, thread))
+            thread.start()
+
+    def _serve(self, builder: Worker) -> None:
+        with suppress(DeviceError), builder:  # a device may refuse a second process
+            builder.fault_of(self._worker.device)
+            self._is_ready.set()
+            while (build := self._builds.get()) and not self._is_over.is_set():
+                binary = None
+                try:
+                    with suppress(DeviceError):
+                        binary = builder.call(_compile, build.runnable.text, build.runnable.options)
+                finally:
+                    build.binary.set_result(binary)
+
+
+def _compile(device: Device, text: str, options: str) -> Binary:
+    program = device.build(text, options)
+    return Binary(program.binary, program.log)
+
+
+def _adopt(device: Device, text: str, options: str, binary: Binary) -> None:
+    programs = programs_of(device)
+    if (text, options) not in programs:
+        programs[text, options] = dataclasses.replace(
+            device.build(binary.data, options), log=binary.log
+        )

@@ -1,0 +1,211 @@
+"""Runs experiments, at three depths: a glance at the time, a check on the case, and a study."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from clwhy.cases.arguments import Runnable
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.hardware.launch_rules import broken_rules
+from clwhy.measure.counting.count import count
+from clwhy.measure.geometry import likely_group, resources_elsewhere
+from clwhy.measure.launch import Measurements
+from clwhy.measure.subject import revise
+from clwhy.records.counts import DEVICE_MEMORY
+from clwhy.records.errors import DeviceError
+from clwhy.records.finding import Gain
+from clwhy.records.verification import Rejection
+from clwhy.rules.measured.evidence import Evidence, Experiment, RefusedChange, Suspect
+from clwhy.rules.measured.suspects import MODEL_ERROR
+from clwhy.runtime.builders import Build, Builders
+from clwhy.runtime.signature import kernel_resources
+from clwhy.runtime.speedup import rough_time
+from clwhy.runtime.worker import Worker
+from clwhy.transforms.base import refusal
+from clwhy.transforms.packaging import Package, package
+from clwhy.verifier.candidate import RejectedError, Rewrite
+from clwhy.verifier.speed import FIX, FURTHER, win
+from clwhy.verifier.verifier import Verifier
+from clwhy.workflows.explain.dispatching import candidate_of, dispatched
+from clwhy.workflows.explain.profile import measure_profile
+from clwhy.workflows.explain.search.steps import Step
+from clwhy.workflows.explain.search.trials import Trials
+
+
+class Experimenter:
+    """With a target, the model stands in for the clock, and this device judges the outputs."""
+
+    def __init__(
+        self,
+        worker: Worker,
+        builders: Builders,
+        verifier: Verifier,
+        own: Evidence,
+        keep_accuracy: bool,
+    ):
+        """The verifier's original is the launch itself, or the sequence around it."""
+        self.worker, self.verifier, self.own = worker, verifier, own
+        self.trials = Trials()
+        self._builders = builders
+        self._keep_accuracy = keep_accuracy
+        self._seen = {own.measured.runnable}
+
+    def experiments(self, suspect: Suspect, before: Step | None = None) -> Iterator[Experiment]:
+        """Each is made only when it is asked for. After a step, only those that can be admitted."""
+        base = before.after if before else self.own
+        is_exact_only = self._keep_accuracy or (before and self.verifier.policy.tolerance is None)
+        for attempt in base.unless_refused(suspect.advice, _lazily(suspect)):
+            if isinstance(attempt, RefusedChange):
+                self.trials.refuse(suspect.id, attempt, before)
+            elif not (is_exact_only and attempt.chain.exactness == "approximate"):
+                yield attempt
+
+    def glance(
+        self, cause: str, experiments: Iterable[Experiment], before: Step | None
+    ) -> Iterator[Step]:
+        """Later ones are written and built while earlier ones wait to be timed."""
+        waiting: deque[tuple[Step, Build]] = deque()
+        for experiment in experiments:
+            if step := self._step(cause, experiment, before):
+                waiting.append((step, self._builders.start(step.after.measured.runnable)))
+            while waiting and (waiting[0][1].binary.done() or len(waiting) > self._builders.size):
+                yield self._rated(*waiting.popleft())
+        while waiting:
+            yield self._rated(*waiting.popleft())
+
+    def least_gain(self, step: Step) -> float:
+        """What it must bring, to be worth a change."""
+        return (FURTHER if step.before else FIX).median if self.own.is_live else MODEL_ERROR
+
+    def note(self, step: Step) -> None:
+        """Logs one that does not pay at a glance."""
+        if not step.has_failed and step.factor < self.least_gain(step):
+            self._reject(step, RejectedError(Rejection("no-gain", step.factor)))
+
+    def check(self, step: Step) -> bool:
+        """Whether its output holds on the case, and it is faster than the kernel before it."""
+        if step.has_held or step.has_failed:
+            return not step.has_failed
+        with self.judging(step):
+            candidate = self.candidate(step.draft)
+            step.is_admitted = self.verifier.on_the_case(candidate).admitted
+            if self.own.is_live:
+                before = (step.before.after if step.before else self.own).measured.runnable
+                bar = FURTHER if step.before else FIX
+                step.factor = win(self.worker, before, step.after.measured.runnable, bar).factor
+            step.has_held = True
+            self.trials.note(step.cause, step.experiment, step.before, "faster", step.factor)
+        return not step.has_failed
+
+    def study(self, step: Step, profile_s: float) -> bool:
+        """Counts and profiles the kernel that it leaves, so that the rules can be asked again."""
+        with self.judging(step):
+            if self.own.is_live:
+                self._count(step)
+                if profile_s and step.after.counts.sample:
+                    sliced = step.after.subject.runnable
+                    measure_profile(self.worker, self._builders, step.after, sliced, profile_s)
+        return not step.has_failed
+
+    def total_gain(self, step: Step, packaged: Package) -> Gain:
+        """Of the code as it would be handed over. Raises RejectedError if that does not pay."""
+        if not self.own.is_live:
+            return Gain(step.speed, "model")
+        return win(self.worker, self.own.measured.runnable, self._launched(packaged), FIX)
+
+    def candidate(self, packaged: Package) -> Rewrite:
+        self._launched(packaged)
+        return candidate_of(self.verifier.original.runnable, packaged.program, [packaged])
+
+    @contextmanager
+    def judging(self, step: Step) -> Iterator[None]:
+        """Whatever goes wrong is logged, and costs only that step."""
+        try:
+            yield
+        except CannotRewriteError as error:
+            step.has_failed = True
+            self._refuse(step.cause, step.experiment, step.before, error)
+        except (RejectedError, DeviceError) as error:
+            step.has_failed = True
+            self._reject(step, error)
+
+    def _step(self, cause: str, experiment: Experiment, before: Step | None) -> Step | None:
+        """None if it is refused, or is a kernel that was tried already."""
+        try:
+            draft = package(experiment.chain, this_build_only=True)
+            runnable = self._launched(draft)
+        except CannotRewriteError as error:
+            self._refuse(cause, experiment, before, error)
+            return None
+        if runnable in self._seen:
+            return None
+        self._seen.add(runnable)
+        own, base, chain = self.own, before.after if before else self.own, experiment.chain
+        original = dataclasses.replace(own.subject, runnable=own.measured.runnable)
+        subject = revise(original, chain.kernel)
+        launch = subject.runnable.launch
+        if launch.local_size is None:
+            is_as_before = launch.global_size == base.launch.global_size
+            guess = likely_group(launch.global_size, base.target.device)
+            launch = replace(launch, local_size=base.launch.local_size if is_as_before else guess)
+        after = Evidence(
+            subject, Measurements(runnable, launch), own.target, own.model, None, chain
+        )
+        return Step(before, cause, experiment, draft, after)
+
+    def _launched(self, packaged: Package) -> Runnable:
+        runnable = dispatched(self.own.measured.runnable, packaged.program, [packaged])
+        if runnable is None:
+            raise CannotRewriteError("its guard would turn this very launch away")
+        return runnable
+
+    def _rated(self, step: Step, build: Build) -> Step:
+        base = step.before.after if step.before else self.own
+        with self.judging(step):
+            if base.time_s:
+                self._builders.finish(build)
+                time_s = max(self.worker.call(rough_time, build.runnable), 1e-12)
+                step.factor = base.time_s / time_s
+                step.after = dataclasses.replace(step.after, time_s=time_s)
+            else:
+                self._count(step)
+                if not step.after.counts.sample:
+                    raise CannotRewriteError("the new kernel cannot be counted, so not modelled")
+                step.factor = base.model.seconds(base.work) / base.model.seconds(step.after.work)
+        return step
+
+    def _count(self, step: Step) -> None:
+        """A sample will do: the data that a fix must touch is the original's."""
+        own, subject, measured = self.own, step.after.subject, step.after.measured
+        measured.resources = self.worker.call(kernel_resources, measured.runnable)
+        if not own.is_live:
+            measured.resources = resources_elsewhere(subject, measured.resources)
+            rules = broken_rules(own.target, measured.launch, measured.resources, options=())
+            if broken := next((rule for rule in rules if not rule.needs_trial), None):
+                raise CannotRewriteError(broken.rule)
+        if not (subject.survey and own.counts.sample):
+            return
+        runnable = dataclasses.replace(subject.runnable, launch=measured.launch)
+        geometry = own.model.geometry
+        counts, overruns = count(
+            self.worker, subject.survey, runnable, geometry, everyone=False, keeps_output=False
+        )
+        self.verifier.refuse_overruns(overruns)
+        kept = tuple(one for one in own.counts.footprints if one.space in DEVICE_MEMORY)
+        measured.counts = replace(counts, footprints=kept)
+
+    def _refuse(
+        self, cause: str, experiment: Experiment, before: Step | None, error: CannotRewriteError
+    ) -> None:
+        refused = refusal(error, (before.after if before else self.own).chain.kernel)
+        self.trials.refuse(cause, RefusedChange(experiment.change, refused), before)
+
+    def _reject(self, step: Step, error: RejectedError | DeviceError) -> None:
+        self.trials.reject(step.cause, step.experiment, step.before, error)
+
+
+def _lazily(suspect: Suspect) -> Iterator[Experiment | RefusedChange]:
+    yield from suspect.experiments()
