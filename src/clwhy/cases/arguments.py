@@ -42,6 +42,14 @@ class LocalArgument:
 
 
 @dataclass(frozen=True)
+class ScratchArgument:
+    """A buffer that the launches of a fix share. It has no first contents, and is not compared."""
+
+    name: str
+    nbytes: int
+
+
+@dataclass(frozen=True)
 class NullArgument:
     name: str
     nbytes: int = 0
@@ -107,7 +115,13 @@ class BufferArgument:
 
 
 Argument = (
-    ValueArgument | LocalArgument | NullArgument | QueueArgument | SamplerArgument | BufferArgument
+    ValueArgument
+    | LocalArgument
+    | ScratchArgument
+    | NullArgument
+    | QueueArgument
+    | SamplerArgument
+    | BufferArgument
 )
 
 
@@ -155,6 +169,7 @@ class Runnable:
     calls: tuple[Call, ...] | None = None
     earlier: Runnable | None = None  # the launches that leave this one its data
     emulation: Emulation | None = None  # what made the text of a target's; copies need it too
+    ahead: tuple[Call, ...] = ()  # of one launch: those that fill its scratch, and count as its own
 
     def part(self, index: int) -> Runnable:
         """One launch of the sequence, on the data that the earlier ones leave."""
@@ -185,10 +200,12 @@ class Runnable:
 
     @property
     def launches(self) -> tuple[Call, ...]:
-        """Those of a sequence, or the only one."""
+        """Those of a sequence, or its own behind those ahead of it."""
         if self.calls is not None:
             return self.calls
-        return (Call(self.kernel, self.launch, self.arguments, nests=self.queue is not None),)
+        own = Call(self.kernel, self.launch, self.arguments, nests=self.queue is not None)
+        buffers = {buffer.name: buffer for buffer in self.buffers} if self.ahead else {}
+        return (*(call.with_each(lambda one: buffers[one.name]) for call in self.ahead), own)
 
     @property
     def running(self) -> tuple[Call, ...]:
@@ -239,7 +256,8 @@ class Runnable:
     @property
     def sizes(self) -> dict[str, int]:
         """The bytes behind each pointer."""
-        others = (a for a in self.arguments if isinstance(a, LocalArgument | NullArgument))
+        kinds = LocalArgument | ScratchArgument | NullArgument
+        others = (a for a in self.arguments if isinstance(a, kinds))
         return {a.name: a.nbytes for a in (*others, *(b for b in self.buffers if not b.image))}
 
     @property

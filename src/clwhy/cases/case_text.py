@@ -1,17 +1,25 @@
 """Writes what a fix changes into the text of a case file."""
 
+import difflib
+import itertools
 import re
 import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from clwhy.cases.toml_edit import TomlEdit
+from msgspec.structs import replace
+
+from clwhy.cases.toml_edit import TomlEdit, toml_pair
 from clwhy.cases.toml_text import parse_toml
 from clwhy.frontend.options import parse_options
 from clwhy.records.case import Case, Stage
+from clwhy.records.errors import InputError
 
 # tomlkit would move all [[launches]] together, past any table that lies among them.
 _LAUNCH = re.compile(r"(?m)^(?=[ \t]*\[\[[ \t]*launches[ \t]*\]\])")
+_OTHER_TABLE = re.compile(r"(?m)^[ \t]*\[[ \t]*(?:args|tune)\b[\w. \t]*\][ \t]*(?:#.*|\r)?$")
+
+_Pair = tuple[Stage | None, Stage | None]
 
 
 def with_changes(before: Case, after: Case) -> str:
@@ -21,22 +29,76 @@ def with_changes(before: Case, after: Case) -> str:
     edit = TomlEdit(before.text, _LAUNCH)
     if before.source.options != after.source.options:
         edit.set(("options",), _options(before, after))
+    if before.outputs != after.outputs:
+        edit.set(("outputs",), after.outputs and list(after.outputs))
     for name, value in changed_args(before.args, after.args).items():
         edit.set(("args", name), value)
-    for index, (old, new) in enumerate(zip(_stages(before), _stages(after), strict=True)):
+    if after.launches and not before.launches:
+        for key in ("kernel", "global", "local", "offset"):
+            edit.set((key,), None)
+        tables = ["", *map(_table, after.launches)]
+        return _with_ends(edit.text().rstrip() + "\n" + "\n".join(tables), before.text)
+    pairs = paired(_stages(before), _stages(after))
+    if len(_LAUNCH.findall(before.text)) < len(before.launches) != len(after.launches):
+        edit.set(("launches",), [_entries(stage) for stage in after.launches])  # they are inline
+        return edit.text()
+    for index, (old, new) in enumerate((old, new) for old, new in pairs if old):
         table = ("launches", index) if before.launches else ()
-        for key, was, now in (
-            ("kernel", old.kernel, new.kernel),
-            ("global", old.launch.global_size, new.launch.global_size),
-            ("local", old.launch.local_size, new.launch.local_size),
-            ("offset", old.launch.offset, new.launch.offset),
-            ("repeat", old.repeat, new.repeat),
-        ):
-            if was != now:
-                edit.set((*table, key), list(now) if isinstance(now, tuple) else now)
-        for name, value in changed_args(old.args, new.args).items():
+        was, now = (_entries(replace(stage, args={})) for stage in (old, new or old))
+        for key, value in changed_args(was, now).items():
+            edit.set((*table, key), 1 if key == "repeat" and value is None else value)
+        for name, value in changed_args(old.args, (new or old).args).items():
             edit.set((*table, "args", name), value)
-    return edit.text()
+    return edit.text() if all(map(all, pairs)) else _restaged(edit.text(), pairs)
+
+
+def paired(old: Sequence[Stage], new: Sequence[Stage]) -> list[_Pair]:
+    """Each launch with the one that it became. None stands for one that comes or goes."""
+    if len(old) == len(new):
+        return [*zip(old, new, strict=True)]
+    matcher = difflib.SequenceMatcher(None, [*map(repr, old)], [*map(repr, new)], autojunk=False)
+    pairs: list[_Pair] = []
+    for _, i, j, k, m in matcher.get_opcodes():
+        pairs += reversed([*itertools.zip_longest(old[i:j][::-1], new[k:m][::-1])])
+    return pairs
+
+
+def _entries(stage: Stage) -> dict[str, Any]:
+    launch = stage.launch
+    sizes = {"global": launch.global_size, "local": launch.local_size, "offset": launch.offset}
+    entries = {"kernel": stage.kernel} | {key: one and list(one) for key, one in sizes.items()}
+    given: dict[str, Any] = {key: value for key, value in entries.items() if value}
+    given |= {"repeat": stage.repeat} if stage.repeat != 1 else {}
+    return given | ({"args": stage.args} if stage.args else {})
+
+
+def _table(stage: Stage) -> str:
+    return "".join(
+        f"{line}\n"
+        for line in ["[[launches]]", *itertools.starmap(toml_pair, _entries(stage).items())]
+    )
+
+
+def _restaged(text: str, pairs: list[_Pair]) -> str:
+    """Without the tables of launches that go, and with new ones. Other tables stay."""
+    head, *tables = _LAUNCH.split(text)
+    if len(tables) != sum(old is not None for old, _ in pairs):
+        raise InputError("The case file is laid out in a way that clwhy cannot edit.")
+    parts, rest = [head], iter(tables)
+    for old, new in pairs:
+        if old and new:
+            parts.append(next(rest))
+        elif new:
+            parts.append(
+                _with_ends("\n" * (not parts[-1].endswith("\n")) + _table(new) + "\n", text)
+            )
+        elif other := _OTHER_TABLE.search(table := next(rest)):
+            parts.append(table[other.start() :])
+    return "".join(parts)
+
+
+def _with_ends(text: str, like: str) -> str:
+    return re.sub(r"\r?\n", "\r\n", text) if "\r\n" in like else text
 
 
 def changes_values(before: Case, after: Case) -> bool:

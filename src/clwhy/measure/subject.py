@@ -3,13 +3,20 @@
 import dataclasses
 import difflib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from clwhy.analysis.survey import Survey
-from clwhy.cases.arguments import Argument, LocalArgument, Runnable, ValueArgument
+from clwhy.cases.arguments import (
+    Argument,
+    Call,
+    LocalArgument,
+    Runnable,
+    ScratchArgument,
+    ValueArgument,
+)
 from clwhy.cases.bind import bind, is_queue, marked_outputs
 from clwhy.frontend.device_enqueue import launches_kernels
 from clwhy.frontend.expand import tested_macros
@@ -171,12 +178,27 @@ def invocation(runnable: Runnable) -> Invocation:
 
 
 def launched(runnable: Runnable, call: Invocation) -> Runnable:
-    """With the call's launch, and its sizes of local memory."""
-    arguments = tuple(
-        LocalArgument(a.name, call.sizes[a.name]) if isinstance(a, LocalArgument) else a
-        for a in runnable.arguments
+    """With the call's launch, its sizes of local memory, and what it launches ahead."""
+    own = (a for a in runnable.arguments if not isinstance(a, ScratchArgument))
+    given = (*own, *(ScratchArgument(name, call.sizes[name]) for name in call.scratch))
+    named = {argument.name: argument for argument in given}
+    ahead = tuple(
+        Call(
+            runnable.kernel + one.suffix,
+            one.launch,
+            _resized((named[name] for name in one.parameters), dict(one.local_bytes)),
+        )
+        for one in call.earlier
     )
-    return dataclasses.replace(runnable, launch=call.launch, arguments=arguments)
+    arguments = _resized(given, call.sizes)
+    return dataclasses.replace(runnable, launch=call.launch, arguments=arguments, ahead=ahead)
+
+
+def _resized(arguments: Iterable[Argument], sizes: Mapping[str, int]) -> tuple[Argument, ...]:
+    return tuple(
+        LocalArgument(a.name, sizes.get(a.name, a.nbytes)) if isinstance(a, LocalArgument) else a
+        for a in arguments
+    )
 
 
 def revise(subject: Subject, kernel: Kernel) -> Subject:
@@ -211,7 +233,7 @@ def local_arguments(old: Runnable, new: Runnable, parameters: Sequence[Variable]
     """Those whose size differs, as a case gives them."""
     return {
         parameter.name: f"local:{-(-now.nbytes // parameter.type.stride)}"
-        for parameter, was, now in zip(parameters, old.arguments, new.arguments, strict=True)
+        for parameter, was, now in zip(parameters, old.arguments, new.arguments, strict=False)
         if isinstance(now, LocalArgument) and now != was
     }
 

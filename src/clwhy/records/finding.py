@@ -31,6 +31,23 @@ class Gain(Record, frozen=True):
     at_floor: bool = False  # the factor is that of the kernel's floor, since no fix gets below it
 
 
+class EarlierKernel(Record, frozen=True):
+    """A launch ahead of the fixed kernel's. It writes only scratch buffers."""
+
+    kernel: str
+    arguments: tuple[str, ...]  # of the fixed kernel's parameters, those that it takes
+    launch: Launch  # for this case
+    launch_map: str
+
+
+class Scratch(Record, frozen=True):
+    """A buffer that a fix adds to its kernel's parameters. It needs no first contents."""
+
+    name: str
+    nbytes: int  # for this case
+    formula: str
+
+
 class Dispatch(Record, frozen=True, kw_only=True):
     """What a host does to gain by a fix. Where the guard fails, it launches `kernel` as before."""
 
@@ -42,6 +59,8 @@ class Dispatch(Record, frozen=True, kw_only=True):
     macros: tuple[str, ...] = ()  # in other builds, `fixed_kernel` does not exist
     c: str
     python: str
+    earlier: tuple[EarlierKernel, ...] = ()
+    scratch: tuple[Scratch, ...] = ()
 
 
 class Finding(Record, frozen=True, kw_only=True):

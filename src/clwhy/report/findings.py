@@ -69,6 +69,11 @@ def dispatch_words(dispatch: Dispatch) -> str:
     if new != old:
         said = f"The patch keeps {old} and adds {new}, which the host launches"
     said += f" with {dispatch.launch_map}"
+    if dispatch.earlier:
+        ahead = ", then ".join(f"{one.kernel} with {one.launch_map}" for one in dispatch.earlier)
+        shared = listed([f"{one.formula} bytes for {one.name}" for one in dispatch.scratch])
+        said += f", after {ahead}. They share {shared}. That is right"
+        return f"{said} if {listed([*dispatch.guard, *dispatch.macros])}."
     conditions = [*dispatch.guard, *dispatch.macros]
     return f"{said}, if {listed(conditions)}." if conditions else f"{said}."
 

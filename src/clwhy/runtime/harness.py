@@ -10,7 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clwhy.cases.arguments import BASE_ALIGNMENT, Argument, BufferArgument, Runnable
+from clwhy.cases.arguments import (
+    BASE_ALIGNMENT,
+    Argument,
+    BufferArgument,
+    Runnable,
+    ScratchArgument,
+)
 from clwhy.cases.fills import PIECE_BYTES, pieces
 from clwhy.records.errors import DeviceError
 from clwhy.records.outputs import Agreement
@@ -79,6 +85,7 @@ class Harness:
         self.reference_of: Runnable | None = None
         self.kept: dict[str, Any] = {}  # what holds for as long as the reference does
         self._bound: Runnable | None = None
+        self._scratch: dict[ScratchArgument, Buffer] = {}
         self._stores = self._allocate_stores(buffers)
         self._memory = {
             buffer.name: self._copied(buffer, left) if left else self._filled(buffer, seed)
@@ -118,12 +125,12 @@ class Harness:
     def launcher(self, runnable: Runnable) -> Launcher:
         """What is timed: a kernel, a kernel with its children, or a whole sequence."""
         on_host = bool(runnable.queue and not runnable.queue.events_cover_children)
-        if runnable.calls is None:
+        if runnable.calls is None and not runnable.ahead:
             kernel = self.kernel(runnable)
             link = SequenceEntry(kernel, runnable.launch, nests=True)
             return KernelSequence(self.device, [link], on_host) if runnable.queue else kernel
         program = built(self.device, runnable)
-        bound = zip(runnable.calls, self.arguments_of_launches(runnable), strict=True)
+        bound = zip(runnable.launches, self.arguments_of_launches(runnable), strict=True)
         links = []
         for number, (call, arguments) in enumerate(bound, 1):
             kernel = program.kernel(call.kernel, *arguments)
@@ -132,7 +139,8 @@ class Harness:
 
     def arguments_of_launches(self, runnable: Runnable) -> list[list[object]]:
         if runnable.calls is None:
-            return [self.arguments(runnable)]
+            ahead = ([*map(self._argument, call.arguments)] for call in runnable.ahead)
+            return [*ahead, self.arguments(runnable)]
         names = [buffer.name for buffer in runnable.buffers]
         by_name = dict(zip(names, self.arguments(runnable), strict=True))
         return [
@@ -149,6 +157,13 @@ class Harness:
             self._restore(buffer)
         self.device.finish()
 
+    def spoil_scratch(self, runnable: Runnable) -> None:
+        """So that a fix cannot pass on what an earlier run left there."""
+        given = {argument for call in runnable.launches for argument in call.arguments}
+        for one, memory in self._scratch.items():
+            if one in given:
+                self.device.write(memory, np.full(one.nbytes, 0x7B, np.uint8))
+
     def relaunch(self, kernel: Launcher, runnable: Runnable) -> Timeable:
         """One timed launch. What it both reads and writes is put back, so all do the same work.
 
@@ -164,6 +179,7 @@ class Harness:
     def run(self, runnable: Runnable) -> float:
         """One launch on the first contents."""
         kernel = self.launcher(runnable)
+        self.spoil_scratch(runnable)
         self.reset()
         self.device.announce(f"running {runnable.kernel}")
         return kernel.run(runnable.launch)
@@ -234,6 +250,10 @@ class Harness:
             self._images[buffer.name].load()
 
     def _argument(self, argument: Argument) -> object:
+        if isinstance(argument, ScratchArgument):
+            if argument not in self._scratch:
+                self._scratch[argument] = self.device.zeros(argument.nbytes)
+            return self._scratch[argument]
         if not isinstance(argument, BufferArgument):
             return plain_argument(self.device, argument)
         name = argument.name

@@ -102,6 +102,8 @@ class Chain:
             kernel = kernel.with_source(applied.source)
         if kernel.program.problem and not old.program.problem:
             raise CannotRewriteError(f"the new source does not compile: {kernel.program.problem}")
+        if kernel.survey and any(kernel.code_of(n) != old.code_of(n) for n in old.names[:-1]):
+            raise CannotRewriteError("it would change code that an earlier launch runs too")
         own = Dimensions(len(self.original.call.launch.global_size))
         added = [
             own if isinstance(one, Dimensions) else one

@@ -21,6 +21,16 @@ _SUMS = ("+", "-")
 
 
 @dataclass(frozen=True)
+class EarlierCall:
+    """A launch that a fix makes ahead of its kernel's. It writes only scratch buffers."""
+
+    suffix: str  # its kernel's name is that of the fixed kernel, and then this
+    parameters: tuple[str, ...]  # of the fixed kernel's, those that it takes
+    launch: Launch
+    local_bytes: tuple[tuple[str, int], ...] = ()
+
+
+@dataclass(frozen=True)
 class Invocation:
     """One call of a kernel by its host."""
 
@@ -29,6 +39,8 @@ class Invocation:
     sizes: Mapping[str, int] = field(default_factory=dict)  # the bytes behind each pointer
     overlaps: frozenset[frozenset[str]] = frozenset()  # pairs of buffers
     alignments: Mapping[str, int] = field(default_factory=dict)  # if less than a device's own
+    scratch: tuple[str, ...] = ()  # the buffers that a fix adds, as the kernel's last parameters
+    earlier: tuple[EarlierCall, ...] = ()
 
 
 class Formula(msgspec.Struct, frozen=True, cache_hash=True):

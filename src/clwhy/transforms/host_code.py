@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from clwhy.frontend.tree import SCALAR_SIZES, Variable
 from clwhy.transforms.formulas import Formula
-from clwhy.transforms.launch_map import LaunchMap
+from clwhy.transforms.launch_map import EarlierLaunch, LaunchMap
 from clwhy.transforms.packaging import Package
 from clwhy.transforms.preconditions import (
     LIMIT,
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     import jinja2
 
 _OWN_NAMES = re.compile(  # and the keywords of C++
-    "queue|kernel|work_dim|(new_|global_)?offset|(global|local)_size|new_(global|local)|zeros|waits"
+    "queue|kernel|state|have_scratch|enqueue_stage|types|work_dim|(new_|global_)?offset|(global|local)_size|new_(global|local)|zeros|waits"
     "|wait_list|wait_for|event|overlap|aligned|host_address|bytes_of|cl|np|len|int|any|class|new"
     "|delete|this|template|namespace|operator|public|protected|friend|virtual|catch|throw|using|xor"
     "|(and|or|xor|not)_eq|bit(and|or)|compl|concept|requires|explicit|export|mutable|typename|typeid"
@@ -68,13 +68,16 @@ class _HostWriter:
         self.parameters = {p.name: self._parameter(p, parameters) for p in parameters}
 
     def text(self) -> str:
-        tests, launch = [self.test(one) for one in self.guard], self.launch()
+        tests = [self.test(one) for one in self.guard]
+        scratch, stages = [self.formula(size) for _, size in self.launch_map.scratch], self.stages()
         kinds = {type(one) for one in self.guard}
         sized = (leaf for leaf in self.leaves if leaf.op == "bytes")
         read = {leaf.key for leaf in self.leaves if leaf.op == "argument"}
         return _template(self.template).render(
             read=[parameter for name, parameter in self.parameters.items() if name in read],
-            unused=self.unused(tests, launch),
+            unused=self.unused([*tests, *scratch], stages),
+            scratch=scratch,
+            stages=stages,
             function=function_name(self.package),
             original=self.package.chain.original.name,
             kernel=self.package.kernel,
@@ -84,20 +87,31 @@ class _HostWriter:
             needs_overlap=NoAlias in kinds,
             needs_aligned=Aligned in kinds,
             needs_bytes=any(self.parameters[str(leaf.key)].kind != "local" for leaf in sized),
-            reads_offset=any(re.search(r"\boffset\[", str(part)) for part in (tests, launch)),
+            reads_offset=any(re.search(r"\boffset\[", str(part)) for part in (tests, stages)),
             wrapped=_wrapped,
-            **launch,
         )
 
-    def unused(self, tests: list[str], launch: dict[str, object]) -> list[str]:
+    def unused(self, tests: list[str], stages: list[dict[str, object]]) -> list[str]:
         """The parameters that a compiler would warn of."""
         resized = [f"{self.parameters[name].name}_bytes" for name, _ in self.launch_map.local_bytes]
-        words = set(re.findall(r"\w+", str([tests, *launch.values()])))
-        return [n for n in (*_ARRAYS, *resized) if n not in words and launch.get(n) != "same"]
+        words = set(re.findall(r"\w+", str([tests, *(stage.values() for stage in stages)])))
+        passed_on = {name for stage in stages for name in stage if stage[name] == "same"}
+        return [name for name in (*_ARRAYS, *resized) if name not in words | passed_on]
 
-    def launch(self) -> dict[str, object]:
+    def stages(self) -> list[dict[str, object]]:
+        """Each launch, with its kernel and what that takes. Scratch is named by its number."""
+        new, kernel = self.launch_map, self.package.kernel
+        scratch = {name: Passed(str(at), "scratch") for at, (name, _) in enumerate(new.scratch)}
+        given = self.parameters | scratch
+        return [
+            self.launch(one.launch_map)
+            | {"kernel": kernel + one.suffix, "takes": [given[name] for name in one.parameters]}
+            for one in (*new.earlier, EarlierLaunch("", tuple(given), new))
+        ]
+
+    def launch(self, new: LaunchMap) -> dict[str, object]:
         """Each array as its formulas; "same" or "none" where it needs no working out."""
-        new, same = self.launch_map, LaunchMap.identity(self.dimensions)
+        same = LaunchMap.identity(self.dimensions)
         is_zero = all(part.constant == 0 or NoOffset() in self.guard for part in new.offset)
 
         def array(formulas: Sequence[Formula] | None, old: object) -> str | list[str]:
@@ -242,8 +256,8 @@ def _wrapped(items: Iterable[str], joint: str, indent: int) -> str:
 def _template(name: str) -> "jinja2.Template":
     import jinja2
 
-    text = (Path(__file__).parent / "templates" / name).read_text(encoding="utf-8")
+    loader = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
     environment = jinja2.Environment(
-        trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
+        loader=loader, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
-    return environment.from_string(text)
+    return environment.get_template(name)

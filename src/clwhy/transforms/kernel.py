@@ -34,6 +34,18 @@ class Kernel:
         function = unit.functions.get(self.name) if unit else None
         return unit.expanded.location(function.name_start) if unit and function else None
 
+    @property
+    def names(self) -> list[str]:
+        """Of the kernels that a call launches, in order."""
+        return [*(self.name + one.suffix for one in self.call.earlier), self.name]
+
+    def code_of(self, name: str) -> list[str] | None:
+        """All that a kernel of the program runs, as the compiler sees it."""
+        unit = self.program.unit
+        if unit is None or name not in unit.functions:
+            return None
+        return [" ".join(unit.expanded.text[f.start : f.end].split()) for f in unit.reachable(name)]
+
     def with_source(self, source: Source) -> Self:
         return self if source == self.source else self._read(flatten(source), self.overrides)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from clwhy.records.launch import Launch
 from clwhy.transforms.formulas import (
+    EarlierCall,
     Formula,
     Invocation,
     global_offset,
@@ -18,11 +19,30 @@ from clwhy.transforms.formulas import (
 
 
 @dataclass(frozen=True)
+class EarlierLaunch:
+    """It writes only scratch buffers, and reads no other buffer that the fixed kernel writes.
+
+    So a host can still launch the original after it, and repeating it changes nothing.
+    """
+
+    suffix: str  # its kernel's name is that of the fixed kernel, and then this
+    parameters: tuple[str, ...]  # of the fixed kernel's, those that it takes
+    launch_map: LaunchMap
+
+    def applied(self, call: Invocation) -> EarlierCall:
+        own = self.launch_map.applied(call)
+        resized = tuple((name, own.sizes[name]) for name, _ in self.launch_map.local_bytes)
+        return EarlierCall(self.suffix, self.parameters, own.launch, resized)
+
+
+@dataclass(frozen=True)
 class LaunchMap:
     global_size: tuple[Formula, ...]
     local_size: tuple[Formula, ...] | None  # None: the driver picks
     offset: tuple[Formula, ...]
     local_bytes: tuple[tuple[str, Formula], ...] = ()  # of the local arguments that change
+    scratch: tuple[tuple[str, Formula], ...] = ()  # the bytes of each new parameter, in order
+    earlier: tuple[EarlierLaunch, ...] = ()  # in order, ahead of this one
 
     @classmethod
     def identity(cls, dimensions: int) -> LaunchMap:
@@ -45,8 +65,13 @@ class LaunchMap:
     def leaves(self) -> set[Formula]:
         """What a host needs to work it out."""
         group = () if self.keeps_group else self.local_size or ()
-        parts = (*self.global_size, *group, *self.offset, *dict(self.local_bytes).values())
-        return set().union(*(part.leaves for part in parts))
+        parts = (*self.global_size, *group, *self.offset, *self._bytes.values())
+        others = (one.launch_map.leaves for one in self.earlier)
+        return set().union(*(part.leaves for part in parts), *others)
+
+    @property
+    def _bytes(self) -> dict[str, Formula]:
+        return dict(self.local_bytes + self.scratch)
 
     def with_group(self, group: Iterable[Formula | int] | None) -> LaunchMap:
         return dataclasses.replace(self, local_size=tuple(map(number, group)) if group else None)
@@ -63,7 +88,7 @@ class LaunchMap:
             if leaf.op in ("global_size", "local_size", "offset"):
                 found: Formula = getattr(self, leaf.op)[leaf.key]
                 return found
-            return dict(self.local_bytes).get(str(leaf.key), leaf) if leaf.op == "bytes" else leaf
+            return self._bytes.get(str(leaf.key), leaf) if leaf.op == "bytes" else leaf
 
         return formula.substituted(before)
 
@@ -75,7 +100,16 @@ class LaunchMap:
         group = self.local_size if passed_on else later.local_size and each(later.local_size)
         resized = {name: self.pulled_back(nbytes) for name, nbytes in later.local_bytes}
         local_bytes = tuple((dict(self.local_bytes) | resized).items())
-        return LaunchMap(each(later.global_size), group, each(later.offset), local_bytes)
+        alone = dataclasses.replace(self, scratch=(), earlier=())
+        added = (dataclasses.replace(e, launch_map=alone.then(e.launch_map)) for e in later.earlier)
+        return LaunchMap(
+            each(later.global_size),
+            group,
+            each(later.offset),
+            local_bytes,
+            (*self.scratch, *((name, self.pulled_back(nbytes)) for name, nbytes in later.scratch)),
+            (*self.earlier, *added),
+        )
 
     def applied(self, call: Invocation) -> Invocation:
         def values(formulas: tuple[Formula, ...]) -> tuple[int, ...]:
@@ -88,5 +122,12 @@ class LaunchMap:
         launch = Launch(
             values(self.global_size), group, offset if any(offset) or keeps_zeros else None
         )
-        sizes = {**call.sizes, **{name: nbytes.value(call) for name, nbytes in self.local_bytes}}
-        return dataclasses.replace(call, launch=launch, sizes=sizes)
+        sizes = {**call.sizes, **{name: nbytes.value(call) for name, nbytes in self._bytes.items()}}
+        ahead = (one.applied(call) for one in self.earlier)
+        return dataclasses.replace(
+            call,
+            launch=launch,
+            sizes=sizes,
+            scratch=(*call.scratch, *dict(self.scratch)),
+            earlier=(*call.earlier, *ahead),
+        )

@@ -30,6 +30,7 @@ from clwhy.transforms.preconditions import NoOffset, all_hold, worded
 from clwhy.transforms.reach import Reach, written_span
 from clwhy.transforms.widening import widened
 
+SAME_SIZES = "the same sizes"
 _SUFFIX = "_fast"
 _COMMENT_WIDTH = 96
 
@@ -81,18 +82,10 @@ def package(chain: Chain, this_build_only: bool = False) -> Package:
     return _Copier(chain, macros, is_beside=True).package()
 
 
-def _code(kernel: Kernel, name: str) -> list[str] | None:
-    """All that a kernel runs, as the compiler sees it."""
-    unit = kernel.program.unit
-    if unit is None or name not in unit.functions:
-        return None
-    return [" ".join(unit.expanded.text[f.start : f.end].split()) for f in unit.reachable(name)]
-
-
 def _reaches_others(original: Kernel, changed: Kernel) -> bool:
     functions = original.program.unit.functions.values() if original.program.unit else ()
     others = (f.name for f in functions if f.is_kernel and f.name != original.name)
-    return any(_code(original, name) != _code(changed, name) for name in others)
+    return any(original.code_of(name) != changed.code_of(name) for name in others)
 
 
 def _is_shared(chain: Chain) -> bool:
@@ -121,19 +114,22 @@ class _Copier:
         self._taken = set(re.findall(r"\w+", chain.kernel.program.flat.for_driver))
         renamed = [name for name in self._new if name in old]
         self._names = {n: self._fresh(n) for n in renamed if is_beside or n != self._name}
+        for earlier in chain.launch_map.earlier:
+            self._names[self._name + earlier.suffix] = self._names[self._name] + earlier.suffix
 
     def package(self) -> Package:
         name = self._names.get(self._name, self._name)
         source = replace(self._placed(), options=self._chain.kernel.source.options)
         written = self._original.with_source(source)
-        renamed = map(self._renamed, _code(self._chain.kernel, self._name) or ())
-        before, after = (_code(kernel, self._name) for kernel in (self._original, written))
+        before, after = (kernel.code_of(self._name) for kernel in (self._original, written))
         is_intact = before == after or not self._is_beside
         if written.program.problem or not is_intact or _reaches_others(self._original, written):
             raise CannotRewriteError("a copy of the kernel cannot stand beside the other code")
-        found = map(_without_required_group, _code(written, name) or ())
-        if [*found] != [*map(_without_required_group, renamed)]:
-            raise CannotRewriteError("a copy of the kernel would not mean the same")
+        for one in self._chain.kernel.names:
+            renamed = map(self._renamed, self._chain.kernel.code_of(one) or ())
+            found = map(_without_required_group, written.code_of(self._names.get(one, one)) or ())
+            if [*found] != [*map(_without_required_group, renamed)]:
+                raise CannotRewriteError("a copy of the kernel would not mean the same")
         return Package(self._chain, written.program, name, self._macros)
 
     def _renamed(self, text: str) -> str:
@@ -182,7 +178,7 @@ class _Copier:
             # Any other group then fails with an error, where it might give a wrong result.
             sides = ", ".join(map(str, [*group, 1, 1][:3]))
             text = f"__attribute__((reqd_work_group_size({sides})))\n{text}"
-        is_headed = name == self._name and self._is_beside
+        is_headed = name == self._chain.kernel.names[0] and self._is_beside
         return f"{self._heading()}\n" * is_headed + text
 
     def _needs_its_group(self) -> bool:
@@ -191,20 +187,35 @@ class _Copier:
     def _heading(self) -> str:
         chain = self._chain
         said = f"{self._name}, made faster."
-        said += f" Launch it with {launch_words(chain)}." if chain.changes_launch else ""
+        if chain.launch_map.earlier:
+            said += f" Launch {launches_words(chain, self._names[self._name])}."
+        elif chain.changes_launch:
+            said += f" Launch it with {launch_words(chain)}."
         said += f" It is right only if {listed(worded(chain.guard))}." if chain.guard else ""
-        lines = textwrap.wrap(said, _COMMENT_WIDTH, break_on_hyphens=False)
-        return "\n".join(f"// {line}" for line in lines)
+        return comment(said)
+
+
+def comment(said: str) -> str:
+    lines = textwrap.wrap(said, _COMMENT_WIDTH, break_on_hyphens=False)
+    return "\n".join(f"// {line}" for line in lines)
 
 
 def _without_required_group(code: str) -> str:
     return re.sub(r"^__attribute__ \( \( reqd_work_group_size \([^)]*\) \) \) ", "", code)
 
 
-def launch_words(chain: Chain) -> str:
-    """The new launch, over the sizes that the host passes now."""
-    new, dimensions = chain.launch_map, len(chain.original.call.launch.global_size)
+def launches_words(chain: Chain, kernel: str) -> str:
+    """Each launch of a fix that has several, and the buffers that they share."""
+    new = chain.launch_map
+    maps = {kernel + one.suffix: one.launch_map for one in new.earlier} | {kernel: new}
+    each = (f"{name} with {launch_words(chain, one) or SAME_SIZES}" for name, one in maps.items())
+    buffers = listed([f"{nbytes} bytes for {name}" for name, nbytes in new.scratch])
+    return f"{', then '.join(each)}; they share {buffers}"
 
+
+def launch_words(chain: Chain, launch_map: LaunchMap | None = None) -> str:
+    """The new launch, or an earlier one, over the sizes that the host passes now."""
+    new, dimensions = launch_map or chain.launch_map, len(chain.original.call.launch.global_size)
     same, parts = LaunchMap.identity(dimensions), []
     if new.global_size != same.global_size:
         parts.append(f"the global size {_array(new.global_size)}")

@@ -15,7 +15,7 @@ from clwhy.transforms.reach import Reach, written_span
 def changed_parts(chain: Chain) -> dict[str, str]:
     """The new text of the kernel, and of each part that changed or that uses one which did."""
     old, new = parts_of(chain.original), parts_of(chain.kernel)
-    changed = {name for name, text in new.items() if old.get(name) != text} | {chain.kernel.name}
+    changed = {name for name, text in new.items() if old.get(name) != text} | {*chain.kernel.names}
     words = {name: {token.text for token in names_in(text)} for name, text in new.items()}
     while users := {name for name in words.keys() - changed if words[name] & changed}:
         changed |= users
@@ -43,11 +43,12 @@ def parts_of(kernel: Kernel) -> dict[str, str]:
     assert unit
     start = written_span(unit, unit.functions[kernel.name]).start
     _, lines = macros_at(kernel.program.flat, kernel.predefined, start)
-    used = Reach(unit, kernel.name).words
+    used = {word for name in kernel.names for word in Reach(unit, name).words}
+    reached = {function for name in kernel.names for function in unit.reachable(name)}
     spans = {name: Span(line.start, line.end) for name, line in lines.items() if name in used}
     callees = {
         function: {callee for node in unit.nodes_of(function) if (callee := unit.callee(node))}
-        for function in sorted(unit.reachable(kernel.name), key=lambda function: function.start)
+        for function in sorted(reached, key=lambda function: function.start)
     }
     in_order = {f: sorted(called, key=lambda g: g.start) for f, called in callees.items()}
     try:
@@ -55,4 +56,6 @@ def parts_of(kernel: Kernel) -> dict[str, str]:
             spans[function.name] = written_span(unit, function)
     except graphlib.CycleError:
         raise CannotRewriteError("the kernel's functions are recursive") from None
+    for name in kernel.names:
+        spans[name] = spans.pop(name)
     return {name: _written(unit, span).strip() for name, span in spans.items()}

@@ -113,6 +113,9 @@ class NoAlias(Precondition, frozen=True):
     def holds(self, call: Invocation) -> bool:
         return frozenset([self.first, self.second]) not in call.overlaps
 
+    def before(self, launch_map: LaunchMap) -> list[Precondition]:
+        return [] if {self.first, self.second} & dict(launch_map.scratch).keys() else [self]
+
     def __str__(self) -> str:
         return f"{self.first} and {self.second} do not overlap"
 
@@ -123,6 +126,9 @@ class Aligned(Precondition, frozen=True):
 
     def holds(self, call: Invocation) -> bool:
         return call.alignments.get(self.buffer, self.nbytes) % self.nbytes == 0
+
+    def before(self, launch_map: LaunchMap) -> list[Precondition]:
+        return [] if self.buffer in dict(launch_map.scratch) else [self]
 
     def __str__(self) -> str:
         return f"{self.buffer} is aligned to {self.nbytes} bytes"

@@ -14,7 +14,8 @@ _PLAIN_TYPE = re.compile(r"(unsigned|signed|u?char|u?short|u?int|u?long|float|do
 
 class Passed(NamedTuple):
     name: str
-    kind: Literal["memory", "local", "number", "value"]  # a value is bytes, passed on unread
+    # A value is bytes, passed on unread. Scratch is the fix's own.
+    kind: Literal["memory", "local", "number", "value", "scratch"]
     scalar: str = ""
 
 

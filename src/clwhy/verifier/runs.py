@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from clwhy.cases.arguments import BufferArgument, Call, LocalArgument, Runnable
+from clwhy.cases.arguments import BufferArgument, Call, LocalArgument, Runnable, ScratchArgument
 from clwhy.runtime.harness import Harness, built
 from clwhy.verifier import sanitizer as words
 from clwhy.verifier.sanitizer import Fault, Memory, Sanitized
@@ -41,6 +41,7 @@ def perform(harness: Harness, run: Run) -> Findings:
     faults: list[Fault] = []
     trips, watched = 0, True
     given = harness.arguments_of_launches(runnable)
+    harness.spoil_scratch(runnable)
     launches = zip(runnable.launches, run.copies, given, strict=True)
     for call, copy, arguments in (launch for launch in launches if launch[0].repeat):
         assert copy
@@ -71,7 +72,8 @@ def _table(
     runnable: Runnable, call: Call, copy: Sanitized, fuel: int
 ) -> tuple[NDArray[np.uint32], int]:
     """Also the granules that the shadow needs. Races are looked for only in a small launch."""
-    given = {a.name: a for a in call.arguments if isinstance(a, BufferArgument | LocalArgument)}
+    sized = BufferArgument | LocalArgument | ScratchArgument
+    given = {a.name: a for a in call.arguments if isinstance(a, sized)}
     sizes = {
         one: given[one.name].nbytes if one.size is None and one.name in given else one.size or 0
         for one in copy.objects
@@ -97,6 +99,7 @@ def _shadows(
     taken = {
         a.name: buffers[runnable.key_of(a)] for a in call.arguments if isinstance(a, BufferArgument)
     }
+    scratch = {a.name for a in call.arguments if isinstance(a, ScratchArgument)}
     stores: dict[str, list[Memory]] = {}
     shadows, total = {}, 0
     for one, size in sizes.items():
@@ -104,6 +107,9 @@ def _shadows(
             each = -(-size // one.granule)
             shadows[one] = total, one.granule, each
             total += each * call.launch.groups
+        elif one.space == "global" and one.stored and one.name in scratch:
+            shadows[one] = total, one.granule, 0
+            total += -(-size // one.granule)
         elif one.space == "global" and one.size is None and one.name in taken:
             stores.setdefault(taken[one.name].store or taken[one.name].name, []).append(one)
     for sharing in (group for group in stores.values() if any(one.stored for one in group)):

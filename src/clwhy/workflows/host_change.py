@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from clwhy.cases.case_text import added_options
-from clwhy.records.case import Case
+from clwhy.cases.case_text import added_options, paired
+from clwhy.records.case import Case, Stage
 from clwhy.records.launch import shape
 
 _MOST_NUMBERS = 5
@@ -11,6 +11,8 @@ _MOST_NUMBERS = 5
 
 def host_change(before: Case, after: Case, where: str = "On the host") -> str | None:
     """What the program that launches the kernel must do differently."""
+    if after.launches and not before.launches:
+        return f"{where}, launch {', then '.join(map(_launch, after.launches))}."
     old, new = before.launch, after.launch
     sizes = [
         f"a {name} of {shape(now) if now else 'NULL'}"
@@ -31,7 +33,7 @@ def host_change(before: Case, after: Case, where: str = "On the host") -> str | 
     changes += [
         _argument(name, value)
         for name, value in after.args.items()
-        if before.args.get(name) != value
+        if before.args.get(name) != value and (name in before.args or not before.launches)
     ]
     sentences = [f"{where}, {', and '.join(changes)}."] if changes else []
     return " ".join([*sentences, *_launch_changes(before, after)]) or None
@@ -47,13 +49,28 @@ def launch_numbers(numbers: Iterable[int]) -> str:
 
 def _launch_changes(before: Case, after: Case) -> Iterator[str]:
     numbers: dict[str, list[int]] = {}
-    for number, (was, now) in enumerate(zip(before.launches, after.launches, strict=True), 1):
+    number = 0
+    for was, now in paired(before.launches, after.launches):
+        number += was is not None
+        if was is None or now is None:
+            yield (
+                f"Ahead of launch {number + 1}, launch {_launch(now)}."
+                if now
+                else f"Leave launch {number} out."
+            )
+            continue
         if was.repeat != now.repeat:
             repeated = f"Set the repeats of launch {number} to {now.repeat:,}."
             yield repeated if now.repeat else f"Leave launch {number} out."
         if now.repeat and (own := host_change(before.alone(was), before.alone(now), "")):
             numbers.setdefault(own, []).append(number)
     yield from (f"In {launch_numbers(which)}{own}" for own, which in numbers.items())
+
+
+def _launch(stage: Stage) -> str:
+    group = stage.launch.local_size
+    words = f"{stage.kernel} with a global size of {shape(stage.launch.global_size)}"
+    return words + (f" and a local size of {shape(group)}" if group else "")
 
 
 def _argument(name: str, value: object) -> str:

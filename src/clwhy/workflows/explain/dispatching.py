@@ -1,24 +1,26 @@
 """Packaged fixes as a host that follows their code would run them, and as a report gives them."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from clwhy.analysis.survey import Survey
-from clwhy.cases.arguments import Runnable
+from clwhy.cases.arguments import Call, LocalArgument, Runnable, ScratchArgument
+from clwhy.cases.bind import by_name
 from clwhy.cases.patch import patch
 from clwhy.frontend.options import compiler_options
 from clwhy.frontend.program import Program
 from clwhy.measure.subject import Subject, invocation, launched, local_arguments
-from clwhy.records.case import Case
-from clwhy.records.finding import Dispatch, Gain
+from clwhy.records.case import Case, Stage
+from clwhy.records.finding import Dispatch, EarlierKernel, Gain, Scratch
 from clwhy.records.note import Note
 from clwhy.records.verification import Verified
 from clwhy.transforms.host_code import c_code, python_code
 from clwhy.transforms.macro_guard import macro_words
-from clwhy.transforms.packaging import Package, launch_words
+from clwhy.transforms.packaging import SAME_SIZES, Package, launch_words
 from clwhy.transforms.preconditions import worded
 from clwhy.transforms.registry import stored
 from clwhy.verifier.candidate import Exactness, Rewrite
@@ -35,21 +37,20 @@ def dispatched(
     rebuilt = dataclasses.replace(original, text=text, options=options)
     if original.calls is None:
         return _redirected(rebuilt, packages)
-    calls, is_used = [], False
+    calls, is_used = list[Call](), False
     for index, call in enumerate(original.calls):
         if new := _redirected(rebuilt.part(index), packages):
-            call = dataclasses.replace(
-                call, kernel=new.kernel, launch=new.launch, arguments=new.arguments
-            )
+            calls += [dataclasses.replace(one, repeat=call.repeat) for one in new.launches]
             is_used = True
-        calls.append(call)
+        else:
+            calls.append(call)
     return dataclasses.replace(rebuilt, calls=tuple(calls)) if is_used else None
 
 
 def _redirected(launch: Runnable, packages: Sequence[Package]) -> Runnable | None:
     for one in packages:
         if one.chain.original.name == launch.kernel and (call := one.dispatch(invocation(launch))):
-            return dataclasses.replace(launched(launch, call), kernel=one.kernel)
+            return launched(dataclasses.replace(launch, kernel=one.kernel), call)
     return None
 
 
@@ -69,13 +70,52 @@ def candidate_of(original: Runnable, program: Program, packages: Sequence[Packag
 def fixed_case(subject: Subject, package: Package) -> Case:
     """The subject's case, launching the fix."""
     case, call = subject.case, package.chain.kernel.call
-    resized = local_arguments(
-        subject.runnable, launched(subject.runnable, call), subject.parameters
-    )
+    fixed = launched(dataclasses.replace(subject.runnable, kernel=package.kernel), call)
+    resized = local_arguments(subject.runnable, fixed, subject.parameters)
     launch = call.launch if package.chain.changes_launch else case.launch
-    return replace(
-        case, source=package.source, kernel=package.kernel, launch=launch, args=case.args | resized
+    alone = replace(case, source=package.source, kernel=package.kernel, launch=launch)
+    if not fixed.ahead:
+        return replace(alone, args=case.args | resized)
+    alone = replace(
+        alone, args=by_name(case.args, subject.parameters) | subject.runnable.inferred_args
     )
+    alone, stages = staged(alone, subject, package, Stage(package.kernel, launch))
+    return replace(alone, launches=stages, outputs=outputs_of(case, subject.runnable))
+
+
+def staged(
+    case: Case, subject: Subject, package: Package, stage: Stage
+) -> tuple[Case, tuple[Stage, ...]]:
+    """What stands for one launch of the case, and the case with their scratch buffers."""
+    was, survey = subject.runnable, package.chain.kernel.survey
+    now, args, own = _redirected(was, [package]), dict(case.args), dict(stage.args)
+    if now is None:
+        return case, (stage,)
+    own = by_name(own, subject.parameters) if now.ahead else own  # positions will differ
+    strides = {p.name: p.type.stride for p in (survey.parameters if survey else subject.parameters)}
+    for one in (a for a in now.arguments if isinstance(a, ScratchArgument)):
+        names = (f"{one.name}{number or ''}" for number in itertools.count())
+        name = next(name for name in names if name not in args)
+        args[name] = f"zeros:{-(-one.nbytes // strides[one.name])}"
+        own |= {one.name: {"same_as": name}} if name != one.name else {}
+    stages = []
+    for call in now.launches:
+        resized = {
+            one.name: f"local:{-(-one.nbytes // strides[one.name])}"
+            for one in call.arguments
+            if isinstance(one, LocalArgument) and one not in was.arguments
+        }
+        taken = {one.name for one in call.arguments}
+        given = {name: own[name] for name in own if name in taken or not now.ahead}
+        launch = stage.launch if call.launch == was.launch else call.launch
+        stages.append(Stage(call.kernel, launch, given | resized, stage.repeat))
+    return replace(case, args=args), tuple(stages)
+
+
+def outputs_of(case: Case, runnable: Runnable) -> tuple[str, ...] | None:
+    """Named, so that a fix's scratch is none of them."""
+    written = tuple(buffer.name for buffer in runnable.buffers if buffer.writes)
+    return case.outputs or (written if all(name.isidentifier() for name in written) else None)
 
 
 def fix_fields(
@@ -117,14 +157,26 @@ def _changes(made: Sequence[tuple[Subject, Package]]) -> str | None:
 
 
 def _dispatch(subject: Subject, package: Package) -> Dispatch:
-    chain = package.chain
+    chain, call = package.chain, package.chain.kernel.call
+    earlier = (
+        EarlierKernel(
+            package.kernel + one.suffix,
+            one.parameters,
+            made.launch,
+            launch_words(chain, one.launch_map) or SAME_SIZES,
+        )
+        for one, made in zip(chain.launch_map.earlier, call.earlier, strict=True)
+    )
+    scratch = chain.launch_map.scratch
     return Dispatch(
         kernel=subject.kernel,
         fixed_kernel=package.kernel,
         launch=chain.kernel.call.launch,
-        launch_map=launch_words(chain) or "the same sizes",
+        launch_map=launch_words(chain) or SAME_SIZES,
         guard=tuple(worded(chain.guard)),
         macros=tuple(macro_words(package.macros)),
         c=c_code(package, subject.parameters),
         python=python_code(package, subject.parameters),
+        earlier=tuple(earlier),
+        scratch=tuple(Scratch(name, call.sizes[name], str(size)) for name, size in scratch),
     )

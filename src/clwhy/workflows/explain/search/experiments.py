@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
+from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import Runnable
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.hardware.launch_rules import broken_rules
@@ -102,9 +103,11 @@ class Experimenter:
 
     def study(self, step: Step, profile_s: float) -> bool:
         """Counts and profiles the kernel that it leaves, so that the rules can be asked again."""
+        if step.after.measured.runnable.ahead:
+            return False  # its time is in other launches, of which the rules would know nothing
         with self.judging(step):
             if self.own.is_live:
-                self._count(step)
+                self._count(step.after)
                 if profile_s and step.after.counts.sample:
                     sliced = step.after.subject.runnable
                     measure_profile(self.worker, self._builders, step.after, sliced, profile_s)
@@ -171,15 +174,33 @@ class Experimenter:
                 step.factor = base.time_s / time_s
                 step.after = dataclasses.replace(step.after, time_s=time_s)
             else:
-                self._count(step)
+                self._count(step.after)
                 if not step.after.counts.sample:
                     raise CannotRewriteError("the new kernel cannot be counted, so not modelled")
-                step.factor = base.model.seconds(base.work) / base.model.seconds(step.after.work)
+                parts = [step.after, *self._ahead_of(step.after)]
+                after_s = sum(base.model.seconds(part.work) for part in parts)
+                step.factor = base.model.seconds(base.work) / after_s
         return step
 
-    def _count(self, step: Step) -> None:
+    def _ahead_of(self, last: Evidence) -> Iterator[Evidence]:
+        """The launches that fill its scratch, counted."""
+        whole, unit = last.subject.runnable, last.subject.program.unit
+        for call in whole.ahead:
+            assert unit
+            survey = Survey(unit, call.kernel)
+            alone = dataclasses.replace(whole, kernel=call.kernel, ahead=()).with_launches([call])
+            subject = dataclasses.replace(
+                last.subject, runnable=alone, survey=survey, parameters=survey.parameters
+            )
+            part = Evidence(
+                subject, Measurements(alone, call.launch), last.target, last.model, None
+            )
+            self._count(part)
+            yield part
+
+    def _count(self, after: Evidence) -> None:
         """A sample will do: the data that a fix must touch is the original's."""
-        own, subject, measured = self.own, step.after.subject, step.after.measured
+        own, subject, measured = self.own, after.subject, after.measured
         measured.resources = self.worker.call(kernel_resources, measured.runnable)
         if not own.is_live:
             measured.resources = resources_elsewhere(subject, measured.resources)
@@ -194,7 +215,9 @@ class Experimenter:
             self.worker, subject.survey, runnable, geometry, everyone=False, keeps_output=False
         )
         self.verifier.refuse_overruns(overruns)
-        kept = tuple(one for one in own.counts.footprints if one.space in DEVICE_MEMORY)
+        # Behind other launches, it touches little of that.
+        touched = counts if runnable.ahead else own.counts
+        kept = tuple(one for one in touched.footprints if one.space in DEVICE_MEMORY)
         measured.counts = replace(counts, footprints=kept)
 
     def _refuse(

@@ -100,7 +100,7 @@ class WholeFixes:
                 detail = Note("explain.lost-in-sequence") if is_slow else why.detail
                 self._note(index, fix, why.outcome, why.factor, detail)
             else:
-                case = self._series.launching(fix.package.source, variant)
+                case = self._series.launching(fix.package.source, [fix.package])
                 proof = VerifiedSequence(case, variant, ((index, fix),), gain, fix.verified)
                 self._by_runnable[variant] = proof
                 self._note(index, fix, "faster", gain.factor)
@@ -128,7 +128,7 @@ class WholeFixes:
             verified = self.verifier.verify(candidate)
         except (RejectedError, InputError):
             return best
-        case = series.launching(joined.source, candidate.runnable)
+        case = series.launching(joined.source, packages)
         proof = VerifiedSequence(case, candidate.runnable, fixes, gain, verified)
         return proof if verified.admitted else best
 

@@ -20,7 +20,7 @@ from clwhy.measure.subject import (
     check_memory,
     compile_case,
     declare,
-    local_arguments,
+    invocation,
     rebound,
 )
 from clwhy.records.case import Case, Stage
@@ -28,6 +28,8 @@ from clwhy.records.hardware import Target
 from clwhy.records.source import Source
 from clwhy.runtime.signature import kernel_resources
 from clwhy.runtime.worker import Worker
+from clwhy.transforms.packaging import Package
+from clwhy.workflows.explain.dispatching import outputs_of, staged
 
 NAME = "the sequence"
 
@@ -75,15 +77,19 @@ class Series:
             calls=tuple(calls),
         )
 
-    def launching(self, source: Source, fixed: Runnable) -> Case:
-        """The case whose launches are those of `fixed`."""
-        stages = []
+    def launching(self, source: Source, packages: Sequence[Package]) -> Case:
+        """The case whose launches are those that a host makes with these fixes."""
+        case, stages = replace(self.case, source=source), list[Stage]()
         for index, stage in enumerate(self.case.launches):
-            was, now = self.runnable.part(index), fixed.part(index)
-            launch = stage.launch if now.launch == was.launch else now.launch
-            args = stage.args | local_arguments(was, now, self.declared[index].parameters)
-            stages.append(Stage(now.kernel, launch, args, stage.repeat))
-        return replace(self.case, source=source, launches=tuple(stages))
+            part = self.part(index)
+            made: tuple[Stage, ...] = (stage,)
+            own = (one for one in packages if one.chain.original.name == part.kernel)
+            if fix := next((one for one in own if one.dispatch(invocation(part.runnable))), None):
+                case, made = staged(case, part, fix, stage)
+            stages += made
+        if len(stages) > len(self):
+            case = replace(case, outputs=outputs_of(case, self.runnable))
+        return replace(case, launches=tuple(stages))
 
     @property
     def surveys(self) -> dict[str, Survey | None]:
