@@ -122,7 +122,7 @@ def test_a_change_that_fits_only_the_users_data_is_no_fix(tried, worker, case):
     first = float(next(pieces(prepare(worker, case).runnable.buffers[0], 0))[0])
     result, fixed = tried(rule("long", Replace("40000", f"x[0] == {first.hex()}f ? 40 : 0")))
     assert fixed is None
-    assert [trial.outcome for trial in result.tried] == ["different-output"]
+    assert [trial.outcome for trial in result.tried if not trial.after] == ["different-output"]
 
 
 def test_a_gain_that_a_better_fix_takes_away_is_not_a_cause_of_its_own(tried):

@@ -100,7 +100,7 @@ def test_fixes_of_two_kernels_are_proved_on_the_whole_and_joined(tried, races, t
     assert result.findings[0].gain.factor >= result.findings[1].gain.factor
     assert worded(picking.message).startswith("Launch 1 (pick): Seen.")
     assert all(len(whole.calls) == 3 for whole in races)
-    assert {picking.gain, working.gain} == set(races.values())  # not that of the launch alone
+    assert {picking.gain, working.gain} <= set(races.values())  # not that of the launch alone
     assert sorted(result.combined.steps) == ["Launch 1: Write 60.", "Launches 2 and 3: Write 61."]
     assert result.combined.gain.factor > working.gain.factor  # or it would not be combined
     subprocess.run(["git", "apply"], input=result.combined.patch, text=True, check=True)

@@ -34,7 +34,7 @@ from clwhy.workflows.explain.search.experiments import Experimenter
 from clwhy.workflows.explain.verdict import verdict, with_own_instructions
 
 _TIMING_S = 1.0
-_FOR_THE_PROFILE = 0.25  # of the budget, at most
+_FOR_THE_PROFILE = 0.4  # of the budget, at most
 
 
 @dataclass(frozen=True)
