@@ -8,6 +8,8 @@ import re
 import textwrap
 from dataclasses import dataclass, field
 
+from generated_loops import searches
+
 from clwhy.records.launch import Launch
 from clwhy.transforms.formulas import Invocation
 
@@ -89,6 +91,8 @@ def sample(random, family):
 
 
 class _Writer:
+    searches = searches
+
     def __init__(self, random, family):
         self.random, self.pick, self.above = random, random.choice, []
         needs_float = family in ("arithmetic", "float_sum")
@@ -345,6 +349,7 @@ class _Writer:
 FAMILIES = (
     *("elements", "branches", "flat", "stencil", "transpose", "product", "rows", "sums", "strides"),
     *("atomics", "float_sum", "local_memory", "local_plane", "private_arrays", "arithmetic"),
+    "searches",
 )
 
 

@@ -27,7 +27,8 @@ class Parameters:
         setting, self._random = Setting(kernel), random
         self._numbers, self._dimensions = kernel.call.numbers, setting.dimensions
         nodes = setting.nodes
-        self._sites = [setting.site_of(node) for node in nodes if node.kind in ("if", "for")]
+        kinds = ("if", "for", "while", "do")
+        self._sites = [setting.site_of(node) for node in nodes if node.kind in kinds]
         declared = [node.variable for node in nodes if node.kind == "variable" and node.variable]
         self._arrays = [variable.name for variable in declared if variable.type.kind == "array"]
         self._buffers = [p.name for p in setting.kernel.parameters if p.type.kind == "pointer"]

@@ -98,7 +98,7 @@ class Editor:
 
     def remove(self, statement: Node) -> None:
         """With its line, if it has that to itself, and with a loop's pragma."""
-        first, last = self._hinted_start(statement), self.unit.statement_end(statement)
+        first, last = self.hinted_start(statement), self.unit.statement_end(statement)
         start, end = self.span(first, last)
         line_start = self._text.rfind("\n", 0, start) + 1
         rest = re.compile(r"[ \t]*\r?\n").match(self._text, end)
@@ -151,7 +151,7 @@ class Editor:
         self, statement: Node, before: Iterable[str] = (), after: Iterable[str] = ()
     ) -> None:
         """Adds lines around a statement, with braces if it is the bare body of another."""
-        start = self._hinted_start(statement)
+        start = self.hinted_start(statement)
         end, parent = self.unit.statement_end(statement), statement.parent
         indentation = self.indentation(statement)
         opening = closing = ""
@@ -165,7 +165,7 @@ class Editor:
         closing = "".join(f"\n{indentation}{line}" for line in after) + closing
         self.wrap(start, end, opening, closing)
 
-    def _hinted_start(self, statement: Node) -> int:
+    def hinted_start(self, statement: Node) -> int:
         """An unroll pragma belongs to its loop."""
         hint = re.search(r"#pragma [^\n]*\n\s*$", self._expanded.text[: statement.start][-200:])
         return statement.start - len(hint[0]) - 1 if hint else statement.start

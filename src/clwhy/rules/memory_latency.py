@@ -6,19 +6,27 @@ from typing import NamedTuple
 
 from clwhy.analysis.dependent_loads import Link, LoadChain, load_chain
 from clwhy.analysis.effects import synchronises, with_callees
+from clwhy.analysis.lookahead import loads_of
+from clwhy.analysis.paths import enclosing
 from clwhy.analysis.pointers import address_operand, root_lvalue
+from clwhy.analysis.survey import Survey
+from clwhy.analysis.values.loops import loops_around
+from clwhy.frontend.tree import LOOPS, Node
 from clwhy.records.units import seconds
 from clwhy.rules.measured.activity import Activity, instructions
 from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
+from clwhy.rules.measured.looking_ahead import looking_ahead
 from clwhy.rules.measured.spreading import items_held
 from clwhy.rules.registry import Rule
 from clwhy.rules.wording import other_lines
+from clwhy.transforms.memory.add_restrict import AddRestrict
 
 _NOTABLE, _COSTLY = 0.05, 0.25  # of the time: for one loop, and for all
 _LONG = 6  # loads, one after the other
 _IN_FLIGHT = 4  # loads of one trip; with so many, the loop already reads ahead
 _RARE = 0.05  # loads of one trip; with so few, the trips wait for something else
 _AHEAD = 8  # loads that a remedy has in flight
+_FEWEST_TRIPS, _MOST_LOOPS = 3, 2  # to try one on
 _LEAST_HEADROOM = 1.5
 _NEAR_BYTES = 128 << 10  # so much may stay in a unit's own cache
 _NEAR_INSTRUCTIONS, _FAR_INSTRUCTIONS = 25, 150  # they take about as long as a hit, or a miss
@@ -63,7 +71,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     exposed = sorted(found, key=lambda stall: -stall.share)
     code = tuple(stall.chain.loop for stall in exposed)
     if not exposed or (share := evidence.shares.of(code)) < _COSTLY:
-        return None
+        return _may_wait(evidence, activity)
     chain, unit = exposed[0].chain, activity.survey.unit
     count, places = activity.counts[activity.loops[chain.loop]], [*map(unit.location, code)]
     message = (
@@ -77,11 +85,72 @@ def suspect(evidence: Evidence) -> Suspect | None:
         message + other_lines(places),
         _ONE_CHAIN_EACH if _is_shared(activity, chain) else _ADVICE[chain.link],
         activity.gain(share, min(_headroom(evidence, activity, chain) or _AHEAD, _AHEAD)),
-        experiments=lambda: _experiments(evidence, chain),
+        experiments=lambda: _experiments(evidence, activity, chain),
         code=code,
         share=share,
         symptoms=("barrier-bound",) if share > 0.5 else (),
     )
+
+
+def _may_wait(evidence: Evidence, activity: Activity) -> Suspect | None:
+    """A compiler overlaps few trips' loads, and only a timing tells whether more would pay."""
+    if not (loops := _loading_loops(evidence, activity)):
+        return None
+    share, unit = evidence.shares.of(loops[:1]), activity.survey.unit
+    message = (
+        f"This loop makes about {_trips(activity, loops[0]):,.0f} trips, and each waits for its "
+        f"loads from memory. It takes {evidence.share_in_words(share)}."
+    )
+    return Suspect(
+        RULE.id,
+        unit.location(loops[0]),
+        message,
+        "Issue the loads of several trips before the first of them is used.",
+        needs_proof=True,
+        experiments=lambda: _experiments(evidence, activity, None),
+        share=share,
+    )
+
+
+def _loading_loops(evidence: Evidence, activity: Activity) -> list[Node]:
+    """The hottest of those that load from buffers themselves, and are not unrolled whole."""
+    survey = activity.survey
+    loads = (a for a in survey.accesses if a.loads and not a.atomic and a.space == "global")
+    nearest = (
+        next((outer for outer in enclosing(survey, load.node) if outer.kind in LOOPS), None)
+        for load in loads
+    )
+    found = {*nearest, *(loop for loop in activity.loops if _loads_by_helper(survey, loop))}
+    shares = {
+        loop: evidence.shares.of([loop])
+        for loop in activity.loops
+        if loop in found and _trips(activity, loop) >= _FEWEST_TRIPS
+        if not survey.unit.expanded.text[: loop.start].rstrip().endswith("#pragma unroll")
+        if _may_stall(evidence, activity, loop)
+    }
+    hot = [loop for loop, share in shares.items() if share >= 2 * _NOTABLE]
+    return sorted(hot, key=lambda loop: -shares[loop])[:_MOST_LOOPS]
+
+
+def _may_stall(evidence: Evidence, activity: Activity, loop: Node) -> bool:
+    """Not where a full device has plenty to compute for each load."""
+    if not evidence.model.is_gpu:
+        chain = load_chain(activity.survey, loop)
+        return chain is not None and chain.link == "exit"
+    inside = activity.inside([loop]).items()
+    work = sum(one.count * instructions(region) for region, one in inside)
+    loads = sum(one.count for r, one in inside for a in r.accesses if a.space == "global")
+    has_room = 4 * evidence.launch.items <= items_held(evidence)
+    return work <= loads * (_FAR_INSTRUCTIONS if has_room else _NEAR_INSTRUCTIONS)
+
+
+def _loads_by_helper(survey: Survey, loop: Node) -> bool:
+    calls = (node for node in loop.walk() if node.kind == "call")
+    return any(loads_of(survey, call) and loops_around(call)[:1] == [loop] for call in calls)
+
+
+def _trips(activity: Activity, loop: Node) -> float:
+    return activity.counts[activity.loops[loop]].count / activity.entries(loop).count
 
 
 def _stalls(evidence: Evidence, activity: Activity) -> Iterator[_Stall]:
@@ -137,9 +206,8 @@ def _waits_for_loads(evidence: Evidence, activity: Activity, stall: _Stall) -> b
     """By the model, which knows how far a compiler unrolls. A short loop is unrolled whole."""
     loop = stall.chain.loop
     inside = set(with_callees(activity.survey, loop))
-    trips = activity.counts[activity.loops[loop]].count / activity.entries(loop).count
     waits = (c.share for c in evidence.shares.charges if c.node in inside and c.part in _FAR)
-    return trips > 2 * _AHEAD and sum(waits) >= stall.share / 2
+    return _trips(activity, loop) > 2 * _AHEAD and sum(waits) >= stall.share / 2
 
 
 def _depth(chain: LoadChain) -> int:
@@ -189,10 +257,14 @@ def _cover(evidence: Evidence, activity: Activity, stall: _Stall) -> str:
     return f" Too little runs meanwhile: {', and '.join(reasons)}." if reasons else ""
 
 
-def _experiments(evidence: Evidence, chain: LoadChain) -> Iterator[Attempt]:
-    from clwhy.transforms.memory.add_restrict import AddRestrict
-
-    if chain.link == "store":
+def _experiments(
+    evidence: Evidence, activity: Activity, chain: LoadChain | None
+) -> Iterator[Attempt]:
+    for loop in dict.fromkeys(
+        [*([chain.loop] if chain else []), *_loading_loops(evidence, activity)]
+    ):
+        yield from looking_ahead(evidence, loop, _trips(activity, loop))
+    if chain and chain.link == "store":
         yield evidence.attempt("Mark the buffers restrict.", AddRestrict())
 
 

@@ -24,6 +24,7 @@ from clwhy.transforms.branches import BRANCHES
 from clwhy.transforms.formulas import (
     Formula,
     argument,
+    bytes_of,
     global_offset,
     global_size,
     local_size,
@@ -67,6 +68,8 @@ class Setting(Facts):
         numbers = {p: int(call.numbers[p.name]) for p in parameters if p.type.kind == "int"}
         super().__init__(kernel.survey, replace(call.launch, local_size=kernel.group), numbers)
         self.program, self.argument_bytes = kernel.program, call.sizes
+        buffers = (p for p in kernel.survey.parameters if p.name in call.sizes)
+        self.buffer_bytes = {buffer: call.sizes[buffer.name] for buffer in buffers}
         self.dimensions = len(call.launch.global_size)
         self.same_launch = LaunchMap.identity(self.dimensions)
         self.prover = Prover(self)
@@ -150,6 +153,8 @@ class Setting(Facts):
     def _known_to_host(self, symbol: Symbol) -> Formula:
         if isinstance(symbol, Variable) and symbol in self.numbers:
             return argument(symbol.name)
+        if isinstance(symbol, Variable) and symbol in self.buffer_bytes:
+            return bytes_of(symbol.name)
         if isinstance(symbol, Opaque) and symbol.name in ("/", "%"):
             left, right = map(self.formula, symbol.operands)
             self.require(AtMost(number(0), left), AtMost(number(1), right))

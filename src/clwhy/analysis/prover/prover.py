@@ -11,9 +11,11 @@ from typing import Literal, NamedTuple
 
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.builtins import does
-from clwhy.analysis.prover import dependence
+from clwhy.analysis.lookahead import Step, Trip
+from clwhy.analysis.prover import dependence, speculation
 from clwhy.analysis.prover.inequalities import Needs, together
 from clwhy.analysis.prover.scopes import Scope
+from clwhy.analysis.prover.speculation import Stops
 from clwhy.analysis.prover.symbolic import Hints, Model, Proof, search
 from clwhy.analysis.values.facts import Facts, Ranges
 from clwhy.analysis.values.intervals import ANY, Interval
@@ -27,8 +29,9 @@ _ARITHMETIC = ("binary", "unary", "cast", "convert", "index", "call")
 class Requirement(NamedTuple):
     """`value relation 0`, in unbounded integers, over what a host knows before it launches.
 
-    That is the kernel's integer parameters; get_global_size, get_global_offset, get_local_size
-    and get_num_groups; and the opaque "/" and "%" of these, of operands that are not negative.
+    That is the kernel's integer parameters; its buffers, which stand for their bytes;
+    get_global_size, get_global_offset, get_local_size and get_num_groups; and the opaque "/" and
+    "%" of these, of operands that are not negative.
     """
 
     value: Polynomial
@@ -112,6 +115,10 @@ class Prover:
             return together([*needs, least.needs, most.needs, found])
 
         return self._holds(attempt) or self._runs_within(parts, low, high)
+
+    def stays_in_buffer(self, trip: Trip, steps: list[Step], stops: Stops, load: Node) -> bool:
+        """Whether a scout's load does, if it takes these steps and only the `stops` end it."""
+        return self._note(speculation.in_bounds(self.facts, trip, steps, stops, load))
 
     def iterations_are_independent(self, loop: CountedLoop, first: Access, second: Access) -> bool:
         """Whether the two never touch one byte in different iterations of a work-item's loop."""

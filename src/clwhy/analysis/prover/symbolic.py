@@ -48,8 +48,12 @@ class Model(Integers):
         return other
 
     def setting(self, symbol: Symbol) -> Polynomial:
-        """An integer argument, or a size of the host's launch."""
+        """An integer argument, a buffer's bytes, or a size of the host's launch."""
         if symbol in self._settings:
+            return self._settings[symbol]
+        if isinstance(symbol, Variable) and symbol.type.kind == "pointer":
+            size = Given(self.facts.buffer_bytes[symbol], Polynomial.of(symbol), FREE, 0)
+            self._settings[symbol] = self.given(size, Interval(low=0))
             return self._settings[symbol]
         if isinstance(symbol, Variable):
             self._settings[symbol] = self._setting(symbol, LIMITS[symbol.type.scalar], 0)

@@ -41,6 +41,7 @@ class Facts(Expressions):
         self._arguments = numbers or {}
         self.numbers = {v: n for v, n in self._arguments.items() if v not in self.changed}
         self.known: dict[Symbol, int] = dict(self.numbers.items())
+        self.buffer_bytes: dict[Variable, int] = {}  # where a proof may rest on them
         self._ids: dict[Symbol, Interval] = {}
         for symbol, span in _work_item_ranges(launch).items():
             if symbol.function.endswith("_id"):

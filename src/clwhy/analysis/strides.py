@@ -1,0 +1,98 @@
+"""The variables that each trip of any loop moves by one amount, and the tests that end them."""
+
+from typing import NamedTuple
+
+from clwhy.analysis.effects import read_before_set
+from clwhy.analysis.lookahead import Exit, Trip, Update, flattened
+from clwhy.analysis.paths import Guard
+from clwhy.analysis.values.intervals import NEGATED
+from clwhy.frontend.tree import Node, Variable
+
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "!=": "!=", "==": "=="}
+
+
+class Stride(NamedTuple):
+    update: Update
+    sign: int
+    amount: Node | None  # None: one
+
+
+class Bound(NamedTuple):
+    """The loop goes on while `side operator limit`, and each trip takes the side nearer."""
+
+    side: Node  # the variable, perhaps with something added
+    operator: str
+    limit: Node | None  # None: zero
+    stride: Stride
+    is_stepped: bool  # the trip has moved the variable when it gets here
+
+
+def carried(trip: Trip) -> set[Variable]:
+    """Those whose value one trip may take from the last."""
+    return {variable for part in trip.parts for variable in read_before_set(part)} & trip.changed
+
+
+def strides(trip: Trip) -> dict[Variable, Stride]:
+    updates = [step for step in flattened(trip.steps) if isinstance(step, Update)]
+    alone = (one for one in updates if sum(u.variable is one.variable for u in updates) == 1)
+    found = (_stride(trip, update) for update in alone if update in trip.steps)
+    return {stride.update.variable: stride for stride in found if stride}
+
+
+def bounds(trip: Trip) -> dict[Guard, Bound]:
+    moving, found = strides(trip), dict[Guard, Bound]()
+    for place, step in enumerate(trip.steps):
+        if not isinstance(step, Exit):
+            continue
+        for side, operator, limit in _readings(step):
+            stride = moving.get(counter) if (counter := _counter(trip, side)) else None
+            if stride is None or (limit and trip.moves(limit)):
+                continue
+            nearing = "<" if stride.sign > 0 else ">"
+            if operator == "!=" and stride.amount is None:
+                operator = nearing
+            if operator[0] == nearing:
+                is_stepped = stride.update in trip.steps[:place]
+                found[step.guard] = Bound(side, operator, limit, stride, is_stepped)
+    return found
+
+
+def _stride(trip: Trip, update: Update) -> Stride | None:
+    node, ctype = update.node, update.variable.type
+    is_whole = ctype.kind == "pointer" or (ctype.kind, ctype.width) == ("int", 1)
+    if not (is_whole and ctype.size >= 4 and node.changes_operand):
+        return None
+    if node.kind == "unary":
+        return Stride(update, 1 if "+" in node.op else -1, None)
+    operator, amount = node.op[:-1], node.children[1]
+    if (
+        node.op == "="
+        and amount.kind == "binary"
+        and amount.children[0].variable is update.variable
+    ):
+        operator, amount = amount.op, amount.children[1]
+    if operator not in ("+", "-") or amount.bare.type.kind != "int" or trip.moves(amount):
+        return None
+    if amount.value is not None and amount.value <= 0:
+        return None
+    return Stride(update, 1 if operator == "+" else -1, None if amount.value == 1 else amount)
+
+
+def _readings(step: Exit) -> list[tuple[Node, str, Node | None]]:
+    test, holds = step.guard.test, step.guard.holds
+    if test.kind != "binary" or test.op not in NEGATED:
+        return [(test, "!=", None)] if holds and test.type.kind == "int" else []
+    operator, (left, right) = test.op if holds else NEGATED[test.op], test.children
+    if left.type.kind not in ("int", "pointer") or left.type.width > 1:
+        return []
+    return [(left, operator, right), (right, _MIRRORED[operator], left)]
+
+
+def _counter(trip: Trip, side: Node) -> Variable | None:
+    side = side.bare
+    is_shifted = (
+        side.kind == "binary" and side.op in ("+", "-") and not trip.moves(side.children[1])
+    )
+    if is_shifted or (side.kind == "unary" and side.changes_operand):
+        side = side.children[0].bare
+    return side.variable

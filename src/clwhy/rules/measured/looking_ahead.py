@@ -1,0 +1,112 @@
+"""Experiments that put the loads of several trips of a loop under way at once."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+
+from clwhy.analysis.dependent_loads import load_chain
+from clwhy.analysis.effects import accesses_in, with_callees
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import LOOPS, Node
+from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment
+from clwhy.rules.measured.families import tunable
+from clwhy.rules.measured.shapes import largest_group
+from clwhy.rules.measured.spreading import items_held, power_of_two
+from clwhy.transforms.ahead.early_loads import EarlyLoads
+from clwhy.transforms.ahead.load_ahead import LoadAhead, plan_waves
+from clwhy.transforms.ahead.searches import Search
+from clwhy.transforms.ahead.share_search import ShareSearch
+from clwhy.transforms.ahead.skip_blocks import SkipBlocks
+from clwhy.transforms.ndrange.ids import as_global, distance
+from clwhy.transforms.setting import Site, global_id
+
+_WORDS = (16, 48)  # of registers for loaded values: in a full device, and in one with room
+_MOST_NODES = 5000  # of a block's code
+_LONG_SEARCH = 64  # trips
+_FEWEST_LANES, _MOST_LANES = 4, 32
+_TEAMS_GROUP = 512
+_ADJACENT_BYTES = 16
+
+
+def looking_ahead(evidence: Evidence, loop: Node, trips: float) -> Iterator[Attempt]:
+    """For a loop that makes so many trips, in the mean."""
+    setting = evidence.setting()
+    site, chain = setting.site_of(loop), load_chain(setting.survey, loop)
+    if not (chain and chain.link in ("address", "bisection")) and _is_search(evidence, site):
+        yield from _teams(evidence, loop, site, trips)
+        blocks = [*_blocks(evidence, site, trips)]
+        yield from blocks
+        if any(isinstance(attempt, Experiment) for attempt in blocks):
+            return
+    if evidence.model.is_gpu:  # a CPU loads ahead by itself
+        change = f"Issue the loads of the loop on line {site.line} ahead of their use."
+        yield from evidence.unless_refused(change, _loads(evidence, loop, site, trips))
+
+
+def _is_search(evidence: Evidence, site: Site) -> bool:
+    with suppress(CannotRewriteError):
+        return bool(Search(EarlyLoads(evidence.setting(), site)))
+    return False
+
+
+def _depths(first: float, trips: float) -> list[int]:
+    """The likeliest, with its neighbours. A block longer than the loop gains nothing."""
+    most = 2 * power_of_two(math.ceil(trips) - 1)
+    depth = power_of_two(int(min(first, most)))
+    return [max(min(one, most), 2) for one in (depth, 2 * depth, depth // 2)]
+
+
+def _blocks(evidence: Evidence, site: Site, trips: float) -> Iterator[Attempt]:
+    def make(depth: int) -> Iterator[Attempt]:
+        change = f"Test {depth} trips of the loop on line {site.line} at once, while none ends it."
+        yield evidence.attempt(change, SkipBlocks(site, depth))
+
+    return tunable(make, depth=_depths(min(2 * math.sqrt(trips), 32), trips / 2))
+
+
+def _teams(evidence: Evidence, loop: Node, site: Site, trips: float) -> Iterator[Attempt]:
+    """Where the device has room for more work-items."""
+    setting, largest = evidence.setting(), largest_group(evidence)
+    room = 2 * items_held(evidence) // evidence.launch.items
+    if not evidence.model.is_gpu or trips < _LONG_SEARCH or room < _FEWEST_LANES:
+        return
+    first = power_of_two(int(min(room, _MOST_LANES, trips // 8, largest // 8)))
+    addresses = (as_global(setting.address(one)) for one in accesses_in(setting.survey, loop))
+    gaps = [distance(setting, address.coefficient(global_id(0))) for address in addresses]
+    side_by_side = max(gaps) <= _ADJACENT_BYTES
+    wide = min(_TEAMS_GROUP, largest) // first
+    widths = (wide, 2 * wide, wide // 2, 2) if side_by_side else (wide // 4, wide, 1)
+
+    def make(lanes: int, width: int, depth: int) -> Iterator[Attempt]:
+        if lanes * width <= largest:
+            change = (
+                f"Share the search on line {site.line} among {lanes} work-items, which test "
+                f"{depth} trips at once, in groups of {width * lanes}."
+            )
+            yield evidence.attempt(change, ShareSearch(site, lanes, width, depth))
+
+    yield from tunable(
+        make,
+        lanes=(first, 2 * first, max(first // 2, 2)),
+        width=(math.gcd(setting.sizes[0], max(width, 1)) for width in widths),
+        depth=(8, 16, 4),
+    )
+
+
+def _loads(evidence: Evidence, loop: Node, site: Site, trips: float) -> Iterator[Attempt]:
+    setting = evidence.setting()
+    loads = (load for wave in plan_waves(EarlyLoads(setting, site)) for load in wave.loads)
+    sizes = {setting.unit.spelling(load): load.type.size for load in loads}
+    words = sum(-(-size // 4) for size in sizes.values())
+    has_room = 4 * evidence.launch.items <= items_held(evidence)
+
+    def make(depth: int) -> Iterator[Attempt]:
+        change = (
+            f"Issue the loads of {depth} trips of the loop on line {site.line} ahead of their use."
+        )
+        yield evidence.attempt(change, LoadAhead(site, depth))
+
+    # Each trip of a block is compiled once more.
+    code = [*with_callees(setting.survey, loop)]
+    copies = _MOST_NODES / len(code) / (4 if any(node.kind in LOOPS for node in code[1:]) else 1)
+    yield from tunable(make, depth=_depths(max(min(_WORDS[has_room] / words, copies), 2), trips))

@@ -1,0 +1,201 @@
+"""Runs a loop in blocks of trips, and makes each block's loads before its first trip.
+
+A scout goes through the block and only loads. It stops at each exit that it can foresee; a load
+past any other is proved to be in bounds, or clamped. Loads whose address is loaded come in a later
+wave. The body stays as it is, with its jumps and barriers.
+"""
+
+from typing import NamedTuple
+
+from clwhy.analysis.effects import used_variables
+from clwhy.analysis.lookahead import (
+    Exit,
+    Fetch,
+    Step,
+    Trip,
+    Update,
+    flattened,
+    is_updated,
+    loads_of,
+    parts_of,
+    sliced,
+)
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.edits import Edit, splice
+from clwhy.frontend.tree import Node
+from clwhy.transforms.ahead.early_loads import EarlyLoads
+from clwhy.transforms.ahead.scout import Scout, bracketed, indent_step
+from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.printing import UNROLL, nested, printed
+from clwhy.transforms.setting import Setting, Site
+from clwhy.transforms.written_types import type_of
+
+_MOST_WAVES = 3
+_NOTHING_KNOWN = "each load needs the trip before it, for its address or for what that stores"
+
+
+class Wave(NamedTuple):
+    trip: Trip
+    steps: list[Step]
+    loads: list[Node]
+
+
+class LoadAhead(Transform, frozen=True):
+    loop: Site
+    depth: int  # trips in a block
+
+    def rewrite(self, setting: Setting) -> Applied:
+        early = EarlyLoads(setting, self.loop)
+        return Applied(_Writer(early, plan_waves(early), self.depth).written().source())
+
+
+def plan_waves(early: EarlyLoads) -> list[Wave]:
+    survey, waves, held = early.setting.survey, list[Wave](), set[Node]()
+    while len(waves) < _MOST_WAVES:
+        trip = Trip(survey, early.loop, early.is_steady, held.__contains__)
+        exits = [step for step in flattened(trip.steps) if isinstance(step, Exit)]
+        waiting = [f for f in trip.fetches if f.node not in held and trip.moves(f.node)]
+        safe = [f.node for f in waiting if trip.is_made(f) or _stays(early, trip, f, exits, held)]
+        # What is doubtful now may be certain once the others have come.
+        if not (loads := safe or [fetch.node for fetch in waiting if early.clamp(fetch.node)]):
+            break
+        waves.append(Wave(trip, sliced(trip.steps, loads, exits, held), loads))
+        early.require_apart([*loads, *trip.fixed.intersection(parts_of(waves[-1].steps))])
+        held = held | set(loads)
+    if not waves:
+        reason = "a later trip's load may be out of bounds" if waiting else _NOTHING_KNOWN
+        raise CannotRewriteError(reason, waiting[0].node if waiting else early.loop)
+    return waves
+
+
+def _stays(early: EarlyLoads, trip: Trip, fetch: Fetch, exits: list[Exit], held: set[Node]) -> bool:
+    steps, stops = sliced(trip.steps, [fetch.node], exits, held), {e.guard: None for e in exits}
+    return early.setting.prover.stays_in_buffer(trip, steps, stops, fetch.node)
+
+
+class _Writer:
+    def __init__(self, early: EarlyLoads, waves: list[Wave], depth: int):
+        self._early, self._waves, self._depth = early, waves, depth
+        self._loop, self._unit = early.loop, early.setting.unit
+        self._editor = Editor(self._unit)
+        self._editor.confine_names(self._unit.function_of(self._loop))
+        self._indent = indent_step(self._editor, self._loop)
+        self._trip = self._editor.fresh("trip")
+        self._slots: dict[Node, str] = {}
+
+    def written(self) -> Editor:
+        editor, loop, trip, depth = self._editor, self._loop, self._trip, self._depth
+        lines = [line for wave in self._waves for line in self._scouting(wave)]
+        inner = "\n".join([*lines, *self._block()]).splitlines()
+        start = f"int {trip} = {depth}"
+        if loop.kind == "for" and loop.children[0].kind != "empty":
+            editor.surround(loop, [f"{start};"])
+            start = editor.text(loop.children[0]).rstrip("; ")
+        head = f"for ({start}; {trip} == {depth}; ) {{"
+        lines = [head, *(self._indent + line for line in inner), "}"]
+        margin = editor.indentation(loop)
+        text = "\n".join(margin + line if line.strip() else "" for line in lines)
+        editor.replace_range(editor.hinted_start(loop), self._end, text.removeprefix(margin))
+        return editor
+
+    @property
+    def _end(self) -> int:
+        last = self._loop
+        while last.kind in ("for", "while", "if", "switch"):
+            last = last.children[-1]
+        return max(self._loop.end, self._unit.statement_end(last))
+
+    def _scouting(self, wave: Wave) -> list[str]:
+        trip, arrays = self._trip, self._arrays(wave)
+        scout = Scout(self._editor, self._early, wave.trip, wave.steps, dict(self._slots))
+        steps, tests = list(wave.steps), [f"{trip} < {self._depth}"]
+        while isinstance(steps[0], Exit):
+            tests.append(scout.test(steps[0].guard))
+            del steps[0]
+        moves = [f"{trip}++"]
+        if isinstance(last := steps[-1], Update) and last.variable in scout.outer:
+            moves.append(scout.text(last.node, is_step=True))
+            del steps[-1]
+        head = f"for ({trip} = 0; {' && '.join(tests)}; {', '.join(moves)})"
+        body = nested(head, scout.lines(steps), self._indent)
+        return [*arrays, *scout.declarations(), UNROLL, *body]
+
+    def _arrays(self, wave: Wave) -> list[str]:
+        """Gives each load a slot. Two that are written alike share one, unless it moves between."""
+        lines, alike = [], dict[str, Node]()
+        for step in flattened(wave.trip.steps):
+            if isinstance(step, Update):
+                alike = {t: n for t, n in alike.items() if step.variable not in used_variables(n)}
+            elif isinstance(step, Fetch) and (load := step.node) in wave.loads:
+                twin = alike.setdefault(self._unit.text[load.start : load.end], load)
+                if twin is not load and used_variables(twin) == used_variables(load):
+                    self._slots[load] = self._slots[twin]
+                    continue
+                buffer = loads_of(self._early.setting.survey, load)[0].objects[0]
+                name = self._editor.fresh(f"next_{buffer.name}")
+                self._slots[load] = f"{name}[{self._trip}]"
+                lines.append(f"{type_of(self._unit, load)} {name}[{self._depth}];")
+        return lines
+
+    def _block(self) -> list[str]:
+        """The loop itself, for a block's trips. A jump out leaves the count short."""
+        loop, trip, depth = self._loop, self._trip, self._depth
+        test, tests = loop.test.bare, []
+        if test.kind != "empty" and not test.value:
+            is_loose = test.kind in ("conditional", "assign") or test.op in ("||", ",")
+            tests = [f"({self._using(test)})" if is_loose else self._using(test)]
+        if loop.kind == "do":
+            tail = f"while ({' && '.join([*tests, f'++{trip} < {depth}'])});"
+            body = self._body()
+            return [
+                f"{trip} = 0;",
+                UNROLL,
+                f"do{body}{' ' if body.endswith('}') else chr(10)}{tail}",
+            ]
+        moves = [f"{trip}++"]
+        if loop.kind == "for" and loop.children[2].kind != "empty":
+            moves.append(self._using(loop.children[2]))
+        both = " && ".join([f"{trip} < {depth}", *tests])
+        return [UNROLL, f"for ({trip} = 0; {both}; {', '.join(moves)}){self._body()}"]
+
+    def _body(self) -> str:
+        """With all that follows the header, and without the loop's own indentation."""
+        editor, expanded, body = self._editor, self._unit.expanded, self._waves[0].trip.body
+        end = self._unit.statement_end(body) if self._loop.kind == "do" else self._end
+        span = editor.span(body.start, end)._replace(start=expanded.end_before(body.start))
+        places = {
+            self._written_whole(load) for load in self._slots if body in (load, *load.ancestors())
+        }
+        outermost = (node for node in places if places.isdisjoint(node.ancestors()))
+        spans = {node: editor.span(node.start, node.end) for node in outermost}
+        edits = [
+            Edit(start - span.start, end - span.start, self._using(node))
+            for node, (start, end) in spans.items()
+        ]
+        text = splice(editor.written(span), edits).replace("\r\n", "\n")
+        return text.replace(f"\n{editor.indentation(self._loop)}", "\n")
+
+    def _written_whole(self, load: Node) -> Node:
+        """The least code around it that does not lie within a macro."""
+        expanded = self._unit.expanded
+        for node in (load, *load.ancestors())[is_updated(load) :]:
+            head, tail = expanded.token_at(node.start), expanded.token_before(node.end)
+            if expanded.written(node.start, node.end) == (head.used.start, tail.used.end):
+                if self._loop not in node.ancestors():
+                    break
+                return node
+        raise CannotRewriteError("the loop lies in a macro", self._loop)
+
+    def _using(self, node: Node) -> str:
+        return printed(self._editor, node, self._slot)
+
+    def _slot(self, node: Node) -> str | None:
+        """What the load changes on its way, as in `*p++`, still has to be changed."""
+        if node.kind == "assign" and (target := node.children[0]) in self._slots:
+            added = bracketed(self._using(node.children[1]))
+            return f"{self._editor.text(target)} = {self._slots[target]} {node.op[:-1]} {added}"
+        if node not in self._slots:
+            return None
+        changes = [part for part in node.walk() if part.changes_operand]
+        outermost = [self._using(c) for c in changes if set(changes).isdisjoint(c.ancestors())]
+        return f"({', '.join([*outermost, self._slots[node]])})" if changes else self._slots[node]
