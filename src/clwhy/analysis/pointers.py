@@ -52,6 +52,19 @@ def _holds_pointer(ctype: CType) -> bool:
     return ctype.kind == "pointer" or any(map(_holds_pointer, parts))
 
 
+def _is_pointers(ctype: CType) -> bool:
+    """One, or an array of them."""
+    return _is_pointers(ctype.element) if ctype.kind == "array" and ctype.element else ctype.is_address
+
+
+def _table_of(pointer: Node) -> Variable | None:
+    """The private array of pointers of which it is an element."""
+    is_element = pointer.kind == "index" and pointer.type.kind == "pointer"
+    table = root_lvalue(pointer).variable if is_element else None
+    is_table = table and table.type.kind == "array" and _is_pointers(table.type)
+    return table if table and is_table and table.type.space == "private" else None
+
+
 class Pointers:
     def __init__(self, unit: Unit, kernel: str):
         self._unit = unit
@@ -63,7 +76,7 @@ class Pointers:
             flow
             for function in unit.reachable(kernel)
             for node in unit.nodes_of(function)
-            if node.kind in _MOVES
+            if node.kind in _MOVES or node.type.kind == "array"
             for flow in self._flows(node, function.name)
         ]
         changed = True
@@ -80,6 +93,8 @@ class Pointers:
             return self.owners(node)
         if node.kind == "name" and node.variable and node.type.kind == "pointer":
             return self._held[node.variable]
+        if table := _table_of(node):
+            return self._held[table]
         if node.takes_address:
             return self.owners(children[0])
         if node.kind == "call" and node.op in self._unit.functions:
@@ -109,11 +124,13 @@ class Pointers:
         if node.kind == "return" and children and children[0].type.is_address:
             return [(function, children[0])]
         if node.kind == "variable" and children:
-            pairs = [(node.variable, children[0])]
+            pairs = [(node.variable, None if children[0].kind == "list" else children[0])]
         elif node.kind == "assign" and node.op == "=":
-            pairs = [(children[0].variable, children[1])]
+            pairs = [(children[0].variable or _table_of(children[0]), children[1])]
         elif node.takes_address:
-            pairs = [(children[0].variable, None)]
+            pairs = [(children[0].variable or _table_of(children[0]), None)]
+        elif node.type.kind == "array" and node.parent and inner_lvalue(node.parent) is not node:
+            pairs = [(root_lvalue(node).variable, None)]  # a pointer to it may change it
         elif node.kind == "call" and node.op in self._unit.functions:
             pairs = list(zip(self._unit.functions[node.op].parameters, children, strict=False))
-        return [(held, value) for held, value in pairs if held and held.type.kind == "pointer"]
+        return [(held, value) for held, value in pairs if held and _is_pointers(held.type)]

@@ -1,0 +1,110 @@
+"""What a kernel's own statements may change: by name, through pointers, or in the helpers they call.
+
+Unlike `analysis.pointers`, it keeps two calls of one helper apart.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from clwhy.analysis.accesses import memory_type
+from clwhy.analysis.builtins import does
+from clwhy.analysis.effects import with_callees
+from clwhy.analysis.pointers import address_operand, root_lvalue
+from clwhy.analysis.values.facts import Facts
+from clwhy.analysis.webs import Web, Webs
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import Node, Variable
+
+
+class Stores:
+    def __init__(self, facts: Facts, webs: Webs):
+        self._facts, self._webs = facts, webs
+        self._held: defaultdict[Variable, set[Variable]] = defaultdict(set)  # what it points to
+        moves = []
+        for node in facts.body.walk():
+            if node.kind == "cast" and node.type.is_address and node.children[0].type.is_number:
+                raise CannotRewriteError("a number is made a pointer", node)
+            is_move = node.kind in ("variable", "assign", "call")
+            if is_move and any(not child.type.is_number for child in node.children):
+                moves.append(node)
+        while any([self._spread(node) for node in moves]):  # noqa: C419
+            pass
+
+    def targets(self, code: Iterable[Node]) -> set[Web]:
+        """Private and local memory."""
+        found: set[Web] = set()
+        for node in (part for whole in code for part in whole.walk()):
+            named = root_lvalue(node.children[0]) if node.changes_operand else node
+            if (node.changes_operand or node.kind == "variable") and named in self._webs.at:
+                found.add(self._webs.at[named])
+            else:
+                found.update(web for v in self._through_pointers(node) for web in self._webs.of[v])
+        return {web for web in found if web.variable.type.space in ("private", "local")}
+
+    def mentions(self, web: Web) -> list[Node]:
+        """With those of the pointers to it."""
+        holders = (holder for holder, held in self._held.items() if web.variable in held)
+        return [*web.nodes, *(n for v in holders for one in self._webs.of[v] for n in one.nodes)]
+
+    def writes_global(self, node: Node) -> bool:
+        return any(stores for _, stores in self._global_traffic(node))
+
+    def reads_global(self, node: Node) -> bool:
+        return any(loads for loads, _ in self._global_traffic(node))
+
+    def _global_traffic(self, node: Node) -> Iterator[tuple[bool, bool]]:
+        survey = self._facts.survey
+        for part in with_callees(survey, node):
+            if (access := survey.access_at.get(part)) and access.space == "global":
+                yield access.loads, access.stores
+            elif does(part, "image"):
+                yield does(part, "read-only"), not does(part, "read-only")
+
+    def _spread(self, move: Node) -> bool:
+        passed = set().union(*map(self._pointees, move.children))
+        holders = {web.variable for web in self.targets([move])}
+        fresh = [v for v in holders if not memory_type(v).is_number or v.type.kind == "pointer"]
+        fresh = [v for v in fresh if not passed - {v} <= self._held[v] and _may_point(v, move)]
+        for holder in fresh:
+            self._held[holder] |= passed - {holder}
+        return bool(fresh)
+
+    def _through_pointers(self, node: Node) -> set[Variable]:
+        if node.changes_operand:
+            pointer = address_operand(root_lvalue(node.children[0]))
+            return self._pointees(pointer) if pointer else set()
+        if node.kind != "call":
+            return set()
+        passed = set().union(*map(self._pointees, node.children))
+        spaces = set(self._spaces_written(node)) if passed else set()
+        return {v for v in passed if not spaces.isdisjoint([memory_type(v).space, "generic"])}
+
+    def _spaces_written(self, call: Node) -> Iterator[str]:
+        unit = self._facts.unit
+        callee = unit.callee(call)
+        for node in with_callees(self._facts.survey, callee.body) if callee and callee.body else [call]:
+            pointers: list[Node | None] = []
+            if node.changes_operand:
+                pointers = [address_operand(root_lvalue(node.children[0]))]
+            elif node.kind == "call" and not (unit.callee(node) or does(node, "load", "hint")):
+                pointers = [*node.children]
+            yield from (p.type.element.space for p in pointers if p and p.type.element)
+
+    def _pointees(self, node: Node) -> set[Variable]:
+        if node.takes_address or node.type.kind == "array":
+            root = root_lvalue(node.children[0] if node.takes_address else node)
+            if root.variable:
+                return {root.variable, *self._held.get(root.variable, ())}
+            node = root
+        elif node.type.is_number:
+            return set()
+        elif variable := node.variable:
+            is_memory = variable.is_parameter and memory_type(variable).space == "local"
+            return {*self._held.get(variable, ()), *[variable] * is_memory}
+        return set().union(*map(self._pointees, node.children))
+
+
+def _may_point(holder: Variable, move: Node) -> bool:
+    """A local argument stands for its memory too, and a store to that leaves it where it points."""
+    is_memory = holder.is_parameter and memory_type(holder).space == "local"
+    return not is_memory or (move.kind == "assign" and move.children[0].variable is holder)

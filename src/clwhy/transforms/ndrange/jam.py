@@ -1,0 +1,203 @@
+"""Gives each work-item the work of several, statement by statement, across barriers too.
+
+Groups have no order, so in a kernel without races they are independent, and so are work-items that
+know nothing of their group. What two of them load from one address is then the same.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from functools import cached_property
+
+from clwhy.analysis.accesses import memory_type
+from clwhy.analysis.builtins import does
+from clwhy.analysis.effects import groups_interact
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import Node
+from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.formulas import Formula, bytes_of, global_size, local_size, number
+from clwhy.transforms.jam.plan import Plan, is_local_memory
+from clwhy.transforms.jam.writing import View, Writer
+from clwhy.transforms.ndrange import ids
+from clwhy.transforms.preconditions import LIMIT, AtMost, Divisible, NoOffset
+from clwhy.transforms.setting import Setting
+
+_SIZES = ("get_global_size", "get_num_groups")
+_MOST_PARTS = 64
+
+
+class Jam(Transform, frozen=True):
+    """Each group stands for so many adjacent ones along each dimension.
+
+    Work-items that know nothing of their group are gathered themselves, and may then be grouped in
+    any way. Along dimension 0 those lie a launch apart, so that neighbours stay neighbours.
+    """
+
+    factors: tuple[int, ...]
+
+    def rewrite(self, setting: Setting) -> Applied:
+        if len(self.factors) != setting.dimensions or min(self.factors) < 1:
+            raise CannotRewriteError("it takes a factor for each of the launch's dimensions")
+        if not 1 < math.prod(self.factors) <= _MOST_PARTS:
+            raise CannotRewriteError(f"it takes from 2 to {_MOST_PARTS} parts")
+        factors = {d: factor for d, factor in enumerate(self.factors) if factor > 1}
+        _require_independent(setting)
+        setting.require(NoOffset())
+        return (_Items if are_lone(setting) else _Groups).of(setting, factors).applied()
+
+
+def are_lone(setting: Setting) -> bool:
+    """Whether the work-items know nothing of their group."""
+    try:
+        ids.require_any_group(setting)
+    except CannotRewriteError:
+        return False
+    return True
+
+
+def _require_independent(setting: Setting) -> None:
+    survey = setting.survey
+    ids.require_own_code(setting, [setting.body])
+    unseen = (node for node in survey.unseen if not does(node, "image"))
+    foreign = (node for node in setting.nodes if node.kind == "other" and node.value is None)
+    if at := next(unseen, None) or next(foreign, None):
+        raise CannotRewriteError("the kernel has effects that cannot be followed", at)
+    if at := next((node for node in setting.nodes if does(node, "external")), None):
+        raise CannotRewriteError(f"the kernel calls {at.op}", at)
+    if groups_interact(survey):
+        raise CannotRewriteError("the work-items talk to each other through memory")
+
+
+class _Parts(Writer):
+    def __init__(self, plan: Plan, factors: Mapping[int, int], sizes: Mapping[Node, int]):
+        names = {d: f"p{'xyz'[d]}" if len(factors) > 1 else "part" for d in factors}
+        super().__init__(plan, factors, names)
+        self.sizes = sizes
+        for node in (*plan.seeds, *sizes):
+            if self.setting.body not in node.ancestors():
+                raise CannotRewriteError("a helper reads the ids", node)
+
+    def in_place(self, text: str, node: Node) -> str:
+        """With brackets only where it is an operand."""
+        user = next(outer for outer in node.ancestors() if outer.kind != "convert")
+        expanded = self.setting.unit.expanded
+        is_whole = user.kind in ("variable", "index") or (user.kind, user.op) == ("assign", "=")
+        return text if is_whole and not expanded.token_at(node.start).is_from_macro else f"({text})"
+
+
+class _Items(_Parts):
+    @classmethod
+    def of(cls, setting: Setting, factors: Mapping[int, int]) -> "_Items":
+        setting.require(*(Divisible(global_size(d), number(n)) for d, n in factors.items()))
+        seeds = {node: d for d in factors for node in ids.global_id_reads(setting, d)}
+        sizes = {node: d for d in factors for node in ids.calls_of(setting, _SIZES[0], d)}
+        return cls(Plan(setting, seeds, frozenset(factors)), factors, sizes)
+
+    def respelled(self, node: Node, view: View) -> str | None:
+        if (d := self.sizes.get(node)) is not None:
+            return self.in_place(f"get_global_size({d}) * {self.factors[d]}", node)
+        if (d := self.plan.seeds.get(node)) is None:
+            return None
+        own, part = f"get_global_id({d})", view.parts[d]
+        text = f"{own} * {self.factors[d]} + {part}" if d else f"{own} + {part} * get_global_size(0)"
+        cast = ids.typed(text, node)
+        return self.in_place(text, node) if cast == text else cast
+
+    def applied(self) -> Applied:
+        launch_map = self.setting.same_launch
+        for d, factor in self.factors.items():
+            launch_map = launch_map.with_size(d, global_size(d) // factor)
+        heading = f"// Each work-item does the work of {_counted(self.factors)}."
+        return Applied(self.source(heading), launch_map.with_group(None))
+
+
+class _Groups(_Parts):
+    """Where the groups do not divide, the offset tells the kernel how many there were."""
+
+    @cached_property
+    def _ragged(self) -> list[int]:
+        group, sizes = self.setting.launch.local_size or (), self.setting.sizes
+        return [d for d, factor in self.factors.items() if sizes[d] // group[d] % factor]
+
+    @classmethod
+    def of(cls, setting: Setting, factors: Mapping[int, int]) -> "_Groups":
+        calls = {node: d for node, d in ids.id_calls(setting).items() if d in factors}
+        seeds = {n: d for n, d in calls.items() if n.op in ("get_group_id", "get_global_id")}
+        sizes = {n: d for n, d in calls.items() if n.op in (*_SIZES, "get_global_offset")}
+        setting.require(*(Divisible(global_size(d), local_size(d)) for d in factors))
+        return cls(Plan(setting, seeds, frozenset(factors)), factors, sizes)
+
+    def respelled(self, node: Node, view: View) -> str | None:
+        d = self.plan.seeds.get(node, self.sizes.get(node))
+        if d is None:
+            return None
+        count, side = f"get_num_groups({d}) * {self.factors[d]}", f"get_local_size({d})"
+        group = self._group(d, view)
+        if d in self._ragged:
+            count = f"get_global_offset({d})"
+            group = f"min({group}, {count} - 1)"
+            if node.op == "get_group_id":
+                return group
+        texts = {
+            "get_group_id": group,
+            "get_global_id": f"{group if d in self._ragged else f'({group})'} * {side} + get_local_id({d})",
+            "get_num_groups": count,
+            "get_global_size": f"{count} * {side}",
+            "get_global_offset": "(size_t)0",
+        }
+        return self.in_place(texts[node.op], node)
+
+    def _group(self, d: int, view: View) -> str:
+        return f"get_group_id({d}) * {self.factors[d]} + {view.parts[d]}"
+
+    def applied(self) -> Applied:
+        setting, launch_map = self.setting, self.setting.same_launch
+        offset = list(launch_map.offset)
+        for d, factor in self.factors.items():
+            if d in self._ragged:
+                setting.require(AtMost(global_size(d), number(LIMIT // 2)))
+                size, offset[d] = _groups(d).ceil_div(factor) * local_size(d), _groups(d)
+            else:
+                setting.require(Divisible(_groups(d), number(factor)))
+                size = global_size(d) // factor
+            launch_map = launch_map.with_size(d, size)
+        launch_map = dataclasses.replace(
+            launch_map, offset=tuple(offset), local_bytes=tuple(self._local_arguments().items())
+        )
+        heading = f"// Each group does the work of {_counted(self.factors)}."
+        if self._ragged:
+            tickets = (a for a in setting.survey.accesses if a.atomic and not a.node.is_statement)
+            if at := next(tickets, None):  # a spare part would not copy the real one
+                raise CannotRewriteError("the groups do not divide, and an atomic answers", at.node)
+            tests = (f"{self._group(d, self.view)} < get_global_offset({d})" for d in self._ragged)
+            self.is_real = " && ".join(tests)
+            heading += " The offset holds the old number of groups."
+        return Applied(self.source(heading), launch_map)
+
+    def _local_arguments(self) -> dict[str, Formula]:
+        """The parts' slices lie one after another, each aligned as a whole argument is."""
+        grown = {}
+        for parameter in filter(is_local_memory, self.setting.kernel.parameters):
+            for web in self.runs.arrays.intersection(self.plan.webs.of[parameter]):
+                nbytes, each = self.setting.argument_bytes[parameter.name], memory_type(parameter).size
+                if not each:
+                    raise CannotRewriteError(f"{parameter.name} has no type of element")
+                unit = math.lcm(each, self._alignment())
+                stride = -(-nbytes // unit) * unit
+                self.setting.require(AtMost(bytes_of(parameter.name), number(stride)))
+                self.strides[parameter] = stride // each
+                parts = math.prod(self.factors[d] for d in self.plan.varies[web])
+                grown[parameter.name] = number(parts * stride)
+        return grown
+
+    def _alignment(self) -> int:
+        local = (a for a in self.setting.survey.accesses if a.space == "local")
+        return max([16, *(access.operand_type.alignment for access in local)])
+
+
+def _groups(dimension: int) -> Formula:
+    return global_size(dimension) // local_size(dimension)
+
+
+def _counted(factors: Mapping[int, int]) -> str:
+    return " x ".join(map(str, factors.values()))
