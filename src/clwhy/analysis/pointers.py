@@ -54,7 +54,9 @@ def _holds_pointer(ctype: CType) -> bool:
 
 def _is_pointers(ctype: CType) -> bool:
     """One, or an array of them."""
-    return _is_pointers(ctype.element) if ctype.kind == "array" and ctype.element else ctype.is_address
+    return (
+        _is_pointers(ctype.element) if ctype.kind == "array" and ctype.element else ctype.is_address
+    )
 
 
 def _table_of(pointer: Node) -> Variable | None:

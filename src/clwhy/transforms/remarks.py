@@ -19,7 +19,7 @@ class Remarks:
     def above(self, start: int) -> list[str]:
         """The lines between the code at this offset and the line of the code before it."""
         hints = _HINTS.search(self._expanded.text[max(start - 400, 0) : start])
-        first = self._expanded.end_before(start - len(hints[0]) if hints else start)
+        first = self._expanded.end_before(start - len(hints[0]) - 1 if hints else start)
         gap = self._text[first : self._expanded.token_at(start).used.start].replace("\r", "")
         if directives := set(_DIRECTIVE.findall(gap)):
             if not all(word.startswith(("if", "el", "endif")) for word in directives):

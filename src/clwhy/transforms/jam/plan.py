@@ -10,8 +10,9 @@ and only the caller knows that they are.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -76,6 +77,7 @@ Step = Each | Single | Guarded
 
 class Plan:
     def __init__(self, setting: Setting, seeds: Mapping[Node, int], axes: Axes):
+        """Along `axes`, each part makes its own stores to global memory, alike or not."""
         if at := next((node for node in setting.body.walk() if node.kind == "label"), None):
             raise CannotRewriteError("the kernel jumps with goto", at)
         self.setting, self.seeds, self.axes = setting, seeds, axes
@@ -88,7 +90,7 @@ class Plan:
         self.steps: list[Step] = []
         while not self._is_settled:
             self._is_settled = True
-            self.steps = self._sequence(setting.body.children, "return")
+            self.steps = self.sequence(setting.body.children, "return")
 
     def axes_of(self, *code: Node) -> Axes:
         found = SHARED
@@ -97,10 +99,30 @@ class Plan:
                 parts = list(node.walk())
                 own = frozenset(self.seeds[part] for part in parts if part in self.seeds)
                 webs = {self.webs.at[part] for part in parts if part in self.webs.at}
-                self._read[node] = self.axes if self.stores.writes_global(node) else own, webs
+                self._read[node] = own | self.axes if self.stores.writes_global(node) else own, webs
             own, webs = self._read[node]
             found = found.union(own, *(self.varies[web] for web in webs))
         return found
+
+    @cached_property
+    def sharing(self) -> set[int]:
+        """The axes along which one load in a loop serves all parts."""
+        accesses = (a for a in self.setting.survey.accesses if a.space != "private" and not a.stores)
+        loads = [a.node for a in accesses if lies_in(a.node, [self.setting.body])]
+        loads += (node for node in self.setting.body.walk() if does(node, "read-only"))
+        singles = {step.node for step in all_steps(self.steps) if isinstance(step, Single)}
+        looped = (node for node in loads if singles.intersection(loops_around(node)[:1]))
+        return {axis for node in looped for axis in self.axes - self.axes_of(node)}
+
+    def local_bytes(self, factors: Mapping[int, int]) -> int:
+        sizes = self.setting.argument_bytes
+        return sum(
+            (sizes[variable.name] if variable.is_parameter else variable.type.size)
+            * math.prod(factors[axis] for axis in self.varies[web])
+            for variable, webs in self.webs.of.items()
+            for web in webs
+            if is_local_memory(variable)
+        )
 
     def webs_in(self, code: Iterable[Node]) -> list[Web]:
         nodes = (node for whole in code for node in whole.walk())
@@ -124,15 +146,15 @@ class Plan:
         """Code that skips a barrier works on some devices by luck, which a rewrite would end."""
         survey = self.setting.survey
         for node in (part for whole in code for part in with_callees(survey, whole)):
-            if does(node, *SYNCHRONISING) and not does(node, "fence", "query"):
-                if LANE in self._taint.control(node) | self._taint.left_before(node):
-                    raise CannotRewriteError("some of a group may not reach this barrier", node)
+            waits = does(node, *SYNCHRONISING) and not does(node, "fence", "query")
+            if waits and LANE in self._taint.control(node) | self._taint.left_before(node):
+                raise CannotRewriteError("some of a group may not reach this barrier", node)
 
     @cached_property
     def _taint(self) -> Taint:
         return Taint(self.setting.survey)
 
-    def _sequence(self, code: Sequence[Node], end: str | None = None) -> list[Step]:
+    def sequence(self, code: Sequence[Node], end: str | None = None) -> list[Step]:
         """`end` is the kind of jump that leads to where the code ends."""
         steps: list[Step] = []
         for at, node in enumerate(code):
@@ -142,17 +164,17 @@ class Plan:
                 if self._never_leaves(node):
                     continue
                 return [*steps, self._tail(rest, end)]
-            steps += self._statement(node, end if is_last else None)
+            steps += self.statement(node, end if is_last else None)
         return steps
 
-    def _statement(self, node: Node, end: str | None) -> list[Step]:
+    def statement(self, node: Node, end: str | None) -> list[Step]:
         if node.kind == "declare" and self._declares_varying(node):
             return [self._each([declarator]) for declarator in node.children]
         if node.kind in ("block", "if", *LOOPS) and not self._is_one_macro(node):
             if not self.axes_of(node) and not self._wild_in(node):
                 return [Each([node], SHARED)]
             if node.kind == "block":
-                return [Single(node, [self._sequence(node.children, end)])]
+                return [Single(node, [self.sequence(node.children, end)])]
             if found := self._branch(node, end) if node.kind == "if" else self._loop(node):
                 return [found]
         return [self._each([node])]
@@ -171,13 +193,13 @@ class Plan:
     def _branch(self, node: Node, end: str | None) -> Step | None:
         test, *arms = node.children
         if not self.axes_of(test):
-            return Single(node, [self._sequence(statements(arm), end) for arm in arms])
+            return Single(node, [self.sequence(statements(arm), end) for arm in arms])
         waits = synchronises(self.setting.survey, arms[0])
         if waits and self._always(test, True):
-            return Single(node, [self._sequence(statements(arms[0]), end)], is_taken=True)
+            return Single(node, [self.sequence(statements(arms[0]), end)], is_taken=True)
         if not (self._is_bounds_test(test) and self._is_worth_a_copy([arms[0]])):
             return None
-        return self._guarded([test], self._sequence(statements(arms[0]), end), [node], end)
+        return self._guarded([test], self.sequence(statements(arms[0]), end), [node], end)
 
     def _tail(self, code: Sequence[Node], end: str) -> Step:
         """The first statement may jump to the end in some parts."""
@@ -187,7 +209,7 @@ class Plan:
         if not (count and self._is_worth_a_copy(code[count:])):
             return self._each(code)
         tests = [node.test for node in code[:count]]
-        return self._guarded(tests, self._sequence(code[count:], end), code, end, leaves=True)
+        return self._guarded(tests, self.sequence(code[count:], end), code, end, leaves=True)
 
     def _is_early_exit(self, node: Node) -> bool:
         is_exit = node.kind == "if" and len(node.children) == 2
@@ -229,7 +251,7 @@ class Plan:
         if self.axes_of(node.test) and not has_equal_trips(self.setting, node, self.axes_of):
             return None
         if node.kind != "for":
-            return Single(node, [self._sequence(statements(body), "continue")])
+            return Single(node, [self.sequence(statements(body), "continue")])
         first, _, step, _ = node.children
         moves_step = bool(self.axes_of(step))
         hidden = {variable.name for variable in declared_variables(body)}
@@ -237,10 +259,10 @@ class Plan:
             return None
         start: list[Step] | None = None
         if first.kind == "declare" and self._declares_varying(first):
-            start = self._statement(first, None)
+            start = self.statement(first, None)
         elif self.axes_of(first):
             start = [self._each([part]) for part in comma_parts(first)]
-        steps = self._sequence(statements(body), None if moves_step else "continue")
+        steps = self.sequence(statements(body), None if moves_step else "continue")
         steps += [self._each([part]) for part in comma_parts(step) if moves_step]
         return Single(node, [steps], start, moves_step)
 
@@ -251,7 +273,7 @@ class Plan:
             self._note_wild(jumps)
             self.require_uniform_barriers(code)
             for web in self.stores.targets(code):
-                self._grow(web, axes)
+                self.grow(web, axes)
         return Each(list(code), axes)
 
     def _guarded(
@@ -283,7 +305,7 @@ class Plan:
                 is_unused_so_far = lies_in(mentions[0], code)
                 apart.copied += [web] * (is_unused_so_far or self.varies[web] != axes)
                 continue
-            self._grow(web, axes)
+            self.grow(web, axes)
         return guarded
 
     @cached_property
@@ -303,10 +325,23 @@ class Plan:
             self._wild |= fresh
             self._is_settled = False
 
-    def _grow(self, web: Web, axes: Axes) -> None:
+    def grow(self, web: Web, axes: Axes) -> None:
         if not axes <= self.varies[web]:
             self.varies[web] |= axes
             self._is_settled = False
+
+
+def all_steps(steps: Iterable[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        for inner in inner_steps(step):
+            yield from all_steps(inner)
+
+
+def inner_steps(step: Step) -> list[list[Step]]:
+    if isinstance(step, Single):
+        return [step.start or [], *step.arms]
+    return [step.together] if isinstance(step, Guarded) else []
 
 
 def is_local_memory(variable: Variable) -> bool:

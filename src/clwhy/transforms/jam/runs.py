@@ -12,9 +12,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from clwhy.analysis.effects import declared_variables, has_effects, reads_memory, used_variables
-from clwhy.analysis.webs import Web
 from clwhy.frontend.tree import Node, Variable
-from clwhy.transforms.jam.plan import Axes, Each, Guarded, Plan, Single, Step, lies_in
+from clwhy.transforms.jam.plan import Axes, Each, Guarded, Plan, Single, Step, all_steps, inner_steps
 
 _MOST_REPEATED = 3  # declarations that one index may bring into a loop
 
@@ -43,7 +42,9 @@ class Runs:
         self.repeated: dict[Variable, Node] = {}  # each index with its declarator or assignment
         self._find_repeated()
         self._gathered: dict[Step, list[Run | Step]] = {}
-        runs = [run for steps in self._sequences() for run in self.of(steps) if isinstance(run, Run)]
+        runs = [
+            run for steps in self._sequences() for run in self.of(steps) if isinstance(run, Run)
+        ]
         varying = {web for web, axes in plan.varies.items() if axes}
         self.arrays = {web for web in varying if web.variable not in self.repeated}
         for run in runs:
@@ -73,7 +74,7 @@ class Runs:
     def _sequences(self) -> Iterator[Sequence[Step]]:
         yield self._plan.steps
         for step in self._all:
-            yield from _inner(step)
+            yield from inner_steps(step)
 
     def _gather(self, steps: Sequence[Step]) -> list[Run | Step]:
         found: list[Run | Step] = []
@@ -123,9 +124,9 @@ class Runs:
             operands = used_variables(value)
             if not plan.axes_of(node) or any(namesakes[v.name] > 1 for v in {variable, *operands}):
                 continue
-            if self._is_cheap(variable, value) and all(map(self._holds_still, operands)):
-                if len(self.needed_by([value])) < _MOST_REPEATED:
-                    self.repeated[variable] = node
+            is_plain = self._is_cheap(variable, value) and all(map(self._holds_still, operands))
+            if is_plain and len(self.needed_by([value])) < _MOST_REPEATED:
+                self.repeated[variable] = node
 
     def _outside_loops(self) -> Iterator[Node]:
         """Code that names a part by its number."""
@@ -172,16 +173,3 @@ def is_listed_array(node: Node) -> bool:
     """Its values can be given only where it is declared."""
     is_array = node.variable is not None and node.variable.type.kind == "array"
     return node.kind == "variable" and is_array and bool(node.children)
-
-
-def all_steps(steps: Iterable[Step]) -> Iterator[Step]:
-    for step in steps:
-        yield step
-        for inner in _inner(step):
-            yield from all_steps(inner)
-
-
-def _inner(step: Step) -> list[list[Step]]:
-    if isinstance(step, Single):
-        return [step.start or [], *step.arms]
-    return [step.together] if isinstance(step, Guarded) else []

@@ -1,4 +1,4 @@
-"""What a kernel's own statements may change: by name, through pointers, or in the helpers they call.
+"""What a kernel's own statements may change: by name, through pointers, or in their helpers.
 
 Unlike `analysis.pointers`, it keeps two calls of one helper apart.
 """
@@ -82,7 +82,9 @@ class Stores:
     def _spaces_written(self, call: Node) -> Iterator[str]:
         unit = self._facts.unit
         callee = unit.callee(call)
-        for node in with_callees(self._facts.survey, callee.body) if callee and callee.body else [call]:
+        for node in (
+            with_callees(self._facts.survey, callee.body) if callee and callee.body else [call]
+        ):
             pointers: list[Node | None] = []
             if node.changes_operand:
                 pointers = [address_operand(root_lvalue(node.children[0]))]

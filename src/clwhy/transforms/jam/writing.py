@@ -15,7 +15,6 @@ from clwhy.records.source import Source
 from clwhy.transforms.declarators import Declarator, declarator_of
 from clwhy.transforms.jam.plan import (
     Axes,
-    Each,
     Guarded,
     Plan,
     Single,
@@ -25,11 +24,12 @@ from clwhy.transforms.jam.plan import (
     loop_body,
 )
 from clwhy.transforms.jam.runs import Run, Runs, is_listed_array
+from clwhy.transforms.jam.stand_ins import tests_by_axis
 from clwhy.transforms.printing import BARRIER, UNROLL, nested, printed, statement_lines
 from clwhy.transforms.remarks import Remarks
 from clwhy.transforms.written_types import declaration, type_of
 
-_FIRST = "0"
+_LOOSE = ("||", ",")
 _SUMS = ("+", "-", "*", "/", "%")
 
 
@@ -53,14 +53,15 @@ class Writer:
         self.view = View({axis: editor.fresh(name) for axis, name in names.items()})
         self.strides: dict[Variable, int] = {}  # of each local argument, the elements of one part
         margins = map(editor.indentation, plan.setting.body.children)
-        self._step = min(filter(None, margins), key=len, default="    ")
+        self.step = min(filter(None, margins), key=len, default="    ")
         declarators = (node for node in plan.setting.body.walk() if node.kind == "variable")
         self._declarators = {node.variable: node for node in declarators}
         in_order = sorted(self.runs.arrays, key=lambda web: web.nodes[0].start)
         kinds = dict.fromkeys((web.variable, plan.varies[web]) for web in in_order)
         array_names = {kind: self._array_name(*kind) for kind in kinds}
         self._arrays = {web: array_names[web.variable, plan.varies[web]] for web in in_order}
-        self.is_real: str | None = None  # the test that a part is no spare one, if some are
+        self.is_real: list[str] = []  # the tests that a part is no spare one
+        self._stand_ins: dict[int, str] = {}
         self._hoisted: set[Node] = set()
         self._remarked: set[Node] = set()
 
@@ -91,7 +92,9 @@ class Writer:
         if (text := self.respelled(node, view)) is not None:
             return text
         if node.kind == "return" and lies_in(node, view.code):
-            if any(o.kind in ("for", "while", "do") and lies_in(o, view.code) for o in node.ancestors()):
+            if any(
+                o.kind in ("for", "while", "do") and lies_in(o, view.code) for o in node.ancestors()
+            ):
                 raise CannotRewriteError("a work-item may return from within a loop", node)
             return "continue;"
         base = node.children[0] if node.kind == "index" else node
@@ -131,16 +134,18 @@ class Writer:
             part = self.view.parts[axis]
             head = f"for (int {part} = 0; {part} < {self.factors[axis]}; {part}++)"
             is_bare = number > 0
-            body = [head, *self._indented(lines)] if is_bare else nested(head, lines, self._step)
+            body = [head, *self._indented(lines)] if is_bare else nested(head, lines, self.step)
             lines = [hint, *body]
         return lines
 
     def _indented(self, lines: Iterable[str]) -> list[str]:
-        return [(self._step + line).rstrip() for line in lines]
+        return [(self.step + line).rstrip() for line in lines]
 
     def _declared(self, variable: Variable) -> Declarator:
         if variable.is_parameter:
-            return Declarator(declaration(self.setting.unit, variable).removesuffix(variable.name), "")
+            return Declarator(
+                declaration(self.setting.unit, variable).removesuffix(variable.name), ""
+            )
         return declarator_of(self.editor, self._declarators[variable])
 
     def _given(self, web: Web) -> list[str]:
@@ -160,7 +165,10 @@ class Writer:
             if isinstance(step, Run):
                 lines += self._run(step)
             elif isinstance(step, Single):
-                lines += self._above(step.node) + self._single(step)
+                above = self._above(step.node)
+                is_hinted = step.start is None  # else the loop is not the first thing written
+                lines += [line for line in above if is_hinted or not line.startswith("#")]
+                lines += self._single(step)
             elif isinstance(step, Guarded):
                 lines += self._guarded(step)
             else:
@@ -180,7 +188,10 @@ class Writer:
 
     def _behind(self, node: Node) -> str:
         statement = node.parent if node.kind == "variable" and node.parent else node
-        if _is_in_header(statement) or node not in (statement, statement.children[-1:] and statement.children[-1]):
+        if _is_in_header(statement) or node not in (
+            statement,
+            statement.children[-1:] and statement.children[-1],
+        ):
             return ""
         return self._remarks.behind(self.setting.unit.statement_end(statement))
 
@@ -208,7 +219,10 @@ class Writer:
         declared, value = self._declared(node.variable), node.children[0]
         text = self._value(node, view)
         if not view.code or self._stays_inside(node, view.code):
-            return [*self._storage(node.variable, arrays_only=True), f"{declared.of(name)} = {text};"]
+            return [
+                *self._storage(node.variable, arrays_only=True),
+                f"{declared.of(name)} = {text};",
+            ]
         if value.kind == "list" and text.startswith("{"):
             text = f"({re.sub(r'(__)?private ', '', declared.assignable.before).strip()}){text}"
         target = self._arrays[web] + self._subscripts(web, view) if web in self._arrays else name
@@ -256,12 +270,14 @@ class Writer:
         store, unit = run.fetched, self.setting.unit
         code = [*run.code, *(store.children[store.op == "=" :] if store else ())]
         above = self._above(run.code[0] if run.code else store or code[0])
-        before = [line for line in above if not line.startswith("#")] + self._shared_memory(run.code)
+        before = [line for line in above if not line.startswith("#")] + self._shared_memory(
+            run.code
+        )
         for node in run.code:
             if node.kind == "variable" and node.variable and not self._stays_inside(node, code):
                 before += self._storage(node.variable)
         view = self._within(code)
-        lines = self._repeated(code) + self.opening(run)
+        lines = self._repeated(code)
         for each in run.steps:
             lines += self._unless_spare(each.code, self._statements(each.code, view))
         if store is None:
@@ -281,15 +297,47 @@ class Writer:
 
     def _unless_spare(self, code: Sequence[Node], lines: list[str]) -> list[str]:
         """A spare part copies a real one, step by step, and leaves its stores to that one."""
-        plan = self.plan
-        if not (self.is_real and any(map(plan.stores.writes_global, code))):
+        if not (self.is_real and any(map(self.plan.stores.writes_global, code))):
             return lines
-        if not all(plan.is_last_use(web, code) for web in plan.stores.targets(code)):
-            raise CannotRewriteError("the groups do not divide, and a store is needed later", code[0])
-        return self._braced(f"if ({self.is_real})", lines)
+        head = f"if ({' && '.join(self.is_real)})"
+        is_plain = len(code) == 1 and code[0].kind in ("assign", "call", "unary")
+        return nested(head, lines, self.step) if is_plain else self._braced(head, lines)
 
-    def opening(self, run: Run) -> list[str]:
-        """What each part does first in this loop."""
+    def number(self, axis: int, view: View) -> str:
+        """Of the part whose work is done here."""
+        return self._stand_ins.get(axis, "{0}").format(view.parts[axis])
+
+    def _with_stand_ins(self, step: Guarded, terms: Mapping[Axes, list[Node]]) -> list[str]:
+        def passes(tests: list[Node]) -> str:
+            texts = [self.text(test, self.view) for test in tests]
+            if texts[1:]:
+                texts = [f"({t})" if n.op in _LOOSE or n.kind == "conditional" else t for t, n in zip(texts, tests, strict=True)]
+            joined = " ".join((" || " if step.leaves else " && ").join(texts).replace("\\\n", "").split())
+            return f"!({joined})" if step.leaves else joined
+
+        lines = [*self._above(step.apart.code[0]), "// A part beyond the bounds repeats another, and stores nothing."]
+        nothing, stand_ins = [], {}
+        for axes, tests in terms.items():
+            for axis in axes:
+                part, end = self.view.parts[axis], f"_{'xyz'[axis]}" * (len(self.factors) > 1)
+                real, other = self.editor.fresh(f"inside{end}"), self.editor.fresh(f"stand_in{end}")
+                notes = [*self._repeated(tests), f"{real}[{part}] = {passes(tests)};"]
+                notes += nested(f"if ({real}[{part}])", [f"{other} = {part};"], self.step)
+                lines += [f"bool {real}{self._lengths(axes)};", f"int {other} = -1;"]
+                lines += self._loops(axes, notes)
+                nothing.append(f"{other} < 0")
+                stand_ins[axis] = f"({real}[{{0}}] ? {{0}} : {other})"
+                self.is_real.append(f"{real}[{part}]")
+            if not axes:
+                nothing.append(passes(tests)[1:] if step.leaves else f"!({passes(tests)})")
+        self._stand_ins = stand_ins
+        lines += [*nested(f"if ({' || '.join(nothing)})", ["return;"], self.step), ""]
+        is_flat = step.leaves or self._names_are_unique(step.apart.code[0])
+        together = self._steps(step.together)
+        return lines + (together if is_flat else self._braced("", together))
+
+    def opening(self, code: Sequence[Node]) -> list[str]:
+        """What each part does first in a loop that holds this code."""
         return []
 
     def _wrapped(self, text: str, statement: Node) -> list[str]:
@@ -300,7 +348,7 @@ class Writer:
         return dataclasses.replace(self.view, names=names or {}, code=code)
 
     def _repeated(self, code: Sequence[Node]) -> list[str]:
-        lines = []
+        lines = self.opening(code)
         for variable in self.runs.needed_by(code):
             node, declared = self.runs.repeated[variable], self._declared(variable)
             if not lies_in(node, code):
@@ -324,13 +372,15 @@ class Writer:
         return lines
 
     def _guarded(self, step: Guarded) -> list[str]:
+        if terms := tests_by_axis(self.plan, self.runs, step):
+            return self._with_stand_ins(step, terms)
         apart, first = step.apart, step.apart.code[0]
         lines = self._above(first) + self._shared_memory(apart.code)
         flag = self.editor.fresh("some_leave" if step.leaves else "all_pass")
         notes = self._repeated(step.tests)
         for test in (self.text(test, self.view) for test in step.tests):
             head = self._wrapped(f"if ({test})" if step.leaves else f"if (!({test}))", first)
-            notes += [*head, f"{self._step}{flag} = {'true' if step.leaves else 'false'};"]
+            notes += [*head, f"{self.step}{flag} = {'true' if step.leaves else 'false'};"]
         lines.append(f"bool {flag} = {'false' if step.leaves else 'true'};")
         lines += self._loops(self.plan.axes_of(*step.tests), notes)
         together = _trimmed(self._steps(step.together))
@@ -357,7 +407,9 @@ class Writer:
             else:
                 carried.remove(web)
             lines.append(f"{self._declared(variable).assignable.of(names[web])} = {value};")
-        for variable in dict.fromkeys(w.variable for w in own if w.variable not in self.runs.repeated):
+        for variable in dict.fromkeys(
+            w.variable for w in own if w.variable not in self.runs.repeated
+        ):
             is_taken = any(web.variable is variable and web not in own for web in named)
             name = self.editor.fresh(f"own_{variable.name}") if is_taken else variable.name
             names |= {web: name for web in own if web.variable is variable}
@@ -371,46 +423,48 @@ class Writer:
         return self._loops(step.apart.axes, _trimmed(lines), UNROLL + " 1" * (not is_unrolled))
 
     def _single(self, step: Single) -> list[str]:
-        node = step.node
-        first = View(dict.fromkeys(self.factors, _FIRST))
-        arms = [self._steps(arm) for arm in step.arms]
-        bodies = [node] if node.kind == "block" else node.children[1:] if node.kind == "if" else [loop_body(node)]
+        node, arms = step.node, [self._steps(arm) for arm in step.arms]
+        bodies = {"block": [node], "if": node.children[1:]}.get(node.kind) or [loop_body(node)]
         for arm, body in zip(arms, bodies, strict=False):
             arm += self._remarks.above(body.end - 1) if body.kind == "block" else []
         if step.is_taken and self._names_are_unique(node):
             return arms[0]
         if node.kind == "block" or step.is_taken:
             return self._braced("", arms[0])
-        test = self.text(node.test, first) if node.test.kind != "empty" else ""
         if node.kind == "do":
-            return [*self._braced("do", arms[0], bodies[0])[:-1], f"}} while ({test});"]
-        if node.kind != "for":
-            lines = self._braced(f"{node.kind} ({test})", arms[0], bodies[0])
-            if len(arms) == 2:
-                lines[-1:] = self._braced("} else", arms[1], bodies[1])
-            return lines
-        start, _, update, _ = node.children
-        opening = "" if step.start is not None or start.kind == "empty" else self.text(start, first)
-        closing = "" if step.moves_step or update.kind == "empty" else self.update(node, first)
-        head = f"for ({opening.removesuffix(';')}; {test}; {closing})"
-        if not (opening or closing):
-            head = f"while ({test or 'true'})"
-        lines = self._braced(head, arms[0], bodies[0])
+            return [*self._braced("do", arms[0], bodies[0])[:-1], f"}} {self.header(step)};"]
+        lines = self._braced(self.header(step), arms[0], bodies[0])
+        if len(arms) == 2:
+            lines[-1:] = self._braced("} else", arms[1], bodies[1])
         if step.start is None:
             return lines
-        hints = [line for line in self._above(node) if line.startswith("#")]
-        return self._braced("", [*self._steps(step.start), *hints, *lines])
+        return self._braced("", [*self._steps(step.start), *self._above(node), *lines])
+
+    def header(self, step: Single) -> str:
+        """A test that names what varies has one outcome, so the first part's serves."""
+        node, first = step.node, View(dict.fromkeys(self.factors, "0"))
+
+        def text(part: Node, is_moved: bool = False) -> str:
+            return "" if is_moved or part.kind == "empty" else self.text(part, first)
+
+        test = text(node.test)
+        if node.kind != "for":
+            return f"{'if' if node.kind == 'if' else 'while'} ({test})"
+        start = text(node.children[0], step.start is not None).removesuffix(";").rstrip()
+        update = text(node.children[2], step.moves_step)
+        return (
+            f"for ({start}; {test}; {update})" if start or update else f"while ({test or 'true'})"
+        )
 
     def _names_are_unique(self, node: Node) -> bool:
         inside = declared_variables(node)
         others = {*self._declarators, *self.setting.kernel.parameters, *self.setting.unit.constants}
         return {v.name for v in inside}.isdisjoint(v.name for v in others - inside if v)
 
-    def update(self, loop: Node, view: View) -> str:
-        return self.text(loop.children[2], view)
-
     def _braced(self, head: str, lines: list[str], like: Node | None = None) -> list[str]:
-        heads = self._wrapped(head, like.parent if like and like.parent else self.setting.body) or [""]
+        heads = self._wrapped(head, like.parent if like and like.parent else self.setting.body) or [
+            ""
+        ]
         if like and like.kind == "block" and self._remarks.opens_own_line(like):
             heads = ["}", "else", ""] if head == "} else" else [*heads, ""]
         heads[-1] = f"{heads[-1]} {{".removeprefix(" " * (not heads[-1]))
@@ -421,7 +475,11 @@ def _is_in_header(node: Node) -> bool:
     """Of a `for`."""
     while node.parent and node.parent.op == ",":
         node = node.parent
-    return node.parent is not None and node.parent.kind == "for" and node is not node.parent.children[3]
+    return (
+        node.parent is not None
+        and node.parent.kind == "for"
+        and node is not node.parent.children[3]
+    )
 
 
 def _trimmed(lines: list[str]) -> list[str]:

@@ -6,7 +6,7 @@ know nothing of their group. What two of them load from one address is then the 
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from clwhy.analysis.accesses import memory_type
@@ -17,12 +17,13 @@ from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import Formula, bytes_of, global_size, local_size, number
 from clwhy.transforms.jam.plan import Plan, is_local_memory
+from clwhy.transforms.jam.stand_ins import can_spare
 from clwhy.transforms.jam.writing import View, Writer
 from clwhy.transforms.ndrange import ids
 from clwhy.transforms.preconditions import LIMIT, AtMost, Divisible, NoOffset
 from clwhy.transforms.setting import Setting
 
-_SIZES = ("get_global_size", "get_num_groups")
+_SEEDS = ("get_group_id", "get_global_id")
 _MOST_PARTS = 64
 
 
@@ -41,9 +42,21 @@ class Jam(Transform, frozen=True):
         if not 1 < math.prod(self.factors) <= _MOST_PARTS:
             raise CannotRewriteError(f"it takes from 2 to {_MOST_PARTS} parts")
         factors = {d: factor for d, factor in enumerate(self.factors) if factor > 1}
-        _require_independent(setting)
-        setting.require(NoOffset())
-        return (_Items if are_lone(setting) else _Groups).of(setting, factors).applied()
+        plan = plan_of(setting, factors)
+        return (_Items if are_lone(setting) else _Groups)(plan, factors).applied()
+
+
+def plan_of(setting: Setting, dimensions: Iterable[int]) -> Plan:
+    """It serves for any factors along them."""
+    axes = frozenset(dimensions)
+    _require_independent(setting)
+    setting.require(NoOffset())
+    if are_lone(setting):
+        seeds = {node: d for d in sorted(axes) for node in ids.global_id_reads(setting, d)}
+    else:
+        calls = ids.id_calls(setting).items()
+        seeds = {node: d for node, d in calls if d in axes and node.op in _SEEDS}
+    return Plan(setting, seeds, axes)
 
 
 def are_lone(setting: Setting) -> bool:
@@ -69,11 +82,14 @@ def _require_independent(setting: Setting) -> None:
 
 
 class _Parts(Writer):
-    def __init__(self, plan: Plan, factors: Mapping[int, int], sizes: Mapping[Node, int]):
+    asks: tuple[str, ...]  # the queries of sizes that get another answer
+
+    def __init__(self, plan: Plan, factors: Mapping[int, int]):
         names = {d: f"p{'xyz'[d]}" if len(factors) > 1 else "part" for d in factors}
         super().__init__(plan, factors, names)
-        self.sizes = sizes
-        for node in (*plan.seeds, *sizes):
+        calls = ids.id_calls(self.setting).items()
+        self.sizes = {node: d for node, d in calls if d in factors and node.op in self.asks}
+        for node in (*plan.seeds, *self.sizes):
             if self.setting.body not in node.ancestors():
                 raise CannotRewriteError("a helper reads the ids", node)
 
@@ -86,26 +102,24 @@ class _Parts(Writer):
 
 
 class _Items(_Parts):
-    @classmethod
-    def of(cls, setting: Setting, factors: Mapping[int, int]) -> "_Items":
-        setting.require(*(Divisible(global_size(d), number(n)) for d, n in factors.items()))
-        seeds = {node: d for d in factors for node in ids.global_id_reads(setting, d)}
-        sizes = {node: d for d in factors for node in ids.calls_of(setting, _SIZES[0], d)}
-        return cls(Plan(setting, seeds, frozenset(factors)), factors, sizes)
+    asks = ("get_global_size",)
 
     def respelled(self, node: Node, view: View) -> str | None:
         if (d := self.sizes.get(node)) is not None:
             return self.in_place(f"get_global_size({d}) * {self.factors[d]}", node)
         if (d := self.plan.seeds.get(node)) is None:
             return None
-        own, part = f"get_global_id({d})", view.parts[d]
-        text = f"{own} * {self.factors[d]} + {part}" if d else f"{own} + {part} * get_global_size(0)"
+        own, part = f"get_global_id({d})", self.number(d, view)
+        text = (
+            f"{own} * {self.factors[d]} + {part}" if d else f"{own} + {part} * get_global_size(0)"
+        )
         cast = ids.typed(text, node)
         return self.in_place(text, node) if cast == text else cast
 
     def applied(self) -> Applied:
         launch_map = self.setting.same_launch
         for d, factor in self.factors.items():
+            self.setting.require(Divisible(global_size(d), number(factor)))
             launch_map = launch_map.with_size(d, global_size(d) // factor)
         heading = f"// Each work-item does the work of {_counted(self.factors)}."
         return Applied(self.source(heading), launch_map.with_group(None))
@@ -114,18 +128,12 @@ class _Items(_Parts):
 class _Groups(_Parts):
     """Where the groups do not divide, the offset tells the kernel how many there were."""
 
+    asks = ("get_global_size", "get_num_groups", "get_global_offset")
+
     @cached_property
     def _ragged(self) -> list[int]:
         group, sizes = self.setting.launch.local_size or (), self.setting.sizes
         return [d for d, factor in self.factors.items() if sizes[d] // group[d] % factor]
-
-    @classmethod
-    def of(cls, setting: Setting, factors: Mapping[int, int]) -> "_Groups":
-        calls = {node: d for node, d in ids.id_calls(setting).items() if d in factors}
-        seeds = {n: d for n, d in calls.items() if n.op in ("get_group_id", "get_global_id")}
-        sizes = {n: d for n, d in calls.items() if n.op in (*_SIZES, "get_global_offset")}
-        setting.require(*(Divisible(global_size(d), local_size(d)) for d in factors))
-        return cls(Plan(setting, seeds, frozenset(factors)), factors, sizes)
 
     def respelled(self, node: Node, view: View) -> str | None:
         d = self.plan.seeds.get(node, self.sizes.get(node))
@@ -133,14 +141,15 @@ class _Groups(_Parts):
             return None
         count, side = f"get_num_groups({d}) * {self.factors[d]}", f"get_local_size({d})"
         group = self._group(d, view)
+        operand = f"({group})"
         if d in self._ragged:
             count = f"get_global_offset({d})"
-            group = f"min({group}, {count} - 1)"
+            operand = f"min({group}, {count} - 1)"
             if node.op == "get_group_id":
-                return group
+                return operand
         texts = {
             "get_group_id": group,
-            "get_global_id": f"{group if d in self._ragged else f'({group})'} * {side} + get_local_id({d})",
+            "get_global_id": f"{operand} * {side} + get_local_id({d})",
             "get_num_groups": count,
             "get_global_size": f"{count} * {side}",
             "get_global_offset": "(size_t)0",
@@ -148,12 +157,13 @@ class _Groups(_Parts):
         return self.in_place(texts[node.op], node)
 
     def _group(self, d: int, view: View) -> str:
-        return f"get_group_id({d}) * {self.factors[d]} + {view.parts[d]}"
+        return f"get_group_id({d}) * {self.factors[d]} + {self.number(d, view)}"
 
     def applied(self) -> Applied:
         setting, launch_map = self.setting, self.setting.same_launch
         offset = list(launch_map.offset)
         for d, factor in self.factors.items():
+            setting.require(Divisible(global_size(d), local_size(d)))
             if d in self._ragged:
                 setting.require(AtMost(global_size(d), number(LIMIT // 2)))
                 size, offset[d] = _groups(d).ceil_div(factor) * local_size(d), _groups(d)
@@ -166,11 +176,10 @@ class _Groups(_Parts):
         )
         heading = f"// Each group does the work of {_counted(self.factors)}."
         if self._ragged:
-            tickets = (a for a in setting.survey.accesses if a.atomic and not a.node.is_statement)
-            if at := next(tickets, None):  # a spare part would not copy the real one
-                raise CannotRewriteError("the groups do not divide, and an atomic answers", at.node)
-            tests = (f"{self._group(d, self.view)} < get_global_offset({d})" for d in self._ragged)
-            self.is_real = " && ".join(tests)
+            if not can_spare(self.plan):
+                raise CannotRewriteError("the groups do not divide, and no store can be left out")
+            for d in self._ragged:
+                self.is_real.append(f"{self._group(d, self.view)} < get_global_offset({d})")
             heading += " The offset holds the old number of groups."
         return Applied(self.source(heading), launch_map)
 
@@ -179,7 +188,10 @@ class _Groups(_Parts):
         grown = {}
         for parameter in filter(is_local_memory, self.setting.kernel.parameters):
             for web in self.runs.arrays.intersection(self.plan.webs.of[parameter]):
-                nbytes, each = self.setting.argument_bytes[parameter.name], memory_type(parameter).size
+                nbytes, each = (
+                    self.setting.argument_bytes[parameter.name],
+                    memory_type(parameter).size,
+                )
                 if not each:
                     raise CannotRewriteError(f"{parameter.name} has no type of element")
                 unit = math.lcm(each, self._alignment())

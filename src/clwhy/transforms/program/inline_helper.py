@@ -1,96 +1,276 @@
-"""Moves the helper that does a kernel's work into the kernel, where it can be tiled."""
+"""Moves a helper's body to where the kernel calls it, so that other transforms can change it."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 
 from clwhy.analysis.effects import (
     accesses_in,
     changed_variables,
     declared_variables,
-    used_variables,
+    has_effects,
+    with_callees,
 )
+from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.values.facts import Facts
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Function, Node, Variable
 from clwhy.records.source import Source
 from clwhy.transforms.base import Applied, Transform
-from clwhy.transforms.printing import printed, statement_lines
-from clwhy.transforms.setting import Setting
+from clwhy.transforms.branches import ends_in_return
+from clwhy.transforms.declarators import declarator_of
+from clwhy.transforms.parts import names_in
+from clwhy.transforms.printing import nested, printed, statement_lines
+from clwhy.transforms.remarks import Remarks
+from clwhy.transforms.setting import Setting, Site
 from clwhy.transforms.written_types import declaration, type_of
+
+_PRIMARY = ("literal", "name", "call", "index", "member", "swizzle")
 
 
 class InlineHelper(Transform, frozen=True):
+    call: Site | None = None  # None: the one helper that touches memory
+
     def rewrite(self, setting: Setting) -> Applied:
-        return Applied(_inlined(setting), reads_constants=False)
+        call = setting.at(self.call, "call") if self.call else _working_call(setting)
+        helper = setting.unit.callee(call)
+        if helper is None or helper.is_kernel or setting.body not in call.ancestors():
+            raise CannotRewriteError("the kernel itself calls no helper here", call)
+        return Applied(_Inliner(setting, call, helper).source(), reads_constants=False)
 
 
-def _inlined(facts: Facts) -> Source:
-    call, helper = _working_call(facts)
-    assert helper.body
-    statement, editor = _statement_of(call), Editor(facts.unit)
-    passed = dict(zip(helper.parameters, call.children, strict=True))
-    copied = {p: value for p, value in passed.items() if not _is_passed_as_is(helper, p, value)}
-    taken = set(re.findall(r"\w+", facts.unit.text[facts.kernel.start : facts.kernel.end]))
-    if taken & {variable.name for variable in (*copied, *declared_variables(helper.body))}:
-        raise CannotRewriteError("the helper and the kernel use one name for two things")
-    own = {v.name for v in (*facts.kernel.parameters, *declared_variables(facts.body))}
-    if own & {v.name for v in used_variables(helper.body).intersection(facts.unit.constants)}:
-        raise CannotRewriteError("a variable of the kernel would hide a constant from the helper")
-    if not all(parameter.type.is_number or parameter.type.element for parameter in copied):
-        raise CannotRewriteError("the helper takes a struct")
-    steps, result = _split(facts, helper, statement)
-    lines = [f"{declaration(facts.unit, p)} = {editor.text(value)};" for p, value in copied.items()]
-    lines += [line for step in steps for line in statement_lines(editor, step, lambda _: None)]
-    if call is not statement and result:
-        value = printed(editor, result, lambda _: None)
-        is_bare = result.kind == "name"
-        converted = value if is_bare else f"({type_of(facts.unit, call)})({value})"
-        lines += statement_lines(editor, statement, {call: converted}.get)
-    text = f"\n{editor.indentation(statement)}".join(lines)
-    editor.replace_range(statement.start, facts.unit.statement_end(statement), text)
-    return editor.source()
-
-
-def _working_call(facts: Facts) -> tuple[Node, Function]:
-    functions = facts.unit.functions
-    calls = [node for node in facts.body.walk() if node.kind == "call" and node.op in functions]
-    working = [
-        call
-        for call in calls
-        if (body := functions[call.op].body) and accesses_in(facts.survey, body)
-    ]
+def _working_call(facts: Facts) -> Node:
+    callees = {node: facts.unit.callee(node) for node in facts.body.walk()}
+    working = [n for n, f in callees.items() if f and f.body and accesses_in(facts.survey, f.body)]
     if len(working) != 1:
         raise CannotRewriteError("no one helper does the work")
-    return working[0], functions[working[0].op]
+    return working[0]
 
 
-def _statement_of(call: Node) -> Node:
-    """The call must be all that its statement does, apart from storing the result."""
-    statement, parent = call, call.parent
-    if parent and parent.kind == "variable" and parent.parent:
-        statement = parent.parent if len(parent.parent.children) == 1 else call
-    elif parent and parent.kind == "assign" and call is parent.children[1]:
-        statement = parent
-    if statement.parent is None or statement.parent.kind != "block":
-        raise CannotRewriteError("the call is part of something larger")
-    return statement
+class _Inliner:
+    def __init__(self, facts: Facts, call: Node, helper: Function):
+        assert helper.body
+        self._facts, self._call, self._helper, self._body = facts, call, helper, helper.body
+        self._editor = editor = Editor(facts.unit)
+        self._remarks, self._step = Remarks(editor), editor.indent_step(facts.body)
+        self._statement = _statement_of(facts, call)
+        self._own = [*helper.parameters, *sorted(declared_variables(self._body), key=_start)]
+        self._texts: dict[Variable, str] = {}  # what stands for each of the helper's variables
+        self._pointees: dict[Variable, str] = {}  # and for `*parameter`
+        self._result = ""
+
+    def source(self) -> Source:
+        call, statement, editor = self._call, self._statement, self._editor
+        lines, steps = self._parameters(), self._body.children
+        self._require_same_meaning()
+        last = steps[-1] if steps and steps[-1].kind == "return" else None
+        plain = steps[:-1] if last else steps
+        if call is self._facts.body.children[-1] and call.type.kind == "void":
+            lines += self._lines(plain)  # its returns may end the kernel
+        elif any(map(_returns, plain)) or (last and last.children and call is statement):
+            if call.type.kind != "void":
+                self._result = editor.fresh(f"{call.op}_result")
+                lines.append(f"{self._result_type()} {self._result};")
+            lines += self._without_returns(steps)
+        else:
+            lines += self._lines(plain)
+            self._result = self._converted(last.children[0]) if last and last.children else ""
+        if call is not statement:
+            lines += statement_lines(editor, statement, {call: self._result}.get)
+        if statement.parent and statement.parent.kind != "block":
+            lines = ["{", *(self._step + line for line in lines), "}"]
+        margin = editor.indentation(statement)
+        text = "\n".join(f"{margin}{line}".rstrip() for line in lines).lstrip()
+        editor.replace_range(statement.start, self._facts.unit.statement_end(statement), text)
+        return editor.source()
+
+    def _parameters(self) -> list[str]:
+        """Names the helper's variables, and declares the parameters that need a copy."""
+        facts, editor, lines = self._facts, self._editor, []
+        taken = set(re.findall(r"\w+", facts.unit.text[facts.kernel.start : facts.kernel.end]))
+        passed = dict(zip(self._helper.parameters, self._call.children, strict=True))
+        renamed: dict[str, str] = {}
+        for variable in self._own:
+            value = passed.get(variable)
+            if value and self._is_passed_as_is(variable, value):
+                self._texts[variable] = editor.operand(value)
+            elif value and self._is_only_followed(variable, value):
+                self._pointees[variable] = editor.text(value.children[0])
+            else:
+                if variable.name in taken and variable.name not in renamed:
+                    renamed[variable.name] = editor.fresh(variable.name)
+                self._texts[variable] = name = renamed.get(variable.name, variable.name)
+                if value:
+                    lines.append(f"{self._copy(variable, name)} = {editor.text(value)};")
+        return lines
+
+    def _copy(self, parameter: Variable, name: str) -> str:
+        held = parameter.type.element or parameter.type
+        if held.kind not in ("int", "float", "struct", "void"):
+            raise CannotRewriteError(f"{parameter.name} cannot be copied", self._call)
+        return declaration(self._facts.unit, parameter).removesuffix(parameter.name) + name
+
+    def _is_passed_as_is(self, parameter: Variable, value: Node) -> bool:
+        if parameter in changed_variables(self._body) or value.kind not in ("name", "literal"):
+            return False
+        mine, theirs = parameter.type, value.type
+        if mine.element and theirs.element:
+            mine, theirs = mine.element, theirs.element
+        if (mine.kind, mine.scalar, mine.size) != (theirs.kind, theirs.scalar, theirs.size):
+            return False
+        variable = value.variable
+        if variable is None or variable.type.kind == "array":
+            return True
+        is_whole = variable.type.kind != "struct" or not self._call_stores()
+        return variable.type.space == "private" and variable not in self._facts.escaped and is_whole
+
+    def _is_only_followed(self, parameter: Variable, value: Node) -> bool:
+        """It is given `&x`, and used only as `*parameter`."""
+        users = (use.parent for use in self._facts.uses[parameter])
+        is_followed = all(user and (user.kind, user.op) == ("unary", "*") for user in users)
+        return is_followed and value.takes_address and value.children[0].kind == "name"
+
+    def _call_stores(self) -> bool:
+        return _stores(self._facts, self._call)
+
+    def _require_same_meaning(self) -> None:
+        """Each word of the helper must mean in the kernel what it meant where it stood."""
+        facts, unit, body = self._facts, self._facts.unit, self._body
+        if any(node.kind in ("label", "other") and node.value is None for node in body.walk()):
+            raise CannotRewriteError("the helper has code that cannot be moved", self._call)
+        words = Counter(
+            token.text for token in names_in(unit.text[body.start : body.end].replace(". ", "."))
+        )
+        seen = Counter(
+            n.variable.name for n in body.walk() if n.variable in self._own and n.variable
+        )
+        kernels = {v.name for v in (*facts.kernel.parameters, *declared_variables(facts.body))}
+        changed = {v.name for v in self._own if self._texts.get(v) != v.name}
+        hidden = (kernels - {variable.name for variable in self._own}) | changed
+        if any(words[name] > seen[name] for name in hidden):
+            raise CannotRewriteError("a name of the helper would mean something else", self._call)
+        start, end = (unit.expanded.token_at(n.start).used.start for n in (body, self._call))
+        if re.search(
+            r"#\s*undef", unit.expanded.flat.for_driver[min(start, end) : max(start, end)]
+        ):
+            raise CannotRewriteError("a macro changes between the helper and its call", self._call)
+
+    def _exchanged(self, node: Node) -> str | None:
+        if (node.kind, node.op) == ("unary", "*") and node.children[0].variable in self._pointees:
+            return self._pointees[node.children[0].variable]
+        name = self._texts.get(node.variable) if node.variable else None
+        if node.variable is None or name in (None, node.variable.name):
+            return None
+        if node.kind == "name":
+            return name
+        value = "".join(f" = {self._text(child)}" for child in node.children)
+        return f"{name}{declarator_of(self._editor, node).after}{value}"
+
+    def _text(self, node: Node) -> str:
+        return printed(self._editor, node, self._exchanged)
+
+    def _lines(self, steps: Sequence[Node]) -> list[str]:
+        lines = []
+        for step in steps:
+            *first, last = statement_lines(self._editor, step, self._exchanged)
+            end = self._remarks.behind(self._facts.unit.statement_end(step))
+            lines += [*self._remarks.above(step.start), *first, last + end]
+        return lines
+
+    def _without_returns(self, steps: Sequence[Node]) -> list[str]:
+        """What follows an early return becomes the other side of its branch."""
+        at = next((at for at, step in enumerate(steps) if _returns(step)), len(steps))
+        lines, rest = self._lines(steps[:at]), steps[at + 1 :]
+        if at == len(steps):
+            return lines
+        step = steps[at]
+        if step.kind == "return":
+            start = f"{self._result} = " if self._result else ""
+            return lines + [f"{start}{self._text(value)};" for value in step.children]
+        arms = [arm.children if arm.kind == "block" else [arm] for arm in step.children[1:]]
+        arms += [[]] * (2 - len(arms))
+        going_on = [arm for arm in arms if not (arm and ends_in_return(arm[-1]))]
+        declares = any(one.kind == "declare" for arm in going_on for one in arm)
+        if step.kind != "if" or (rest and (len(going_on) > 1 or declares)):
+            raise CannotRewriteError("the helper returns from within a loop or a branch", step)
+        then, other = (
+            self._without_returns([*arm, *rest] if arm in going_on else arm) for arm in arms
+        )
+        test = self._text(step.test)
+        if not then:
+            return lines + nested(f"if (!({test}))", other, self._step)
+        lines += [f"if ({test}) {{", *(self._step + line for line in then)]
+        return [
+            *lines,
+            *(["} else {", *(self._step + line for line in other)] if other else []),
+            "}",
+        ]
+
+    def _result_type(self) -> str:
+        if self._call.type.kind not in ("int", "float", "struct"):
+            raise CannotRewriteError("the helper returns a pointer", self._call)
+        return type_of(self._facts.unit, self._call)
+
+    def _converted(self, value: Node) -> str:
+        text = self._text(value)
+        if value.kind == "convert" or value.type.scalar != self._call.type.scalar:
+            return f"({self._result_type()})({text})"
+        user = self._call.parent
+        is_whole = user is not None and user.kind in ("variable", "assign") and value.op != ","
+        return text if is_whole or value.kind in _PRIMARY else f"({text})"
 
 
-def _is_passed_as_is(helper: Function, parameter: Variable, value: Node) -> bool:
-    assert helper.body
-    same_name = value.kind == "name" and value.op == parameter.name
-    same_type = value.type.scalar == parameter.type.scalar
-    return same_name and same_type and parameter not in changed_variables(helper.body)
+def _start(variable: Variable) -> int:
+    return variable.start
 
 
-def _split(facts: Facts, helper: Function, statement: Node) -> tuple[list[Node], Node | None]:
-    """Its statements, and its result. An early return may stay if it would end the kernel too."""
-    assert helper.body
-    steps = list(helper.body.children)
-    last = steps.pop() if steps and steps[-1].kind == "return" else None
-    result = last.children[0] if last and last.children else None
-    ends_kernel = result is None and statement is facts.body.children[-1]
-    if not ends_kernel and any(node.kind == "return" for step in steps for node in step.walk()):
-        raise CannotRewriteError("the helper returns early")
-    if result and statement.kind == "call":
-        raise CannotRewriteError("the helper's result is dropped")
-    return steps, result
+def _returns(statement: Node) -> bool:
+    return any(node.kind == "return" for node in statement.walk())
+
+
+def _stores(facts: Facts, call: Node) -> bool:
+    """Whether it may change anything but its own variables."""
+    return any(
+        root_lvalue(node.children[0]).kind != "name"
+        if node.changes_operand
+        else node.kind == "call" and not facts.unit.callee(node) and _acts(facts, node)
+        for node in with_callees(facts.survey, call)
+    )
+
+
+def _acts(facts: Facts, builtin: Node) -> bool:
+    access = facts.survey.access_at.get(builtin)
+    return access.stores if access else has_effects(facts.unit, builtin)
+
+
+def _statement_of(facts: Facts, call: Node) -> Node:
+    """The helper's code goes ahead of it, so the call must be the first thing that it needs."""
+    inner, path = call, [call]
+    while not inner.is_statement:
+        outer = inner.parent
+        assert outer
+        is_later = inner is not outer.children[0]
+        chooses = outer.kind in ("conditional", "declare") or outer.op in ("&&", "||", ",")
+        if (chooses and is_later) or outer.kind in ("for", "while", "do"):
+            raise CannotRewriteError("the call is part of something larger", call)
+        path.append(inner := outer)
+    holder = inner.parent
+    is_header = holder is not None and holder.kind == "for" and inner is not holder.children[3]
+    if is_header or any(outer.kind in ("case", "label") for outer in [holder] if outer):
+        raise CannotRewriteError("the call is part of something larger", call)
+    if any(not node.is_statement and node.kind == "block" for node in inner.ancestors()):
+        raise CannotRewriteError("the call is part of something larger", call)
+    beside = [
+        child
+        for node in path[1:]
+        if node.kind not in ("if", "switch", "declare")
+        for child in node.children
+        if child not in path and not (node.op == "=" and child.kind == "name")
+    ]
+    if beside and (_stores(facts, call) or any(_stores(facts, other) for other in beside)):
+        raise CannotRewriteError(
+            "the call and the rest of its statement may affect each other", call
+        )
+    if any(changed_variables(other) for other in beside):
+        raise CannotRewriteError("the rest of the call's statement changes a variable", call)
+    return inner
