@@ -3,132 +3,65 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from clwhy.analysis.accesses import Access
-from clwhy.analysis.effects import accesses_in, synchronises
 from clwhy.analysis.reuse import (
-    blocked_by_overlap,
     pinned_accesses,
-    shared_operands,
-    still_accesses,
     window_loads,
 )
-from clwhy.analysis.values.loops import counted_loop
-from clwhy.analysis.values.polynomial import WorkItem, is_id
-from clwhy.analysis.values.traced import rounds_of
-from clwhy.analysis.variation import MEMORY
-from clwhy.frontend.tree import LOOPS, Node
 from clwhy.records.counts import AccessCount
 from clwhy.records.source import Location
-from clwhy.records.units import size
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, Suspect
-from clwhy.rules.measured.savings import Runs, enclosing_loops, hot_first, line_shares
+from clwhy.rules.measured.repeats import (
+    BLOCK,
+    LOADS_PER_OPERATION,
+    gain_without_repeats,
+    has_several_results,
+    is_common_stream,
+    is_overlapping_patch,
+    operations_on_data,
+    repeated_among,
+    shared_in_global_memory,
+    shared_in_local_memory,
+    swept_loads,
+    traffic_in_words,
+)
+from clwhy.rules.measured.savings import Runs, hot_first, line_shares
 from clwhy.rules.registry import Rule
-from clwhy.rules.static.kernel import Diagnostic, KernelContext
+from clwhy.rules.static.repeats import diagnostics
 from clwhy.rules.wording import other_lines
 
 if TYPE_CHECKING:
     from clwhy.transforms.setting import Setting
 
 
-_FEWEST_ROUNDS = 16
 _AGAIN = 1.5  # times that each byte is asked for
-_WIDELY_SHARED = 16
-_BLOCK = 4  # with 4x4 results in a work-item, each load serves four
-_LOADS_PER_OPERATION = 0.6  # below this, results are blocked already
 _NOTABLE = 0.3  # of the time
 _BUSY, _COLD = 0.25, 0.02  # of the time: for all such requests, and for those of one line
-_LONG_STREAM = 16 << 10  # bytes for each work-item; a short table of weights is no fault
 _LEAST_GAIN = 1.2  # the model cannot tell a smaller one
 _MANY_ROUNDS = 4  # of the groups that the device holds
-_MILD_CONFLICT = 2  # times the passes; curing so few leaves most of what blocks would gain
-_LOCALLY_SHARED = 8  # times that each stored byte is loaded
-
-
-def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
-    loops = [node for node in kernel.nodes if node.kind in LOOPS and _matters(kernel, node)]
-    for access, loop in still_accesses(kernel.facts) if loops else ():
-        if loop in loops and access.stores and _every_round(access, loop):
-            yield from _sum_in_memory(kernel, access, loop)
-    for loop in loops:
-        yield from _untiled_product(kernel, loop)
-
-
-def _matters(kernel: KernelContext, loop: Node) -> bool:
-    is_long = kernel.frequency.rounds(loop) >= _FEWEST_ROUNDS and kernel.frequency.is_hot(
-        loop.children[-1]
-    )
-    return is_long and not synchronises(kernel.survey, loop)
-
-
-def _sum_in_memory(kernel: KernelContext, access: Access, loop: Node) -> Iterator[Diagnostic]:
-    inside = [other for other in accesses_in(kernel.survey, loop) if other.space == "global"]
-    offset = kernel.facts.offset
-    same = (a for a in inside if a.objects == access.objects and offset(a) == offset(access))
-    other = next((a for a in inside if a.objects != access.objects), None)
-    if other and any(a.loads for a in same) and blocked_by_overlap(kernel.facts, access, loop):
-        yield Diagnostic(
-            access.node.start,
-            f"{kernel.quoted(access.node)} is written to global memory in every iteration: "
-            f"the compiler must assume that it aliases {kernel.quoted(other.node)}.",
-            "If the buffers do not alias, keep the value in a private variable and store it "
-            "once, after the loop.",
-            kernel.frequency.runs(access.node),
-            "sum",
-        )
-
-
-def _every_round(access: Access, loop: Node) -> bool:
-    around = list(access.node.ancestors())
-    between = around[: around.index(loop)] if loop in around else [loop]
-    return not any(node.kind in ("if", "switch", "conditional", *LOOPS) for node in between)
-
-
-def _untiled_product(kernel: KernelContext, node: Node) -> Iterator[Diagnostic]:
-    loop = counted_loop(node)
-    if loop is None or len(kernel.dimensions) < 2 or kernel.wave_size == 1:
-        return
-    shared: dict[int, Access] = {}  # by the one dimension that its address depends on
-    for access in accesses_in(kernel.survey, node):
-        is_load = access.space == "global" and not access.stores
-        offset = kernel.values.offset(access) if is_load else None
-        if offset and rounds_of(loop.counter) in offset.symbols:
-            ids = {s.dimension for s in offset.symbols if isinstance(s, WorkItem) and is_id(s)}
-            if len(ids) == 1 and not offset.reads_memory:
-                shared.setdefault(ids.pop(), access)
-    if {0, 1} <= shared.keys():
-        yield Diagnostic(
-            min(shared[0].node.start, shared[1].node.start),
-            f"Work-items along dimension 0 load the same {kernel.quoted(shared[1].node)}, and "
-            f"those along dimension 1 the same {kernel.quoted(shared[0].node)}, each for itself.",
-            "Load tiles of both into local memory once for each group, and let each work-item "
-            "compute several results.",
-            kernel.frequency.runs(loop.body),
-            "tiles",
-        )
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
     found = filter(None, (find(evidence) for find in (_in_global_memory, _in_local_memory)))
-    return min(found, key=lambda one: one.rank, default=None)
+    return min(found, key=lambda one: one.rank, default=None) or _in_any_loop(evidence)
 
 
 def _in_global_memory(evidence: Evidence) -> Suspect | None:
     if evidence.subject.survey is None or evidence.counts.sample is None:
         return None
     setting = evidence.setting()
-    in_place = _repeated(evidence, evidence.counts_of(pinned_accesses(setting)), _AGAIN)
-    shared = _shared(evidence, setting)
+    in_place = repeated_among(evidence, evidence.counts_of(pinned_accesses(setting)), _AGAIN)
+    shared = shared_in_global_memory(evidence, setting)
     in_place, shared = hot_first(evidence, in_place), hot_first(evidence, shared)
     if not (in_place or shared) and (sweeps := _in_every_sweep(evidence, setting)):
         return sweeps
     if not (in_place or shared) and (busy := _busy_with_repeats(evidence, setting)):
         return busy
-    others = hot_first(evidence, _repeated(evidence, evidence.counts.accesses, _AGAIN))
+    others = hot_first(evidence, repeated_among(evidence, evidence.counts.accesses, _AGAIN))
     repeated = in_place or shared or others
     if not repeated:
         return None
@@ -145,14 +78,14 @@ def _in_global_memory(evidence: Evidence) -> Suspect | None:
         reason = f"{worst.text} {does} what other work-items or iterations {do} too."
         advice = "Let each work-item compute several results from each value that it loads."
         advice += " Tile the loop through local memory." if shared else ""
-    message = f"{reason} {_traffic(evidence, worst)}{other_lines(a.at for a in repeated)}"
+    message = f"{reason} {traffic_in_words(evidence, worst)}{other_lines(a.at for a in repeated)}"
     is_clear = bool(in_place or shared)
     return Suspect(
         RULE.id,
         worst.at,
         message,
         advice,
-        _gain(evidence, in_place, shared) if is_clear else None,
+        gain_without_repeats(evidence, in_place, shared) if is_clear else None,
         needs_proof=not is_clear,
         experiments=lambda: _experiments(evidence, setting),
     )
@@ -160,18 +93,9 @@ def _in_global_memory(evidence: Evidence) -> Suspect | None:
 
 def _in_every_sweep(evidence: Evidence, setting: Setting) -> Suspect | None:
     """An inner loop walks the work-item's own data anew in each iteration of an outer one."""
-    runs, variation = Runs(evidence), evidence.variation
-    sweeps: dict[Node, Node] = {}
-    for calls, node in runs.shares:
-        access, sources = runs.survey.access_at.get(node), variation.of(node, calls)
-        inner, outer = [*enclosing_loops(node, calls), None, None][:2]
-        if not (access and access.space == "global" and not access.stores and outer):
-            continue
-        is_own = variation.sharers(sources) == 1
-        if is_own and inner in sources and outer not in sources and runs.trips(outer) >= _BLOCK:
-            sweeps[node] = outer
+    runs, sweeps = Runs(evidence), swept_loads(evidence)
     loads = evidence.counts_of(runs.survey.access_at[node] for node in sweeps)
-    counts = _repeated(evidence, loads, _BLOCK)
+    counts = repeated_among(evidence, loads, BLOCK)
     lines = line_shares(evidence)
     share = sum(lines[at] for at in {count.at for count in counts})
     if share < _NOTABLE:
@@ -181,7 +105,7 @@ def _in_every_sweep(evidence: Evidence, setting: Setting) -> Suspect | None:
     line = runs.survey.unit.location(loop).line
     message = (
         f"Each work-item reads the same {worst.text} again in each of the {runs.trips(loop):,.0f} "
-        f"iterations of the loop on line {line}. {_traffic(evidence, worst)} "
+        f"iterations of the loop on line {line}. {traffic_in_words(evidence, worst)} "
         f"That code takes {evidence.share_in_words(share)}.{other_lines(a.at for a in counts)}"
     )
     advice = (
@@ -193,7 +117,7 @@ def _in_every_sweep(evidence: Evidence, setting: Setting) -> Suspect | None:
         worst.at,
         message,
         advice,
-        runs.gain_without(dict.fromkeys(sweeps, 1 - 1 / _BLOCK)),
+        runs.gain_without(dict.fromkeys(sweeps, 1 - 1 / BLOCK)),
         needs_proof=not evidence.model.is_gpu,
         experiments=lambda: _experiments(evidence, setting),
         code=tuple(sweeps),
@@ -212,7 +136,7 @@ def _busy_with_repeats(evidence: Evidence, setting: Setting) -> Suspect | None:
         access
         for access in evidence.counts.accesses
         if access.direction == "load" and access.requests and waits[access.at] >= _COLD
-        if _is_common_stream(evidence, access) or _is_overlapping_patch(evidence, access)
+        if is_common_stream(evidence, access) or is_overlapping_patch(evidence, access)
     ]
     share = sum(waits[at] for at in {access.at for access in loads})
     if share < _BUSY:
@@ -228,11 +152,11 @@ def _busy_with_repeats(evidence: Evidence, setting: Setting) -> Suspect | None:
         advice = "Let each work-item compute several results from each element that it loads. "
         advice += "A tile in local memory can then fetch the elements ahead, once for the group."
     message = (
-        f"{reason} {_traffic(evidence, worst)} Those requests take "
+        f"{reason} {traffic_in_words(evidence, worst)} Those requests take "
         f"{evidence.share_in_words(share)}.{other_lines(a.at for a in loads)}"
     )
     fewer = tuple(
-        replace(a, requests=a.requests / _BLOCK, count=a.count // _BLOCK) if a in loads else a
+        replace(a, requests=a.requests / BLOCK, count=a.count // BLOCK) if a in loads else a
         for a in evidence.counts.accesses
     )
     gain = evidence.gain_with(accesses=fewer)
@@ -248,125 +172,12 @@ def _busy_with_repeats(evidence: Evidence, setting: Setting) -> Suspect | None:
     )
 
 
-def _is_common_stream(evidence: Evidence, access: AccessCount) -> bool:
-    asked, distinct = _bytes(evidence, access)
-    is_long = access.count * access.bytes_each >= _LONG_STREAM * evidence.launch.items
-    is_common = access.space == "global" and access.stride_bytes == 0 and not access.in_block
-    return is_common and is_long and asked >= _WIDELY_SHARED * evidence.wave_size * distinct
-
-
-def _is_overlapping_patch(evidence: Evidence, access: AccessCount) -> bool:
-    """Not a lookup: where data gives the place, no one knows what to stage."""
-    if access.space != "image" or access.pixels_each != 1 or not evidence.counts.footprints:
-        return False
-    assert evidence.subject.survey
-    survey, (asked, distinct) = evidence.subject.survey, _bytes(evidence, access)
-    reads = (one for one in survey.images if survey.unit.location(one.node) == access.at)
-    is_lookup = any(MEMORY in evidence.variation.of(at) for one in reads for at in one.operands)
-    return asked >= _WIDELY_SHARED * distinct and not is_lookup
-
-
-def _bytes(evidence: Evidence, access: AccessCount) -> tuple[int, int]:
-    """What is asked of its buffer in its direction, and how much of that is distinct."""
-    alike = [
-        other
-        for other in evidence.counts.accesses
-        if (other.buffers, other.direction) == (access.buffers, access.direction) and other.requests
-    ]
-    if evidence.counts.footprints:
-        used = [f for f in evidence.counts.footprints if f.name in access.buffers]
-        distinct = [f.read_bytes if access.direction == "load" else f.written_bytes for f in used]
-    else:  # only a sample was counted, so take the most that can be distinct
-        distinct = [evidence.subject.runnable.sizes.get(name, 0) for name in access.buffers]
-    return sum(other.count * other.bytes_each for other in alike), max(sum(distinct), 1)
-
-
-def _repeated(
-    evidence: Evidence, accesses: Iterable[AccessCount], times: float
-) -> list[AccessCount]:
-    """The most costly first."""
-    found = []
-    for access in accesses:
-        asked, distinct = _bytes(evidence, access)
-        is_plain = access.space == "global" and access.direction != "atomic" and not access.in_block
-        if is_plain and access.requests and asked >= times * distinct:
-            found.append(access)
-    return sorted(
-        found, key=lambda a: (-a.requests * (a.sectors_per_request or 1), a.direction == "load")
-    )
-
-
-def _shared(evidence: Evidence, setting: Setting) -> list[AccessCount]:
-    """The operands of a product, or a filter's patch, where few operations use each load."""
-    operations = evidence.counts.operations
-    computing = sum(op.count for op in operations if op.type != "int" and op.kind != "barrier")
-    products = [(operands, 2) for operands in shared_operands(setting)]
-    # With several results for each work-item, the compiler may have merged the patches' loads.
-    windows = [] if _has_several_results(evidence) else [(window_loads(setting), 1)]
-    for operands, fewest in products + windows:
-        counts = _repeated(evidence, evidence.counts_of(operands), _WIDELY_SHARED)
-        loads = sum(access.count for access in counts)
-        if len(counts) >= fewest and loads >= _LOADS_PER_OPERATION * computing:
-            return counts
-    return []
-
-
-def _has_several_results(evidence: Evidence) -> bool:
-    stores = [a for a in evidence.counts.accesses if (a.space, a.direction) == ("global", "store")]
-    return sum(access.count for access in stores) > evidence.launch.items
-
-
-def _operations_on_data(evidence: Evidence) -> int:
-    """Integers count where they come from memory; the others are indexes."""
-    runs = Runs(evidence)
-    return sum(
-        one.lanes * runs.counts[node].count
-        for node, one in runs.operations.items()
-        if one.type != "int" or MEMORY in evidence.variation.of(node)
-    )
-
-
 def _is_stored(access: AccessCount, among: list[AccessCount]) -> bool:
     return any((other.text, other.direction) == (access.text, "store") for other in among)
 
 
-def _traffic(evidence: Evidence, access: AccessCount) -> str:
-    asked, distinct = _bytes(evidence, access)
-    verb = "read from" if access.direction == "load" else "written to"
-    at_most = "" if evidence.counts.footprints else "at most "
-    return (
-        f"{size(asked)} are {verb} {at_most}{size(distinct)} of {' or '.join(access.buffers)}, "
-        f"{asked / distinct:,.0f} times over."
-    )
-
-
-def _gain(
-    evidence: Evidence, in_place: list[AccessCount], shared: list[AccessCount]
-) -> float | None:
-    def cured(access: AccessCount) -> AccessCount:
-        if access in in_place:
-            requests = min(access.requests, evidence.work.waves)
-            count = round(access.count * requests / access.requests)
-            return replace(access, requests=requests, count=count)
-        if access in shared:
-            return replace(access, space="local", requests=access.requests / _BLOCK)
-        return access
-
-    # The index arithmetic goes with the loads.
-    lines = {access.at for access in shared}
-    operations = tuple(
-        replace(operation, modelled_instructions=operation.modelled_instructions / _BLOCK)
-        if operation.type == "int" and operation.at in lines
-        else operation
-        for operation in evidence.counts.operations
-    )
-    accesses = tuple(map(cured, evidence.counts.accesses))
-    freed = frozenset(access.at for access in in_place)
-    return evidence.gain_with(accesses=accesses, operations=operations, overlapped=freed)
-
-
 def _experiments(evidence: Evidence, setting: Setting) -> Iterator[Attempt]:
-    from clwhy.rules.measured.spreading import coarser_items
+    from clwhy.rules.measured.jamming import jammed_items, jammed_loops
     from clwhy.rules.measured.tiles import tiled_products, tiled_rows
     from clwhy.transforms.memory.add_restrict import AddRestrict
     from clwhy.transforms.memory.promote_scalars import PromoteScalars, cells
@@ -380,15 +191,16 @@ def _experiments(evidence: Evidence, setting: Setting) -> Iterator[Attempt]:
     restricted = evidence.attempt("Mark the buffers restrict.", AddRestrict())
     if isinstance(restricted, Experiment):  # mostly it is needless, which is no news
         yield restricted
-    if window_loads(setting):
-        yield from coarser_items(evidence)
-    elif not chosen:
+    yield from jammed_loops(evidence)
+    has_rows = len(evidence.launch.global_size) > 1
+    yield from jammed_items(evidence, only_sharing=not (has_rows or window_loads(setting)))
+    if not (chosen or window_loads(setting)):
         yield from tiled_rows(evidence, shared_only=True)
 
 
 def _in_local_memory(evidence: Evidence) -> Suspect | None:
-    loads = hot_first(evidence, _shared_loads(evidence)) if evidence.model.is_gpu else []
-    computing = _operations_on_data(evidence) if loads else 0
+    loads = hot_first(evidence, shared_in_local_memory(evidence)) if evidence.model.is_gpu else []
+    computing = operations_on_data(evidence) if loads else 0
     # Requests leave out the loads that a compiler merges.
     lanes = evidence.wave_size * (evidence.counts.active_lane_fraction or 1)
     loaded = lanes * sum(load.requests for load in loads)
@@ -396,7 +208,7 @@ def _in_local_memory(evidence: Evidence) -> Suspect | None:
     fewest = lanes * sum(load.requests / (4 if load.stride_bytes == 0 else 1) for load in loads)
     parts = evidence.model.parts(evidence.work) if loads else {}
     is_bound = max(parts, key=parts.__getitem__, default=None) == "local-memory"
-    least = _LOADS_PER_OPERATION / (2 if is_bound and not _has_several_results(evidence) else 1)
+    least = LOADS_PER_OPERATION / (2 if is_bound and not has_several_results(evidence) else 1)
     if not (loads and computing) or fewest < least * computing:
         return None
     worst = max(loads, key=lambda load: load.requests)
@@ -413,34 +225,38 @@ def _in_local_memory(evidence: Evidence) -> Suspect | None:
         is_common = access.direction == "load" and access.stride_bytes == 0 and access.at in lines
         if access not in loads and not is_common:
             return access
-        return replace(access, requests=access.requests / _BLOCK, count=access.count // _BLOCK)
+        return replace(access, requests=access.requests / BLOCK, count=access.count // BLOCK)
 
     accesses = tuple(map(blocked, evidence.counts.accesses))
     # No ablation can bound this gain: blocks save index arithmetic, fetches and barriers as well.
     work = evidence.work
     held = (evidence.model.units or 1) * (work.groups_per_unit or 1)
-    groups = work.groups // _BLOCK if work.groups >= _MANY_ROUNDS * _BLOCK * held else work.groups
+    groups = work.groups // BLOCK if work.groups >= _MANY_ROUNDS * BLOCK * held else work.groups
     gain = evidence.gain_with(accesses=accesses, groups=groups)
-    return Suspect(RULE.id, worst.at, message, advice, gain)
+    return Suspect(RULE.id, worst.at, message, advice, gain, experiments=lambda: _blocks(evidence))
 
 
-def _shared_loads(evidence: Evidence) -> list[AccessCount]:
-    """Loads with heavy bank conflicts are left out: they are a cause of their own."""
-    local = [access for access in evidence.counts.accesses if access.space == "local"]
+def _blocks(evidence: Evidence) -> Iterator[Attempt]:
+    from clwhy.rules.measured.jamming import jammed_items
 
-    def moved(buffers: tuple[str, ...], direction: str) -> int:
-        alike = (a for a in local if (a.buffers, a.direction) == (buffers, direction))
-        return sum(access.count * access.bytes_each for access in alike)
+    return jammed_items(evidence, only_sharing=True)
 
-    return [
-        load
-        for load in local
-        if load.direction == "load"
-        and load.requests
-        and not load.in_block
-        and (load.passes_per_request or 1) <= _MILD_CONFLICT * (load.ideal_passes_per_request or 1)
-        and 0 < _LOCALLY_SHARED * moved(load.buffers, "store") <= moved(load.buffers, "load")
-    ]
+
+def _in_any_loop(evidence: Evidence) -> Suspect | None:
+    """Too few loads are shared to blame them, but a kernel with fewer may still be faster."""
+    common = (a for a in evidence.counts.accesses if a.space == "constant" and a.requests)
+    loads = [*shared_in_local_memory(evidence), *common]
+    loads = hot_first(evidence, [a for a in loads if a.count >= BLOCK * evidence.launch.items])
+    if not loads:
+        return None
+    return Suspect(
+        RULE.id,
+        loads[0].at,
+        f"{loads[0].text} reads what other work-items read too.{other_lines(a.at for a in loads)}",
+        "Let each work-item compute several results from each value that it loads.",
+        needs_proof=True,
+        experiments=lambda: _blocks(evidence),
+    )
 
 
 RULE = Rule(

@@ -12,6 +12,7 @@ _LARGEST_GROUP = 1024
 _MANY_WAVES = 64
 _BRIEF = 150  # instructions; a work-item with fewer spends a good part of its life starting
 _MOSTLY_FULL = 0.8
+_STARTING = 0.1  # of the time
 _DRIVER_PICKS = "With no local size, the driver must pick a divisor of {}."
 _ROUND_UP = "Round the global size up to a multiple of {}, and guard the extra work-items."
 
@@ -117,10 +118,16 @@ def _is_brief(evidence: Evidence) -> bool:
     return counts.sample is not None and done < _BRIEF * items and items > 4 * items_held(evidence)
 
 
+def _starts_count(evidence: Evidence) -> bool:
+    is_read = evidence.subject.survey is not None and evidence.counts.sample is not None
+    return is_read and evidence.shares.group_starts >= _STARTING
+
+
 def _experiments(evidence: Evidence, usual: int) -> Iterator[Attempt]:
     """The width stays, unless it is too narrow: another width is another cause."""
-    from clwhy.rules.measured.shapes import legal_shapes, nearest, reshaped
-    from clwhy.rules.measured.spreading import coarser_items, vector_loads
+    from clwhy.rules.measured.jamming import jammed_items
+    from clwhy.rules.measured.shapes import any_group_will_do, legal_shapes, nearest, reshaped
+    from clwhy.rules.measured.spreading import vector_loads
 
     launch = evidence.launch
     assert launch.local_size
@@ -135,9 +142,11 @@ def _experiments(evidence: Evidence, usual: int) -> Iterator[Attempt]:
         for group in nearest(larger, size, width):
             yield from reshaped(evidence, [group], decisive=usual / 2 <= math.prod(group) <= usual)
     # With small groups these would win too, for the wrong reason. They get their turn afterwards.
-    if _is_brief(evidence) and launch.group_items >= usual / 2:
+    is_settled = launch.group_items >= usual / 2 or not any_group_will_do(evidence)
+    if _is_brief(evidence) and is_settled:
         yield from vector_loads(evidence)
-        yield from coarser_items(evidence)
+    if is_settled and (_is_brief(evidence) or _starts_count(evidence)):
+        yield from jammed_items(evidence)
 
 
 def _rounded(evidence: Evidence, usual: int) -> Iterator[Attempt]:

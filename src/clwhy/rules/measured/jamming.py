@@ -6,17 +6,18 @@ from contextlib import suppress
 
 from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import synchronises, with_callees
-from clwhy.analysis.values.loops import counted_loop, loops_around
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node
 from clwhy.records.launch import Launch, shape
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, RefusedChange
 from clwhy.rules.measured.families import tunable
+from clwhy.rules.measured.repeats import swept_loads
+from clwhy.rules.measured.savings import Runs
 from clwhy.rules.measured.shapes import fitted, usual_group
 from clwhy.rules.measured.tiles import local_bytes
 from clwhy.transforms.base import refusal
 from clwhy.transforms.chain import Chain
-from clwhy.transforms.loops.jam_loop import JamLoop, jammed_part
+from clwhy.transforms.loops.jam_loop import JamLoop
 from clwhy.transforms.memory.promote_scalars import PromoteScalars
 from clwhy.transforms.ndrange.jam import Jam, are_lone, plan_of
 from clwhy.transforms.ndrange.round_up import RoundUp
@@ -28,32 +29,39 @@ _AXES = ("columns", "rows", "planes")
 _FACTORS, _ODD_FACTORS = (4, 8, 2, 1), (5, 6, 3)
 _MOST_PARTS = 64
 _MOST_INLINED = 12  # calls
-_MOST_TURNS = 8
+_MOST_TURNS, _MOST_LOOPS = 8, 2
 _SHARED = "Let each work-item compute several results."
 
 
-def jammed_items(evidence: Evidence) -> Iterator[Attempt]:
+def jammed_items(evidence: Evidence, only_sharing: bool = False) -> Iterator[Attempt]:
     """Along the dimensions that share loads; or, where none does, across rows."""
     if any(isinstance(step, Jam) for step in evidence.chain.steps):
         return iter(())
-    return evidence.unless_refused(_SHARED, _jammed_items(evidence))
+    return evidence.unless_refused(_SHARED, _jammed_items(evidence, only_sharing))
 
 
-def _jammed_items(evidence: Evidence) -> Iterator[Attempt]:
+def _jammed_items(evidence: Evidence, only_sharing: bool) -> Iterator[Attempt]:
     chain = _inlined(evidence.chain)
     setting, launch = Setting(chain.kernel), evidence.launch
     is_lone = are_lone(setting)
-    counts = [n if is_lone else n // side for n, side in zip(launch.global_size, chain.kernel.group, strict=True)]
+    counts = [
+        n if is_lone else n // side
+        for n, side in zip(launch.global_size, chain.kernel.group, strict=True)
+    ]
     if not (dimensions := [d for d, count in enumerate(counts) if count > 1]):
         return
     plan = plan_of(setting, dimensions)
+    if only_sharing and not plan.sharing:
+        return
     chosen = plan.sharing or {next((d for d in dimensions if d), 0)}
     if plan.sharing:
         with suppress(CannotRewriteError):  # a sum in memory would keep the loads apart
             chain = chain.then(PromoteScalars())
     axes = {}
     for d in dimensions:
-        factors = [n for n in (*_FACTORS[:-1], *_ODD_FACTORS) if counts[d] % n == 0] if is_lone else []
+        factors = (
+            [n for n in (*_FACTORS[:-1], *_ODD_FACTORS) if counts[d] % n == 0] if is_lone else []
+        )
         factors = [*factors[:3], 1] if max(factors, default=0) > 2 else [*_FACTORS]
         axes[_AXES[d]] = [n for n in factors if n <= counts[d]] if d in chosen else [1, 2]
 
@@ -77,7 +85,12 @@ def _jammed(
     change = f"Give each {'work-item' if is_lone else 'group'} the work of {block}, in lockstep"
     try:
         if is_lone:
-            sides = (factors[0] * min(wave, launch.global_size[0] // factors[0]) if factors[0] > 1 else 1, *factors[1:])
+            sides = (
+                factors[0] * min(wave, launch.global_size[0] // factors[0])
+                if factors[0] > 1
+                else 1,
+                *factors[1:],
+            )
             if odd := tuple(d for d, side in enumerate(sides) if launch.global_size[d] % side):
                 chain = chain.then(RoundUp(odd), SetGroup(sides))
         chain = chain.then(Jam(factors))
@@ -86,7 +99,9 @@ def _jammed(
     except CannotRewriteError as error:
         yield RefusedChange(f"{change}.", refusal(error, chain.kernel))
         return
-    sizes = f"{shape(chain.kernel.call.launch.global_size)} in groups of {shape(chain.kernel.group)}"
+    sizes = (
+        f"{shape(chain.kernel.call.launch.global_size)} in groups of {shape(chain.kernel.group)}"
+    )
     yield Experiment(f"{change}: {sizes}.", chain)
 
 
@@ -94,15 +109,26 @@ def _group_for(evidence: Evidence, launch: Launch) -> tuple[int, ...]:
     """Small enough for each unit to get several."""
     share = launch.items // (4 * (evidence.model.units or 1))
     items = min(usual_group(evidence), max(1 << max(share.bit_length() - 1, 0), evidence.wave_size))
-    return fitted(evidence, launch, items=items, width=min(items, 4 * evidence.wave_size)).local_size or ()
+    return (
+        fitted(evidence, launch, items=items, width=min(items, 4 * evidence.wave_size)).local_size
+        or ()
+    )
 
 
-def jammed_loop(evidence: Evidence, loop: Node, trips: float) -> Iterator[Attempt]:
+def jammed_loops(evidence: Evidence) -> Iterator[Attempt]:
+    """Those in whose every turn a work-item reads its own data anew."""
+    runs = Runs(evidence)
+    for loop in list(dict.fromkeys(swept_loads(evidence).values()))[:_MOST_LOOPS]:
+        yield from _jammed_loop(evidence, loop, runs.trips(loop))
+
+
+def _jammed_loop(evidence: Evidence, loop: Node, trips: float) -> Iterator[Attempt]:
     """As few passes as registers allow, with few spare turns in the last."""
-    setting = evidence.setting()
-    site = setting.site_of(loop)
+    site = evidence.setting().site_of(loop)
     turns = max(round(trips), 2)
-    factors = [-(-turns // -(-turns // most)) for most in (_MOST_TURNS, _MOST_TURNS // 2, 2 * _MOST_TURNS)]
+    factors = [
+        -(-turns // -(-turns // most)) for most in (_MOST_TURNS, _MOST_TURNS // 2, 2 * _MOST_TURNS)
+    ]
 
     def make(factor: int) -> Iterator[Attempt]:
         change = f"Let one pass serve {factor} iterations of the loop on line {site.line}."
@@ -112,7 +138,7 @@ def jammed_loop(evidence: Evidence, loop: Node, trips: float) -> Iterator[Attemp
 
 
 def _inlined(chain: Chain) -> Chain:
-    """The helpers in which the parts would part ways. One that cannot be moved is called by each."""
+    """The helpers in which the parts would part ways. Each calls one that cannot be moved."""
     for _ in range(_MOST_INLINED):
         setting = Setting(chain.kernel)
         for call in (node for node in setting.body.walk() if _hides_much(setting, node)):

@@ -84,7 +84,7 @@ def _tiled_products(evidence: Evidence) -> Iterator[Attempt]:
     side = power_of_two(math.isqrt(usual_group(evidence)))
     blocks = [block for block in _BLOCKS if max(block) <= side]
     plans = [TilePlan((side * across, side * down), (side, side), side) for across, down in blocks]
-    plans = [plan for plan in plans if plan.local_bytes(main.operands) <= _local_bytes(evidence)]
+    plans = [plan for plan in plans if plan.local_bytes(main.operands) <= local_bytes(evidence)]
     # A larger block saves more loads, for as long as most units still get a group.
     share = evidence.launch.items / (evidence.model.units or 1)
     filling = [plan for plan in plans if share >= _MOSTLY_FILLED * math.prod(plan.tile)]
@@ -126,7 +126,7 @@ def _deepest(evidence: Evidence, main: MainLoop, width: int, group: int) -> Tile
     turns = main.frame.setting.most_trips(main.loop)
     for halvings in range(width.bit_length()):
         plan = TilePlan((width,), (group,), group >> halvings)
-        if plan.depth < 2 * turns and plan.local_bytes(main.operands) <= _local_bytes(evidence):
+        if plan.depth < 2 * turns and plan.local_bytes(main.operands) <= local_bytes(evidence):
             return plan
     return None
 
@@ -134,10 +134,10 @@ def _deepest(evidence: Evidence, main: MainLoop, width: int, group: int) -> Tile
 def tiled_transposes(evidence: Evidence) -> Iterator[Attempt]:
     items = power_of_two(usual_group(evidence))
     side = min(_TRANSPOSED_SIDE, items)
-    transform = TileTranspose(side, min(items // side, side), _local_bytes(evidence))
+    transform = TileTranspose(side, min(items // side, side), local_bytes(evidence))
     words = "Transpose through a padded tile in local memory"
     yield _tiled(_prepared(evidence), transform, (side, side), words)
 
 
-def _local_bytes(evidence: Evidence) -> int:
+def local_bytes(evidence: Evidence) -> int:
     return min(evidence.target.device.local_memory_bytes or _LEAST_LOCAL_BYTES, _MOST_LOCAL_BYTES)

@@ -107,7 +107,9 @@ class Plan:
     @cached_property
     def sharing(self) -> set[int]:
         """The axes along which one load in a loop serves all parts."""
-        accesses = (a for a in self.setting.survey.accesses if a.space != "private" and not a.stores)
+        accesses = (
+            a for a in self.setting.survey.accesses if a.space != "private" and not a.stores
+        )
         loads = [a.node for a in accesses if lies_in(a.node, [self.setting.body])]
         loads += (node for node in self.setting.body.walk() if does(node, "read-only"))
         singles = {step.node for step in all_steps(self.steps) if isinstance(step, Single)}

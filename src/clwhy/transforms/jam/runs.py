@@ -13,7 +13,15 @@ from dataclasses import dataclass, field
 
 from clwhy.analysis.effects import declared_variables, has_effects, reads_memory, used_variables
 from clwhy.frontend.tree import Node, Variable
-from clwhy.transforms.jam.plan import Axes, Each, Guarded, Plan, Single, Step, all_steps, inner_steps
+from clwhy.transforms.jam.plan import (
+    Axes,
+    Each,
+    Plan,
+    Single,
+    Step,
+    all_steps,
+    inner_steps,
+)
 
 _MOST_REPEATED = 3  # declarations that one index may bring into a loop
 

@@ -27,7 +27,9 @@ def tests_by_axis(plan: Plan, runs: Runs, step: Guarded) -> dict[Axes, list[Node
     if not (_is_long(plan, code) and _begin_alike(plan, runs, code[0]) and can_spare(plan, step)):
         return None
     terms = defaultdict(list)
-    for term in (term for test in step.tests for term in _terms(test, "||" if step.leaves else "&&")):
+    for term in (
+        term for test in step.tests for term in _terms(test, "||" if step.leaves else "&&")
+    ):
         if len(plan.axes_of(term)) > 1 or any(part.op in ("/", "%") for part in term.walk()):
             return None
         terms[plan.axes_of(term)].append(term)
@@ -72,5 +74,6 @@ def _begin_alike(plan: Plan, runs: Runs, first: Node) -> bool:
         lies_in(node, runs.repeated.values())
         for whole in earlier
         for node in whole.walk()
-        if node in plan.seeds or (node.kind == "name" and used_variables(node) & runs.repeated.keys())
+        if node in plan.seeds
+        or (node.kind == "name" and used_variables(node) & runs.repeated.keys())
     )

@@ -311,11 +311,19 @@ class Writer:
         def passes(tests: list[Node]) -> str:
             texts = [self.text(test, self.view) for test in tests]
             if texts[1:]:
-                texts = [f"({t})" if n.op in _LOOSE or n.kind == "conditional" else t for t, n in zip(texts, tests, strict=True)]
-            joined = " ".join((" || " if step.leaves else " && ").join(texts).replace("\\\n", "").split())
+                texts = [
+                    f"({t})" if n.op in _LOOSE or n.kind == "conditional" else t
+                    for t, n in zip(texts, tests, strict=True)
+                ]
+            joined = " ".join(
+                (" || " if step.leaves else " && ").join(texts).replace("\\\n", "").split()
+            )
             return f"!({joined})" if step.leaves else joined
 
-        lines = [*self._above(step.apart.code[0]), "// A part beyond the bounds repeats another, and stores nothing."]
+        lines = [
+            *self._above(step.apart.code[0]),
+            "// A part beyond the bounds repeats another, and stores nothing.",
+        ]
         nothing, stand_ins = [], {}
         for axes, tests in terms.items():
             for axis in axes:

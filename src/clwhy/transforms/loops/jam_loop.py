@@ -18,8 +18,16 @@ from clwhy.analysis.values.loops import CountedLoop, counted_loop
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node
 from clwhy.transforms.base import Applied, Transform
-from clwhy.transforms.jam.plan import SHARED, Each, Plan, Single, Step, lies_in, statements
-from clwhy.transforms.jam.plan import all_steps
+from clwhy.transforms.jam.plan import (
+    SHARED,
+    Each,
+    Plan,
+    Single,
+    Step,
+    all_steps,
+    lies_in,
+    statements,
+)
 from clwhy.transforms.jam.writing import View, Writer
 from clwhy.transforms.ndrange.ids import require_own_code
 from clwhy.transforms.printing import nested
