@@ -8,6 +8,7 @@ import re
 import textwrap
 from dataclasses import dataclass, field
 
+import lockstep_kernels
 from generated_loops import searches
 
 from clwhy.records.launch import Launch
@@ -325,6 +326,8 @@ class _Writer:
             *lines,
         ]
 
+    lockstep, sweeps = lockstep_kernels.lockstep, lockstep_kernels.sweeps
+
     def private_arrays(self):
         self.sample.aliases += [("a", "out")]
         used = self.pick(["s", self.constant(4, 8, 16)])
@@ -350,6 +353,7 @@ FAMILIES = (
     *("elements", "branches", "flat", "stencil", "transpose", "product", "rows", "sums", "strides"),
     *("atomics", "float_sum", "local_memory", "local_plane", "private_arrays", "arithmetic"),
     "searches",
+    *("lockstep", "sweeps"),
 )
 
 
