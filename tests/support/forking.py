@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 from clwhy.verifier import verifier
-from clwhy.workflows.explain import examine
+from clwhy.workflows.explain import examine, explain
 from clwhy.workflows.tune import finals
 
 _IMPORTED_AHEAD = ("clwhy.cli.app", "clwhy.workflows.run.run", "clwhy.frontend.parser.parse")
@@ -37,10 +37,12 @@ def shorten_budgets():
 
     A fix gets only the checks that no budget cuts short, so load cannot change its verdict. The
     tests of the verifier and of `clwhy verify` run all the others. Those of the profile measure it.
+    Those of fixes for a target give a budget.
     """
     for module, name, seconds in (
         (examine, "_TIMING_S", 0.2),
         (examine, "_FOR_THE_PROFILE", 0),
+        (explain, "_TARGET_BUDGET_S", 0),
         (verifier, "_CPU_BUDGET_S", 0),
         (finals, "_STRESS_TESTS_S", 0),
     ):

@@ -45,7 +45,8 @@ def perform(harness: Harness, run: Run) -> Findings:
     launches = zip(runnable.launches, run.copies, given, strict=True)
     for call, copy, arguments in (launch for launch in launches if launch[0].repeat):
         assert copy
-        program = built(device, dataclasses.replace(runnable, text=copy.text))
+        text = runnable.emulation.of(copy.text) if runnable.emulation else copy.text
+        program = built(device, dataclasses.replace(runnable, text=text))
         table, granules = _table(runnable, call, copy, run.fuel)
         book = device.zeros(4 * (words.FAULTS + len(copy.sites)))
         shadow = device.allocate(12 * max(granules, 1))

@@ -35,6 +35,14 @@ def dispatched(
     """`program` holds all the packages. None if each launch is left to its original kernel."""
     text, options = program.flat.for_driver, compiler_options(program.flat.source.options)
     rebuilt = dataclasses.replace(original, text=text, options=options)
+    if original.emulation and program.unit:  # this device must see what the target would
+        names = program.unit.functions
+        added = {name for name in names for one in packages if name.startswith(one.kernel)}
+        emulation = dataclasses.replace(
+            original.emulation, kernels=original.emulation.kernels | added
+        )
+        text = emulation.of(program.unit.expanded.text)
+        rebuilt = dataclasses.replace(rebuilt, text=text, emulation=emulation)
     if original.calls is None:
         return _redirected(rebuilt, packages)
     calls, is_used = list[Call](), False

@@ -81,9 +81,9 @@ def examine(
         suspects = suspects_of(evidence) if is_judged else []
         remedies = Remedies()
         question = Offloading(worker, evidence, summary, rival)
-        can_rate = evidence.is_live or (
-            summary.modelled_s and not (verifier or subject.runnable.emulation)
-        )
+        emulation = subject.runnable.emulation
+        has_outputs = not emulation or emulation.computes_outputs
+        can_rate = evidence.is_live or (summary.modelled_s and has_outputs and not verifier)
         if suspects and can_rate and terms.budget_s and not measured.has_errors:
             policy, surveys = Policy.of(case, terms.tolerance), {subject.kernel: subject.survey}
             verifier = verifier or Verifier(worker, measured.runnable, surveys, policy)

@@ -12,6 +12,7 @@ from clwhy.workflows.explain.offloading.choice import choose_cpu
 from clwhy.workflows.explain.sequences.explain import explain_sequence
 
 _GPU_BUDGET_S, _CPU_BUDGET_S = 20.0, 30.0  # CPU runtimes build and run more slowly
+_TARGET_BUDGET_S = 20.0
 
 
 def explain(
@@ -29,7 +30,9 @@ def explain(
     `cpu` names the device to set it against; "none" skips that.
     """
     rival = choose_cpu(worker, target, cpu)
-    if budget_s is None:
+    if budget_s is None and target:
+        budget_s = _TARGET_BUDGET_S
+    elif budget_s is None:
         budget_s = _GPU_BUDGET_S if worker.device.kind == "gpu" else _CPU_BUDGET_S
     terms = Terms(target, budget_s, keep_accuracy, tolerance)
     if case.launches:
