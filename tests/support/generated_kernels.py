@@ -8,6 +8,7 @@ import re
 import textwrap
 from dataclasses import dataclass, field
 
+import idle_kernels
 import lockstep_kernels
 from generated_loops import searches
 
@@ -348,12 +349,15 @@ class _Writer:
             [start, "T w = s + 1;", self.loop("j", "m"), f"    v += {term};", "out[i] = v;"]
         )
 
+    idle_ids, idle_groups = idle_kernels.idle_ids, idle_kernels.idle_groups
+
 
 FAMILIES = (
     *("elements", "branches", "flat", "stencil", "transpose", "product", "rows", "sums", "strides"),
     *("atomics", "float_sum", "local_memory", "local_plane", "private_arrays", "arithmetic"),
     "searches",
     *("lockstep", "sweeps"),
+    *("idle_ids", "idle_groups"),
 )
 
 

@@ -15,11 +15,11 @@ from clwhy.analysis.values.loops import counted_loops, loops_around
 from clwhy.frontend.tree import Node
 from clwhy.records.units import amount
 from clwhy.rules.measured.activity import Activity, code_of, tests_of
-from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
+from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, Suspect
 from clwhy.rules.registry import Rule
 from clwhy.transforms.ablations.fewer_groups import FewerGroups
 
-_FEW = 0.34  # of the work-items
+_FEW, _NOT_ALL = 0.34, 0.7  # of the work-items
 _NOTABLE, _COSTLY = 0.1, 0.4  # of the time
 _CHEAP = 80  # instructions; a guard that takes more is the kernel's work, as in a search
 _DEAREST = 3  # what one operation counts for, since ids are often taken apart by divisions
@@ -31,7 +31,7 @@ _THINNEST_CORE, _THICKEST_CORE = 1 / 16, 0.5  # of a tile with a halo
 def suspect(evidence: Evidence) -> Suspect | None:
     if (activity := evidence.activity) is None:
         return None
-    found = (kind(evidence, activity) for kind in (_guarded, _padded, _halo))
+    found = (kind(evidence, activity) for kind in (_guarded, _padded, _halo, _partly_idle))
     return next(filter(None, found), None)
 
 
@@ -73,7 +73,7 @@ def _guarded(evidence: Evidence, activity: Activity) -> Suspect | None:
         f"running them takes {evidence.share_in_words(wasted)}.{thin}",
         _advice(activity, main, test),
         activity.gain(wasted + useful * empty, math.inf),
-        experiments=lambda: _fewer_groups(evidence, working),
+        experiments=lambda: _experiments(evidence, activity, gate, working),
         share=wasted,
         symptoms=("barrier-bound", "divergence", "small-work-group"),
     )
@@ -178,7 +178,7 @@ def _padded(evidence: Evidence, activity: Activity) -> Suspect | None:
         f"{launch.group_items:,}, and still run all that comes before the barrier.",
         "Choose the group by the size of the data, so that rounding the launch up adds little.",
         activity.gain(wasted, math.inf),
-        experiments=lambda: _fewer_groups(evidence, working),
+        experiments=lambda: _experiments(evidence, activity, gate, working),
         share=wasted,
         symptoms=("barrier-bound", "divergence", "small-work-group"),
     )
@@ -224,14 +224,57 @@ def _halo(evidence: Evidence, activity: Activity) -> Suspect | None:
         "Make the tile larger, with several elements for each work-item, or the halo thinner, "
         "with fewer steps for each launch.",
         activity.gain(1 - evidence.shares.launch, doubled / core),
-        experiments=lambda: _fewer_groups(evidence, core),
+        experiments=lambda: _experiments(evidence, activity, gate, core),
         share=wasted,
         symptoms=("barrier-bound", "divergence"),
         saves_flops=True,
     )
 
 
-def _fewer_groups(evidence: Evidence, working: float) -> Iterator[Attempt]:
+def _partly_idle(evidence: Evidence, activity: Activity) -> Suspect | None:
+    """As in a triangle or a checkerboard, or where only local memory keeps the others busy."""
+    storing = [
+        region
+        for region in activity.counts
+        if any(one.stores and one.space not in ("private", "local") for one in region.traffic)
+    ]
+    if not storing or max(map(activity.entrants, storing)) > _NOT_ALL:
+        return None
+    main = max(storing, key=activity.entrants)
+    gate, working, unit = activity.gate(main), activity.entrants(main), activity.survey.unit
+    test = next(tests_of(gate), gate.head)
+    return Suspect(
+        RULE.id,
+        unit.location(test),
+        f"The guard `{unit.spelling(test)}` lets about {amount(working * evidence.launch.items)} "
+        f"of {amount(evidence.launch.items)} work-items through.",
+        "Start only the work-items that have work.",
+        needs_proof=True,
+        experiments=lambda: (
+            a for a in _fixes(evidence, activity, gate) if isinstance(a, Experiment)
+        ),
+    )
+
+
+def _fixes(evidence: Evidence, activity: Activity, gate: Region) -> Iterator[Attempt]:
+    from clwhy.rules.measured.shrinking import sifted, without_idle_ids
+
+    yield from without_idle_ids(evidence)
+    branch = gate.cause
+    is_sparse = activity.entrants(gate) <= _FEW and not evidence.counts.barriers
+    if is_sparse and branch and branch.kind == "if" and activity.taint.of(branch.test) - {LANE}:
+        yield from sifted(evidence, branch)
+
+
+def _experiments(
+    evidence: Evidence, activity: Activity, gate: Region, working: float
+) -> Iterator[Attempt]:
+    from clwhy.rules.measured.shrinking import made, many_each
+
+    fixes = [*evidence.unless_refused("Start fewer work-items.", _fixes(evidence, activity, gate))]
+    yield from fixes
+    if not (made(fixes[:1]) or evidence.counts.barriers):
+        yield from many_each(evidence)
     groups = math.ceil(working * evidence.launch.groups)
     change = f"Start only the {groups:,} groups that the working work-items would fill."
     yield evidence.attempt(change, FewerGroups(groups), decisive=True)

@@ -127,6 +127,7 @@ def _experiments(evidence: Evidence, usual: int) -> Iterator[Attempt]:
     """The width stays, unless it is too narrow: another width is another cause."""
     from clwhy.rules.measured.jamming import jammed_items
     from clwhy.rules.measured.shapes import any_group_will_do, legal_shapes, nearest, reshaped
+    from clwhy.rules.measured.shrinking import packed_groups
     from clwhy.rules.measured.spreading import vector_loads
 
     launch = evidence.launch
@@ -138,6 +139,7 @@ def _experiments(evidence: Evidence, usual: int) -> Iterator[Attempt]:
     is_small = launch.group_items < usual
     if is_small:
         yield from _rounded(evidence, usual)
+        yield from packed_groups(evidence)
     for size in (usual, 2 * usual, 4 * usual) if is_small else (2 * launch.group_items,):
         for group in nearest(larger, size, width):
             yield from reshaped(evidence, [group], decisive=usual / 2 <= math.prod(group) <= usual)

@@ -161,6 +161,11 @@ def _combined(op: str, left: Formula, right: Formula) -> Formula:
         return number(0)
     if op in _SUMS and second and second < 0:
         return _combined("-" if op == "+" else "+", left, number(-second))
+    if op in ("//", "%") and left.op == "*" and right in left.operands and second is None:
+        return left.operands[left.operands[0] == right] if op == "//" else number(0)
+    rounds_up = op == "//" and left.op == "+" and second is None and left.operands[1] == right - 1
+    if rounds_up and (left.operands[0] % right).constant == 0:
+        return left.operands[0] // right
     inner = left.operands[1].constant if left.operands else None
     if inner and second:
         if op == left.op and op in ("+", "*", "//"):

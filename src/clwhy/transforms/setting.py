@@ -157,7 +157,8 @@ class Setting(Facts):
             return bytes_of(symbol.name)
         if isinstance(symbol, Opaque) and symbol.name in ("/", "%"):
             left, right = map(self.formula, symbol.operands)
-            self.require(AtMost(number(0), left), AtMost(number(1), right))
+            least = left.operands[::-1] if left.op == "-" else (number(0), left)
+            self.require(AtMost(*least), AtMost(number(1), right))
             return left // right if symbol.name == "/" else left % right
         if not (isinstance(symbol, WorkItem) and symbol in self.known):
             raise CannotRewriteError("it depends on a value that the host does not know")

@@ -6,7 +6,7 @@ All take the limits in `symbolic` for granted, and that signed arithmetic does n
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from clwhy.analysis.accesses import Access
@@ -16,7 +16,7 @@ from clwhy.analysis.prover import dependence, speculation
 from clwhy.analysis.prover.inequalities import Needs, together
 from clwhy.analysis.prover.scopes import Scope
 from clwhy.analysis.prover.speculation import Stops
-from clwhy.analysis.prover.symbolic import Hints, Model, Proof, search
+from clwhy.analysis.prover.symbolic import Hints, Model, Proof, in_order, search
 from clwhy.analysis.values.facts import Facts, Ranges
 from clwhy.analysis.values.intervals import ANY, Interval
 from clwhy.analysis.values.loops import CountedLoop
@@ -127,6 +127,10 @@ class Prover:
     def work_items_are_independent(self, first: Access, second: Access) -> bool:
         """Whether two work-items never touch one byte of global memory through the two."""
         return self._note(dependence.work_items_apart(self.facts, first, second))
+
+    def rely_on(self, values: Iterable[Polynomial]) -> None:
+        """Requires that none is negative. The host knows them, and this launch meets that."""
+        self._note(Proof(in_order(value for value in values if value.constant is None), []))
 
     def _holds(self, attempt: Callable[[Scope], Needs | None], past: int | None = None) -> bool:
         def in_model(model: Model) -> Needs | None:

@@ -37,18 +37,8 @@ class Compact(Transform, frozen=True):
         setting.require(Divisible(global_size(0), number(self.group)))
         branch, batch = setting.at(self.branch, "if"), self.batch
         outline = Outline(setting, 0)
-        editor, last = outline.editor, setting.body.children[-1]
-        head, tests = _long_path(setting, outline, branch, self.usual_trips)
-        _require_repeatable(setting, head)
-        test = " && ".join([outline.add_parameter("bool", "put_off"), *tests])
-        editor.surround(head, [f"if ({test})", f"{outline.step}return true;"])
-        returns = [node for node in setting.body.walk() if node.kind == "return"]
-        if any(node.children for node in returns):
-            raise CannotRewriteError("the kernel returns a call")
-        for node in returns:
-            editor.wrap(node.start, node.start + len("return"), "", " false")
-        if last.kind != "return":
-            editor.surround(last, after=["return false;"])
+        editor = outline.editor
+        allow_putting_off(setting, outline, branch, self.usual_trips)
         queue, count, first, k = map(editor.fresh, ("queue", "queued", "first", "turn"))
         size = editor.fresh("batch")
         turns = f"for (int {k} = get_local_id(0); {k} < {{}}; {k} += get_local_size(0))".format
@@ -71,6 +61,22 @@ class Compact(Transform, frozen=True):
         ]
         group = (self.group, *[1] * (setting.dimensions - 1))
         return Applied(outline.source(lines, "bool"), setting.same_launch.with_group(group))
+
+
+def allow_putting_off(setting: Setting, outline: Outline, branch: Node, usual_trips: int) -> None:
+    """Where its last argument is true, the function then returns true in place of the long path."""
+    editor, last = outline.editor, setting.body.children[-1]
+    head, tests = _long_path(setting, outline, branch, usual_trips)
+    _require_repeatable(setting, head)
+    test = " && ".join([outline.add_parameter("bool", "put_off"), *tests])
+    editor.surround(head, [f"if ({test})", f"{outline.step}return true;"])
+    returns = [node for node in setting.body.walk() if node.kind == "return"]
+    if any(node.children for node in returns):
+        raise CannotRewriteError("the kernel returns a call")
+    for node in returns:
+        editor.wrap(node.start, node.start + len("return"), "", " false")
+    if last.kind != "return":
+        editor.surround(last, after=["return false;"])
 
 
 def _long_path(

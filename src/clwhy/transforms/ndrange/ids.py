@@ -26,6 +26,9 @@ from clwhy.transforms.setting import Setting
 
 _OF_GROUPS = ("get_local_id", "get_local_size", "get_group_id", "get_num_groups")
 _BY_DIMENSION = (*_OF_GROUPS, "get_global_id", "get_global_size", "get_global_offset")
+_REQUIRED_GROUP = re.compile(
+    r"__attribute__ \( \( reqd_work_group_size \((?:[^()]|\([^()]*\))*\) \) \)"
+)
 _FAR = 128  # bytes: a cache line for each lane is as bad as it gets
 
 
@@ -166,6 +169,15 @@ def require_any_group(facts: Setting) -> None:
         raise CannotRewriteError("the work-items of a group cooperate")
     if use == "ids" and uses_groups(facts):
         raise CannotRewriteError("the kernel reads its group's ids or size", group_reads(facts)[0])
+
+
+def free_group(facts: Facts, editor: Editor) -> None:
+    """Takes reqd_work_group_size off the kernel, for a change that gives it another group."""
+    text, kernel = facts.unit.text, facts.kernel
+    if "reqd_work_group_size" in text[kernel.start : facts.body.start]:
+        if (found := _REQUIRED_GROUP.search(text, kernel.start, facts.body.start)) is None:
+            raise CannotRewriteError("the kernel fixes its group with reqd_work_group_size")
+        editor.replace_range(*found.span(), "")
 
 
 def require_any_lane_order(facts: Facts) -> None:

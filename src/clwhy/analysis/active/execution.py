@@ -1,0 +1,397 @@
+"""Runs a kernel on symbols, to find what must be true of a work-item that has an effect.
+
+Values are exact polynomials. What cannot be followed is a fresh unknown, and a condition is true
+if some values of its unknowns make it so. So it may admit too many work-items, never too few.
+"""
+
+import itertools
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+
+from clwhy.analysis.effects import changed_variables
+from clwhy.analysis.jumps import has_label
+from clwhy.analysis.survey import Survey
+from clwhy.analysis.values.expressions import Expressions
+from clwhy.analysis.values.facts import Facts
+from clwhy.analysis.values.intervals import LIMITS, NEGATED
+from clwhy.analysis.values.loops import induction
+from clwhy.analysis.values.polynomial import Opaque, Polynomial, Symbol, apply, wrapped
+from clwhy.frontend.tree import LOOPS, VOID, CType, Function, Node, Variable
+
+TRUE, FALSE = Polynomial.of(1), Polynomial()
+# Its operands are an unknown that tells it from all others, then pairs of a condition and a value.
+ONE_OF = "one of"
+_EXTREMES = ("min", "max", "clamp", "abs", "abs_diff")
+_MOST_STEPS, _LARGEST_VALUE = 6000, 1500
+_LANES = {"x": 0, "y": 1, "z": 2, "w": 3, "s0": 0, "s1": 1, "s2": 2, "s3": 3}
+
+Values = dict[Variable, Polynomial]
+Choices = list[tuple[Polynomial, Polynomial]]
+
+
+class _AnyoneError(Exception):
+    """Any work-item may have an effect."""
+
+
+def condition_of(facts: Facts, effects: Collection[Node]) -> Polynomial:
+    """Not zero for each work-item that gets to one of these."""
+    arguments = frozenset(facts.numbers)
+    return TRUE if facts.has_goto else _condition_of(facts.survey, arguments, frozenset(effects))
+
+
+@lru_cache(maxsize=16)
+def _condition_of(
+    survey: Survey, arguments: frozenset[Variable], effects: frozenset[Node]
+) -> Polynomial:
+    execution, body = _Execution(survey, arguments, effects), survey.entries[survey.kernel].head
+    try:
+        execution.run(body)
+    except _AnyoneError:
+        return TRUE
+    found = FALSE
+    for path in execution.reached:
+        found = either(found, path)
+    return found
+
+
+def operation(name: str, *operands: Polynomial) -> Polynomial:
+    return Polynomial.of(Opaque(name, operands))
+
+
+def both(first: Polynomial, second: Polynomial) -> Polynomial:
+    if FALSE in (first, second):
+        return FALSE
+    return second if first == TRUE else first if second == TRUE else operation("&&", first, second)
+
+
+def either(first: Polynomial, second: Polynomial) -> Polynomial:
+    if TRUE in (first, second):
+        return TRUE
+    return (
+        second if first == FALSE else first if second == FALSE else operation("||", first, second)
+    )
+
+
+def negated(value: Polynomial) -> Polynomial:
+    return operation("!", value) if value.constant is None else Polynomial.of(not value.constant)
+
+
+def _truth(value: Polynomial) -> Polynomial:
+    return negated(negated(value))
+
+
+class _Execution(Expressions):
+    def __init__(self, survey: Survey, arguments: Iterable[Variable], effects: Collection[Node]):
+        super().__init__(survey, is_exact=True)
+        self.reached: dict[Polynomial, None] = {}
+        self._effects, self._escaped = effects, survey.escaped
+        self._values: Values = {argument: Polynomial.of(argument) for argument in arguments}
+        self._lanes: dict[Variable, list[Polynomial]] = {}
+        self._path = TRUE
+        self._results: list[Choices] = [[]]  # of each call under way
+        self._assigned: list[dict[Variable, Choices]] = []  # in each loop around
+        self._serial = self._steps = 0
+
+    def run(self, node: Node) -> None:
+        if self._path == FALSE:
+            return
+        if node.kind in ("block", "declare", "label"):
+            for child in node.children:
+                self.run(child)
+        elif node.kind == "variable":
+            self._declare(node)
+        elif node.kind == "if":
+            self._branch(self._test(node.test), node.children[1:])
+        elif node.kind in LOOPS:
+            self._loop(node)
+        elif node.kind == "switch":
+            self._switch(node)
+        elif node.kind in ("return", "break", "continue"):
+            for result in [*map(self.polynomial, node.children)]:
+                self._results[-1].append((self._path, result))
+            self._path = FALSE
+        else:
+            self.polynomial(node)
+
+    def polynomial(self, node: Node) -> Polynomial:
+        """Each call runs the expression once."""
+        self._steps += 1
+        if self._steps > _MOST_STEPS or node.is_opaque or node.kind == "block":
+            raise _AnyoneError
+        found = self._evaluated(node)
+        if node in self._effects and self._path != FALSE:
+            if self._path == TRUE:
+                raise _AnyoneError
+            self.reached[self._path] = None
+        return found if _size(found) <= _LARGEST_VALUE else self._unknown(node.type)
+
+    def _evaluated(self, node: Node) -> Polynomial:
+        children, is_integer = node.children, _is_integer(node.type)
+        if isinstance(node.value, int) and is_integer:
+            return super().polynomial(node)
+        if node.kind == "name" and node.variable:
+            return self._held(node.variable)
+        if node.changes_operand:
+            return self._assign(node)
+        if helper := self.unit.callee(node):
+            return self._call(helper, node)
+        chooses = node.kind == "conditional" or (node.kind == "binary" and node.op in ("&&", "||"))
+        if chooses and node.test.type.width == 1:
+            return self._choose(node)
+        if node.kind == "swizzle" and (vector := children[0].bare.variable) in self._lanes:
+            return self._lanes[vector][_LANES[node.op]] if node.op in _LANES else self._unknown()
+        if not (is_integer and children and all(_is_integer(child.type) for child in children)):
+            return self._skipped(node)
+        if node.type.scalar == "bool" and node.kind in ("cast", "convert"):
+            return _truth(self.polynomial(children[0]))
+        if (node.kind, node.op) == ("unary", "!"):
+            return negated(self.polynomial(children[0]))
+        return self._read(node) if node.type.scalar != "bool" else self._skipped(node)
+
+    def _skipped(self, node: Node) -> Polynomial:
+        for child in node.children:
+            self.polynomial(child)
+        return self._unknown(node.type)
+
+    def _read(self, node: Node) -> Polynomial:
+        operands = tuple(map(self.polynomial, node.children))
+        if node.kind == "call" and node.op in _EXTREMES:
+            return _extreme(node.op, operands)
+        is_truth = node.children[0].type.scalar == "bool" or _is_truth(operands[0])
+        if node.kind in ("cast", "convert") and is_truth:
+            return operands[0]
+        if found := self._arithmetic(node, operands) or self._bitwise(node, operands):
+            return self._fitted(node, found)
+        if node.kind == "binary" and node.op in (*NEGATED, "/", "%", "&"):
+            return apply(Opaque(node.op, operands))
+        if node.kind == "binary" and node.op == "|" and all(map(_is_truth, operands)):
+            return operation("||", *operands)
+        return self._unknown(node.type)
+
+    def _unknown(self, ctype: CType = VOID) -> Polynomial:
+        self._serial -= 1
+        return Polynomial.of(Variable("", ctype if _is_integer(ctype) else VOID, self._serial, 0))
+
+    def _test(self, node: Node) -> Polynomial:
+        return TRUE if node.kind == "empty" else self.polynomial(node)
+
+    def _held(self, variable: Variable) -> Polynomial:
+        found = self._values.get(variable)
+        return self._unknown(variable.type) if found is None else found
+
+    def _hold(self, variable: Variable, value: Polynomial) -> None:
+        ctype = variable.type
+        is_own = ctype.space == "private" and variable not in self._escaped
+        if is_own and _is_integer(ctype):
+            self._values[variable] = value
+            for assigned in self._assigned:
+                assigned.setdefault(variable, []).append((self._path, value))
+
+    def _declare(self, node: Node) -> None:
+        """To read a variable that was never set is undefined, so zero is as right as any value."""
+        variable, given = node.variable, node.children[-1] if node.children else None
+        assert variable
+        is_steady = variable not in self.changed and variable.type.kind == "int"
+        if given and is_steady and (lanes := _lanes_of(given)):
+            self._lanes[variable] = [*map(self.polynomial, lanes)]
+        else:
+            self._hold(variable, [FALSE, *map(self.polynomial, node.children)][-1])
+
+    def _assign(self, node: Node) -> Polynomial:
+        target, *given = node.children
+        operand = self.polynomial(given[0]) if given else TRUE
+        old, ctype = self.polynomial(target), target.type
+        operator = node.op[:-1] if given else node.op[-1]
+        source = given[0].type if given else ctype
+        new = operand if not operator else self._unknown(ctype)
+        if operator and _is_integer(ctype) and source.scalar == ctype.scalar and ctype.size >= 4:
+            if operator in ("+", "-", "*"):
+                new = {"+": old + operand, "-": old - operand, "*": old * operand}[operator]
+                new = wrapped(new, ctype.scalar) if ctype.scalar[0] == "u" else new
+            elif operator in ("/", "%", "&"):
+                new = apply(Opaque(operator, (old, operand)))
+        if target.kind != "name" or not target.variable or not _is_integer(ctype):
+            return self._unknown(node.type)
+        self._hold(target.variable, new)
+        return old if node.op in ("x++", "x--") else new
+
+    def _call(self, helper: Function, call: Node) -> Polynomial:
+        assert helper.body
+        arguments = [*map(self.polynomial, call.children)]
+        if len(self._results) > len(self.unit.functions):  # a recursion
+            raise _AnyoneError
+        path, values, assigned = self._path, self._values, self._assigned
+        self._values, self._assigned = {}, []
+        for parameter, argument in zip(helper.parameters, arguments, strict=False):
+            self._hold(parameter, argument)
+        self._results.append([])
+        self.run(helper.body)
+        results = [(_beyond(way, path), value) for way, value in self._results.pop()]
+        self._path, self._values, self._assigned = path, values, assigned
+        return self._one_of(results, call.type)
+
+    def _choose(self, node: Node) -> Polynomial:
+        test, *arms = node.children
+        value = self.polynomial(test)
+        if node.op == "||":
+            return operation("||", value, self._branch(negated(value), arms)[0])
+        results = self._branch(value, arms)
+        if node.op == "&&":
+            return operation("&&", value, results[0])
+        return self._one_of([(value, results[0]), (negated(value), results[1])], node.type)
+
+    def _branch(self, test: Polynomial, arms: list[Node]) -> list[Polynomial]:
+        """The values of the arms, if they are expressions."""
+        path, before, results = self._path, self._values, []
+        ends: list[tuple[Polynomial, Values]] = []
+        passes = True
+        for way, arm in itertools.zip_longest((_truth(test), negated(test)), arms):
+            self._path = start = both(path, way)
+            self._values = dict(before)
+            if arm and arm.is_statement:
+                self.run(arm)
+            elif arm:
+                results.append(self.polynomial(arm))
+            passes &= self._path == start
+            if self._path != FALSE:
+                ends.append((both(way, _beyond(self._path, start)), self._values))
+        ways = [way for way, _ in ends]
+        self._path = path if passes else both(path, either(*[*ways, FALSE, FALSE][:2]))
+        self._values = {
+            variable: self._one_of([(way, v[variable]) for way, v in ends], variable.type)
+            for variable in before
+            if ends and all(variable in values for _, values in ends)
+        }
+        return results
+
+    def _one_of(self, choices: Choices, ctype: CType) -> Polynomial:
+        values = {value for _, value in choices}
+        if len(values) == 1:
+            return values.pop()
+        if not (values and _is_integer(ctype)):
+            return self._unknown(ctype)
+        return operation(ONE_OF, self._unknown(), *itertools.chain(*choices))
+
+    def _loop(self, node: Node) -> None:
+        parts = node.children
+        if node.kind == "for":
+            self.run(parts[0])
+        path, before = self._path, dict(self._values)
+        self._assigned.append({})
+        if node.kind != "do":
+            self._path = both(path, _truth(self._test(node.test)))
+        serial, changed = self._serial, changed_variables(node) & before.keys()
+        self._forget(changed)
+        self._path = both(self._path, self._counting(node, before))
+        if node.kind != "do":
+            self._path = both(self._path, _truth(self._test(node.test)))
+        turn, values = self._path, dict(self._values)
+        self.run(parts[0 if node.kind == "do" else -1])
+        if node.kind != "while":  # a `continue` gets here from anywhere in the body
+            self._path, self._values = turn, values
+            self._forget(changed)
+            self.run(parts[1 if node.kind == "do" else 2])
+        self._leave(path, before, changed, serial)
+
+    def _counting(self, loop: Node, before: Values) -> Polynomial:
+        """On which side of its first value the counter stays."""
+        found = induction(loop)
+        if found is None or found.counter not in before:
+            return TRUE
+        first, now, ctype = before[found.counter], self._held(found.counter), found.counter.type
+        step = found.step.value if found.step else 1
+        if not isinstance(step, int) or not 0 < step < 2**31:
+            return TRUE
+        if found.step and found.step.type.scalar not in ("int", ctype.scalar):
+            return TRUE
+        if found.operator in ("/", ">>"):
+            return operation("<=", now, operation("max", first, FALSE))
+        if found.operator in ("+", "-") and ctype.scalar in ("int", "long"):
+            return operation(">=" if found.operator == "+" else "<=", now, first)
+        return TRUE
+
+    def _switch(self, node: Node) -> None:
+        self.polynomial(node.test)
+        body, path, before = node.children[1], self._path, dict(self._values)
+        serial, changed = self._serial, changed_variables(node) & before.keys()
+        self._assigned.append({})
+        for statement in body.children if body.kind == "block" else [body]:
+            if statement.kind == "case":
+                self._path, self._values = path, dict(before)
+                self._forget(changed)
+            while statement.kind == "case":
+                statement = statement.children[0]
+            if has_label(statement):
+                raise _AnyoneError
+            self.run(statement)
+        self._leave(path, before, changed, serial)
+
+    def _forget(self, variables: Iterable[Variable]) -> None:
+        for variable in sorted(variables, key=lambda variable: variable.start):
+            self._values[variable] = self._unknown(variable.type)
+
+    def _leave(self, path: Polynomial, before: Values, changed: set[Variable], serial: int) -> None:
+        """Each variable has the value that it had, or one that some trip gave it."""
+        assigned = self._assigned.pop()
+        self._path, self._values = path, before
+        for variable in sorted(changed, key=lambda variable: variable.start):
+            choices = [(_beyond(way, path), value) for way, value in assigned.get(variable, [])]
+            value = self._one_of([(TRUE, before[variable]), *choices], variable.type)
+            if _size(value) > _LARGEST_VALUE:
+                value = self._unknown(variable.type)
+            # Another variable may have got its value in another trip.
+            own = (s for s in value.symbols if isinstance(s, Variable) and s.start < serial)
+            fresh: dict[Symbol, Polynomial] = {
+                s: self._unknown(s.type) for s in sorted(own, key=lambda s: s.start)
+            }
+            self._values[variable] = value.substituted(fresh)
+
+
+def _beyond(path: Polynomial, start: Polynomial) -> Polynomial:
+    """What a path adds to one that it continues."""
+    if path == start:
+        return TRUE
+    symbol = path.symbol
+    if isinstance(symbol, Opaque) and symbol.name == "&&":
+        return both(_beyond(symbol.operands[0], start), symbol.operands[1])
+    return path
+
+
+def _extreme(name: str, operands: tuple[Polynomial, ...]) -> Polynomial:
+    if name == "clamp":
+        return operation("min", operation("max", *operands[:2]), operands[2])
+    if name in ("min", "max"):
+        return operation(name, *operands)
+    value = operands[0] - operands[1] if name == "abs_diff" else operands[0]
+    return operation("max", value, -value)
+
+
+def _lanes_of(value: Node) -> list[Node]:
+    """Those of a vector literal that spells out each."""
+    width = value.type.width
+    while value.kind in ("cast", "convert", "list") and len(value.children) == 1:
+        if value.children[0].type.scalar != value.type.scalar:
+            return []
+        value = value.children[0]
+    is_plain = all(lane.type.scalar == value.type.scalar for lane in value.children)
+    return (
+        value.children
+        if value.kind == "list" and is_plain and len(value.children) == width > 1
+        else []
+    )
+
+
+def _is_integer(ctype: CType) -> bool:
+    return ctype.kind == "int" and ctype.width == 1 and ctype.scalar in LIMITS
+
+
+def _is_truth(value: Polynomial) -> bool:
+    symbol = value.symbol
+    return isinstance(symbol, Opaque) and symbol.name in (*NEGATED, "!", "&&", "||")
+
+
+@lru_cache(maxsize=4096)
+def _size(value: Polynomial) -> int:
+    symbols = (symbol for monomial, _ in value.terms for symbol, _ in monomial)
+    inner = (part for symbol in symbols if isinstance(symbol, Opaque) for part in symbol.operands)
+    return len(value.terms) + sum(map(_size, inner))

@@ -1,0 +1,148 @@
+"""Experiments that start fewer idle work-items, or put several small groups into one."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import Node
+from clwhy.records.launch import shape
+from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment
+from clwhy.rules.measured.families import tunable
+from clwhy.rules.measured.shapes import any_group_will_do, largest_group, remapping, usual_group
+from clwhy.transforms.chain import Chain
+from clwhy.transforms.memory.local_arrays import local_arrays
+from clwhy.transforms.memory.shrink_local import ShrinkLocal, fits
+from clwhy.transforms.ndrange.coarsen import Coarsen
+from clwhy.transforms.ndrange.compact import Compact
+from clwhy.transforms.ndrange.fold_triangle import FoldTriangle
+from clwhy.transforms.ndrange.pack_groups import PackGroups
+from clwhy.transforms.ndrange.round_up import RoundUp
+from clwhy.transforms.ndrange.set_group import SetGroup
+from clwhy.transforms.ndrange.shrink_launch import ShrinkGroup, ShrinkLaunch
+from clwhy.transforms.ndrange.sift import Sift
+from clwhy.transforms.setting import Setting
+
+_PORTABLE_LOCAL_BYTES = 32 << 10
+_DEEPEST_GROUP = 64  # along the third dimension, on NVIDIA
+
+
+def without_idle_ids(evidence: Evidence) -> Iterator[Attempt]:
+    """Those that the sizes and arguments show to be idle. Of the refusals, only the first."""
+    attempts = [*_fewer_ids(evidence), *_smaller_groups(evidence)]
+    yield from made(attempts) or attempts[:1]
+
+
+def _fewer_ids(evidence: Evidence) -> list[Attempt]:
+    boxes = _renumbered(evidence, ShrinkLaunch, "that have work")
+    return boxes if made(boxes) else boxes + _renumbered(evidence, FoldTriangle, "of the triangle")
+
+
+def _renumbered(
+    evidence: Evidence, kind: type[ShrinkLaunch | FoldTriangle], which: str
+) -> list[Attempt]:
+    """To cut idle groups off the end of a launch takes no new kernel, so that comes first."""
+    groups = [*remapping(evidence, f"Start only the groups {which}", kind(by_groups=True))]
+    if not any_group_will_do(evidence):
+        return groups
+
+    def make(size: int) -> Iterator[Attempt]:
+        return remapping(evidence, f"Start only the work-items {which}", kind(), size)
+
+    usual, source = usual_group(evidence), evidence.chain.kernel.source
+    items = [*tunable(make, size=(usual, usual // 2 or 1, 2 * usual))]
+    cut = [one for one in made(groups) if one.chain.kernel.source == source]
+    return [*cut, *items] if made(items) else items + groups
+
+
+def made(attempts: Iterable[Attempt]) -> list[Experiment]:
+    return [one for one in attempts if isinstance(one, Experiment)]
+
+
+def _smaller_groups(evidence: Evidence) -> Iterator[Attempt]:
+    if any_group_will_do(evidence):
+        return
+    change = "Drop a group's idle work-items"
+    alone = [*remapping(evidence, change, ShrinkGroup())]
+    for one in made(alone):
+        yield from _packed(evidence, one.chain, f"{change}, and run {{}} groups as one")
+    yield from alone
+
+
+def packed_groups(evidence: Evidence) -> Iterator[Attempt]:
+    """For a kernel that cannot simply be given larger groups."""
+    if not any_group_will_do(evidence):
+        yield from _packed(evidence, evidence.chain, "Run {} groups as one")
+
+
+def _packed(evidence: Evidence, start: Chain, change: str) -> Iterator[Attempt]:
+    """Local memory is first cut to what is used, since each slot takes its own."""
+    with suppress(CannotRewriteError):
+        spare = {f.array.name: f.lengths for f in fits(Setting(start.kernel), {}) if f.is_proved}
+        start = start.then(ShrinkLocal(spare)) if spare else start
+    kernel, launch = start.kernel, start.kernel.call.launch
+    if kernel.survey is None:
+        return
+    groups = [size // side for size, side in zip(launch.global_size, kernel.group, strict=True)]
+    items, along = math.prod(kernel.group), groups.index(max(groups))
+    nbytes = sum(array.nbytes for array in local_arrays(Setting(kernel)))
+    most = min(largest_group(evidence) // items, _PORTABLE_LOCAL_BYTES // max(nbytes, 1))
+    most = min(most, max(math.prod(groups) // (evidence.model.units or 1), 2))
+    most = min(most, _DEEPEST_GROUP) if groups[1:] else most
+    counts = [count for count in range(2, most + 1) if groups[along] % count == 0]
+
+    def make(count: int) -> Iterator[Attempt]:
+        group = shape((*kernel.group[:2], count))
+        steps = (*start.steps[len(evidence.chain.steps) :], PackGroups(count, along))
+        yield evidence.attempt(f"{change.format(count)}, of {group}.", *steps)
+
+    usual = usual_group(evidence)
+    wanted = (usual, usual // 2, 2 * usual, usual // 4)
+    if counts:
+        yield from tunable(make, count=(_nearest(evidence, counts, items, n) for n in wanted))
+
+
+def _nearest(evidence: Evidence, counts: Sequence[int], items: int, wanted: int) -> int:
+    """So that the new group has about so many work-items, in full waves."""
+
+    def distance(count: int) -> float:
+        size, wave = count * items, evidence.wave_size
+        return abs(math.log(size / max(wanted, 1))) + 3 * math.log(-(-size // wave) * wave / size)
+
+    return min(counts, key=distance)
+
+
+def sifted(evidence: Evidence, branch: Node) -> Iterator[Attempt]:
+    """Where the data decides who works. A queue also fills the waves that do the work."""
+    site, group = evidence.setting().site_of(branch), usual_group(evidence)
+    size, *others = evidence.launch.global_size
+
+    def several(count: int) -> Iterator[Attempt]:
+        change, ones = f"Let each work-item test {count} items", [1] * len(others)
+        if size % (count * group) == 0 or size < evidence.launch.items:
+            return remapping(evidence, change, Sift(site, count))
+        rounded = RoundUp((0,)), SetGroup((count * group, *ones))
+        return iter(
+            [evidence.attempt(f"{change}.", *rounded, Sift(site, count), SetGroup((group, *ones)))]
+        )
+
+    def queued(share: int) -> Iterator[Attempt]:
+        change = f"Queue the items that have work, {share * group:,} at a time"
+        return remapping(evidence, change, Compact(site, share * group, group))
+
+    yield from tunable(several, count=(8, 4, 16, 32, 2))
+    yield from tunable(queued, share=(8, 4, 16, 32))
+
+
+def many_each(evidence: Evidence) -> Iterator[Attempt]:
+    """Where no formula says who works, fewer work-items can still make all the tests."""
+    sizes, usual = evidence.launch.global_size, usual_group(evidence)
+
+    def make(factor: int) -> Iterator[Attempt]:
+        along = [d for d, size in enumerate(sizes) if size % factor == 0]
+        if along and evidence.launch.items >= factor * usual:
+            yield from remapping(
+                evidence, f"Let each work-item test {factor} ids", Coarsen(along[-1], factor)
+            )
+
+    return tunable(make, factor=(16, 8, 32, 4, 10, 5))

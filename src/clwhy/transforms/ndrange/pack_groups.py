@@ -1,0 +1,162 @@
+"""Runs several small groups as one, each with its own slice of local memory."""
+
+import dataclasses
+import functools
+import math
+import operator
+import re
+
+from clwhy.analysis.accesses import memory_type
+from clwhy.analysis.builtins import does
+from clwhy.analysis.effects import synchronises
+from clwhy.analysis.jumps import stays_within
+from clwhy.analysis.paths import guards
+from clwhy.analysis.taint import LANE, SEED, Taint
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import JUMPS, LOOPS, Node, Variable
+from clwhy.transforms.base import Applied, Dimension, Transform
+from clwhy.transforms.formulas import Formula, bytes_of, global_size, local_size, number
+from clwhy.transforms.launch_map import LaunchMap
+from clwhy.transforms.ndrange import ids
+from clwhy.transforms.ndrange.new_ids import as_sum, as_type_of, prepend, require_renumbering
+from clwhy.transforms.preconditions import AtMost, Divisible, Equals
+from clwhy.transforms.setting import Setting
+
+_WIDEST_VALUE = 128  # bytes: a long16
+
+
+class PackGroups(Transform, frozen=True):
+    """`count` neighbours along the dimension are stacked along one that the group did not use."""
+
+    count: int
+    dimension: Dimension = 0
+
+    def rewrite(self, setting: Setting) -> Applied:
+        count, along, spare = self.count, self.dimension, min(setting.dimensions, 2)
+        if along >= setting.dimensions or not setting.body.children:
+            raise CannotRewriteError(f"the launch has no dimension {along}, or the kernel is empty")
+        require_renumbering(setting, "get_local_id")
+        ids.require_own_code(setting, [setting.body])
+        if at := next((n for n in setting.survey.unseen if not does(n, "image")), None):
+            raise CannotRewriteError("the kernel has effects that cannot be followed", at)
+        if at := next((n for n in setting.nodes if does(n, "collective", "print")), None):
+            raise CannotRewriteError(f"the kernel calls {at.op}", at)
+        _require_common_barriers(setting, along)
+        editor = Editor(setting.unit)
+        editor.confine_names(setting.kernel)
+        slot = editor.fresh("slot")
+        ids.free_group(setting, editor)
+        sliced = _slice_arrays(setting, editor, count, slot)
+        slices = _passed_slices(setting)
+        lines = [f"// A group does the work of {count}, each in a slot of its own."]
+        lines += [f"const int {slot} = get_local_id({spare});"] * bool(sliced or slices)
+        lines += [f"{p.name} += {slot} * {n // memory_type(p).size};" for p, n in slices.items()]
+        prepend(editor, setting.body, lines)
+        ids.replace_all(setting, editor, self._old_ids(setting, spare))
+        resized = tuple((p.name, number(nbytes * count)) for p, nbytes in slices.items())
+        launch_map = dataclasses.replace(self._launch(setting, spare), local_bytes=resized)
+        return Applied(editor.source(), launch_map)
+
+    def _launch(self, setting: Setting, spare: int) -> LaunchMap:
+        old, along = range(setting.dimensions), self.dimension
+        group = [*map(local_size, old)]
+        items: Formula = functools.reduce(operator.mul, group)
+        setting.require(AtMost(items, number(setting.launch.group_items)))
+        setting.require(Divisible(global_size(along) // local_size(along), number(self.count)))
+        sizes = [global_size(d) // (self.count if d == along else 1) for d in old]
+        if spare in old:
+            setting.require(Equals(local_size(spare), number(1)))
+        sizes[spare:] = [[*sizes, number(1)][spare] * self.count]
+        return LaunchMap.of(sizes).with_group([*group[:spare], self.count])
+
+    def _old_ids(self, setting: Setting, spare: int) -> dict[Node, str]:
+        along, count, texts = self.dimension, self.count, {}
+        for call, d in ids.id_calls(setting).items():
+            group, groups = f"get_group_id({d})", f"get_num_groups({d})"
+            if d == along:
+                group, groups = f"{group} * {count} + get_local_id({spare})", f"{groups} * {count}"
+            new = {"get_group_id": group, "get_num_groups": groups} if d == along else {}
+            if d == spare:
+                new |= {"get_global_id": group, "get_global_size": groups}
+                new |= {"get_local_id": "0", "get_local_size": "1"}
+            elif d == along:
+                new["get_global_id"] = f"({group}) * get_local_size({d}) + get_local_id({d})"
+                new["get_global_size"] = f"get_global_size({d}) * {count}"
+            if text := new.get(call.op):
+                texts[call] = as_type_of(text, call) if text.isdigit() else as_sum(text, call)
+        return texts
+
+
+def _require_common_barriers(setting: Setting, along: int) -> None:
+    """The packed groups must pass the same barriers, equally often."""
+    survey = setting.survey
+    waits = [node for node in setting.nodes if node.kind == "call" and synchronises(survey, node)]
+    reads = (ids.calls_of(setting, name, along) for name in ("get_group_id", "get_global_id"))
+    taint = Taint(survey, functools.reduce(operator.add, reads))
+    written = {v.name for access in survey.accesses if access.stores for v in access.objects}
+    is_ordered = not any(a.atomic and not a.node.is_statement for a in survey.accesses)
+
+    def differs(node: Node) -> bool:
+        sources = taint.control(node)
+        return SEED in sources or bool(sources & written) or (LANE in sources and not is_ordered)
+
+    if waits and setting.has_goto:
+        raise CannotRewriteError("the kernel jumps")
+    if at := next(filter(differs, waits), None):
+        raise CannotRewriteError("not all groups may pass this barrier equally often", at)
+    for jump in (node for node in setting.nodes if node.kind in JUMPS):
+        if any(_may_skip(jump, wait) for wait in waits) and differs(jump):
+            never = (setting.prover.has_outcome(g.test, not g.holds) for g in guards(survey, jump))
+            if not any(never):
+                raise CannotRewriteError("some groups may leave here, ahead of a barrier", jump)
+
+
+def _may_skip(jump: Node, wait: Node) -> bool:
+    around = [*wait.ancestors()]
+    common = next((outer for outer in jump.ancestors() if outer in around), None)
+    if common is None:
+        return False
+    inner = next(one for one in (jump, *jump.ancestors()) if one.parent is common)
+    repeats = any(outer.kind in LOOPS for outer in (common, *common.ancestors()))
+    return not stays_within(jump, inner) and (repeats or jump.start < wait.start)
+
+
+def _slice_arrays(setting: Setting, editor: Editor, count: int, slot: str) -> bool:
+    """Gives each variable in local memory one more dimension. Returns whether there is any."""
+    text, alignment = setting.unit.text, _alignment(setting)
+    declared = [(n, n.variable) for n in setting.nodes if n.kind == "variable" and n.variable]
+    shared = [(node, variable) for node, variable in declared if variable.type.space == "local"]
+    for node, variable in shared:
+        word = re.compile(rf"\b{variable.name}\b")
+        name = word.search(text, node.start, node.end)
+        sized = (text[n.start : n.end] for n in setting.nodes if n.kind == "literal")
+        if name is None or any("sizeof" in one and word.search(one) for one in sized):
+            raise CannotRewriteError(f"the code reads the size of {variable.name}", node)
+        if variable.type.size % alignment:
+            raise CannotRewriteError(f"the slices of {variable.name} would not be aligned", node)
+        editor.wrap(*name.span(), "", f"[{count}]")
+        for use in setting.uses[variable]:
+            editor.replace(use, f"{variable.name}[{slot}]")
+    return bool(shared)
+
+
+def _passed_slices(setting: Setting) -> dict[Variable, int]:
+    """The bytes of one slice of each argument in local memory."""
+    found = {}
+    for parameter in setting.kernel.parameters:
+        held = memory_type(parameter)
+        if held.space == "local" and setting.uses[parameter]:
+            if not held.size:
+                raise CannotRewriteError(f"{parameter.name} has no type of element")
+            unit = math.lcm(held.size, _alignment(setting))
+            found[parameter] = -(-setting.argument_bytes[parameter.name] // unit) * unit
+            setting.require(AtMost(bytes_of(parameter.name), number(found[parameter])))
+    return found
+
+
+def _alignment(setting: Setting) -> int:
+    """The strictest alignment that a pointer into local memory is cast to."""
+    targets = (node.type.element for node in setting.nodes if node.kind in ("cast", "convert"))
+    sizes = [target.alignment for target in targets if target and target.space == "local"]
+    aligned_moves = any(node.op.startswith(("vloada", "vstorea")) for node in setting.nodes)
+    return _WIDEST_VALUE if aligned_moves else max(sizes, default=1)

@@ -1,0 +1,136 @@
+"""Launches and groups are shrunk to the ids that have work, packaged, run and compared."""
+
+from pathlib import Path
+
+import pytest
+from kernels import admits, agreement, chain_of, is_refused, kernel_of, subject_of, text_of
+
+from clwhy.records.launch import Launch
+from clwhy.transforms.ndrange.fold_triangle import FoldTriangle
+from clwhy.transforms.ndrange.pack_groups import PackGroups
+from clwhy.transforms.ndrange.set_group import SetGroup
+from clwhy.transforms.ndrange.shrink_launch import ShrinkGroup, ShrinkLaunch
+from clwhy.transforms.ndrange.sift import Sift
+from clwhy.transforms.setting import Site
+
+KERNELS = Path(__file__).parents[2] / "data" / "idle"
+DATA = {"x": "random:8192", "y": "random:8192"}
+WAIT = "barrier(CLK_LOCAL_MEM_FENCE);"
+# The global size, the group, the arguments, the steps, and the work-items that remain.
+CASES = {
+    "faces": ((24, 20, 16), (8, 2, 1), {"nx": 23, "ny": 20, "nz": 16}, [ShrinkLaunch()], 2068),
+    "flat_frame": ((4096,), (64,), {"w": 60, "h": 67, "pad": 2}, [ShrinkLaunch()], 492),
+    "flat_volume": ((8192,), (64,), {"nx": 20, "ny": 21, "nz": 19}, [ShrinkLaunch()], 798),
+    "window": ((64, 64), (8, 8), {"x0": 5, "y0": 17, "w": 11, "h": 9}, [ShrinkLaunch()], 11 * 9),
+    "pyramid": ((64, 64), (8, 8), {"w": 61, "h": 63, "level": 2}, [ShrinkLaunch()], 16 * 16),
+    "every": ((4000,), None, {"n": 3990, "every": 7, "first": 3}, [ShrinkLaunch()], 570),
+    "stride": ((4096,), (64,), {"n": 4096, "s": 8}, [ShrinkLaunch()], 256),
+    "wavefront": ((64, 64), (8, 8), {"n": 60, "m": 62, "d": 70}, [ShrinkLaunch()], 64),
+    "band": ((64, 64), (8, 8), {"n": 64, "b": 3}, [ShrinkLaunch()], 7 * 64),
+    "checker": ((64, 64), (8, 8), {"n": 63, "colour": 1}, [ShrinkLaunch()], 31 * 64),
+    "flat_checker": ((4096,), (64,), {"n": 64}, [ShrinkLaunch()], 2048),
+    "disc": ((64, 64), (8, 8), {"cx": 20, "cy": 30, "r": 6}, [ShrinkLaunch()], 13 * 13),
+    "ghosts": ((40, 40), (8, 8), {"n": 40}, [ShrinkLaunch()], 40 * 40 - 36 * 36),
+    "mirror": ((4096,), (64,), {"w": 64, "h": 64, "pad": 2}, [ShrinkLaunch()], 64 * 64 - 60 * 60),
+    "oversized": ((4096,), (64,), {"n": 100}, [ShrinkLaunch(by_groups=True)], 128),
+    "halo": ((2560,), (64,), {"cols": 300, "steps": 4}, [ShrinkLaunch(by_groups=True)], 6 * 64),
+    "tiles": ((64, 64), (8, 8), {"n": 64}, [ShrinkLaunch(by_groups=True)], 8 * 64),
+    "upper": ((64, 64), (8, 8), {"n": 61}, [FoldTriangle()], 61 * 30),
+    "anti": ((64, 64), (8, 8), {"n": 63}, [FoldTriangle()], 64 * 32),
+    "lower_tiles": ((56, 56), (8, 8), {"n": 56}, [FoldTriangle(by_groups=True)], 8 * 4 * 64),
+    "elements": (
+        (2048,),
+        (64,),
+        {"n": 6, "count": 32, "s": "local:256"},
+        [ShrinkGroup(), PackGroups(8)],
+        6 * 32,
+    ),
+    "flat_tile": ((4096,), (256,), {"r": 3, "c": 5}, [ShrinkGroup(), PackGroups(4)], 15 * 16),
+    "per_row": ((1536,), (64,), {"d": 3}, [ShrinkGroup(), PackGroups(12)], 3 * 24),
+    "flags": ((4096,), (64,), {"n": 4000}, [Sift(Site(4), 8)], 512),
+}
+
+
+def shrunk(name):
+    sizes, group, args, steps, _ = CASES[name]
+    subject = subject_of((KERNELS / f"{name}.cl").read_text(), sizes, group, **DATA, **args)
+    return subject, chain_of(subject, *steps)
+
+
+def kernel(body, sizes=(256,), group=(16,)):
+    text = f"""kernel void k(global const float *x, global float *y, int n) {{
+    int i = get_global_id(0), t = get_local_id(0), g = get_group_id(0);
+    {body}
+}}"""
+    return kernel_of(text, sizes, group, n=4, **DATA)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_active_id_runs_once(worker, name):
+    subject, chain = shrunk(name)
+    launch, elastic = chain.kernel.call.launch, chain.kernel.elastic
+    assert launch.items == CASES[name][-1]
+    if elastic:
+        sides = (6 if d in elastic else 1 for d in range(len(launch.global_size)))
+        chain = chain.then(SetGroup(tuple(sides)))
+    assert agreement(worker, subject, chain).level == "identical"
+
+
+def test_idle_groups_at_the_end_need_no_new_kernel():
+    subject, chain = shrunk("halo")
+    assert text_of(chain) == subject.case.source.files["k.cl"]
+    assert admits(chain, Launch((6400,), (32,)), cols=1000, steps=2)
+    assert not admits(chain, cols=4000)
+    assert not admits(chain, steps=32)
+
+
+def test_the_guard_admits_other_shapes_while_the_pieces_stay_apart():
+    _, faces = shrunk("faces")
+    assert admits(faces, Launch((64, 9, 5), (8, 1, 1)), nx=60, ny=9, nz=3)
+    assert not admits(faces, nz=1)
+    assert not admits(faces, nx=25)
+    assert all(admits(shrunk("wavefront")[1], d=d) for d in (2, 60, 122))
+    assert admits(shrunk("checker")[1], colour=0)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if (x[i] > 0.5f) y[i] = 1;",
+        "if (i < n || x[i] != x[i]) y[i] = 1;",
+        "if ((uchar)(i * 64) < n) y[i] = 1;",
+        "if (i < n) y[i] = 1; else y[i] = 2;",
+        "int j = i; if (x[0] > 0) j = 0; if (j < n) y[i] = 1;",
+        "int j = i, *p = &j; *p = 0; if (j < n) y[i] = 1;",
+        "for (int j = i; j >= 0; j -= 4) if (j < n) y[i] = 1;",
+        "int j = i; do { y[i] = 1; } while (j++ < n);",
+        "int a = 0, b = 0; for (int j = 0; j < 9; j++) { if (j < 2) a = j; b = j; }"
+        " if (i < n || a != b) y[i] = 1;",
+        "switch (n) { case 0: if (i >= n) return; case 4: y[i] = 1; }",
+        "if (i >= n) goto end; y[i] = 1; end: y[i] += 1;",
+    ],
+)
+def test_work_that_any_id_may_have_keeps_the_launch(body):
+    for step in (ShrinkLaunch(), ShrinkLaunch(by_groups=True), ShrinkGroup(), FoldTriangle()):
+        assert is_refused(step, kernel(body))
+
+
+def test_a_work_item_that_fills_local_memory_is_not_idle():
+    body = f"local float s[16]; s[t] = x[i]; {WAIT} if (t < n) y[g * n + t] = s[15 - t];"
+    assert is_refused(ShrinkGroup(), kernel(body))
+
+
+@pytest.mark.parametrize(
+    ("body", "is_legal"),
+    [
+        (f"for (int j = 0; j < n; j++) {{ {WAIT} y[i] += 1; }}", True),
+        (f"{WAIT} if (g > 2) return; y[i] = 1;", True),
+        (f"for (int j = 0; j < g; j++) y[i] += 1; {WAIT}", True),
+        (f"for (int j = 0; j < g; j++) {{ {WAIT} y[i] += 1; }}", False),
+        (f"if (g > 2) return; {WAIT} y[i] = 1;", False),
+        (f"for (int j = 0; j < n; j++) {{ {WAIT} if (x[g] > j) break; y[i] += 1; }}", False),
+        (f"local int more; more = x[g]; {WAIT} if (more) {{ {WAIT} y[i] = 1; }}", False),
+    ],
+)
+def test_packed_groups_must_pass_the_same_barriers(body, is_legal):
+    assert is_refused(PackGroups(4), kernel(body)) != is_legal

@@ -1,0 +1,97 @@
+"""Families of `generated_kernels` in which few work-items have work. Each adds to its own cell."""
+
+_BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
+
+
+def _test(writer, places, depth=0):
+    """`places` are the ids, each with its size."""
+    pick = writer.pick
+    if depth < 2 and writer.maybe(0.75 - 0.3 * depth):
+        parts = [_test(writer, places, depth + 1) for _ in range(pick([2, 2, 3]))]
+        if writer.maybe(0.2):
+            return "!(" + " && ".join(f"!({part})" for part in parts) + ")"
+        return "(" + pick([" || ", " || ", " && ", " | "]).join(f"({p})" for p in parts) + ")"
+    (p, size), (q, _) = pick(places), pick(places)
+    few = pick(["s", "s", "1", "2", "3"])
+    forms = [
+        *(f"{p} == 0", f"{p} == {size} - 1", f"{p} < {few}", f"{p} + {few} >= {size}"),
+        *(f"{p} >= {size} - {few} && {p} < {size}", f"{p} >= s && {p} < s + {few}"),
+        *(f"(uint)({p} - s) < {few}", f"{p} % s == 0", f"({p} - 3) % 4 == 1", f"!({p} & 3)"),
+        *(f"({p} + {q}) % 2 == s % 2", f"({p} - 5) % s == 0", f"({p} & (s - 1)) == 0"),
+        *(f"{p} == {q}", f"{p} + {q} == s", f"abs((int){p} - (int){q}) < {few}", f"{p} > {q}"),
+        *(f"{p} * 3 < s", f"{p} / 4 == {few}", f"({p} >> 2) == 1", f"{p} < {size} / 4"),
+        *(f"min((int){p}, (int)({size} - 1 - {p})) < {few}", f"({p} < s ? 1 : {p}) != {p}"),
+        *(f"clamp((int){p}, 1, max((int){size} - 2, 1)) != {p}", f"a[{p}] > 2 && {p} < s"),
+        *(f"({p} - s) * ({p} - s) + {q} * {q} <= 9", f"{p} + {q} < {size}", f"(uchar){p} < 2"),
+        f"s == 2 && {p} == 1",
+    ]
+    return pick(forms)
+
+
+def _behind(writer, places, work):
+    """The work, behind a test in one of the ways that people write one."""
+    test, other = _test(writer, places), _test(writer, places, 1)
+    names = [name for name, _ in places]
+    form = writer.pick(["if", "if", "return", "flag", "helper", "loop", "arms"])
+    if form == "helper":
+        ids = ", ".join(f"{writer.I} {name}" for name in names)
+        head = f"bool works({ids}, global const T *a, {writer.number} n, {writer.number} m, int s)"
+        writer.above.append(f"{head}\n{{\n    if ({test}) return true;\n    return {other};\n}}")
+        return [f"if (works({', '.join(names)}, a, n, m, s))", f"    {work}"]
+    flag = writer.pick(["1", "0", "!mine"])
+    hit = writer.pick(["hits++;", "hits = j;", "{ hits = 1; break; }"])
+    return {
+        "if": [f"if ({test})", f"    {work}"],
+        "return": [f"if (!({test}))", "    return;", work],
+        "flag": [
+            f"bool mine = {test};",
+            f"if ({other})",
+            f"    mine = {flag};",
+            f"if (mine) {work}",
+        ],
+        "loop": [
+            "int hits = 0;",
+            "for (int j = 0; j < 3; j++)",
+            f"    if ({names[0]} >= j && ({test})) {hit}",
+            f"if (hits) {work}",
+        ],
+        "arms": [f"if ({test})", f"    {work}", f"else if ({other})", f"    {work}"],
+    }[form]
+
+
+def idle_ids(writer):
+    kind, places = writer.pick(["plane", "plane", "flat", "line"]), [("x", "n"), ("y", "m")]
+    if kind == "plane":
+        lines = _behind(writer, places, "out[y * 100 + x] += a[x] + 1;")
+        return writer.plane(lines, is_needed=False)
+    if kind == "line":
+        return writer.line(_behind(writer, [("i", "n")], "out[i] += a[i] + 1;"))
+    width = writer.pick(["m", "m", "16"])
+    rest = writer.pick([f"i % {width}", f"i - y * {width}"])
+    lines = _behind(writer, [("x", width), ("y", f"n / {width}")], "out[i] += a[i] + 1;")
+    apart = f"{writer.I} y = i / {width}, x = {rest};"
+    return writer.line(["if (m < 1)", "    return;", apart, *lines])
+
+
+def idle_groups(writer):
+    """Small problems, one for each group."""
+    writer.sample.widest, writer.sample.has_scratch = 64, writer.maybe(0.4)
+    array = "scratch" if writer.sample.has_scratch else "part"
+    size = writer.pick(["s", "s", "3", "min(s, 4)"])
+    used = writer.pick(
+        [f"g * {size} < n / 8", "g % 2 == 0", "g >= s", "1", "1", "g == 0 || g == 3"]
+    )
+    extra = writer.pick(["", " + get_num_groups(0)"])
+    trips = writer.pick(["1", "2", "s % 3", "g % 2 + 1"])
+    return [
+        "local T part[64];" * (array == "part"),
+        f"{writer.I} g = get_group_id(0), t = get_local_id(0);",
+        f"int size = min((int){size}, (int)get_local_size(0));",
+        "if (t < size)",
+        f"    {array}[t] = a[get_global_id(0)];",
+        f"for (int j = 0; j < {trips}; j++) {{",
+        f"    {_BARRIER}",
+        f"    if (t < size && ({used}))",
+        f"        out[g * 64 + t] += {array}[size - 1 - t]{extra};",
+        "}",
+    ]
