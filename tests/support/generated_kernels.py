@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import idle_kernels
 import lockstep_kernels
 from generated_loops import searches
+from shared_work import costly_arithmetic, shared_work
 
 from clwhy.records.launch import Launch
 from clwhy.transforms.formulas import Invocation
@@ -195,6 +196,12 @@ class _Writer:
         ] * signed
         return f"for ({self.I} {self.pick(forms)})"
 
+    def shared_work(self):
+        return shared_work(self)
+
+    def costly_arithmetic(self):
+        return costly_arithmetic(self)
+
     def elements(self):
         self.sample.aliases += [("a", "out"), ("b", "out")]
         store = f"out[i] {self.pick(['=', '+='])} {self.value('a[i]', 'b[i]', 'v')}"
@@ -358,6 +365,7 @@ FAMILIES = (
     "searches",
     *("lockstep", "sweeps"),
     *("idle_ids", "idle_groups"),
+    *("shared_work", "costly_arithmetic"),
 )
 
 

@@ -31,6 +31,7 @@ class Parameters:
         self._sites = [setting.site_of(node) for node in nodes if node.kind in kinds]
         declared = [node.variable for node in nodes if node.kind == "variable" and node.variable]
         self._arrays = [variable.name for variable in declared if variable.type.kind == "array"]
+        self._constants = tuple(variable.name for variable in setting.unit.constants)
         self._buffers = [p.name for p in setting.kernel.parameters if p.type.kind == "pointer"]
 
     def drawn(self, name):
@@ -54,12 +55,12 @@ class Parameters:
         if kind is str and like.isidentifier():
             return pick(self._arrays or self._buffers)
         if kind == tuple[str, ...]:
-            return (*self._arrays, *self._buffers)
+            return pick([(*self._arrays, *self._buffers)] * 2 + [("b",), self._constants])
         if kind == tuple[Dimension, ...]:
             return tuple(sorted(self._random.sample(range(self._dimensions), self._rank)))
         if origin is tuple:
             return tuple(self._value(parts[0], pick(like or [None])) for _ in range(self._rank))
-        if kind == dict[str, int]:
+        if kind in (dict[str, int], dict[str, int | float]):
             return pick([like, *({name: value} for name, value in self._numbers.items())])
         if origin is dict:
             return {self._value(str, key): self._value(parts[1], like[key]) for key in like}

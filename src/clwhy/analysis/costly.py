@@ -108,12 +108,27 @@ def divisions_by_arguments(survey: Survey) -> dict[Node, set[Variable]]:
     """Integer divisions and remainders whose divisor is made of the kernel's arguments."""
     facts, found = Facts(survey), {}
     for node in _divisions(survey, "int"):
-        divisor = _divisor(facts, node.children[1])
+        divisor = divisor_of(facts, node.children[1])
         arguments = {p for p in facts.parameters if p in divisor.symbols and p.type.kind == "int"}
         is_settled = divisor.substituted(dict.fromkeys(arguments, 7)).constant is not None
         if arguments and is_settled and not arguments & facts.changed:
             found[node] = arguments
     return found
+
+
+def wide_divisions(survey: Survey) -> list[Node]:
+    """Divisions and remainders of 64-bit scalars. `%=` counts where it sets a plain variable."""
+    return [
+        node
+        for node in _divisions(survey, "int")
+        if node.type.scalar in ("long", "ulong") and node.type.width == 1 and node.value is None
+        if node.kind == "binary"
+        or (
+            node.children[0].kind == "name"
+            and node.children[1].type.scalar in (node.type.scalar, "uint")
+        )
+        if not ((divisor := node.children[1].value) and _is_power_of_two(abs(divisor)))
+    ]
 
 
 def rounding_of(node: Node) -> str | None:
@@ -192,11 +207,11 @@ def _value_of(survey: Survey, node: Node, numbers: Mapping[Variable, float]) -> 
     return values.pop() if len(values) == 1 else None
 
 
-def _divisor(facts: Facts, node: Node) -> Polynomial:
+def divisor_of(facts: Facts, node: Node) -> Polynomial:
     """A helper's parameter stands for what all its callers pass."""
     variable = node.bare.variable
     if variable and variable not in facts.changed:
-        passed = {_divisor(facts, value) for value in facts.survey.passed(variable)}
+        passed = {divisor_of(facts, value) for value in facts.survey.passed(variable)}
         if len(passed) == 1:
             return passed.pop()
     return facts.polynomial(node)

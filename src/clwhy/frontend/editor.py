@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -105,6 +105,28 @@ class Editor:
         if rest and not self._text[line_start:start].strip():
             start, end = line_start, rest.end()
         self._add(Edit(start, end, ""), first, last)
+
+    def replace_with_lines(self, statement: Node, lines: Sequence[str]) -> None:
+        """With its pragma. The bare body of another statement gets braces where it needs them."""
+        is_bare = statement.parent is not None and statement.parent.kind != "block"
+        if not (lines or is_bare):
+            self.remove(statement)
+            return
+        text = f"\n{self.indentation(statement)}".join(lines)
+        text = f"{{ {text} }}" if is_bare and len(lines) != 1 else text
+        self.replace_range(self.hinted_start(statement), self.unit.statement_end(statement), text)
+
+    def insert_above(self, statement: Node, lines: Iterable[str]) -> None:
+        """In its block, and ahead of the comment that heads it. The statement may be removed."""
+        start = self.hinted_start(statement)
+        gap = self._gap(len(self.unit.text[:start].rstrip()), start)
+        indentation = self.indentation(statement)
+        text = "".join(f"{indentation}{line}\n" if line else "\n" for line in lines)
+        rest = re.compile(r"(?:[ \t\r]|/\*.*?\*/)*(?://.*)?\n(?:[ \t\r]*\n)*").match(
+            self._text, *gap
+        )
+        place = rest.end() if rest else gap.start
+        self.edit_written(Edit(place, place, text if rest else f"\n{text}"))
 
     def add_above(self, function: Function, lines: Iterable[str]) -> None:
         """A paragraph before the function, and before the comment that heads it."""

@@ -193,7 +193,7 @@ def _gain(evidence: Evidence, serial: dict[AccessCount, int]) -> float | None:
 
 
 def _staging(evidence: Evidence, tables: tuple[str, ...]) -> Iterator[Attempt]:
-    from clwhy.transforms.ablations.stage_table import StageTable
+    from clwhy.transforms.memory.stage_table import StageTable
 
     change = f"Read {listed(tables)} from local memory."
     yield evidence.attempt(change, StageTable(tables), decisive=True)

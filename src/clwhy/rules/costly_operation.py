@@ -271,7 +271,10 @@ def _numbers(evidence: Evidence) -> dict[Variable, float]:
 def _experiments(
     evidence: Evidence, survey: Survey, shares: dict[Node, float]
 ) -> Iterator[Attempt]:
+    from clwhy.rules.measured.specialising import specialisations
+    from clwhy.transforms.arithmetic.cheapen_remainders import CheapenRemainders
     from clwhy.transforms.arithmetic.expand_powers import ExpandPowers, cheap_powers
+    from clwhy.transforms.arithmetic.pair_sines import PairSines, pairs
     from clwhy.transforms.arithmetic.use_native_math import UseNativeMath, calls_with_native_twins
     from clwhy.transforms.arithmetic.use_reciprocals import UseReciprocals
     from clwhy.transforms.arithmetic.use_shifts import UseShifts
@@ -309,9 +312,13 @@ def _experiments(
     divisors = costly.divisions_by_arguments(survey)
     if needed := {parameter for node in matter(divisors) for parameter in divisors[node]}:
         values = {p.name: value for p, value in evidence.numbers.items() if p in needed}
-        named = " and ".join(f"{name} = {value}" for name, value in values.items())
-        change = f"Add a path for {named}, on which the compiler divides by a constant."
-        yield evidence.attempt(change, Specialise(values))
+        if not any(isinstance(step, Specialise) for step in evidence.chain.steps):
+            yield from list(specialisations(evidence, values))[-1:]
+    if matter(costly.wide_divisions(survey)):
+        change = "Divide in 32 bits where the values fit, and take remainders by multiplying."
+        yield evidence.attempt(change, CheapenRemainders(by_inverse=True))
+    if matter(call for pair in pairs(setting) for call in pair.calls):
+        yield evidence.attempt("Call sincos for the sine and cosine of one angle.", PairSines())
     if divisions := matter(one.node for one in costly.repeated_divisions(survey)):
         yield evidence.attempt("Multiply by the reciprocal.", UseReciprocals(lines(divisions)))
     if matter(node for node in costly.signed_powers_of_two(survey) if loops_around(node)):

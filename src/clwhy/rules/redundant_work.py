@@ -15,7 +15,7 @@ from clwhy.rules.measured.savings import Runs, enclosing_loops, hottest, is_prof
 from clwhy.rules.registry import Rule
 from clwhy.rules.wording import other_lines
 
-_NOTABLE = 0.2  # of the time
+_NOTABLE, _WORTH_A_TRY = 0.2, 0.08  # of the time
 _SHARERS, _SHARERS_IN_GROUP, _REPEATS = 16, 4, 4
 _WORTH_A_LOAD = 3  # instructions that a stored value must save
 _FOLDED = 32  # iterations that a compiler may unroll, and then work out by itself
@@ -38,7 +38,30 @@ def suspect(evidence: Evidence) -> Suspect | None:
     runs = Runs(evidence)
     found = sorted(_repetitions(evidence, runs), key=lambda one: -sum(one.shares.values()))
     notable = (one for one in found if sum(one.shares.values()) >= _NOTABLE)
-    return next(filter(None, (_suspect(evidence, runs, one) for one in notable)), None)
+    strong = next(filter(None, (_suspect(evidence, runs, one) for one in notable)), None)
+    return strong or _weak_suspect(evidence, next(one for one in found if one.loop is None))
+
+
+def _weak_suspect(evidence: Evidence, found: _Repetition) -> Suspect | None:
+    share = sum(found.shares.values())
+    if share < _WORTH_A_TRY:
+        return None
+    unit = evidence.setting().unit
+    worst = hottest(((node, part) for (_, node), part in found.shares.items()), evidence)[0]
+    message = (
+        f"{unit.spelling(worst)} is the same for many work-items, and each computes it. "
+        f"Such work takes {evidence.share_in_words(share)}."
+    )
+    return Suspect(
+        RULE.id,
+        unit.location(worst),
+        message,
+        "Compute it once for each group, into local memory.",
+        needs_proof=True,
+        experiments=lambda: _hoistings(evidence),
+        saves_flops=True,
+        share=share,
+    )
 
 
 def _repetitions(evidence: Evidence, runs: Runs) -> Iterator[_Repetition]:
@@ -241,6 +264,12 @@ def _scope(
     )
 
 
+def _hoistings(evidence: Evidence) -> Iterator[Attempt]:
+    from clwhy.rules.measured.hoisting import hoistings
+
+    return hoistings(evidence)
+
+
 def _experiments(
     evidence: Evidence, runs: Runs, results: list[Node], made_of: Sources
 ) -> Iterator[Attempt]:
@@ -248,6 +277,7 @@ def _experiments(
     from clwhy.transforms.ablations.fold_arguments import FoldArguments
     from clwhy.transforms.ablations.stand_in import StandIn
 
+    yield from _hoistings(evidence)
     ranks = {node: rank for rank, node in enumerate(runs.survey.nodes)}
     stand_in = StandIn(tuple(ranks[node] for node in results))
     attempt = evidence.attempt("Use ready values in place of that work.", stand_in, decisive=True)

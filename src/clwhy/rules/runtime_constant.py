@@ -1,6 +1,7 @@
 """Arguments that, as constants, would let a compiler unroll, divide cheaply or drop a branch."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -8,9 +9,10 @@ from clwhy.analysis.accesses import Access
 from clwhy.analysis.costly import divisions_by_arguments
 from clwhy.analysis.effects import accesses_in, with_callees
 from clwhy.analysis.operations import Operation
+from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.values.loops import loops_around
 from clwhy.analysis.values.unrolling import Unrolling
-from clwhy.analysis.variation import MEMORY, Sources, arguments_in
+from clwhy.analysis.variation import GEOMETRY, MEMORY, Sources, arguments_in
 from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.records.units import amount, listed
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, Suspect
@@ -28,6 +30,8 @@ _PARTLY_UNROLLED = 4
 _JUMP, _ENTRY, _ADDRESS = 2, 12, 2
 _CHEAPER_DIVISION = 0.75  # what a multiplication and a shift save of a division
 _REPEATED = 4  # for each work-item
+# By its name, such an argument differs from launch to launch.
+_MOVING = re.compile(r"seed|time|tick|frame|offset|start|first", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ def named_divisions(evidence: Evidence) -> set[Node]:
 
 
 def _uses(evidence: Evidence) -> list[_Use]:
-    if not is_profiled(evidence) or not evidence.numbers:
+    if not is_profiled(evidence) or not evidence.numbers or _paths(evidence):
         return []
     runs = Runs(evidence)
     divisions = list(_divisions(evidence, runs))
@@ -57,9 +61,17 @@ def _uses(evidence: Evidence) -> list[_Use]:
     return [*sorted(divisions, key=lambda use: -use.share), *loops, *branches]
 
 
+def _paths(evidence: Evidence) -> list[int]:
+    """The earlier steps that have added a path for some arguments."""
+    from clwhy.transforms.program.specialise import Specialise
+
+    steps = evidence.made_by.steps if evidence.made_by else ()
+    return [at for at, step in enumerate(steps) if isinstance(step, Specialise)]
+
+
 def suspect(evidence: Evidence) -> Suspect | None:
     if not (uses := _uses(evidence)):
-        return None
+        return _weak_suspect(evidence)
     runs = Runs(evidence)
     unit = runs.survey.unit
     values = {p.name: n for p, n in evidence.numbers.items() if any(p in u.arguments for u in uses)}
@@ -245,22 +257,72 @@ def _arrays_left(evidence: Evidence, values: dict[str, int]) -> frozenset[str]:
 
 
 def _experiments(evidence: Evidence, values: dict[str, int], uses: list[_Use]) -> Iterator[Attempt]:
+    from clwhy.rules.measured.specialising import named, specialisations
     from clwhy.transforms.ablations.fold_arguments import FoldArguments
-    from clwhy.transforms.program.specialise import Specialise
 
-    def named(chosen: dict[str, int]) -> str:
-        return " and ".join(f"{name} = {value}" for name, value in chosen.items())
-
-    change = f"Add a path for {named(values)}."
-    attempt = evidence.attempt(change, Specialise(values), decisive=True)
-    yield attempt
+    attempts = list(specialisations(evidence, values))
+    yield from attempts
     divisors = {p.name: values[p.name] for use in uses if use.is_division for p in use.arguments}
     if divisors and divisors != values:  # unrolling can cost what cheap divisions gain
-        divisors = dict(sorted(divisors.items()))
-        yield evidence.attempt(f"Add a path for {named(divisors)}.", Specialise(divisors))
-    if not isinstance(attempt, Experiment) or evidence.measured.output_varies:
+        yield from list(specialisations(evidence, dict(sorted(divisors.items()))))[-1:]
+    if not isinstance(attempts[-1], Experiment) or evidence.measured.output_varies:
         change = f"Write in {named(values)}."
         yield evidence.attempt(change, FoldArguments(tuple(values)), decisive=True)
+
+
+def _weak_suspect(evidence: Evidence) -> Suspect | None:
+    """Arguments steer or feed much of the work, but the counts do not show what they cost."""
+    from clwhy.rules.measured.specialising import named, narrower_paths, specialisations
+
+    if not is_profiled(evidence):
+        return None
+    runs, has_path, ruled = Runs(evidence), bool(_paths(evidence)), dict[Node, set[Variable]]()
+    if not has_path and _are_named_as_costly(evidence, runs, [*_divisions(evidence, runs)]):
+        return None
+    if has_path and _paths(evidence) != [len(evidence.chain.steps) - 1]:
+        return None
+    for node, arguments in _ruled(evidence, runs, has_path):
+        ruled.setdefault(node, set()).update(arguments)
+    given = evidence.chain.kernel.call.numbers
+    used = {argument.name for arguments in ruled.values() for argument in arguments}
+    values = {
+        name: value for name, value in given.items() if name in used and not _MOVING.search(name)
+    }
+    if not values or (not has_path and evidence.shares.of(ruled) < _NOTABLE):
+        return None
+    plan = narrower_paths if has_path else specialisations
+    return Suspect(
+        RULE.id,
+        runs.survey.unit.location(max(ruled, key=lambda node: evidence.shares.of([node]))),
+        f"The compiler cannot know that {named(values)}. The code that depends on that takes "
+        f"{evidence.share_in_words(evidence.shares.of(ruled))}. One launch cannot show that the "
+        "arguments never change.",
+        "If few values occur, build the kernel for each, or add a path for the usual.",
+        needs_proof=True,
+        experiments=lambda: plan(evidence, values),
+    )
+
+
+def _ruled(
+    evidence: Evidence, runs: Runs, with_strides: bool
+) -> Iterator[tuple[Node, set[Variable]]]:
+    """Code that a compiler could simplify, with the arguments that it would have to know."""
+    variation = evidence.variation
+    for node in runs.survey.nodes:
+        operation, parts = runs.operations.get(node), []
+        if node.kind in LOOPS:
+            tests = (guard.test for guard in conjuncts(Guard(node.test, True)))
+            parts = [*tests] * (1 <= runs.trips(node) <= _SHORT)
+        elif node.kind in ("if", "switch", "conditional"):
+            parts = [node.test]
+        elif operation and operation.kind in ("divide", "math"):
+            parts = node.children[-1:]
+        elif operation and with_strides and operation.type == "int" and loops_around(node):
+            parts = [node, *node.children, *(c for one in node.children for c in one.children)]
+        for sources in map(variation.of, parts):
+            arguments = {p for p in arguments_in(sources) if p.type.is_number and p.type.width == 1}
+            if arguments and all(isinstance(s, Node) or s == GEOMETRY for s in sources - arguments):
+                yield node, arguments
 
 
 RULE = Rule(

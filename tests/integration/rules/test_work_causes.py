@@ -103,7 +103,7 @@ def test_causes_are_named_only_where_they_cost(worker, which, cause, line):
         ("narrow-access", "h += x[2 * (i + 32 * j)] * x[2 * (i + 32 * j) + 1]"),
     ],
 )
-def test_the_ablations_for_tables_and_adjacent_loads_keep_the_values(worker, cause, step):
+def test_the_experiments_for_tables_and_adjacent_loads_keep_the_values(worker, cause, step):
     text = KERNEL[: KERNEL.index("kernel void")] + (
         "kernel void k(global const uint *x, global uint *out) { int i = get_global_id(0);"
         f" uint h = i * 2654435761u; EACH(j, 100) {step}; out[i] = h; }}"
@@ -126,7 +126,8 @@ def test_repeated_values_that_steer_the_kernel_are_bounded_unspoilt(worker, use,
     }}"""
     args = {"x": f"random:{ITEMS}", "out": f"zeros:{ITEMS}", "s": 1.0}
     evidence = evidence_of(worker, text, ((ITEMS,), (256,)), **args)
-    [ablation] = experiments(named(evidence)["redundant-work"].experiments())
+    fix, ablation = experiments(named(evidence)["redundant-work"].experiments())
+    assert agreement(worker, evidence.subject, fix.chain).same
     assert agreement(worker, evidence.subject, ablation.chain).same == keeps_values
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.builtins import does
-from clwhy.analysis.effects import changed_variables, set_variables
+from clwhy.analysis.effects import changed_variables, set_variables, with_callees
 from clwhy.analysis.pointers import address_operand
 from clwhy.analysis.survey import Survey
 from clwhy.analysis.values.addresses import Address, address_of, address_reached
@@ -16,6 +16,7 @@ from clwhy.analysis.values.polynomial import Polynomial, Symbol
 from clwhy.frontend.tree import LOOPS, Node, Unit, Variable
 
 _UNROLLED_UNASKED, _UNROLLED_ON_REQUEST = 256, 4096  # iterations, roughly
+_UNKNOWN_LENGTH = 8  # of a loop that halves its counter, or starts from another's
 _CONTROLS = (*LOOPS, "if", "switch", "conditional")
 _Loops = set[Node] | None  # those whose unrolling makes a value constant; None: nothing does
 
@@ -49,6 +50,22 @@ class Unrolling:
         loops = self._address(address_reached(access))
         return None if loops is None or self._trips(loops) > _UNROLLED_ON_REQUEST else loops
 
+    def whole_loops(self, most: int) -> list[Node]:
+        """Those of a known length, unless that would copy some body more often than `most`."""
+        known = [n for n in self._survey.nodes if n.kind == "for" and self._counter(n) is not None]
+        copies: dict[Node, float] = {}
+
+        def copies_of(loop: Node) -> float:
+            if loop not in copies:
+                inner = (n for n in with_callees(self._survey, loop.children[3]) if n.kind in LOOPS)
+                own = self._length(loop, unknown=_UNKNOWN_LENGTH) if loop in known else 1
+                copies[loop] = own * max(
+                    (copies_of(n) for n in inner if n.kind == "for"), default=1
+                )
+            return copies[loop]
+
+        return [loop for loop in known if copies_of(loop) <= most]
+
     def needs_request(self, loops: set[Node]) -> bool:
         unasked = {loop for loop in loops if not has_unroll_hint(self._survey.unit, loop)}
         return self._trips(unasked) > _UNROLLED_UNASKED
@@ -58,12 +75,21 @@ class Unrolling:
         nests = ({loop, *loops_around(loop)} & loops for loop in loops)
         return max((math.prod(map(self._length, nest)) for nest in nests), default=1)
 
-    def _length(self, node: Node) -> int:
+    def _length(self, node: Node, unknown: int = 1) -> int:
         loop = counted_loop(node)
-        return (loop and loop.trips(self._read)) or 1
+        return (loop and loop.trips(self._read)) or unknown
 
     def _read(self, node: Node) -> Polynomial:
-        return self._expressions.polynomial(node).substituted(self._numbers)
+        """A helper's parameter stands for what all its callers pass."""
+        value = self._expressions.polynomial(node).substituted(self._numbers)
+        for variable in (s for s in value.symbols if isinstance(s, Variable) and s.is_parameter):
+            passed = (
+                {self._read(given) for given in self._given(variable)}
+                if variable not in self._expressions.changed
+                else set()
+            )
+            value = value.substituted({variable: passed.pop()}) if len(passed) == 1 else value
+        return value
 
     def _given(self, variable: Variable) -> list[Node]:
         values = self._survey.definitions.given.get(variable, [])

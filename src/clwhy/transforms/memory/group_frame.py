@@ -16,13 +16,29 @@ _COUNTS = {"get_global_id": "get_global_size", "get_group_id": "get_num_groups"}
 _OF_THE_LAUNCH = (*_COUNTS, *_COUNTS.values(), "get_global_linear_id")
 
 
+def local_keyword(setting: Setting) -> str:
+    """In the user's spelling."""
+    header = setting.unit.text[setting.kernel.start : setting.body.start]
+    return "__local" if "__global" in header else "local"
+
+
+def place_and_size(dimensions: int) -> tuple[str, str]:
+    """A work-item's number within its group, and the number of them."""
+    place, items = "get_local_id(0)", "get_local_size(0)"
+    for dimension in range(1, dimensions):
+        place += f" + {items} * get_local_id({dimension})"
+        items += f" * get_local_size({dimension})"
+    return place, items
+
+
 class GroupFrame:
     """A tab in a line is one more level of indentation."""
 
     def __init__(self, setting: Setting):
         self.survey, self.unit, self.dimensions = setting.survey, setting.unit, setting.dimensions
         self.kernel, self.body = setting.kernel, setting.body
-        self.editor = Editor(self.unit)
+        self.editor, self.local = Editor(self.unit), local_keyword(setting)
+        self.place_and_size = place_and_size(self.dimensions)
         self.declared: list[str] = []
         self.cleared: list[str] = []  # a barrier follows
         self.gathered: list[str] = []  # a barrier follows
@@ -32,23 +48,8 @@ class GroupFrame:
         self._check()
 
     @property
-    def local(self) -> str:
-        """The keyword, in the user's spelling."""
-        header = self.unit.text[self.kernel.start : self.body.start]
-        return "__local" if "__global" in header else "local"
-
-    @property
     def is_leader(self) -> str:
         return " && ".join(f"get_local_id({d}) == 0" for d in range(self.dimensions))
-
-    @property
-    def place_and_size(self) -> tuple[str, str]:
-        """A work-item's number within its group, and the number of them."""
-        place, items = "get_local_id(0)", "get_local_size(0)"
-        for dimension in range(1, self.dimensions):
-            place += f" + {items} * get_local_id({dimension})"
-            items += f" * get_local_size({dimension})"
-        return place, items
 
     def source(self, share: int) -> Source:
         """With a share above one, a group plays that many of the original groups in turn."""

@@ -1,0 +1,37 @@
+"""An array's lengths and element, for declaring another like it."""
+
+import re
+from collections.abc import Iterable
+
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import CType, Node, Unit, Variable
+
+
+def lengths(editor: Editor, variable: Variable) -> list[str]:
+    """Of an array, outermost first. Macros stay."""
+    text, ctype, found = editor.unit.text, variable.type, []
+    end = text.find("=", variable.start, variable.end)
+    written = re.compile(r"\[ ([^\]]*) \]|\[ \]").finditer(
+        text, variable.start, variable.end if end < 0 else end
+    )
+    while ctype.kind == "array" and ctype.element:
+        match = next(written, None)
+        if match and match[1] and not re.search(r"\b[A-Za-z_]", match[1]):
+            found.append(editor.text(Node("other", *match.span(1))))
+        else:
+            found.append(str(ctype.size // ctype.stride))
+        ctype = ctype.element
+    return found
+
+
+def element_of(ctype: CType) -> CType:
+    return element_of(ctype.element) if ctype.kind == "array" and ctype.element else ctype
+
+
+def require_unmeasured(unit: Unit, nodes: Iterable[Node], arrays: Iterable[Variable]) -> None:
+    """Their sizes would change, were they to become pointers."""
+    names = {array.name for array in arrays}
+    for node in (node for node in nodes if node.value is not None):
+        words = unit.text[node.start : node.end].split()
+        if "sizeof" in words and names.intersection(words):
+            raise CannotRewriteError("it takes the size of an array that would be a pointer", node)

@@ -1,0 +1,154 @@
+"""Hoisting, specialising and staging, on kernels of many styles. Each is packaged and run."""
+
+import tomllib
+from pathlib import Path
+
+import pytest
+from kernels import (
+    admits,
+    agreement,
+    chain_of,
+    is_refused,
+    kernel_of,
+    subject_of,
+    text_of,
+)
+
+from clwhy.transforms.arithmetic.cheapen_remainders import CheapenRemainders
+from clwhy.transforms.arithmetic.pair_sines import PairSines
+from clwhy.transforms.loops.count_loops import CountLoops
+from clwhy.transforms.memory.stage_table import StageTable
+from clwhy.transforms.preconditions import NoAlias
+from clwhy.transforms.program.inline_helper import InlineHelper
+from clwhy.transforms.program.specialise import Specialise
+from clwhy.transforms.uniform.hoist_uniform import HoistUniform
+
+DATA = Path(__file__).parents[2] / "data" / "uniform"
+CASES = tomllib.loads((DATA / "cases.toml").read_text())
+HOIST = HoistUniform()
+
+
+def subject(name):
+    case = CASES[name]
+    return subject_of((DATA / f"{name}.cl").read_text(), *case["sizes"], **case["args"])
+
+
+def behind_the_barriers(chain):
+    return text_of(chain).rpartition("barrier(")[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "gone"),
+    [
+        ("rotate", [HOIST], "euler("),
+        ("bilateral", [HOIST], "exp("),
+        ("softmax", [HOIST, HOIST], "for ("),
+        ("layer_norm", [HOIST], "for ("),
+        ("blur", [HOIST, HOIST], "norm"),
+        ("sliding", [HOIST], "pow("),
+        ("latitude", [HOIST], "sun_at("),
+        ("bond", [HOIST, HOIST], "exp("),
+        ("spectrum", [InlineHelper(), HOIST], "sin("),
+        ("stepping", [CountLoops(), HOIST], "cos("),
+    ],
+)
+def test_a_group_computes_its_shared_values_once(worker, name, steps, gone):
+    case = subject(name)
+    chain = chain_of(case, *steps)
+    assert gone not in behind_the_barriers(chain)
+    assert agreement(worker, case, chain).level in ("identical", "close")
+
+
+def test_a_table_whose_length_is_an_argument_is_guarded():
+    chain = chain_of(subject("bilateral"), HOIST)
+    assert admits(chain, r=4)
+    assert not admits(chain, r=5)
+
+
+def small(body, **args):
+    text = f"""kernel void k(global float *a, global float *out, int n, int m)
+{{
+    int i = get_global_id(0);
+    float v = out[i];
+    {body}
+    out[i] = v;
+}}"""
+    return kernel_of(text, (128,), (64,), a="random:256", out="zeros:128", n=100, m=20, **args)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a[i] = v; for (int t = 0; t < m; t++) v += sin(a[t]);",
+        "for (int t = 0; t < m; t++) if (i + t > n) v += sin(a[t]);",
+        "for (int t = 0; t < m; t++) { v += sin(a[t]); if (v > 3) break; }",
+        "float w = m; if (v > 1) w = 2; for (int t = 0; t < m; t++) v += sin(w * t);",
+        "float w = m, *p = &w; *p += v; for (int t = 0; t < m; t++) v += sin(w * t);",
+        "float w = 0; for (int t = 0; t < m; t++) { v += sin(w); w = v; }",
+        "if (get_local_id(0) == 0) for (int t = 0; t < m; t++) v += sin(0.5f * t);",
+    ],
+)
+def test_what_may_differ_or_may_not_be_read_stays(body):
+    assert is_refused(HOIST, small(body))
+
+
+def test_a_load_passes_a_store_only_if_the_buffers_differ():
+    loop = "for (int t = 0; t < 20; t++) v += sin(a[t]);"
+    assert not chain_of(small(loop), HOIST).guard
+    assert NoAlias("a", "out") in chain_of(small(f"out[i] = 0; {loop}"), HOIST).guard
+
+
+@pytest.mark.parametrize(
+    ("name", "steps"),
+    [
+        ("modular", [CheapenRemainders({"m": 2013265921}), Specialise({"m": 2013265921})]),
+        ("modular", [CheapenRemainders({"m": 65521})]),
+        ("modular", [CheapenRemainders(by_inverse=True)]),
+        ("median", [Specialise({"window": 7, "wraps": 1, "gamma": 2.2}, (64,), unrolls=True)]),
+        ("cipher", [StageTable(("order", "boxes", "keys"))]),
+    ],
+)
+def test_cheaper_forms_keep_the_output(worker, name, steps):
+    case = subject(name)
+    assert agreement(worker, case, chain_of(case, *steps)).level in ("identical", "close")
+
+
+def test_remainders_are_right_at_the_ends_of_their_range(worker):
+    moduli = [3, 8191, 65521, 998244353, 2013265921, 2**31 - 1, 2**61 - 1]
+    terms = (
+        f"out[i * 14 + {2 * at + side}] = ({value}) % {modulus}UL;"
+        for at, modulus in enumerate(moduli)
+        for side, value in enumerate(
+            ["ULONG_MAX - near", f"(ulong)x[i] * {modulus % 2**32}u + i % 3"]
+        )
+    )
+    text = f"""kernel void k(global const uint *x, global ulong *out) {{
+        size_t i = get_global_id(0);
+        ulong near = i % 2 ? i : (ulong)x[i] << 33;
+        {" ".join(terms)}
+    }}"""
+    case = subject_of(text, (4096,), (64,), x="random:4096:2147483647", out="zeros:57344")
+    chain = chain_of(case, CheapenRemainders())
+    assert text_of(chain).count("= modulo_") >= 11
+    assert agreement(worker, case, chain).level == "identical"
+
+
+@pytest.mark.parametrize(
+    ("body", "is_paired"),
+    [
+        ("float c = cos(v); float w = c * 2; v = w + sin(v);", True),
+        ("v = cos(a[i]) + sin(a[i]);", True),
+        ("v = cos(v); v += sin(v);", False),
+        ("out[i] = cos(a[i]); v = sin(a[i]);", False),
+        ("v = i < n ? cos(a[i]) * sin(a[i]) : 0;", False),
+    ],
+)
+def test_sines_are_paired_only_for_one_angle(body, is_paired):
+    assert is_refused(PairSines(), small(body)) != is_paired
+
+
+@pytest.mark.parametrize(
+    "body", ["a[i] = a[i & 3];", "v += (i ? a : out)[0];", "a += m; v += a[i];"]
+)
+def test_a_table_that_changes_or_mingles_is_not_staged(body):
+    assert is_refused(StageTable(("a",)), small(body))
