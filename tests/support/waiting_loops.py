@@ -15,14 +15,14 @@ HELPERS = """\
 float sample(global const float *p, int t, int i, int m) { return p[t * m + i]; }
 float padded(global const float *p, int t, int n) { return t < 0 || t >= n ? 0.0f : p[t]; }
 """
-# With the first letters of the transforms that take each: load ahead, blocks, a team.
+# With the STEPS that take each: loads ahead, in whole blocks too, skipped blocks, a team.
 LOOPS_BY_STYLE = {
-    "test in the condition": ("lbt", """
+    "test in the condition": ("lwbt", """
     int t = max(idx[i] % 4, 1);
     while (t < n && fabs(AT(t) - 0.5f) < 0.48f)
         t++;
     out[i] = t;"""),
-    "return": ("lbt", """
+    "return": ("lwbt", """
     out[i] = -1;
     for (int t = 0; t < n; ++t) {
         const float v = a[i * n + t];  // along the row
@@ -32,7 +32,7 @@ LOOPS_BY_STYLE = {
             return;
         }
     }"""),
-    "counting down": ("lbt", """
+    "counting down": ("lwbt", """
     int t;
     float last = 0;
     for (t = n - 1; t >= 0; t--) {
@@ -40,7 +40,7 @@ LOOPS_BY_STYLE = {
         if (SQR(last) > 0.23f) break;
     }
     out[i] = t + last;"""),
-    "flag": ("lbt", """
+    "flag": ("lwbt", """
     uint t = 0;
     bool found = false;
     while (!found && t < n) {
@@ -50,29 +50,29 @@ LOOPS_BY_STYLE = {
             t++;
     }
     out[i] = t;"""),
-    "index as the flag": ("lbt", """
+    "index as the flag": ("lwbt", """
     int at = -1;
     for (int t = 0; t < n && at < 0; t += 2)
         if (AT(t) < 0.05f) at = t;
     out[i] = at;"""),
-    "walking pointer": ("lbt", """
+    "walking pointer": ("lwbt", """
     global const float *p = a + i * n, *end = p + n;
     while (p != end && *p++ < 0.97f)
         ;
     out[i] = end - p;"""),
-    "do": ("lbt", """
+    "do": ("lwbt", """
     int t = 0, c = i;
     do {
         if (a[c] > 0.96f) break;
         c += m;
     } while (++t < n);
     out[i] = c;"""),
-    "start from data": ("lbt", """
+    "start from data": ("lwbt", """
     int t = idx[i] % n;
     for (; t < n; t++)
         if (a[t * m + i] > 0.95f) break;
     out[i] = t;"""),
-    "indirect search": ("lbt", """
+    "indirect search": ("lwbt", """
     int t;
     for (t = 0; t < n; t++)
         if (a[idx[i * n + t]] > 0.95f) break;
@@ -82,7 +82,7 @@ LOOPS_BY_STYLE = {
     while (idx[t] % 29 != 0)
         t++;
     out[i] = t;"""),
-    "sum up to a limit": ("lb", """
+    "sum up to a limit": ("lwb", """
     float light = 1;
     int left = n, at = i;
     while (left-- > 0) {
@@ -99,28 +99,28 @@ LOOPS_BY_STYLE = {
         if (v > 0.98f) break;
     }
     out[i] = z + best;"""),
-    "helper with a test": ("lbt", """
+    "helper with a test": ("lwbt", """
     int t = i - 5;
     while (t < n + 5 && padded(a, t, n) < 0.96f) t++;
     out[i] = t;"""),
-    "recurrence": ("l", """
+    "recurrence": ("lw", """
     float state = 0;
     #pragma unroll 2
     for (int t = 0; t < n; t++) {
         state = max(state, SQR(AT(t))) - 0.125f;
         out[t * m + i] = state;
     }"""),
-    "in place": ("l", """
+    "in place": ("lw", """
     float state = 0;
     global float *p = out + i;
     for (int left = n; left; left--, p += m) {
         state += *p;
         *p = state;
     }"""),
-    "added in place": ("l", """
+    "added in place": ("lw", """
     for (int t = 1; t < n; t++)
         out[t * m + i] += out[(t - 1) * m + i];"""),
-    "two waves": ("l", """
+    "two waves": ("lw", """
     float sum = 0;
     for (int j = i * n; j < i * n + idx[i] % n; j++) {
         int column = idx[j];
@@ -128,12 +128,12 @@ LOOPS_BY_STYLE = {
         sum += a[column];
     }
     out[i] = sum;"""),
-    "store then exit": ("l", """
+    "store then exit": ("lw", """
     for (int t = 0; t < n; t++) {
         out[t * m + i] = AT(t);
         if (AT(t) > 0.97f) break;
     }"""),
-    "barriers": ("l", """
+    "barriers": ("lw", """
     local float tile[8];
     float sum = 0;
     for (int base = 0; base < n * m; base += 8) {
@@ -143,7 +143,7 @@ LOOPS_BY_STYLE = {
         barrier(CLK_LOCAL_MEM_FENCE);
     }
     out[i] = sum;"""),
-    "inner loop": ("lb", """
+    "inner loop": ("lwb", """
     float sum = 0;
     for (int round = 1; round < 3; round++)
         for (int t = 0; t < n; t += round)
@@ -177,6 +177,7 @@ def _site(setting):
 
 STEPS = {
     "l": lambda setting: LoadAhead(_site(setting), 4),
+    "w": lambda setting: LoadAhead(_site(setting), 4, whole=True),
     "b": lambda setting: SkipBlocks(_site(setting), 4),
     "t": lambda setting: ShareSearch(_site(setting), 2, 4, 4),
 }

@@ -1,9 +1,10 @@
 """The variables that each trip of any loop moves by one amount, and the tests that end them."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
-from clwhy.analysis.effects import read_before_set
-from clwhy.analysis.lookahead import Exit, Trip, Update, flattened
+from clwhy.analysis.effects import accesses_in, read_before_set
+from clwhy.analysis.lookahead import Exit, Fetch, Trip, Update, flattened
 from clwhy.analysis.paths import Guard
 from clwhy.analysis.values.intervals import NEGATED
 from clwhy.frontend.tree import Node, Variable
@@ -40,6 +41,27 @@ def strides(trip: Trip) -> dict[Variable, Stride]:
 
 
 def bounds(trip: Trip) -> dict[Guard, Bound]:
+    """Those that can be tested ahead of a trip: what they load is sure to be loaded."""
+    found, count = _bounds(trip), None
+    while count != len(found):
+        count = len(found)
+        doubtful = {fetch.node for fetch in set(trip.fetches) - set(certain(trip, found))}
+        found = {g: bound for g, bound in found.items() if doubtful.isdisjoint(g.test.walk())}
+    return found
+
+
+def certain(trip: Trip, ends: Collection[Guard]) -> list[Fetch]:
+    """The loads from one place that come ahead of every exit but those."""
+    found = []
+    for step in trip.steps:
+        if isinstance(step, Fetch) and step.node in trip.fixed:
+            found.append(step)
+        if any(isinstance(one, Exit) and one.guard not in ends for one in flattened([step])):
+            break
+    return found
+
+
+def _bounds(trip: Trip) -> dict[Guard, Bound]:
     moving, found = strides(trip), dict[Guard, Bound]()
     for place, step in enumerate(trip.steps):
         if not isinstance(step, Exit):
@@ -73,7 +95,7 @@ def _stride(trip: Trip, update: Update) -> Stride | None:
         operator, amount = amount.op, amount.children[1]
     if operator not in ("+", "-") or amount.bare.type.kind != "int" or trip.moves(amount):
         return None
-    if amount.value is not None and amount.value <= 0:
+    if accesses_in(trip.survey, amount) or (amount.value is not None and amount.value <= 0):
         return None
     return Stride(update, 1 if operator == "+" else -1, None if amount.value == 1 else amount)
 

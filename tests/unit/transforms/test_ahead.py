@@ -6,6 +6,7 @@ import pytest
 from kernels import admits, chain_of, is_offered, is_refused, kernel_of, text_of, transformable
 from waiting_loops import LOOPS_BY_STYLE, STEPS, M, N, subject
 
+from clwhy.analysis.private_arrays import arrays_in_memory
 from clwhy.transforms.preconditions import NoAlias, all_hold
 
 
@@ -73,3 +74,9 @@ def test_a_team_does_not_search_what_its_kernel_stores():
 
 def test_the_body_keeps_its_comments_and_blank_lines():
     assert "// along the row\n\n" in text_of(chain_of(subject("return"), STEPS["l"]))
+
+
+@pytest.mark.parametrize("kind", "lw")
+def test_the_loaded_values_stay_in_registers(kind):
+    chain = chain_of(subject("store then exit"), STEPS[kind])
+    assert not arrays_in_memory(chain.kernel.survey)

@@ -126,7 +126,7 @@ class Unrolling:
     def _variable(self, use: Node, variable: Variable) -> _Loops:
         for loop in (outer for outer in loops_around(use) if outer.kind == "for"):
             if variable in tested_counters(loop):
-                return self._counter(loop)
+                return {loop} if self._caps(variable, loop) else self._counter(loop)
         if variable in self._numbers:
             return set()
         if not self._given(variable):
@@ -135,6 +135,21 @@ class Unrolling:
         whole = (c for c in changes if c.changes_operand and c.children[0].variable)
         own = [self._change(change, use) for change in whole]
         return _joined([*own, *map(self._value, self._given(variable))])
+
+    def _caps(self, counter: Variable, loop: Node) -> bool:
+        """Asked to, a compiler unrolls `for (i = 0; i < 8 && more; i++)` whole."""
+        start, test, step, body = loop.children
+        while test.op == "&&":
+            test = test.children[0].bare
+        first = start.children[0] if start.kind == "declare" else start
+        moves = [n for n in step.walk() if n.changes_operand and n.children[0].variable is counter]
+        return (
+            (test.op, [move.kind for move in moves]) == ("<", ["unary"])
+            and test.children[0].variable is counter
+            and counter in set_variables(first) - changed_variables(body)
+            and all(part.children and part.children[-1].value is not None for part in (first, test))
+            and has_unroll_hint(self._survey.unit, loop)
+        )
 
     def _change(self, change: Node, use: Node) -> _Loops:
         """No branch may decide whether the use sees it. Loops that are unrolled may."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from clwhy.analysis.dependent_loads import load_chain
 from clwhy.analysis.effects import accesses_in, with_callees
+from clwhy.analysis.strides import bounds
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment
@@ -22,6 +23,7 @@ from clwhy.transforms.setting import Site, global_id
 
 _WORDS = (16, 48)  # of registers for loaded values: in a full device, and in one with room
 _MOST_NODES = 5000  # of a block's code
+_MANY_BLOCKS = 4  # so that the last trips, which fill no block, matter little
 _LONG_SEARCH = 64  # trips
 _FEWEST_LANES, _MOST_LANES = 4, 32
 _TEAMS_GROUP = 512
@@ -95,18 +97,23 @@ def _teams(evidence: Evidence, loop: Node, site: Site, trips: float) -> Iterator
 
 def _loads(evidence: Evidence, loop: Node, site: Site, trips: float) -> Iterator[Attempt]:
     setting = evidence.setting()
-    loads = (load for wave in plan_waves(EarlyLoads(setting, site)) for load in wave.loads)
+    waves = plan_waves(EarlyLoads(setting, site))
+    loads = (load for wave in waves for load in wave.loads)
     sizes = {setting.unit.spelling(load): load.type.size for load in loads}
     words = sum(-(-size // 4) for size in sizes.values())
     has_room = 4 * evidence.launch.items <= items_held(evidence)
 
-    def make(depth: int) -> Iterator[Attempt]:
+    def make(depth: int, whole: int) -> Iterator[Attempt]:
         change = (
-            f"Issue the loads of {depth} trips of the loop on line {site.line} ahead of their use."
+            f"Issue the loads of {depth} trips of the loop on line {site.line} ahead of their use"
+            f"{', with one test of its bound' if whole else ''}."
         )
-        yield evidence.attempt(change, LoadAhead(site, depth))
+        yield evidence.attempt(change, LoadAhead(site, depth, bool(whole)))
 
     # Each trip of a block is compiled once more.
     code = [*with_callees(setting.survey, loop)]
     copies = _MOST_NODES / len(code) / (4 if any(node.kind in LOOPS for node in code[1:]) else 1)
-    yield from tunable(make, depth=_depths(max(min(_WORDS[has_room] / words, copies), 2), trips))
+    depths = _depths(max(min(_WORDS[has_room] / words, copies), 2), trips)
+    is_bounded = bool(bounds(waves[0].trip))
+    forms = (1, 0) if trips >= _MANY_BLOCKS * depths[0] else (0, 1)
+    yield from tunable(make, depth=depths, whole=forms if is_bounded else (0,))

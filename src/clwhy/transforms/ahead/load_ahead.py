@@ -7,7 +7,8 @@ wave. The body stays as it is, with its jumps and barriers.
 
 from typing import NamedTuple
 
-from clwhy.analysis.effects import used_variables
+from clwhy.analysis.effects import changed_variables, synchronises, used_variables
+from clwhy.analysis.jumps import exits
 from clwhy.analysis.lookahead import (
     Exit,
     Fetch,
@@ -20,9 +21,12 @@ from clwhy.analysis.lookahead import (
     parts_of,
     sliced,
 )
+from clwhy.analysis.strides import bounds
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.edits import Edit, splice
 from clwhy.frontend.tree import Node
+from clwhy.records.source import Source
+from clwhy.transforms.ahead.blocks import has_room, precede
 from clwhy.transforms.ahead.early_loads import EarlyLoads
 from clwhy.transforms.ahead.scout import Scout, bracketed, indent_step
 from clwhy.transforms.base import Applied, Transform
@@ -41,25 +45,28 @@ class Wave(NamedTuple):
 
 
 class LoadAhead(Transform, frozen=True):
+    """With `whole`, a block that the loop's bound leaves whole is not tested trip by trip."""
+
     loop: Site
     depth: int  # trips in a block
+    whole: bool = False
 
     def rewrite(self, setting: Setting) -> Applied:
         early = EarlyLoads(setting, self.loop)
-        return Applied(_Writer(early, plan_waves(early), self.depth).written().source())
+        return Applied(_Writer(early, plan_waves(early), self).written())
 
 
 def plan_waves(early: EarlyLoads) -> list[Wave]:
     survey, waves, held = early.setting.survey, list[Wave](), set[Node]()
     while len(waves) < _MOST_WAVES:
         trip = Trip(survey, early.loop, early.is_steady, held.__contains__)
-        exits = [step for step in flattened(trip.steps) if isinstance(step, Exit)]
+        ends = [step for step in flattened(trip.steps) if isinstance(step, Exit)]
         waiting = [f for f in trip.fetches if f.node not in held and trip.moves(f.node)]
-        safe = [f.node for f in waiting if trip.is_made(f) or _stays(early, trip, f, exits, held)]
+        safe = [f.node for f in waiting if trip.is_made(f) or _stays(early, trip, f, ends, held)]
         # What is doubtful now may be certain once the others have come.
         if not (loads := safe or [fetch.node for fetch in waiting if early.clamp(fetch.node)]):
             break
-        waves.append(Wave(trip, sliced(trip.steps, loads, exits, held), loads))
+        waves.append(Wave(trip, sliced(trip.steps, loads, ends, held), loads))
         early.require_apart([*loads, *trip.fixed.intersection(parts_of(waves[-1].steps))])
         held = held | set(loads)
     if not waves:
@@ -68,14 +75,17 @@ def plan_waves(early: EarlyLoads) -> list[Wave]:
     return waves
 
 
-def _stays(early: EarlyLoads, trip: Trip, fetch: Fetch, exits: list[Exit], held: set[Node]) -> bool:
-    steps, stops = sliced(trip.steps, [fetch.node], exits, held), {e.guard: None for e in exits}
+def _stays(early: EarlyLoads, trip: Trip, fetch: Fetch, ends: list[Exit], held: set[Node]) -> bool:
+    steps, stops = sliced(trip.steps, [fetch.node], ends, held), {e.guard: None for e in ends}
     return early.setting.prover.stays_in_buffer(trip, steps, stops, fetch.node)
 
 
 class _Writer:
-    def __init__(self, early: EarlyLoads, waves: list[Wave], depth: int):
-        self._early, self._waves, self._depth = early, waves, depth
+    def __init__(self, early: EarlyLoads, waves: list[Wave], plan: LoadAhead):
+        self._early, self._waves, self._depth = early, waves, plan.depth
+        self._bounds = bounds(waves[0].trip) if plan.whole else {}
+        if plan.whole and not self._bounds:
+            raise CannotRewriteError("only the data says where the loop ends", early.loop)
         self._loop, self._unit = early.loop, early.setting.unit
         self._editor = Editor(self._unit)
         self._editor.confine_names(self._unit.function_of(self._loop))
@@ -83,7 +93,29 @@ class _Writer:
         self._trip = self._editor.fresh("trip")
         self._slots: dict[Node, str] = {}
 
-    def written(self) -> Editor:
+    def written(self) -> Source:
+        if self._bounds and self._ends_only_by_bounds():
+            self._peel_blocks()
+        else:
+            self._run_in_blocks()
+        return self._editor.source()
+
+    def _ends_only_by_bounds(self) -> bool:
+        """And work-items that meet at a barrier must not split between two loops."""
+        loop, trip = self._loop, self._waves[0].trip
+        acts = changed_variables(loop.test) or synchronises(trip.survey, loop)
+        return loop.kind != "do" and not (exits(loop) or acts) and {*trip.tests} == {*self._bounds}
+
+    def _peel_blocks(self) -> None:
+        """The loop itself stays, for the last trips."""
+        loop, trip = self._loop, self._trip
+        lines = [f"int {trip};", *(line for wave in self._waves for line in self._scouting(wave))]
+        block = f"for ({trip} = 0; {trip} < {self._depth}; {self._moves()}){self._body()}"
+        lines += [UNROLL, *block.splitlines()]
+        room = has_room(self._editor, self._bounds.values(), self._depth)
+        precede(self._editor, loop, nested(f"while ({room})", lines, self._indent))
+
+    def _run_in_blocks(self) -> None:
         editor, loop, trip, depth = self._editor, self._loop, self._trip, self._depth
         lines = [line for wave in self._waves for line in self._scouting(wave)]
         inner = "\n".join([*lines, *self._block()]).splitlines()
@@ -96,7 +128,6 @@ class _Writer:
         margin = editor.indentation(loop)
         text = "\n".join(margin + line if line.strip() else "" for line in lines)
         editor.replace_range(editor.hinted_start(loop), self._end, text.removeprefix(margin))
-        return editor
 
     @property
     def _end(self) -> int:
@@ -106,19 +137,29 @@ class _Writer:
         return max(self._loop.end, self._unit.statement_end(last))
 
     def _scouting(self, wave: Wave) -> list[str]:
-        trip, arrays = self._trip, self._arrays(wave)
+        arrays = self._arrays(wave)
         scout = Scout(self._editor, self._early, wave.trip, wave.steps, dict(self._slots))
-        steps, tests = list(wave.steps), [f"{trip} < {self._depth}"]
+        unbounded = [s for s in wave.steps if not (isinstance(s, Exit) and s.guard in self._bounds)]
+        lines = self._scouts_loop(scout, unbounded)
+        if self._bounds and not self._ends_only_by_bounds():
+            # Were there only one way, a compiler would move each load down to its use again.
+            ways = (lines, self._scouts_loop(scout, [*wave.steps]))
+            whole, short = ([self._indent + line for line in way] for way in ways)
+            room = has_room(self._editor, self._bounds.values(), self._depth)
+            lines = [f"if ({room}) {{", *whole, "} else {", *short, "}"]
+        return [*arrays, *scout.declarations(), *lines]
+
+    def _scouts_loop(self, scout: Scout, steps: list[Step]) -> list[str]:
+        trip = self._trip
+        tests, moves = [f"{trip} < {self._depth}"], [f"{trip}++"]
         while isinstance(steps[0], Exit):
             tests.append(scout.test(steps[0].guard))
             del steps[0]
-        moves = [f"{trip}++"]
         if isinstance(last := steps[-1], Update) and last.variable in scout.outer:
             moves.append(scout.text(last.node, is_step=True))
             del steps[-1]
         head = f"for ({trip} = 0; {' && '.join(tests)}; {', '.join(moves)})"
-        body = nested(head, scout.lines(steps), self._indent)
-        return [*arrays, *scout.declarations(), UNROLL, *body]
+        return [UNROLL, *nested(head, scout.lines(steps), self._indent)]
 
     def _arrays(self, wave: Wave) -> list[str]:
         """Gives each load a slot. Two that are written alike share one, unless it moves between."""
@@ -152,11 +193,13 @@ class _Writer:
                 UNROLL,
                 f"do{body}{' ' if body.endswith('}') else chr(10)}{tail}",
             ]
-        moves = [f"{trip}++"]
-        if loop.kind == "for" and loop.children[2].kind != "empty":
-            moves.append(self._using(loop.children[2]))
         both = " && ".join([f"{trip} < {depth}", *tests])
-        return [UNROLL, f"for ({trip} = 0; {both}; {', '.join(moves)}){self._body()}"]
+        return [UNROLL, f"for ({trip} = 0; {both}; {self._moves()}){self._body()}"]
+
+    def _moves(self) -> str:
+        own = self._loop.children[2:3] if self._loop.kind == "for" else []
+        steps = (self._using(step) for step in own if step.kind != "empty")
+        return ", ".join([f"{self._trip}++", *steps])
 
     def _body(self) -> str:
         """With all that follows the header, and without the loop's own indentation."""

@@ -15,6 +15,7 @@ from clwhy.analysis.strides import Stride, carried, strides
 from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node, Variable
+from clwhy.transforms.ahead.blocks import has_room, precede
 from clwhy.transforms.ahead.early_loads import EarlyLoads
 from clwhy.transforms.ahead.scout import Scout, spelled
 from clwhy.transforms.ahead.searches import Search
@@ -65,9 +66,6 @@ def _strides(search: Search) -> dict[Variable, Stride]:
             raise CannotRewriteError(f"each trip needs the {name} of the one before", step.node)
     if not search.bounds:
         raise CannotRewriteError("only the data says how far the search may go", search.loop)
-    amounts = (stride.amount for stride in moving.values() if stride.amount)
-    if any(effects.accesses_in(trip.survey, amount) for amount in amounts):
-        raise CannotRewriteError("the loop's step is loaded", search.loop)
     return {variable: stride for variable, stride in moving.items() if variable not in own}
 
 
@@ -116,15 +114,18 @@ class _TeamWriter:
         updated = {s.variable for s in self._search.trip.steps if isinstance(s, Update)}
         own = effects.declared_variables(self._search.trip.body)
         trips = f"max({self._slot} - 1, 0)" if updated - own - {*self._moving} else self._slot
-        self._search.precede(
-            [f"{v.name} {self._moved(stride, trips, '=')};" for v, stride in self._moving.items()]
+        precede(
+            editor,
+            self._search.loop,
+            [f"{v.name} {self._moved(stride, trips, '=')};" for v, stride in self._moving.items()],
         )
 
     def _team(self, scout: Scout) -> list[str]:
         search, base, plan = self._search, self._base, self._plan
         starts = {v: f"{v.name} {self._moved(stride, base)}" for v, stride in self._moving.items()}
-        tests = [f"{base} < atomic_or(&{self._slot}, 0)", *search.has_room(base, plan.depth)]
-        head = f"for (; {' && '.join(tests)}; {base} += {plan.lanes * plan.depth})"
+        room = has_room(self._editor, search.bounds.values(), plan.depth, base)
+        test = f"{base} < atomic_or(&{self._slot}, 0) && {room}"
+        head = f"for (; {test}; {base} += {plan.lanes * plan.depth})"
         return [
             f"int {base} = {self._lane} * {plan.depth};",
             *nested(

@@ -4,6 +4,7 @@ A block is tested with no branch between its loads, so they are all under way at
 copies of the loop's variables, which are kept only if no trip of it takes an exit.
 """
 
+from clwhy.transforms.ahead.blocks import has_room, precede
 from clwhy.transforms.ahead.early_loads import EarlyLoads
 from clwhy.transforms.ahead.searches import Search
 from clwhy.transforms.base import Applied, Transform
@@ -18,8 +19,9 @@ class SkipBlocks(Transform, frozen=True):
     def rewrite(self, setting: Setting) -> Applied:
         search = Search(EarlyLoads(setting, self.loop))
         scout = search.scout(keeps_state=True)
-        room = " && ".join(search.has_room(None, self.depth))
+        room = has_room(search.editor, search.bounds.values(), self.depth)
         kept = [f"{variable.name} = {scout.copies[variable]};" for variable in scout.outer]
         lines = [*scout.declarations(), *search.block(scout, self.depth), *kept]
-        search.precede(nested(f"while ({room})" if room else "for (;;)", lines, search.indent))
+        head = f"while ({room})" if room else "for (;;)"
+        precede(search.editor, search.loop, nested(head, lines, search.indent))
         return Applied(search.editor.source())
