@@ -23,7 +23,7 @@ def _test(writer, places, depth=0):
         *(f"min((int){p}, (int)({size} - 1 - {p})) < {few}", f"({p} < s ? 1 : {p}) != {p}"),
         *(f"clamp((int){p}, 1, max((int){size} - 2, 1)) != {p}", f"a[{p}] > 2 && {p} < s"),
         *(f"({p} - s) * ({p} - s) + {q} * {q} <= 9", f"{p} + {q} < {size}", f"(uchar){p} < 2"),
-        f"s == 2 && {p} == 1",
+        *(f"s == 2 && {p} == 1", f"({p} < s ? 0.5f : 0.0f) + ({q} ? 0.0f : 1.0f) > 0.0f"),
     ]
     return pick(forms)
 

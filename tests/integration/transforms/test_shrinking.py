@@ -11,6 +11,7 @@ from clwhy.transforms.ndrange.pack_groups import PackGroups
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.ndrange.shrink_launch import ShrinkGroup, ShrinkLaunch
 from clwhy.transforms.ndrange.sift import Sift
+from clwhy.transforms.ndrange.ungroup import Ungroup
 from clwhy.transforms.setting import Site
 
 KERNELS = Path(__file__).parents[2] / "data" / "idle"
@@ -47,6 +48,9 @@ CASES = {
     ),
     "flat_tile": ((4096,), (256,), {"r": 3, "c": 5}, [ShrinkGroup(), PackGroups(4)], 15 * 16),
     "per_row": ((1536,), (64,), {"d": 3}, [ShrinkGroup(), PackGroups(12)], 3 * 24),
+    "weights": ((48, 48), (8, 8), {"n": 48, "layer": 3}, [ShrinkLaunch()], 48 * 48 - 42 * 42),
+    "ragged": ((416,), (32,), {"n": 5}, [ShrinkGroup(), PackGroups(4)], 5 * 16),
+    "cells": ((1536,), (64,), {}, [Ungroup(), Sift(Site(4), 8)], 8 * 24),
     "flags": ((4096,), (64,), {"n": 4000}, [Sift(Site(4), 8)], 512),
 }
 
@@ -106,6 +110,8 @@ def test_the_guard_admits_other_shapes_while_the_pieces_stay_apart():
         "int j = i; do { y[i] = 1; } while (j++ < n);",
         "int a = 0, b = 0; for (int j = 0; j < 9; j++) { if (j < 2) a = j; b = j; }"
         " if (i < n || a != b) y[i] = 1;",
+        "float w = i < n ? 1 : 0.0f; if (w * x[i] != 0) y[i] = 1;",
+        "float w = i < n ? 0.5f : 0.0f; w += 0.25f; if (w > 0) y[i] = 1;",
         "switch (n) { case 0: if (i >= n) return; case 4: y[i] = 1; }",
         "if (i >= n) goto end; y[i] = 1; end: y[i] += 1;",
     ],
@@ -134,3 +140,9 @@ def test_a_work_item_that_fills_local_memory_is_not_idle():
 )
 def test_packed_groups_must_pass_the_same_barriers(body, is_legal):
     assert is_refused(PackGroups(4), kernel(body)) != is_legal
+
+
+@pytest.mark.parametrize("body", ["y[(int)y[i]] = 1;", "float v = y[i] += 1; y[i] *= v;"])
+def test_a_spare_slot_must_be_able_to_skip_its_stores(body):
+    assert not is_refused(PackGroups(4), kernel(body))
+    assert is_refused(PackGroups(3), kernel(body))

@@ -122,9 +122,9 @@ def hull(host: Host, spans: Iterable[Span]) -> Span:
 
 
 def disjoint(host: Host, boxes: Iterable[Box]) -> list[Box]:
-    """They cover the same points, each once."""
+    """They cover the same points, each once. Those with long rows stay whole."""
     kept: list[Box] = []
-    for box in sorted(boxes, key=lambda box: -volume(host, box)):
+    for box in sorted(boxes, key=lambda box: [-host.number(s.length) for s in box.values()]):
         parts = [box]
         for other in kept:
             parts = [part for whole in parts for part in _without(host, whole, other)]

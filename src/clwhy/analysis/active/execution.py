@@ -2,11 +2,13 @@
 
 Values are exact polynomials. What cannot be followed is a fresh unknown, and a condition is true
 if some values of its unknowns make it so. So it may admit too many work-items, never too few.
+Of a float it keeps only whether that is 0, 1 or (as 2) anything else, since weights serve as flags.
 """
 
 import itertools
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
+from operator import eq, ge, gt, le, lt, ne
 
 from clwhy.analysis.effects import changed_variables
 from clwhy.analysis.jumps import has_label
@@ -23,6 +25,10 @@ TRUE, FALSE = Polynomial.of(1), Polynomial()
 ONE_OF = "one of"
 _EXTREMES = ("min", "max", "clamp", "abs", "abs_diff")
 _MOST_STEPS, _LARGEST_VALUE = 6000, 1500
+_LEAST_NORMAL = 1e-30  # a device may read less as zero
+_ORDER: dict[str, Callable[[float, float], bool]] = {
+    "<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne,
+}  # fmt: skip
 _LANES = {"x": 0, "y": 1, "z": 2, "w": 3, "s0": 0, "s1": 1, "s2": 2, "s3": 3}
 
 Values = dict[Variable, Polynomial]
@@ -129,6 +135,8 @@ class _Execution(Expressions):
         children, is_integer = node.children, _is_integer(node.type)
         if isinstance(node.value, int) and is_integer:
             return super().polynomial(node)
+        if node.value is not None and _is_real(node.type):
+            return Polynomial.of(int(node.value) if node.value in (0, 1) else 2)
         if node.kind == "name" and node.variable:
             return self._held(node.variable)
         if node.changes_operand:
@@ -140,6 +148,8 @@ class _Execution(Expressions):
             return self._choose(node)
         if node.kind == "swizzle" and (vector := children[0].bare.variable) in self._lanes:
             return self._lanes[vector][_LANES[node.op]] if node.op in _LANES else self._unknown()
+        if len(children) == 2 and all(_is_real(child.type) for child in children):
+            return self._of_reals(node, node.op, *map(self.polynomial, children))
         if not (is_integer and children and all(_is_integer(child.type) for child in children)):
             return self._skipped(node)
         if node.type.scalar == "bool" and node.kind in ("cast", "convert"):
@@ -147,6 +157,20 @@ class _Execution(Expressions):
         if (node.kind, node.op) == ("unary", "!"):
             return negated(self.polynomial(children[0]))
         return self._read(node) if node.type.scalar != "bool" else self._skipped(node)
+
+    def _of_reals(self, node: Node, name: str, left: Polynomial, right: Polynomial) -> Polynomial:
+        unknown, limit = self._unknown(node.type), node.children[-1].value
+        if isinstance(left.symbol, Variable) or isinstance(right.symbol, Variable):
+            return unknown
+        if name in _ORDER and limit is not None and not 0 < abs(limit) < _LEAST_NORMAL:
+            ways = [operation("==", left, Polynomial.of(n)) for n in range(3)]
+            known = [Polynomial.of(int(_ORDER[name](n, limit))) for n in (0, 1)]
+            return self._one_of([*zip(ways, [*known, unknown], strict=True)], node.type)
+        if name not in ("+", "*", "fmax", "max", "fmin", "min"):
+            return unknown
+        neutral = TRUE if name in ("*", "fmin", "min") else FALSE
+        stays = both(*(operation("==", side, neutral) for side in (left, right)))
+        return self._one_of([(stays, neutral), (negated(stays), unknown)], node.type)
 
     def _skipped(self, node: Node) -> Polynomial:
         for child in node.children:
@@ -182,7 +206,7 @@ class _Execution(Expressions):
     def _hold(self, variable: Variable, value: Polynomial) -> None:
         ctype = variable.type
         is_own = ctype.space == "private" and variable not in self._escaped
-        if is_own and _is_integer(ctype):
+        if is_own and (_is_integer(ctype) or _is_real(ctype)):
             self._values[variable] = value
             for assigned in self._assigned:
                 assigned.setdefault(variable, []).append((self._path, value))
@@ -210,7 +234,9 @@ class _Execution(Expressions):
                 new = wrapped(new, ctype.scalar) if ctype.scalar[0] == "u" else new
             elif operator in ("/", "%", "&"):
                 new = apply(Opaque(operator, (old, operand)))
-        if target.kind != "name" or not target.variable or not _is_integer(ctype):
+        elif operator and given and _is_real(ctype) and _is_real(source):
+            new = self._of_reals(node, operator, old, operand)
+        if target.kind != "name" or not target.variable:
             return self._unknown(node.type)
         self._hold(target.variable, new)
         return old if node.op in ("x++", "x--") else new
@@ -268,7 +294,7 @@ class _Execution(Expressions):
         values = {value for _, value in choices}
         if len(values) == 1:
             return values.pop()
-        if not (values and _is_integer(ctype)):
+        if not (values and (_is_integer(ctype) or _is_real(ctype))):
             return self._unknown(ctype)
         return operation(ONE_OF, self._unknown(), *itertools.chain(*choices))
 
@@ -383,6 +409,10 @@ def _lanes_of(value: Node) -> list[Node]:
 
 def _is_integer(ctype: CType) -> bool:
     return ctype.kind == "int" and ctype.width == 1 and ctype.scalar in LIMITS
+
+
+def _is_real(ctype: CType) -> bool:
+    return ctype.kind == "float" and ctype.width == 1
 
 
 def _is_truth(value: Polynomial) -> bool:

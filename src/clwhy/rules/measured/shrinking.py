@@ -1,5 +1,6 @@
 """Experiments that start fewer idle work-items, or put several small groups into one."""
 
+import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ from clwhy.transforms.ndrange.round_up import RoundUp
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.ndrange.shrink_launch import ShrinkGroup, ShrinkLaunch
 from clwhy.transforms.ndrange.sift import Sift
+from clwhy.transforms.ndrange.ungroup import Ungroup
 from clwhy.transforms.setting import Setting
 
 _PORTABLE_LOCAL_BYTES = 32 << 10
@@ -89,7 +91,7 @@ def _packed(evidence: Evidence, start: Chain, change: str) -> Iterator[Attempt]:
     most = min(largest_group(evidence) // items, _PORTABLE_LOCAL_BYTES // max(nbytes, 1))
     most = min(most, max(math.prod(groups) // (evidence.model.units or 1), 2))
     most = min(most, _DEEPEST_GROUP) if groups[1:] else most
-    counts = [count for count in range(2, most + 1) if groups[along] % count == 0]
+    dividing = [count for count in range(2, most + 1) if groups[along] % count == 0]
 
     def make(count: int) -> Iterator[Attempt]:
         group = shape((*kernel.group[:2], count))
@@ -98,8 +100,10 @@ def _packed(evidence: Evidence, start: Chain, change: str) -> Iterator[Attempt]:
 
     usual = usual_group(evidence)
     wanted = (usual, usual // 2, 2 * usual, usual // 4)
-    if counts:
-        yield from tunable(make, count=(_nearest(evidence, counts, items, n) for n in wanted))
+    counts = [_nearest(evidence, dividing, items, n) for n in wanted if dividing]
+    if most > 1 and (not counts or not usual / 2 <= counts[0] * items <= 2 * usual):
+        counts[:0] = [_nearest(evidence, range(2, most + 1), items, n) for n in wanted[:2]]
+    yield from tunable(make, count=counts)
 
 
 def _nearest(evidence: Evidence, counts: Sequence[int], items: int, wanted: int) -> int:
@@ -115,7 +119,8 @@ def _nearest(evidence: Evidence, counts: Sequence[int], items: int, wanted: int)
 def sifted(evidence: Evidence, branch: Node) -> Iterator[Attempt]:
     """Where the data decides who works. A queue also fills the waves that do the work."""
     site, group = evidence.setting().site_of(branch), usual_group(evidence)
-    size, *others = evidence.launch.global_size
+    evidence = _ungrouped(evidence)
+    size, *others = evidence.chain.kernel.call.launch.global_size
 
     def several(count: int) -> Iterator[Attempt]:
         change, ones = f"Let each work-item test {count} items", [1] * len(others)
@@ -136,7 +141,8 @@ def sifted(evidence: Evidence, branch: Node) -> Iterator[Attempt]:
 
 def many_each(evidence: Evidence) -> Iterator[Attempt]:
     """Where no formula says who works, fewer work-items can still make all the tests."""
-    sizes, usual = evidence.launch.global_size, usual_group(evidence)
+    evidence = _ungrouped(evidence)
+    sizes, usual = evidence.chain.kernel.call.launch.global_size, usual_group(evidence)
 
     def make(factor: int) -> Iterator[Attempt]:
         along = [d for d, size in enumerate(sizes) if size % factor == 0]
@@ -145,4 +151,12 @@ def many_each(evidence: Evidence) -> Iterator[Attempt]:
                 evidence, f"Let each work-item test {factor} ids", Coarsen(along[-1], factor)
             )
 
-    return tunable(make, factor=(16, 8, 32, 4, 10, 5))
+    return tunable(make, factor=(16, 8, 32, 64, 4, 10, 5))
+
+
+def _ungrouped(evidence: Evidence) -> Evidence:
+    """Its chain goes on to a kernel that may be grouped in any way, if there is one."""
+    with suppress(CannotRewriteError):
+        if not any_group_will_do(evidence):
+            return dataclasses.replace(evidence, made_by=evidence.chain.then(Ungroup()))
+    return evidence

@@ -138,6 +138,15 @@ def _consumers(facts: Facts, node: Node) -> list[Node]:
 
 def require_lone_items(facts: Setting) -> None:
     """Each work-item must work by itself, and know nothing of its group."""
+    require_no_cooperation(facts)
+    reads = group_reads(facts)
+    if uses_groups(facts):
+        raise CannotRewriteError("the kernel reads its group's ids or size", reads[0])
+    if reads:
+        facts.require(NoOffset())  # only then do they spell the global id
+
+
+def require_no_cooperation(facts: Setting) -> None:
     survey = facts.survey
     waits = (n for n in facts.body.walk() if n.kind == "call" and synchronises(survey, n))
     shares = (access.node for access in survey.accesses if access.space == "local")
@@ -153,11 +162,6 @@ def require_lone_items(facts: Setting) -> None:
             raise CannotRewriteError(
                 "the work-items talk to each other through memory", access.node
             )
-    reads = group_reads(facts)
-    if uses_groups(facts):
-        raise CannotRewriteError("the kernel reads its group's ids or size", reads[0])
-    if reads:
-        facts.require(NoOffset())  # only then do they spell the global id
 
 
 def require_any_group(facts: Setting) -> None:

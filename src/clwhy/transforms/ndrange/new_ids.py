@@ -232,7 +232,8 @@ def as_type_of(word: str, place: Node) -> str:
 def as_sum(text: str, place: Node) -> str:
     """A size_t with operators, in brackets unless it is a whole index or a variable's value."""
     consumer = next((outer for outer in place.ancestors() if outer.kind != "convert"), None)
-    return text if consumer and consumer.kind in ("variable", "index") else f"({text})"
+    is_call = re.fullmatch(r"\w+\((?:[^()]|\([^()]*\))*\)", text)
+    return text if is_call or (consumer and consumer.kind in ("variable", "index")) else f"({text})"
 
 
 def returning(tests: list[str]) -> list[str]:

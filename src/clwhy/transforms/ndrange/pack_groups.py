@@ -8,10 +8,11 @@ import re
 
 from clwhy.analysis.accesses import memory_type
 from clwhy.analysis.builtins import does
-from clwhy.analysis.effects import synchronises
+from clwhy.analysis.effects import accesses_in, synchronises
 from clwhy.analysis.jumps import stays_within
 from clwhy.analysis.paths import guards
 from clwhy.analysis.taint import LANE, SEED, Taint
+from clwhy.analysis.values.polynomial import WorkItem
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import JUMPS, LOOPS, Node, Variable
 from clwhy.transforms.base import Applied, Dimension, Transform
@@ -19,14 +20,18 @@ from clwhy.transforms.formulas import Formula, bytes_of, global_size, local_size
 from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.ndrange import ids
 from clwhy.transforms.ndrange.new_ids import as_sum, as_type_of, prepend, require_renumbering
-from clwhy.transforms.preconditions import AtMost, Divisible, Equals
+from clwhy.transforms.preconditions import LIMIT, AtMost, Divisible, Equals
 from clwhy.transforms.setting import Setting
 
 _WIDEST_VALUE = 128  # bytes: a long16
 
 
 class PackGroups(Transform, frozen=True):
-    """`count` neighbours along the dimension are stacked along one that the group did not use."""
+    """`count` neighbours along the dimension are stacked along one that the group did not use.
+
+    Where they do not divide, the offset holds the old number of groups, and the spare slots
+    repeat the last one without its stores.
+    """
 
     count: int
     dimension: Dimension = 0
@@ -44,47 +49,103 @@ class PackGroups(Transform, frozen=True):
         _require_common_barriers(setting, along)
         editor = Editor(setting.unit)
         editor.confine_names(setting.kernel)
-        slot = editor.fresh("slot")
+        slot, is_ragged = (
+            editor.fresh("slot"),
+            setting.known[WorkItem("get_num_groups", along)] % count > 0,
+        )
         ids.free_group(setting, editor)
-        sliced = _slice_arrays(setting, editor, count, slot)
-        slices = _passed_slices(setting)
+        sliced, slices = _slice_arrays(setting, editor, count, slot), _passed_slices(setting)
         lines = [f"// A group does the work of {count}, each in a slot of its own."]
         lines += [f"const int {slot} = get_local_id({spare});"] * bool(sliced or slices)
         lines += [f"{p.name} += {slot} * {n // memory_type(p).size};" for p, n in slices.items()]
+        if is_ragged:
+            real = editor.fresh("is_real")
+            lines.append("// The offset holds the old number of groups. Spare slots store nothing.")
+            lines.append(f"const bool {real} = {self._group(spare)} < get_global_offset({along});")
+            for store in _stores_to_skip(setting):
+                is_bare = store.parent is not None and store.parent.kind != "block"
+                end = setting.unit.statement_end(store)
+                editor.wrap(store.start, end, f"{'{ ' * is_bare}if ({real}) ", " }" * is_bare)
         prepend(editor, setting.body, lines)
-        ids.replace_all(setting, editor, self._old_ids(setting, spare))
+        ids.replace_all(setting, editor, self._old_ids(setting, spare, is_ragged))
         resized = tuple((p.name, number(nbytes * count)) for p, nbytes in slices.items())
-        launch_map = dataclasses.replace(self._launch(setting, spare), local_bytes=resized)
-        return Applied(editor.source(), launch_map)
+        launch_map = self._launch(setting, spare, is_ragged)
+        return Applied(editor.source(), dataclasses.replace(launch_map, local_bytes=resized))
 
-    def _launch(self, setting: Setting, spare: int) -> LaunchMap:
-        old, along = range(setting.dimensions), self.dimension
-        group = [*map(local_size, old)]
+    def _launch(self, setting: Setting, spare: int, is_ragged: bool) -> LaunchMap:
+        old, along, count = range(setting.dimensions), self.dimension, self.count
+        group, sizes = [*map(local_size, old)], [*map(global_size, old), number(1)][: spare + 1]
         items: Formula = functools.reduce(operator.mul, group)
         setting.require(AtMost(items, number(setting.launch.group_items)))
-        setting.require(Divisible(global_size(along) // local_size(along), number(self.count)))
-        sizes = [global_size(d) // (self.count if d == along else 1) for d in old]
         if spare in old:
             setting.require(Equals(local_size(spare), number(1)))
-        sizes[spare:] = [[*sizes, number(1)][spare] * self.count]
-        return LaunchMap.of(sizes).with_group([*group[:spare], self.count])
+        groups, offset = sizes[along] // group[along], [number(0)] * len(sizes)
+        if is_ragged:
+            setting.require(AtMost(sizes[along], number(LIMIT // 2)))
+            sizes[along], offset[along] = groups.ceil_div(count) * group[along], groups
+        else:
+            setting.require(Divisible(groups, number(count)))
+            sizes[along] //= count
+        sizes[spare] *= count
+        return LaunchMap(tuple(sizes), (*group[:spare], number(count)), tuple(offset))
 
-    def _old_ids(self, setting: Setting, spare: int) -> dict[Node, str]:
-        along, count, texts = self.dimension, self.count, {}
+    def _group(self, spare: int) -> str:
+        return f"get_group_id({self.dimension}) * {self.count} + get_local_id({spare})"
+
+    def _old_ids(self, setting: Setting, spare: int, is_ragged: bool) -> dict[Node, str]:
+        texts = {}
         for call, d in ids.id_calls(setting).items():
-            group, groups = f"get_group_id({d})", f"get_num_groups({d})"
-            if d == along:
-                group, groups = f"{group} * {count} + get_local_id({spare})", f"{groups} * {count}"
-            new = {"get_group_id": group, "get_num_groups": groups} if d == along else {}
+            group, groups, new = f"get_group_id({d})", f"get_num_groups({d})", {}
+            if d == self.dimension:
+                group, groups = self._group(spare), f"{groups} * {self.count}"
+                if is_ragged:
+                    groups, new["get_global_offset"] = f"get_global_offset({d})", "0"
+                    group = f"min({group}, {groups} - 1)"
+                factor, side = group if is_ragged else f"({group})", f"get_local_size({d})"
+                new |= {"get_group_id": group, "get_num_groups": groups}
+                new["get_global_id"] = f"{factor} * {side} + get_local_id({d})"
+                new["get_global_size"] = f"{groups} * {side}"
             if d == spare:
                 new |= {"get_global_id": group, "get_global_size": groups}
                 new |= {"get_local_id": "0", "get_local_size": "1"}
-            elif d == along:
-                new["get_global_id"] = f"({group}) * get_local_size({d}) + get_local_id({d})"
-                new["get_global_size"] = f"get_global_size({d}) * {count}"
             if text := new.get(call.op):
                 texts[call] = as_type_of(text, call) if text.isdigit() else as_sum(text, call)
         return texts
+
+
+def _stores_to_skip(setting: Setting) -> list[Node]:
+    """The statements that store to global memory. A slot that skips them must go the same way."""
+    survey, found = setting.survey, []
+    stores = [a for a in survey.accesses if a.stores and a.space not in ("private", "local")]
+    for node in [
+        *(a.node for a in stores),
+        *(n for n in survey.unseen if not does(n, "read-only")),
+    ]:
+        whole = node if node.kind == "call" else node.parent
+        assert whole
+        acts = any(_acts(setting, part) for part in [*whole.walk()][1:])
+        if acts or not whole.is_statement or setting.body not in whole.ancestors():
+            raise CannotRewriteError("the groups do not divide, and no slot can skip this", whole)
+        found.append(whole)
+    taint = Taint(survey)
+    logic = (taint.of(n.test) for n in setting.nodes if n.op in ("&&", "||"))
+    steering = taint.addresses().union(taint.tests("if", "switch", "conditional", *LOOPS), *logic)
+    if any(variable.name in steering for access in stores for variable in access.objects):
+        raise CannotRewriteError("the groups do not divide, and are steered by what they store")
+    setting.require_no_alias([p for p in setting.kernel.parameters if p.name in steering])
+    return found
+
+
+def _acts(setting: Setting, node: Node) -> bool:
+    """Other than by giving a value."""
+    if node.kind != "call":
+        return node.changes_operand
+    stores = any(access.stores for access in accesses_in(setting.survey, node))
+    return stores or synchronises(setting.survey, node) or any(map(_is_private, node.children))
+
+
+def _is_private(pointer: Node) -> bool:
+    return pointer.type.element is not None and pointer.type.element.space in ("private", "generic")
 
 
 def _require_common_barriers(setting: Setting, along: int) -> None:
