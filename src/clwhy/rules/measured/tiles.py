@@ -1,6 +1,7 @@
 """Tiling through local memory, as experiments. Several causes are cured by it."""
 
 import math
+import operator
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -8,6 +9,8 @@ from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS
 from clwhy.records.launch import shape
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, RefusedChange
+from clwhy.rules.measured.families import tunable
+from clwhy.rules.measured.product_tiles import ProductTiles
 from clwhy.rules.measured.shapes import usual_group
 from clwhy.rules.measured.spreading import power_of_two
 from clwhy.transforms.base import Transform, refusal
@@ -23,8 +26,7 @@ from clwhy.transforms.setting import Setting
 _LEAST_LOCAL_BYTES = 16 << 10  # where the device does not say
 _MOST_LOCAL_BYTES = 40 << 10  # more would leave a unit too few groups
 _FEWEST_TURNS = 8
-_BLOCKS = ((4, 4), (4, 2), (2, 2), (1, 1))  # of results, for each work-item
-_MOSTLY_FILLED = 0.9
+_MANY_RESULT_WORDS, _FEW_RESULT_WORDS = 64, 16  # in a work-item's registers
 _NARROWEST_TILE = 8  # floats: one sector
 _TRANSPOSED_SIDE = 32
 _TILE = "Tile the loop through local memory."
@@ -68,7 +70,9 @@ def _tiled(chain: Chain, transform: Transform, tile: tuple[int, ...], words: str
 
 def _tiled_loop(chain: Chain, main: MainLoop, plan: TilePlan, words: str) -> Attempt:
     site = main.frame.setting.site_of(main.loop.node)
-    return _tiled(chain, TileLoop(site, plan.tile, plan.group, plan.depth), plan.tile, words)
+    return _tiled(
+        chain, TileLoop(site, plan.tile, plan.group, plan.depth, plan.ahead), plan.tile, words
+    )
 
 
 def tiled_products(evidence: Evidence) -> Iterator[Attempt]:
@@ -81,17 +85,27 @@ def _tiled_products(evidence: Evidence) -> Iterator[Attempt]:
     main = _main_loop(chain)
     if main is None or not main.is_product:
         return
-    side = power_of_two(math.isqrt(usual_group(evidence)))
-    blocks = [block for block in _BLOCKS if max(block) <= side]
-    plans = [TilePlan((side * across, side * down), (side, side), side) for across, down in blocks]
-    plans = [plan for plan in plans if plan.local_bytes(main.operands) <= local_bytes(evidence)]
-    # A larger block saves more loads, for as long as most units still get a group.
-    share = evidence.launch.items / (evidence.model.units or 1)
-    filling = [plan for plan in plans if share >= _MOSTLY_FILLED * math.prod(plan.tile)]
-    for plan in filling[: 2 if evidence.model.is_gpu else 1] or plans[-1:]:
-        block = shape(tuple(tile // side for tile in plan.tile))
-        words = f"Tile the loop through local memory, with {block} results for each work-item"
-        yield _tiled_loop(chain, main, plan, words)
+    is_gpu = evidence.model.is_gpu
+    is_roomy = is_gpu and evidence.target.device.dedicated_local_memory is not False
+    tiles = ProductTiles(
+        main,
+        evidence.model.units or 1,
+        power_of_two(usual_group(evidence)),
+        local_bytes(evidence),
+        _MANY_RESULT_WORDS if is_roomy else _FEW_RESULT_WORDS,
+        ahead=is_gpu,
+    )
+
+    def make(tile: int, block: int, depth: int) -> Iterator[Attempt]:
+        if plan := tiles.plan(tile, block, depth):
+            results = shape(tuple(map(operator.floordiv, plan.tile, plan.group)))
+            words = (
+                f"Tile the loop through local memory, {depth} iterations at a time, with "
+                f"{results} results for each work-item"
+            )
+            yield _tiled_loop(chain, tiles.main, plan, words)
+
+    yield from tunable(make, **tiles.axes())
 
 
 def tiled_rows(evidence: Evidence, shared_only: bool = False) -> Iterator[Attempt]:

@@ -105,10 +105,14 @@ class Phases:
 
     def tests(self, guards: Iterable[Guard], role: Role) -> list[str]:
         limits = [f"{role.ids[d]} < {limit}" for d, limit in self._limits.items() if d in role.ids]
-        return [*limits, *(self._test(guard, role) for guard in guards)]
+        return [*limits, *(self.test(guard, role) for guard in guards)]
 
     def when(self, tests: Sequence[str], lines: list[str]) -> list[str]:
         return nested(f"if ({' && '.join(tests)})", lines, self.step) if tests else lines
+
+    def either(self, tests: Sequence[str], lines: list[str], others: list[str]) -> list[str]:
+        then, otherwise = ([self.step + line for line in part] for part in (lines, others))
+        return [f"if ({' && '.join(tests)}) {{", *then, "} else {", *otherwise, "}"]
 
     def count(self, name: str, times: str, lines: list[str]) -> list[str]:
         return nested(f"for (int {name} = 0; {name} < {times}; {name}++)", lines, self.step)
@@ -177,7 +181,7 @@ class Phases:
     def _tests_of(self, step: GuardedStatement, role: Role, also: Sequence[str]) -> list[str]:
         return [] if step.sets_constant else [*also, *self.tests(step.guards, role)]
 
-    def _test(self, guard: Guard, role: Role) -> str:
+    def test(self, guard: Guard, role: Role) -> str:
         test = guard.test
         text = self.text(test, role)
         if guard.holds:
@@ -187,6 +191,23 @@ class Phases:
             left, right = (self.term(side, role) for side in test.children)
             return f"{left} {NEGATED[test.op]} {right}"
         return f"!({text})"
+
+    def limit(self, guard: Guard) -> tuple[int, str] | None:
+        """Of a guard such as `i < n`: the id's dimension, and what follows the id."""
+        test, frame = guard.test, self.frame
+        if test.kind != "binary" or test.op not in ("<", "<=", ">", ">="):
+            return None
+        comparison = test.op if guard.holds else NEGATED[test.op]
+        low, high = test.children[:: -1 if ">" in comparison else 1]
+        if high.type.kind != "int" or frame.dimensions(high) & {*range(len(self._tile))}:
+            return None
+        low = low.bare
+        if low.kind == "name" and low.variable in frame.formulas and low.type.size >= 4:
+            low = frame.formulas[low.variable].bare
+        dimension = frame.dimension_of(low)
+        if dimension is None or dimension >= len(self._tile) or low.type.size < 4:
+            return None
+        return dimension, f"{'<=' if '=' in comparison else '<'} {self.term(high, Role({}))}"
 
     def _formula(self, variable: Variable, value: Node, role: Role) -> str:
         dimension = self.frame.dimension_of(value.bare)

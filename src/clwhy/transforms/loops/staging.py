@@ -12,8 +12,10 @@ from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, CType, Node, Variable
 from clwhy.transforms.loops.frame import KernelBody, is_simple
 from clwhy.transforms.setting import Setting, global_id
+from clwhy.transforms.written_types import type_name
 
 VECTOR_BYTES = 16
+RUN = 4  # adjacent elements that are loaded as one vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,7 @@ class TilePlan:
     tile: tuple[int, ...]  # the old work-items that a group stands for, in one or two dimensions
     group: tuple[int, ...]
     depth: int  # turns of the loop
+    ahead: bool = False  # the next tiles are fetched while these are in use
 
     def local_bytes(self, operands: list[Operand]) -> int:
         return sum(self.depth * o.type.size * (self.width(o) + self.padding(o)) for o in operands)
@@ -89,6 +92,40 @@ class MainLoop:
             and not any({0, 1} <= self.frame.dimensions(guard.test) for guard in self.guards)
             and not any(node.kind in LOOPS for node in with_callees(survey, body))
         )
+
+    @property
+    def carried(self) -> list[Variable]:
+        """The state that the loop uses."""
+        used = used_variables(self.loop.node)
+        return [variable for variable in self.frame.state if variable in used]
+
+    @property
+    def stores_down(self) -> bool:
+        """Whether the results of neighbours lie nearer along dimension 1 than along 0."""
+        setting = self.frame.setting
+        stores = (a for s in self.after for a in accesses_in(setting.survey, s.node) if a.stores)
+        strides = [[abs(setting.stride(a, global_id(d)) or 0) for d in (0, 1)] for a in stores]
+        return bool(strides) and all(0 < down < across for across, down in strides)
+
+    def scaled(self, operand: Operand) -> list[Node]:
+        """`alpha * a[i]`, for each place, if the operand is only ever used so, as a factor.
+
+        Its tile can hold that product: a compiler fuses none that is multiplied again.
+        """
+        products = [_user(node) for node in operand.nodes]
+        unit, frame = self.frame.unit, self.frame
+        for node, product in zip(operand.nodes, products, strict=True):
+            if not (_multiplies(product) and _multiplies(_user(product))):
+                return []
+            factor = next(side.bare for side in product.children if side.bare is not node)
+            is_fixed = factor.kind == "name" and factor.variable in frame.setting.kernel.parameters
+            is_alike = type_name(product.type) == type_name(operand.type)
+            is_written = unit.expanded.written(product.start, product.end) is not None
+            if not (is_alike and is_written and (is_fixed or factor.value is not None)):
+                return []
+            if unit.spelling(product) != unit.spelling(products[0]):
+                return []
+        return products
 
     def _check_in_step(self) -> None:
         """Barriers will stand in the loop, so all work-items must make the same turns."""
@@ -182,6 +219,15 @@ def has_formula_address(frame: KernelBody, access: Access, known: list[Variable]
             return False
         node = node.children[0]
     return all(frame.is_formula(part, known) for part in node.children or [node])
+
+
+def _user(node: Node) -> Node:
+    """The expression or statement that takes its value."""
+    return next(outer for outer in node.ancestors() if outer.bare is not node)
+
+
+def _multiplies(node: Node) -> bool:
+    return (node.kind, node.op) == ("binary", "*")
 
 
 def _reads_old_value(statement: Node, counter: Variable) -> bool:

@@ -19,7 +19,8 @@ from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.loops.frame import GuardedStatement
 from clwhy.transforms.loops.parallel_loops import require_headroom
 from clwhy.transforms.loops.phases import Phases, Role, nodes_of
-from clwhy.transforms.loops.staging import VECTOR_BYTES, MainLoop, Operand, TilePlan
+from clwhy.transforms.loops.prefetch import Prefetch
+from clwhy.transforms.loops.staging import RUN, VECTOR_BYTES, MainLoop, Operand, TilePlan
 from clwhy.transforms.preconditions import AtMost, Divisible
 from clwhy.transforms.printing import BARRIER, UNROLL, nested
 from clwhy.transforms.setting import Setting, Site, global_id
@@ -37,6 +38,7 @@ class TileLoop(Transform, frozen=True):
     tile: tuple[PowerOfTwo, ...]
     group: tuple[PowerOfTwo, ...]
     depth: PowerOfTwo
+    ahead: bool = False  # for a square tile: fetch the next while this one is in use
 
     def rewrite(self, setting: Setting) -> Applied:
         main = MainLoop(setting, setting.at(self.loop, "for"))
@@ -47,8 +49,9 @@ class TileLoop(Transform, frozen=True):
         is_thin = len(self.tile) == 2 and any(map(operator.lt, self.tile, self.group))
         if is_thin or min(self.tile) * self.depth < math.prod(self.group):
             raise CannotRewriteError("the tile is too small to give each work-item a part")
-        require_headroom(setting, main.loop, self.depth)
-        return _TileWriter(main, TilePlan(self.tile, self.group, self.depth)).write()
+        ahead = self.ahead and len(self.tile) == 2
+        require_headroom(setting, main.loop, self.depth * (1 + ahead))
+        return _TileWriter(main, TilePlan(self.tile, self.group, self.depth, ahead)).write()
 
 
 class _TileWriter:
@@ -62,31 +65,55 @@ class _TileWriter:
         self.names = {word: fresh(word) for word in words}
         self.tiles = {operand: fresh(f"{operand.buffer.name}_tile") for operand in main.operands}
         self.block = [tile // group for tile, group in zip(plan.tile, plan.group, strict=True)]
+        self.scaled = {} if self.is_flat else {o: main.scaled(o) for o in main.operands}
         self.owner = self._owner()
         # A kernel that counts on whole tiles of results may as well count on whole stretches.
         self.is_exact = not self.is_flat and self.phases.needs_whole_tiles and self._divides()
 
     def write(self) -> Applied:
-        main, loop, phases = self.main, self.loop, self.phases
-        base, depth = self.names["base"], self.names["DEPTH"]
-        first = phases.text(loop.first, Role({}))
-        head = (
-            f"for ({type_of(self.unit, loop.counter)} {base} = {first}; "
-            f"{base} {loop.comparison} {self._bound()}; {base} += {depth})"
-        )
-        # A fetch behind a branch goes last, so that the others' loads are all under way at once.
-        order = sorted(main.operands, key=lambda operand: not self._width(operand))
-        fetches = [line for operand in order for line in self._fetch(operand)]
+        main, phases = self.main, self.phases
+        loop = self._loop_ahead() if self.plan.ahead else self._loop()
         lines = [
             *self._sizes_and_ids(),
             *phases.shared_formulas(),
             *self._state(),
             *self._for_each_result(main.before),
-            *phases.comments_before(loop.node),
-            *nested(head, [*fetches, BARRIER, *self._turns(), BARRIER], phases.step),
+            *loop,
             *self._for_each_result(main.after),
         ]
         return phases.finish(lines)
+
+    def _stretches(self, bound: str, lines: list[str]) -> list[str]:
+        loop, phases, base = self.loop, self.phases, self.names["base"]
+        head = (
+            f"for ({type_of(self.unit, loop.counter)} {base} = {self._first()}; "
+            f"{base} {loop.comparison} {bound}; {base} += {self.names['DEPTH']})"
+        )
+        return [*phases.comments_before(loop.node), *nested(head, lines, phases.step)]
+
+    def _loop(self) -> list[str]:
+        # A fetch behind a branch goes last, so that the others' loads are all under way at once.
+        order = sorted(self.main.operands, key=lambda operand: not self._width(operand))
+        fetches = [line for operand in order for line in self._fetch(operand)]
+        return self._stretches(self._bound(), [*fetches, BARRIER, *self._turns(), BARRIER])
+
+    def _loop_ahead(self) -> list[str]:
+        """One more turn than there are stretches: each works on what the one before fetched."""
+        guards = {operand: self._guards_of(operand) for operand in self.main.operands}
+        ahead = Prefetch(self.main, self.plan, self.phases, self.names, guards, self.is_exact)
+        slots = {operand: self._slot(operand) for operand in self.main.operands}
+        lines = [
+            "// Fetch the next tiles, and meanwhile work on the last.",
+            *ahead.loads(self._bound()),
+            *self.phases.when([f"{self.names['base']} != {self._first()}"], self._last_turns()),
+            BARRIER,
+            *ahead.stores(
+                lambda operand, value: f"{slots[operand]} = {self._kept(operand, value)};"
+            ),
+            BARRIER,
+        ]
+        bound = f"{self._bound()} + {self.names['DEPTH']}"
+        return [*ahead.declarations(), *self._stretches(bound, lines)]
 
     def _divides(self) -> bool:
         setting, loop = self.main.frame.setting, self.loop
@@ -112,6 +139,9 @@ class _TileWriter:
     def _named(self, template: str, **others: object) -> str:
         return template.format(**self.names, **others)
 
+    def _first(self) -> str:
+        return self.phases.term(self.loop.first, Role({}))
+
     def _bound(self) -> str:
         return self.phases.term(self.loop.bound, Role({}))
 
@@ -123,7 +153,10 @@ class _TileWriter:
         else:
             sizes = "{COLS} = {tile[0]}, {ROWS} = {tile[1]}"
             ids = [
-                "const int {x} = get_local_id(0), {y} = get_local_id(1), "
+                "const int {item} = get_local_id(1) * {group[0]} + get_local_id(0), "
+                "{x} = {item} / {group[1]}, {y} = {item} % {group[1]};"
+                if self.main.stores_down
+                else "const int {x} = get_local_id(0), {y} = get_local_id(1), "
                 "{item} = {y} * {group[0]} + {x};",
                 "const int {left} = get_group_id(0) * {COLS}, {top} = get_group_id(1) * {ROWS};",
             ]
@@ -162,11 +195,17 @@ class _TileWriter:
         return f"local {spelled} {tile};"
 
     def _place(self, dimension: int) -> str:
-        """In the tile. A block's results are adjacent, so that its loads merge into vectors."""
+        """In the tile. A block's results lie in runs, so that its loads merge into vectors.
+
+        The runs of neighbours adjoin, and so fall into different banks.
+        """
         if self.is_flat:
             return self.names["item"]
-        return self._named(
-            ("{x} * {n} + {c}", "{y} * {n} + {r}")[dimension], n=self.block[dimension]
+        own, part = self.names["xy"[dimension]], self.names["cr"[dimension]]
+        if self.block[dimension] <= RUN:
+            return f"{own} * {self.block[dimension]} + {part}"
+        return (
+            f"{part} / {RUN} * {RUN * self.plan.group[dimension]} + {own} * {RUN} + {part} % {RUN}"
         )
 
     def _origin(self, dimension: int) -> str:
@@ -177,7 +216,8 @@ class _TileWriter:
         loads: dict[Node, str] = {}
         for operand, name in self.tiles.items():
             place = "".join(f"[{self._place(d)}]" for d in dimensions if d in operand.dimensions)
-            loads |= dict.fromkeys(operand.nodes, f"{name}[{self.names['step']}]{place}")
+            nodes = self.scaled.get(operand) or operand.nodes
+            loads |= dict.fromkeys(nodes, f"{name}[{self.names['step']}]{place}")
         ids = {d: f"{self._origin(d)} + {self._place(d)}" for d in dimensions}
         return Role(ids, "" if self.is_flat else self._named("[{r}][{c}]"), loads)
 
@@ -196,9 +236,8 @@ class _TileWriter:
             return lines
         return self._over_block([*self.phases.formulas(nodes_of(steps), self.owner), *lines])
 
-    def _counter(self) -> str:
-        declared = declaration(self.unit, self.loop.counter, const=True)
-        return f"{declared} = {self._named('{base} + {step}')};"
+    def _counter(self, value: str = "{base} + {step}") -> str:
+        return f"{declaration(self.unit, self.loop.counter, const=True)} = {self._named(value)};"
 
     def _fetch(self, operand: Operand) -> list[str]:
         """Neighbouring work-items take what is adjacent in memory."""
@@ -220,17 +259,50 @@ class _TileWriter:
         main, loop, phases = self.main, self.loop, self.phases
         node, tiled = operand.nodes[0], set(range(len(self.plan.tile)))
         ids = {d: f"{self._origin(d)} + {self.names['lane']}" for d in operand.dimensions & tiled}
-        role = Role(ids)
-        guards = [g for g in main.guards if main.frame.dimensions(g.test) & tiled <= {*ids}]
-        self._require_passed_by_one(operand, [g for g in main.guards if g not in guards])
+        role, guards = Role(ids), self._guards_of(operand)
         tests = phases.tests(guards, role)
         tests += [] if self.is_exact else [f"{loop.counter.name} {loop.comparison} {self._bound()}"]
-        slot = self._named("[{step}][{lane}]" if ids else "[{step}]")
+        value = phases.load(node, role, tests)
+        value = f"({value})" if tests and self.scaled.get(operand) else value
         return [
             self._counter(),
             *phases.formulas([node, *(guard.test for guard in guards)], role, main.formulas),
-            f"{self.tiles[operand]}{slot} = {phases.load(node, role, tests)};",
+            f"{self._slot(operand)} = {self._kept(operand, value)};",
         ]
+
+    def _guards_of(self, operand: Operand) -> list[Guard]:
+        """Those that its fetch can test."""
+        main, tiled = self.main, set(range(len(self.plan.tile)))
+        guards = [
+            g for g in main.guards if main.frame.dimensions(g.test) & tiled <= operand.dimensions
+        ]
+        self._require_passed_by_one(operand, [g for g in main.guards if g not in guards])
+        return guards
+
+    def _slot(self, operand: Operand) -> str:
+        place = "[{step}][{lane}]" if self._width(operand) else "[{step}]"
+        return self.tiles[operand] + self._named(place)
+
+    def _kept(self, operand: Operand, value: str) -> str:
+        """What its tile holds of a value that was loaded."""
+        if not (products := self.scaled.get(operand)):
+            return value
+        return self.phases.text(products[0], Role({}, loads=dict.fromkeys(operand.nodes, value)))
+
+    def _last_turns(self) -> list[str]:
+        """Of the stretch before `base`. Only a whole one is unrolled."""
+        phases, named, comparison = self.phases, self._named, self.loop.comparison
+        counter = "{base} - {DEPTH} + {step}"
+        turn = self._one_turn(counter)
+        whole = [UNROLL, *phases.count(self.names["step"], self.names["DEPTH"], turn)]
+        if self.is_exact:
+            return whole
+        head = named(
+            "for (int {step} = 0; " + counter + " {end}; {step}++)",
+            end=f"{comparison} {self._bound()}",
+        )
+        is_whole = f"{self.names['base']}{' - 1' * (comparison == '<=')} <= {self._bound()}"
+        return phases.either([is_whole], whole, nested(head, turn, phases.step))
 
     def _turns(self) -> list[str]:
         main, loop, phases = self.main, self.loop, self.phases
@@ -242,7 +314,7 @@ class _TileWriter:
         tests = [*self._is_owner(), *phases.tests(main.guards, self.owner)] if self.is_flat else []
         return phases.when(tests, [f"{UNROLL} {_UNROLLED_TURNS}", *lines])
 
-    def _one_turn(self) -> list[str]:
+    def _one_turn(self, counter: str = "{base} + {step}") -> list[str]:
         main, phases, role, body = self.main, self.phases, self.owner, self.loop.body
         statements = body.children if body.kind == "block" else [body]
         lines = [line for node in statements for line in phases.statement(node, role)]
@@ -256,7 +328,7 @@ class _TileWriter:
             needed = phases.formulas([*names, *(guard.test for guard in guards)], role)
             lines = self._over_block([*needed, *lines])
         uses_counter = any(name.variable is self.loop.counter for name in names)
-        return [self._counter(), *lines] if uses_counter else lines
+        return [self._counter(counter), *lines] if uses_counter else lines
 
 
 def _passes(setting: Setting, guard: Guard, dimension: int, id_value: int) -> bool:
