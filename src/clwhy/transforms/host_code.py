@@ -112,7 +112,8 @@ class _HostWriter:
     def launch(self, new: LaunchMap) -> dict[str, object]:
         """Each array as its formulas; "same" or "none" where it needs no working out."""
         same = LaunchMap.identity(self.dimensions)
-        is_zero = all(part.constant == 0 or NoOffset() in self.guard for part in new.offset)
+        is_zero = all(part.constant == 0 for part in new.offset)
+        is_zero |= NoOffset() in self.guard and not new.sets_offset
 
         def array(formulas: Sequence[Formula] | None, old: object) -> str | list[str]:
             return "same" if formulas == old else [*map(self.formula, formulas or ())] or "none"

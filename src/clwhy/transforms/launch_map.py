@@ -62,6 +62,11 @@ class LaunchMap:
         return self.local_size == tuple(map(local_size, range(len(self.global_size))))
 
     @property
+    def sets_offset(self) -> bool:
+        """To other than zero, where the host passes none."""
+        return any(part.op != "offset" and part.constant != 0 for part in self.offset)
+
+    @property
     def leaves(self) -> set[Formula]:
         """What a host needs to work it out."""
         group = () if self.keeps_group else self.local_size or ()

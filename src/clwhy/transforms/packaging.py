@@ -221,7 +221,7 @@ def launch_words(chain: Chain, launch_map: LaunchMap | None = None) -> str:
         parts.append(f"the global size {_array(new.global_size)}")
     if new.local_size != same.local_size:
         parts.append(f"the local size {_array(new.local_size)}")
-    if new.offset != same.offset and NoOffset() not in chain.guard:
+    if new.sets_offset or (new.offset != same.offset and NoOffset() not in chain.guard):
         parts.append(f"the offset {_array(new.offset)}")
     parts += [f"{nbytes} bytes for {name}" for name, nbytes in new.local_bytes]
     return listed(parts) if parts else ""

@@ -6,12 +6,14 @@ import pytest
 from kernels import admits, agreement, chain_of, is_refused, kernel_of, subject_of, text_of
 
 from clwhy.records.launch import Launch
+from clwhy.transforms.host_code import c_code
 from clwhy.transforms.ndrange.fold_triangle import FoldTriangle
 from clwhy.transforms.ndrange.pack_groups import PackGroups
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.ndrange.shrink_launch import ShrinkGroup, ShrinkLaunch
 from clwhy.transforms.ndrange.sift import Sift
 from clwhy.transforms.ndrange.ungroup import Ungroup
+from clwhy.transforms.packaging import launch_words, package
 from clwhy.transforms.setting import Site
 
 KERNELS = Path(__file__).parents[2] / "data" / "idle"
@@ -86,6 +88,13 @@ def test_idle_groups_at_the_end_need_no_new_kernel():
     assert admits(chain, Launch((6400,), (32,)), cols=1000, steps=2)
     assert not admits(chain, cols=4000)
     assert not admits(chain, steps=32)
+
+
+def test_the_host_code_passes_the_number_of_groups_that_do_not_divide():
+    subject, chain = shrunk("ragged")
+    assert chain.kernel.call.launch.offset == (13, 0)
+    assert "new_offset" in c_code(package(chain), subject.parameters)
+    assert "the offset" in launch_words(chain)
 
 
 def test_the_guard_admits_other_shapes_while_the_pieces_stay_apart():
