@@ -3,6 +3,8 @@
  * With the last, the binary is built without the options. */
 #include "common.h"
 
+#include <unistd.h>
+
 #define ITEMS 256
 #define OPTIONS "-DFACTOR=3"
 
@@ -14,6 +16,8 @@ static char *contents(const char *path, size_t *size) {
 }
 
 int main(int argc, char **argv) {
+    if (getenv("TEST_ZEROS")) /* as a runtime for many cores has, ahead of the source */
+        memset(sbrk(300 << 20), 0, 300 << 20);
     open_device(argc, argv);
     size_t size, length;
     const char *binary = contents(argv[1], &size), *text = source;

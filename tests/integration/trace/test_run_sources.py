@@ -88,6 +88,11 @@ def test_the_source_of_a_cached_binary_is_found_and_nothing_else_is_kept(
     assert (cache.read_bytes(), cache.stat().st_mtime_ns) == before
 
 
+def test_zeros_in_the_heap_do_not_hide_a_source(tmp_path):
+    command = with_warm_cache(tmp_path, "generated")
+    assert not captured(tmp_path, *command, env={"TEST_ZEROS": "1"}).case.source.binary
+
+
 def test_a_source_counts_only_if_it_compiles_to_the_binary(tmp_path):
     """The two give the same output in this run."""
     file = tmp_path / "kernel.cl"

@@ -23,6 +23,7 @@
 #define REACH ((size_t)2 << 20) /* of a source, to either side of its kernel's name */
 #define LARGEST_REGION ((uint64_t)4 << 30)
 #define MOST_BYTES ((int64_t)256 << 20) /* for a kernel; eight times that for a process */
+#define BLANK_IS_CHEAPER 16
 #define MOST_TEXTS 8
 #define MOST_PASSED_BYTES ((uint64_t)64 << 20) /* of all the processes */
 
@@ -124,7 +125,11 @@ static void search_region(struct search *search, uintptr_t start, uintptr_t end)
         size_t most = sizeof search->piece - 1;
         size_t size = copy(search->piece, at, end - at < most ? end - at : most);
         char *stop = search->piece + size, *hit = search->piece;
-        search->bytes -= size;
+        /* A CPU's runtime keeps megabytes of zeros for each core. */
+        bool is_blank = size && !*hit && !memcmp(hit, hit + 1, size - 1);
+        search->bytes -= is_blank ? size / BLANK_IS_CHEAPER : size;
+        if (is_blank)
+            continue;
         *stop = '\0';
         for (; hit < stop && (hit = memmem(hit + 1, stop - hit - 1, search->name, length));) {
             const char *after = hit + length + strspn(hit + length, " \t\r\n");
