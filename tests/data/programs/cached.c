@@ -17,7 +17,8 @@ static char *contents(const char *path, size_t *size) {
 
 int main(int argc, char **argv) {
     if (getenv("TEST_ZEROS")) /* as a runtime for many cores has, ahead of the source */
-        memset(sbrk(300 << 20), 0, 300 << 20);
+        for (volatile char *zeros = sbrk(300 << 20), *end = sbrk(0); zeros < end; zeros += 4096)
+            (void)*zeros;
     open_device(argc, argv);
     size_t size, length;
     const char *binary = contents(argv[1], &size), *text = source;
