@@ -177,7 +177,8 @@ def _site(setting):
 
 STEPS = {
     "l": lambda setting: LoadAhead(_site(setting), 4),
-    "w": lambda setting: LoadAhead(_site(setting), 4, whole=True),
+    "w": lambda setting: LoadAhead(_site(setting), 4, "whole"),
     "b": lambda setting: SkipBlocks(_site(setting), 4),
     "t": lambda setting: ShareSearch(_site(setting), 2, 4, 4),
 }
+PEELED = {"p": lambda setting: LoadAhead(_site(setting), 4, "peeled")}

@@ -85,6 +85,59 @@ def test_a_product_is_tiled_whatever_its_sizes(worker, text, launch, args):
     assert agreement(worker, subject, chain).level == "identical"
 
 
+TRIANGLES = {
+    "correlation": """
+    int j1 = get_global_id(0), i, j2;
+    if (j1 < m - 1) {
+        out[j1 * m + j1] = 1.0f;
+        for (j2 = j1 + 1; j2 < m; j2++) {
+            for (i = 0; i < n; i++)
+                out[j1 * m + j2] += a[i * m + j1] * a[i * m + j2];
+            out[j2 * m + j1] = out[j1 * m + j2];
+        }
+    }""",
+    "lower half": """
+    const int row = get_global_id(0);
+    if (row >= m)
+        return;
+    for (int column = 0; column <= row; ++column) {
+        float distance = 0;
+        for (int d = 0; d < n; d++)
+            distance += fabs(a[row * n + d] - a[column * n + d]);
+        out[row * m + column] = distance;
+    }""",
+}
+PAIRS = """
+    int i = get_global_id(0);
+    if (i >= m) return;
+    float least = INFINITY, own = a[i];
+    for (int j = {}; j++)
+        least = fmin(least, fabs(a[j] - own) + j);
+    out[i] = least;"""
+
+
+def over_pairs(body, items, m, n):
+    head = "kernel void k(global const float *a, global float *out, int m, int n)"
+    buffers = {"a": f"random:{m * n}", "out": f"random:{m * m}"}
+    return subject_of(f"{head}\n{{{body}\n}}\n", (items,), (32,), m=m, n=n, **buffers)
+
+
+@pytest.mark.parametrize("name", TRIANGLES)
+def test_a_row_of_a_triangle_for_each_work_item_is_tiled(worker, name):
+    subject = over_pairs(TRIANGLES[name], 64, 50, 21)
+    chain = next(tiled_products(uncounted(subject))).chain
+    assert "if (is_needed)" in text_of(chain)
+    assert not admits(chain, n=22)  # the buffer would be too short
+    assert agreement(worker, subject, chain).level == "identical"
+
+
+@pytest.mark.parametrize("ends", ["i + 1; j < m", "0; j < i"])
+def test_a_loop_over_all_pairs_is_tiled(worker, ends):
+    subject = over_pairs(PAIRS.format(ends), 512, 500, 2)
+    chain = next(tiled_rows(uncounted(subject), shared_only=True)).chain
+    assert agreement(worker, subject, chain).level == "identical"
+
+
 ROWS = """
 kernel void k(global float *a, global const float *x, global float *y, global float *t, int n)
 {

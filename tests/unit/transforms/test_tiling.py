@@ -117,6 +117,6 @@ def test_a_fetch_that_escapes_its_guard_is_refused(guard, escapes):
         y[r * n + c] = sum;
     }}
 }}"""
-    subject = subject_of(text, (64, 64), (16, 16), x="random:4096", y="zeros:4096", n=64)
+    subject = subject_of(text, (64, 80), (16, 16), x="random:4096", y="zeros:4096", n=64)
     attempt = next(tiled_rows(uncounted(subject), shared_only=True))
     assert isinstance(attempt, RefusedChange) == escapes

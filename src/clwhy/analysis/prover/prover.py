@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.builtins import does
 from clwhy.analysis.lookahead import Step, Trip
+from clwhy.analysis.paths import Guard
 from clwhy.analysis.prover import dependence, speculation
 from clwhy.analysis.prover.inequalities import Needs, together
 from clwhy.analysis.prover.scopes import Scope
@@ -115,6 +116,19 @@ class Prover:
             return together([*needs, least.needs, most.needs, found])
 
         return self._holds(attempt) or self._runs_within(parts, low, high)
+
+    def is_in_buffer(self, access: Access, guards: Sequence[Guard]) -> bool:
+        """Whether it would be in each turn of its loops, if it had no other guards than these."""
+        offset, buffer = self.facts.exact.offset(access), access.objects[0]
+
+        def attempt(scope: Scope) -> Needs | None:
+            assert offset
+            scope.reach_within(access.node, guards)
+            start, needs = scope.value(offset, access.node)
+            room = scope.model.setting(buffer) - start - Polynomial.of(access.size)
+            return together([needs, scope.model.known.prove(start, room)])
+
+        return bool(offset) and buffer in self.facts.buffer_bytes and self._holds(attempt)
 
     def stays_in_buffer(self, trip: Trip, steps: list[Step], stops: Stops, load: Node) -> bool:
         """Whether a scout's load does, if it takes these steps and only the `stops` end it."""

@@ -14,14 +14,19 @@ from clwhy.rules.measured.families import tunable
 from clwhy.rules.measured.shapes import largest_group
 from clwhy.rules.measured.spreading import items_held, power_of_two
 from clwhy.transforms.ahead.early_loads import EarlyLoads
-from clwhy.transforms.ahead.load_ahead import LoadAhead, plan_waves
+from clwhy.transforms.ahead.load_ahead import LoadAhead, forms_for, plan_waves
 from clwhy.transforms.ahead.searches import Search
 from clwhy.transforms.ahead.share_search import ShareSearch
 from clwhy.transforms.ahead.skip_blocks import SkipBlocks
 from clwhy.transforms.ndrange.ids import as_global, distance
 from clwhy.transforms.setting import Site, global_id
 
-_WORDS = (16, 48)  # of registers for loaded values: in a full device, and in one with room
+_FORMS = {
+    "tested": ".",
+    "whole": ", with one test of its bound.",
+    "peeled": ", in a loop of whole blocks.",
+}
+_WORDS = (16, 64)  # of registers for loaded values: in a full device, and in one with room
 _MOST_NODES = 5000  # of a block's code
 _MANY_BLOCKS = 4  # so that the last trips, which fill no block, matter little
 _LONG_SEARCH = 64  # trips
@@ -103,17 +108,15 @@ def _loads(evidence: Evidence, loop: Node, site: Site, trips: float) -> Iterator
     words = sum(-(-size // 4) for size in sizes.values())
     has_room = 4 * evidence.launch.items <= items_held(evidence)
 
-    def make(depth: int, whole: int) -> Iterator[Attempt]:
-        change = (
-            f"Issue the loads of {depth} trips of the loop on line {site.line} ahead of their use"
-            f"{', with one test of its bound' if whole else ''}."
-        )
-        yield evidence.attempt(change, LoadAhead(site, depth, bool(whole)))
+    def make(depth: int, form: int) -> Iterator[Attempt]:
+        change = f"Issue the loads of {depth} trips of the loop on line {site.line} ahead of their use"
+        yield evidence.attempt(change + _FORMS[forms[form]], LoadAhead(site, depth, forms[form]))
 
     # Each trip of a block is compiled once more.
     code = [*with_callees(setting.survey, loop)]
     copies = _MOST_NODES / len(code) / (4 if any(node.kind in LOOPS for node in code[1:]) else 1)
     depths = _depths(max(min(_WORDS[has_room] / words, copies), 2), trips)
-    is_bounded = bool(bounds(waves[0].trip))
-    forms = (1, 0) if trips >= _MANY_BLOCKS * depths[0] else (0, 1)
-    yield from tunable(make, depth=depths, whole=forms if is_bounded else (0,))
+    # A compiler reorders a peeled block's loads to save registers, which only a full device needs.
+    best = "tested" if trips < _MANY_BLOCKS * depths[0] else "whole" if has_room else "peeled"
+    forms = sorted(forms_for(waves), key=lambda form: (form != best, form != "whole"))
+    yield from tunable(make, depth=depths, form=range(len(forms)))

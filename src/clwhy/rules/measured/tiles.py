@@ -15,6 +15,7 @@ from clwhy.rules.measured.shapes import usual_group
 from clwhy.rules.measured.spreading import power_of_two
 from clwhy.transforms.base import Transform, refusal
 from clwhy.transforms.chain import Chain
+from clwhy.transforms.loops.loop_to_id import LoopToId
 from clwhy.transforms.loops.staging import MainLoop, TilePlan
 from clwhy.transforms.loops.tile_loop import TileLoop
 from clwhy.transforms.loops.tile_transpose import TileTranspose
@@ -32,13 +33,26 @@ _TRANSPOSED_SIDE = 32
 _TILE = "Tile the loop through local memory."
 
 
-def _prepared(evidence: Evidence) -> Chain:
+def _prepared(evidence: Evidence, unnests: bool = False) -> Chain:
     """After the changes that gain little alone, and that tiling needs."""
     chain = evidence.chain
-    for transform in (InlineHelper(), SplitId(), PromoteScalars()):
+    for transform in (InlineHelper(), SplitId()):
         with suppress(CannotRewriteError):
             chain = chain.then(transform)
+    with suppress(CannotRewriteError):
+        chain = _unnested(chain) if unnests else chain
+    with suppress(CannotRewriteError):
+        chain = chain.then(PromoteScalars())
     return chain
+
+
+def _unnested(chain: Chain) -> Chain:
+    """Where a work-item computes a row of a product, its outer loop gives the second dimension."""
+    setting = Setting(chain.kernel)
+    loops = [node for node in setting.body.walk() if node.kind in LOOPS]
+    if setting.dimensions > 1 or len(loops) != 2 or loops[0] not in loops[1].ancestors():
+        return chain
+    return chain.then(LoopToId(setting.site_of(loops[0])))
 
 
 def _main_loop(chain: Chain) -> MainLoop | None:
@@ -81,7 +95,7 @@ def tiled_products(evidence: Evidence) -> Iterator[Attempt]:
 
 
 def _tiled_products(evidence: Evidence) -> Iterator[Attempt]:
-    chain = _prepared(evidence)
+    chain = _prepared(evidence, unnests=True)
     main = _main_loop(chain)
     if main is None or not main.is_product:
         return

@@ -5,7 +5,7 @@ past any other is proved to be in bounds, or clamped. Loads whose address is loa
 wave. The body stays as it is, with its jumps and barriers.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from clwhy.analysis.effects import changed_variables, synchronises, used_variables
 from clwhy.analysis.jumps import exits
@@ -34,6 +34,9 @@ from clwhy.transforms.printing import UNROLL, nested, printed
 from clwhy.transforms.setting import Setting, Site
 from clwhy.transforms.written_types import type_of
 
+# The scout tests the loop's bound in each trip; or once, for a whole block. Or whole blocks are
+# peeled off, so that the body too runs without that test, and the loop takes the last trips.
+Form = Literal["tested", "whole", "peeled"]
 _MOST_WAVES = 3
 _NOTHING_KNOWN = "each load needs the trip before it, for its address or for what that stores"
 
@@ -45,11 +48,9 @@ class Wave(NamedTuple):
 
 
 class LoadAhead(Transform, frozen=True):
-    """With `whole`, a block that the loop's bound leaves whole is not tested trip by trip."""
-
     loop: Site
     depth: int  # trips in a block
-    whole: bool = False
+    form: Form = "tested"
 
     def rewrite(self, setting: Setting) -> Applied:
         early = EarlyLoads(setting, self.loop)
@@ -75,6 +76,16 @@ def plan_waves(early: EarlyLoads) -> list[Wave]:
     return waves
 
 
+def forms_for(waves: list[Wave]) -> list[Form]:
+    trip = waves[0].trip
+    if not (ends := bounds(trip)):
+        return ["tested"]
+    # Work-items that meet at a barrier must not split between two loops.
+    acts = changed_variables(trip.loop.test) or synchronises(trip.survey, trip.loop)
+    is_counted = trip.loop.kind != "do" and not exits(trip.loop) and {*trip.tests} == {*ends}
+    return ["tested", "whole", "peeled"] if is_counted and not acts else ["tested", "whole"]
+
+
 def _stays(early: EarlyLoads, trip: Trip, fetch: Fetch, ends: list[Exit], held: set[Node]) -> bool:
     steps, stops = sliced(trip.steps, [fetch.node], ends, held), {e.guard: None for e in ends}
     return early.setting.prover.stays_in_buffer(trip, steps, stops, fetch.node)
@@ -83,9 +94,10 @@ def _stays(early: EarlyLoads, trip: Trip, fetch: Fetch, ends: list[Exit], held: 
 class _Writer:
     def __init__(self, early: EarlyLoads, waves: list[Wave], plan: LoadAhead):
         self._early, self._waves, self._depth = early, waves, plan.depth
-        self._bounds = bounds(waves[0].trip) if plan.whole else {}
-        if plan.whole and not self._bounds:
-            raise CannotRewriteError("only the data says where the loop ends", early.loop)
+        self._bounds = {} if plan.form == "tested" else bounds(waves[0].trip)
+        self._form = plan.form
+        if plan.form not in forms_for(waves):
+            raise CannotRewriteError("more than its bound says where the loop ends", early.loop)
         self._loop, self._unit = early.loop, early.setting.unit
         self._editor = Editor(self._unit)
         self._editor.confine_names(self._unit.function_of(self._loop))
@@ -94,17 +106,11 @@ class _Writer:
         self._slots: dict[Node, str] = {}
 
     def written(self) -> Source:
-        if self._bounds and self._ends_only_by_bounds():
+        if self._form == "peeled":
             self._peel_blocks()
         else:
             self._run_in_blocks()
         return self._editor.source()
-
-    def _ends_only_by_bounds(self) -> bool:
-        """And work-items that meet at a barrier must not split between two loops."""
-        loop, trip = self._loop, self._waves[0].trip
-        acts = changed_variables(loop.test) or synchronises(trip.survey, loop)
-        return loop.kind != "do" and not (exits(loop) or acts) and {*trip.tests} == {*self._bounds}
 
     def _peel_blocks(self) -> None:
         """The loop itself stays, for the last trips."""
@@ -141,7 +147,7 @@ class _Writer:
         scout = Scout(self._editor, self._early, wave.trip, wave.steps, dict(self._slots))
         unbounded = [s for s in wave.steps if not (isinstance(s, Exit) and s.guard in self._bounds)]
         lines = self._scouts_loop(scout, unbounded)
-        if self._bounds and not self._ends_only_by_bounds():
+        if self._form == "whole":
             # Were there only one way, a compiler would move each load down to its use again.
             ways = (lines, self._scouts_loop(scout, [*wave.steps]))
             whole, short = ([self._indent + line for line in way] for way in ways)

@@ -67,7 +67,7 @@ def parallel_loop(facts: Setting, within: Node | None = None) -> CountedLoop:
             if skips_more or not _only_cuts_short(facts, jump, loop):
                 raise CannotRewriteError("an iteration may end the loop for those after it", jump)
         require_progress(facts, loop)
-        _require_independent(facts, loop)
+        require_independent(facts, loop)
         return loop
     raise CannotRewriteError("no loop holds all the work")
 
@@ -112,7 +112,7 @@ def require_independent_iterations(
             raise CannotRewriteError(f"the loop may carry a dependence through {name}", first.node)
 
 
-def _require_independent(facts: Setting, loop: CountedLoop) -> None:
+def require_independent(facts: Setting, loop: CountedLoop) -> None:
     parts = effects.with_callees(facts.survey, loop.body)
     own = {part.variable for part in parts if part.kind == "variable"}
     shared = [a for a in facts.survey.accesses if not own.issuperset(a.objects)]

@@ -8,9 +8,11 @@ from clwhy.analysis.accesses import Access
 from clwhy.analysis.effects import accesses_in, used_variables, with_callees
 from clwhy.analysis.jumps import exits
 from clwhy.analysis.values.loops import CountedLoop, counted_loop
+from clwhy.analysis.values.polynomial import Polynomial, is_id
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, CType, Node, Variable
 from clwhy.transforms.loops.frame import KernelBody, is_simple
+from clwhy.transforms.ndrange.ids import as_global
 from clwhy.transforms.setting import Setting, global_id
 from clwhy.transforms.written_types import type_name
 
@@ -68,6 +70,8 @@ class MainLoop:
             raise CannotRewriteError("the loop lies in another loop or a branch")
         self.before, self.after = frame.steps[:position], frame.steps[position + 1 :]
         self.guards = frame.steps[position].guards
+        # The ends that are one further for each work-item, as in a loop over all pairs.
+        self.sliding = [end for end in (loop.first, loop.bound) if self._slides(end)]
         self._check_in_step()
         # Each phase sets the counter before it reads it, so it is no work-item's state.
         frame.state = [variable for variable in frame.state if variable is not loop.counter]
@@ -89,7 +93,7 @@ class MainLoop:
         return (
             kinds - {frozenset()} == {frozenset([0]), frozenset([1])}
             and all(access.operand in staged for access in accesses_in(survey, body))
-            and not any({0, 1} <= self.frame.dimensions(guard.test) for guard in self.guards)
+            and not self.sliding
             and not any(node.kind in LOOPS for node in with_callees(survey, body))
         )
 
@@ -127,11 +131,19 @@ class MainLoop:
                 return []
         return products
 
+    def _slides(self, end: Node) -> bool:
+        setting = self.frame.setting
+        if self.frame.dimensions(end) != {0} or end.type.scalar != self.loop.counter.type.scalar:
+            return False
+        rest = as_global(setting.polynomial(end)) - Polynomial.of(global_id(0))
+        return not any(map(is_id, rest.symbols)) and setting.prover.is_exact(end)
+
     def _check_in_step(self) -> None:
         """Barriers will stand in the loop, so all work-items must make the same turns."""
         loop, frame = self.loop, self.frame
         for end in (loop.first, loop.bound):
-            if not frame.is_formula(end, frame.formulas) or frame.dimensions(end):
+            is_same = not frame.dimensions(end) or end in self.sliding
+            if not (frame.is_formula(end, frame.formulas) and is_same):
                 raise CannotRewriteError(
                     "the work-items make different numbers of turns", loop.node
                 )
@@ -164,11 +176,12 @@ class MainLoop:
                 node = access.operand
                 key = frame.unit.text[node.start : node.end], frozenset(used_variables(node))
                 alike[key].append(access)
-        return [
+        found = [
             self._operand(same)
             for same in alike.values()
             if any(frame.setting.always_runs(a.node, self.loop.node) for a in same)
         ]
+        return [operand for operand in found if not (self.sliding and operand.dimensions)]
 
     def _can_be_staged(self, access: Access) -> bool:
         frame, node = self.frame, access.operand

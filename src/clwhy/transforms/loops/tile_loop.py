@@ -21,6 +21,7 @@ from clwhy.transforms.loops.parallel_loops import require_headroom
 from clwhy.transforms.loops.phases import Phases, Role, nodes_of
 from clwhy.transforms.loops.prefetch import Prefetch
 from clwhy.transforms.loops.staging import RUN, VECTOR_BYTES, MainLoop, Operand, TilePlan
+from clwhy.transforms.ndrange.ids import as_global
 from clwhy.transforms.preconditions import AtMost, Divisible
 from clwhy.transforms.printing import BARRIER, UNROLL, nested
 from clwhy.transforms.setting import Setting, Site, global_id
@@ -78,7 +79,7 @@ class _TileWriter:
             *phases.shared_formulas(),
             *self._state(),
             *self._for_each_result(main.before),
-            *loop,
+            *self._if_needed(loop),
             *self._for_each_result(main.after),
         ]
         return phases.finish(lines)
@@ -95,7 +96,7 @@ class _TileWriter:
         # A fetch behind a branch goes last, so that the others' loads are all under way at once.
         order = sorted(self.main.operands, key=lambda operand: not self._width(operand))
         fetches = [line for operand in order for line in self._fetch(operand)]
-        return self._stretches(self._bound(), [*fetches, BARRIER, *self._turns(), BARRIER])
+        return self._stretches(self._groups_bound(), [*fetches, BARRIER, *self._turns(), BARRIER])
 
     def _loop_ahead(self) -> list[str]:
         """One more turn than there are stretches: each works on what the one before fetched."""
@@ -126,6 +127,9 @@ class _TileWriter:
     def _require_passed_by_one(self, operand: Operand, guards: list[Guard]) -> None:
         """A shared value is fetched whatever these guards say, so some work-item must read it."""
         frame, setting = self.main.frame, self.main.frame.setting
+        if self.main.sliding or any(len(frame.dimensions(g.test)) > 1 for g in guards):
+            self._require_in_buffer(operand, [g for g in self.main.guards if g not in guards])
+            return
         for dimension in set(range(len(self.plan.tile))) - operand.dimensions:
             own = [guard for guard in guards if dimension in frame.dimensions(guard.test)]
             ids = range(min(setting.sizes[dimension], _WITNESSES))
@@ -136,14 +140,43 @@ class _TileWriter:
                 raise CannotRewriteError(reason, own[0].test)
             setting.require(AtMost(number(witness + 1), global_size(dimension)))
 
+    def _require_in_buffer(self, operand: Operand, guards: list[Guard]) -> None:
+        """In a triangle, nobody may read it."""
+        setting, node = self.main.frame.setting, operand.nodes[0]
+        if self.loop.bound in self.main.sliding:
+            setting.require(Divisible(global_size(0), number(self.plan.tile[0])))
+        access = next(access for access in setting.survey.accesses if access.operand is node)
+        if not setting.prover.is_in_buffer(access, guards):
+            raise CannotRewriteError(f"{self.unit.spelling(node)} may be read out of bounds", node)
+
+    def _if_needed(self, lines: list[str]) -> list[str]:
+        """A tile on the far side of a diagonal skips the loop. Its nearest corner tells."""
+        setting, phases = self.main.frame.setting, self.phases
+        for guard in () if self.is_flat else self.main.guards:
+            if not (slopes := _slopes(setting, guard)):
+                continue
+            far = (self._named("{left} + {COLS} - 1"), self._named("{top} + {ROWS} - 1"))
+            role = Role({d: far[d] if up > 0 else self._origin(d) for d, up in enumerate(slopes)})
+            flag, test = phases.editor.fresh("is_needed"), phases.tests([guard], role)[-1]
+            block = [*phases.formulas([guard.test], role), f"{flag} = {test};"]
+            corner = [f"bool {flag};", "{", *(phases.step + line for line in block), "}"]
+            return [*corner, *nested(f"if ({flag})", lines, phases.step)]
+        return lines
+
     def _named(self, template: str, **others: object) -> str:
         return template.format(**self.names, **others)
 
     def _first(self) -> str:
+        if self.loop.first in self.main.sliding:
+            return f"{self.phases.term(self.loop.first, self.owner)} - {self.names['item']}"
         return self.phases.term(self.loop.first, Role({}))
 
     def _bound(self) -> str:
-        return self.phases.term(self.loop.bound, Role({}))
+        return self.phases.term(self.loop.bound, self.owner if self.main.sliding else Role({}))
+
+    def _groups_bound(self) -> str:
+        is_own = self.loop.bound in self.main.sliding
+        return self._bound() + self._named(" + ({TILE} - 1 - {item})" * is_own)
 
     def _sizes_and_ids(self) -> list[str]:
         plan = self.plan
@@ -260,8 +293,8 @@ class _TileWriter:
         node, tiled = operand.nodes[0], set(range(len(self.plan.tile)))
         ids = {d: f"{self._origin(d)} + {self.names['lane']}" for d in operand.dimensions & tiled}
         role, guards = Role(ids), self._guards_of(operand)
-        tests = phases.tests(guards, role)
-        tests += [] if self.is_exact else [f"{loop.counter.name} {loop.comparison} {self._bound()}"]
+        tests, bound = phases.tests(guards, role), self._groups_bound()
+        tests += [] if self.is_exact else [f"{loop.counter.name} {loop.comparison} {bound}"]
         value = phases.load(node, role, tests)
         value = f"({value})" if tests and self.scaled.get(operand) else value
         return [
@@ -310,7 +343,11 @@ class _TileWriter:
         if not self.is_exact:
             last = " + 1" if loop.comparison == "<=" else ""
             turns = f"min((int){turns}, (int)({self._bound()} - {self.names['base']}){last})"
-        lines = phases.count(self.names["step"], turns, self._one_turn())
+        step, start = self.names["step"], "0"
+        if loop.first in main.sliding:
+            start = f"max(0, (int)({phases.term(loop.first, self.owner)} - {self.names['base']}))"
+        head = f"for (int {step} = {start}; {step} < {turns}; {step}++)"
+        lines = nested(head, self._one_turn(), phases.step)
         tests = [*self._is_owner(), *phases.tests(main.guards, self.owner)] if self.is_flat else []
         return phases.when(tests, [f"{UNROLL} {_UNROLLED_TURNS}", *lines])
 
@@ -329,6 +366,17 @@ class _TileWriter:
             lines = self._over_block([*needed, *lines])
         uses_counter = any(name.variable is self.loop.counter for name in names)
         return [self._counter(counter), *lines] if uses_counter else lines
+
+
+def _slopes(setting: Setting, guard: Guard) -> list[int]:
+    """If it compares a sum of both ids: how each of them brings it nearer to holding."""
+    test = guard.test
+    if test.op not in ("<", "<=", ">", ">=") or test.children[0].type.scalar not in ("int", "long"):
+        return []
+    low, high = test.children[:: 1 if ("<" in test.op) == guard.holds else -1]
+    room = as_global(setting.polynomial(high) - setting.polynomial(low))
+    slopes = [(room.coefficient(global_id(d)) or Polynomial()).constant or 0 for d in range(2)]
+    return slopes if all(slopes) and all(map(setting.prover.is_exact, (low, high))) else []
 
 
 def _passes(setting: Setting, guard: Guard, dimension: int, id_value: int) -> bool:
