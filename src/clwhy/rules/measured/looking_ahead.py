@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from clwhy.analysis.dependent_loads import load_chain
 from clwhy.analysis.effects import accesses_in, with_callees
-from clwhy.analysis.strides import bounds
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment
@@ -109,7 +108,9 @@ def _loads(evidence: Evidence, loop: Node, site: Site, trips: float) -> Iterator
     has_room = 4 * evidence.launch.items <= items_held(evidence)
 
     def make(depth: int, form: int) -> Iterator[Attempt]:
-        change = f"Issue the loads of {depth} trips of the loop on line {site.line} ahead of their use"
+        change = (
+            f"Issue the loads of {depth} trips of the loop on line {site.line} ahead of their use"
+        )
         yield evidence.attempt(change + _FORMS[forms[form]], LoadAhead(site, depth, forms[form]))
 
     # Each trip of a block is compiled once more.
