@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import idle_kernels
 import lockstep_kernels
+import wide_generator
 from generated_loops import searches
 from shared_work import costly_arithmetic, shared_work
 
@@ -335,6 +336,8 @@ class _Writer:
         ]
 
     lockstep, sweeps = lockstep_kernels.lockstep, lockstep_kernels.sweeps
+    neighbours, streams = wide_generator.neighbours, wide_generator.streams
+    walks = wide_generator.walks
 
     def private_arrays(self):
         self.sample.aliases += [("a", "out")]
@@ -364,6 +367,7 @@ FAMILIES = (
     *("atomics", "float_sum", "local_memory", "local_plane", "private_arrays", "arithmetic"),
     "searches",
     *("lockstep", "sweeps"),
+    *("neighbours", "streams", "walks"),
     *("idle_ids", "idle_groups"),
     *("shared_work", "costly_arithmetic"),
 )

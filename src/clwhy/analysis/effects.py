@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from clwhy.analysis.accesses import Access
-from clwhy.analysis.builtins import SYNCHRONISING, does
+from clwhy.analysis.builtins import SYNCHRONISING, builtin, does
 from clwhy.analysis.pointers import address_operand, root_lvalue
 from clwhy.analysis.survey import Survey
 from clwhy.frontend.tree import Node, Unit, Variable
@@ -105,6 +105,19 @@ def has_effects(unit: Unit, node: Node) -> bool:
         or (part.kind == "call" and _may_have_effects(unit, part))
         for part in node.walk()
     )
+
+
+def is_pure(survey: Survey, node: Node) -> bool:
+    """Unlike `has_effects`, it looks into helpers. It may load."""
+    for part in with_callees(survey, node):
+        acts = part.kind == "call" and builtin(part.op).effects
+        if (acts and not does(part, "query", "load", "read-only")) or part.kind == "other":
+            return False
+    for part in node.walk():
+        pointees = (child.type.element for child in part.children if part.kind == "call")
+        if part.changes_operand or any(p and p.space in ("private", "generic") for p in pointees):
+            return False
+    return not any(a.stores or a.operand_type.volatile for a in accesses_in(survey, node))
 
 
 def reads_memory(node: Node) -> bool:

@@ -27,11 +27,33 @@ _MANY_ROUNDS = 4  # of work-items that the device holds
 
 def suspect(evidence: Evidence) -> Suspect | None:
     if not is_profiled(evidence):
-        return None
+        return _adjacent(evidence)
     runs = Runs(evidence)
     across = _across_work_items if evidence.model.is_gpu else _one_at_a_time
     found = filter(None, (across(evidence, runs), _within_a_work_item(evidence, runs)))
-    return min(found, key=lambda one: one.rank, default=None)
+    return min(found, key=lambda one: one.rank, default=None) or _adjacent(evidence)
+
+
+def _adjacent(evidence: Evidence) -> Suspect | None:
+    """Adjacent words fill a request, but vectors may save instructions. A fix must show it."""
+    from clwhy.rules.measured.wide import adjacent_accesses, wider_items
+
+    if not (adjacent := adjacent_accesses(evidence)):
+        return None
+    worst = max(adjacent, key=lambda access: access.count)
+    message = (
+        f"{worst.text} moves {plural(worst.bytes_each, 'byte')} for each work-item, where a "
+        f"request could move {WIDEST_REQUEST}."
+    )
+    advice = "Give each work-item several adjacent elements, and move them as one aligned vector."
+    return Suspect(
+        RULE.id,
+        worst.at,
+        message,
+        advice,
+        needs_proof=True,
+        experiments=lambda: wider_items(evidence),
+    )
 
 
 def _across_work_items(evidence: Evidence, runs: Runs) -> Suspect | None:
@@ -98,8 +120,6 @@ def _one_at_a_time(evidence: Evidence, runs: Runs) -> Suspect | None:
 
     Cutting the accesses out would bound nothing: vectors speed up the rest as well.
     """
-    from clwhy.rules.measured.spreading import vector_loads
-
     unit = runs.survey.unit
     slow = {one.at for one in evidence.counts.operations if one.kind in ("math", "divide")}
     narrow = [
@@ -133,7 +153,7 @@ def _one_at_a_time(evidence: Evidence, runs: Runs) -> Suspect | None:
         unit.location(worst.node),
         message,
         advice,
-        experiments=lambda: vector_loads(evidence),
+        experiments=lambda: _wider_items(evidence),
         is_evident=True,
         share=share,
     )
@@ -147,9 +167,11 @@ def _widened(access: AccessCount) -> AccessCount:
 
 def _wider_items(evidence: Evidence) -> Iterator[Attempt]:
     from clwhy.rules.measured.spreading import coarser_items, vector_loads
+    from clwhy.rules.measured.wide import wider_items
 
+    yield from wider_items(evidence)
     yield from vector_loads(evidence)
-    yield from coarser_items(evidence)
+    yield from coarser_items(evidence) if evidence.model.is_gpu else ()
 
 
 def _within_a_work_item(evidence: Evidence, runs: Runs) -> Suspect | None:
@@ -210,8 +232,12 @@ def _is_own(evidence: Evidence, accesses: list[Access], count: int) -> bool:
 
 
 def _merging(evidence: Evidence, runs: Runs, merged: list[list[Access]]) -> Iterator[Attempt]:
+    from clwhy.rules.measured.wide import wide_records, wide_rows
     from clwhy.transforms.ablations.merge_loads import MergeLoads
 
+    yield from wide_rows(evidence)
+    yield from wide_records(evidence)
+    yield from _wider_items(evidence)
     ran = [run for run in merged if evidence.shares.of(a.node for a in run) >= _NOTABLE / 5]
     if ranks := tuple(tuple(map(runs.survey.accesses.index, run)) for run in ran):
         yield evidence.attempt("Load them as vectors.", MergeLoads(ranks), decisive=True)

@@ -264,6 +264,7 @@ def _experiments(evidence: Evidence, wasteful: list[AccessCount]) -> Iterator[At
     from clwhy.rules.measured.shapes import remapping
     from clwhy.rules.measured.spreading import shared_sums, spread_loops
     from clwhy.rules.measured.tiles import tiled_rows, tiled_transposes
+    from clwhy.rules.measured.wide import wide_records, wide_rows
     from clwhy.transforms.loops.interleave_chunks import InterleaveChunks
 
     yield from tiled_transposes(evidence)
@@ -271,6 +272,8 @@ def _experiments(evidence: Evidence, wasteful: list[AccessCount]) -> Iterator[At
     yield from _transposed_ids(evidence, wasteful[0])
     if any(node.kind in LOOPS for node in evidence.setting().nodes):
         yield from remapping(evidence, "Interleave the work-items' chunks", InterleaveChunks())
+    yield from wide_rows(evidence)
+    yield from wide_records(evidence)
     yield from spread_loops(evidence, only_along_memory=True)
     yield from shared_sums(evidence, only_along_memory=True)
     yield from tiled_rows(evidence)

@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 
+from clwhy.analysis.values.intervals import NEGATED
 from clwhy.frontend.editor import Editor
 from clwhy.frontend.edits import Edit, splice
 from clwhy.frontend.tree import Node
@@ -28,6 +29,11 @@ def printed(editor: Editor, node: Node, exchange: Exchange) -> str:
         }
         if None not in edits:
             return splice(expanded.flat.for_driver[slice(*whole)], filter(None, edits))
+    return without_macros(editor, node, exchange)
+
+
+def without_macros(editor: Editor, node: Node, exchange: Exchange) -> str:
+    parts = _exchanged(node, exchange)
     inside = [Edit(part.start - node.start, part.end - node.start, text) for part, text in parts]
     text = " ".join(splice(editor.unit.text[node.start : node.end], inside).split())
     return re.sub(r"(?<=[(\[]) | (?=[)\],;\[])|(?<=\w) (?=\()", "", text)
@@ -58,3 +64,35 @@ def _exchanged(node: Node, exchange: Exchange) -> Iterator[tuple[Node, str]]:
     else:
         for child in node.children:
             yield from _exchanged(child, exchange)
+
+
+def bracketed(text: str, node: Node | None = None) -> str:
+    """Safe beside any operator. A macro may hide a sum behind a word: the node tells."""
+    is_whole = node is None or node.bare.kind in ("literal", "name", "call", "index")
+    head = re.match(r"\w*", text) if is_whole else None
+    rest = text[head.end() :] if head else text
+    is_element = head and re.fullmatch(r"\[[^\[\]]*\]", rest)
+    return text if not rest or is_element or unbracketed(rest) != rest else f"({text})"
+
+
+def unbracketed(text: str) -> str:
+    depth = 0
+    for index, character in enumerate(text):
+        depth += (character == "(") - (character == ")")
+        if depth == 0:
+            return text[1:-1] if index == len(text) - 1 and index and text[0] == "(" else text
+    return text
+
+
+def conjunct(test: Node, text: str) -> str:
+    """The test's text, fit to stand beside `&&` and `||`."""
+    return text if test.bare.kind == "binary" and test.bare.op in NEGATED else bracketed(text, test)
+
+
+def negated(test: Node, text: str) -> str:
+    """The opposite of the test's text, fit to stand beside `&&` and `||`."""
+    sides = re.fullmatch(r"([^<>=!?&|]*)(<=|>=|==|!=|<|>)([^<>=!?&|]*)", text)
+    compares = test.bare.kind == "binary" and test.bare.op in NEGATED
+    if sides and compares and test.bare.children[0].type.kind == "int":
+        return f"{sides[1]}{NEGATED[sides[2]]}{sides[3]}"
+    return f"!{bracketed(text, test)}"

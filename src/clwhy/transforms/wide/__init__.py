@@ -1,0 +1,1 @@
+"""Transforms that move adjacent elements with one aligned vector access."""

@@ -1,0 +1,419 @@
+"""Reads the expressions of code that several lanes are to run, and notes each access on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.builtins import builtin, does
+from clwhy.analysis.effects import accesses_in, changed_variables, has_unseen_effects, with_callees
+from clwhy.analysis.pointers import address_operand, root_lvalue
+from clwhy.analysis.values.polynomial import COMPARISONS, Polynomial, WorkItem
+from clwhy.frontend.editor import Editor
+from clwhy.frontend.tree import CType, Function, Node, Variable
+from clwhy.transforms.printing import bracketed, conjunct, negated, printed, unbracketed
+from clwhy.transforms.setting import Setting
+from clwhy.transforms.wide.numbers import Atom, Numbers, atoms, of, operand, steps_of
+from clwhy.transforms.wide.values import (
+    UNSURE,
+    Algebra,
+    Test,
+    Value,
+    Way,
+    converted,
+    exactly,
+    made_of,
+)
+from clwhy.transforms.written_types import type_name
+
+_SIZE_OF = {"get_global_id": "get_global_size", "get_local_id": "get_local_size",
+            "get_group_id": "get_num_groups"}  # fmt: skip
+
+
+class ShortLoop(NamedTuple):
+    node: Node
+    counter: Atom
+    pins: frozenset[Polynomial]  # the needs under which it counts so
+    numbers: dict[Node, int]  # of the parts of its header that they fix
+
+
+class Use(NamedTuple):
+    """An access, with the address of the element that holds it."""
+
+    access: Access
+    address: Value
+    way: Way
+    loops: tuple[ShortLoop, ...]
+
+
+def is_integer(ctype: CType) -> bool:
+    return ctype.kind == "int" and ctype.width == 1
+
+
+class Reader:
+    def __init__(self, setting: Setting, editor: Editor, lane: str, lanes: int):
+        self.setting, self.editor, self.numbers = setting, editor, Numbers(setting)
+        self.lane = self.numbers.counter(lane, range(lanes))
+        self.algebra = Algebra(self.numbers, self.lane)
+        self.held: dict[Variable, Value] = {}
+        self.given: dict[Node, Value] = {}  # in place of the expressions that give the id
+        self.passed: dict[Node, bool] = {}  # the outcomes of tests made ahead of the lanes
+        self.values: dict[Node, Value] = {}  # when each was last read
+        self.way, self.loops = Way(), tuple[ShortLoop, ...]()
+        self.uses: list[Use] | None = None  # None: they are not noted
+        self._leaves: dict[Node, str] = {}
+        for parameter in setting.kernel.parameters:
+            self.held[parameter] = self._argument(parameter)
+
+    def result(self, helper: Function) -> Value:
+        """With its parameters held."""
+        raise NotImplementedError
+
+    def _argument(self, parameter: Variable) -> Value:
+        numbers, name = self.numbers, as_int(parameter.name, parameter.type)
+        if parameter in self.setting.numbers:
+            atom = numbers.given(name, parameter)
+        else:
+            atom = numbers.atom(name)
+        if parameter.type.kind == "pointer":
+            atom.buffer, atom.low, atom.high = parameter, of(0), of(0)
+        return Value(of(atom), may_wrap=may_not_fit(parameter.type), text=parameter.name)
+
+    def text(self, node: Node) -> str:
+        """As it can be computed ahead of the lanes, for the first."""
+
+        def leaf(part: Node) -> str | None:
+            text = self._leaves.get(part)
+            is_alone = part is node or (part.parent and part.parent.kind == "call")
+            return unbracketed(text) if text and is_alone else text
+
+        return " ".join(printed(self.editor, node, leaf).split())
+
+    def hold(self, variable: Variable, value: Value, source: Node | None = None) -> None:
+        ctype, first = variable.type, value.amount.substituted({self.lane: 0})
+        is_plain = not value.needs and all(a.name and not a.compute for a in atoms(first))
+        text = ""
+        if value.is_spoken and source and not (value.varies and is_plain and ctype.scalar == "int"):
+            text = bracketed(self.text(source), source)
+            text = (
+                f"({type_name(ctype)}){text}" if source.kind == "convert" and ctype.scalar else text
+            )
+        elif is_plain and is_integer(ctype) and ctype.scalar == "int":
+            text, value = operand(first), value._replace(steps=steps_of(first))
+        self.held[variable] = value._replace(text=text, is_spoken=bool(text))
+
+    def is_followed(self, variable: Variable) -> bool:
+        ctype = variable.type
+        is_simple = ctype.is_number or ctype.kind == "pointer"
+        is_own = ctype.space == "private" and not ctype.volatile
+        return is_simple and is_own and variable not in self.setting.escaped
+
+    def forget(self, node: Node) -> None:
+        for variable in changed_variables(node):
+            self.held[variable] = self.algebra.unknown()
+
+    @contextmanager
+    def going(self, way: Way) -> Iterator[None]:
+        before, self.way = self.way, self.way.then(way)
+        yield
+        self.way = before
+
+    @contextmanager
+    def unnoted(self) -> Iterator[None]:
+        before = self.uses, self.way, dict(self.held)
+        self.uses = None
+        yield
+        self.uses, self.way, self.held = before
+
+    def ways(self, test: Node) -> tuple[Way, Way]:
+        """Of one that has been read: to be false, and to be true."""
+        value = self.values[test]
+        if test.bare in self.passed:
+            never = Way(frozenset([of(-1)]))
+            return (never, Way()) if self.passed[test.bare] else (Way(), never)
+        is_logic = test.bare.op in ("&&", "||", "!", *COMPARISONS) and test.kind != "call"
+        if value.ways and (is_logic or value.varies):
+            return value.ways
+        if not is_integer(test.type):
+            return UNSURE, UNSURE
+        found = self.algebra.compared("!=", value, Value(of(0)), test.type)
+        return self._as_tests(test, found).ways or (UNSURE, UNSURE)
+
+    def _as_tests(self, node: Node, value: Value) -> Value:
+        """What is the same in all lanes need not be proved: it can be tested ahead of them."""
+        is_counted = all(atom.is_small for atom in atoms(value.amount))
+        if not value.is_uniform or is_counted:
+            return value
+        text, gap = conjunct(node, self.text(node)), value.gap
+        no, yes = (
+            Way(tests=(Test(words, value.steps, fact, value.needs),))
+            for words, fact in ((negated(node, text), gap and -gap - of(1)), (text, gap))
+        )
+        return value._replace(ways=(no, yes))
+
+    def read(self, node: Node) -> Value:
+        value = self.values[node] = self._read(node)
+        access = self.setting.survey.access_at.get(node)
+        if access and self.uses is not None and not access.atomic:
+            self.uses.append(Use(access, self._reached(access), self.way, self.loops))
+        return value
+
+    def _read(self, node: Node) -> Value:
+        if node in self.given:
+            self._leaves[node] = self.given[node].text
+            return self.given[node]
+        if isinstance(node.value, int):
+            is_mask = node.type.scalar in ("uint", "ulong") and node.value >= 2**31
+            number = node.value - 2 ** (8 * node.type.size) if is_mask else node.value
+            if abs(number) < 2**31:
+                return Value(of(number), may_wrap=number < 0 and node.type.scalar != "int")
+        if node.kind == "name":
+            return self._name(node)
+        if node.changes_operand:
+            return self._changed(node)
+        if node.kind == "conditional" or (node.kind == "binary" and node.op in ("&&", "||")):
+            return self._branching(node)
+        if node.kind in ("block", "other"):
+            self.forget(node)
+            return self.algebra.unknown()
+        parts = [self.read(child) for child in node.children]
+        if node.takes_address:
+            return self._address(node.children[0])
+        if address_operand(node) or node.kind in ("index", "member", "list"):
+            return self.algebra.unknown()
+        if node.kind == "call":
+            return self._call(node, parts)
+        return self._operation(node, parts) or self._whole(node, parts)
+
+    def _name(self, node: Node) -> Value:
+        value = self.held.get(node.variable) if node.variable else None
+        if value is None or not (node.variable and self.is_followed(node.variable)):
+            return self.algebra.unknown()
+        self._leaves.pop(node, None)
+        if value.text != node.op:
+            self._leaves[node] = value.text
+        return value
+
+    def _whole(self, node: Node, parts: list[Value]) -> Value:
+        """An operation that is not seen through. If it is uniform, its text stands for it."""
+        value = made_of(of(self.numbers.atom()), *parts)._replace(needs=frozenset())
+        if value.is_uniform and is_integer(node.type):
+            name = bracketed(self.text(node), node)
+            name = name if node.kind != "convert" else f"({type_name(node.type)}){name}"
+            atom = self.numbers.named(as_int(name, node.type), value.steps)
+            value = value._replace(amount=of(atom))
+        return value._replace(may_wrap=may_not_fit(node.type), exact_if=frozenset())
+
+    def _operation(self, node: Node, parts: list[Value]) -> Value | None:
+        types = [child.type for child in node.children]
+        if (node.kind, node.op) == ("unary", "!") and types[0].width == 1:
+            if is_integer(types[0]) and self.algebra.on_small("==", parts[0], Value(of(0))):
+                return self.algebra.compared("==", parts[0], Value(of(0)), types[0])
+            no, yes = self.ways(node.children[0])
+            return self._whole(node, parts)._replace(ways=(yes, no))
+        if node.kind in ("cast", "convert") and len(parts) == 1:
+            return self._conversion(node, parts[0], types[0])
+        if node.kind == "binary" and node.op in COMPARISONS and types[0].width == 1:
+            is_counted = all(is_integer(one) or one.kind == "pointer" for one in types)
+            found = self._whole(node, parts)._replace(ways=(UNSURE, UNSURE))
+            if is_counted:
+                found = self.algebra.compared(node.op, parts[0], parts[1], types[0])
+            return self._as_tests(node, found)
+        if node.kind == "unary" and node.op in ("+", "-") and is_integer(node.type):
+            return self.algebra.binary(node.op, Value(of(0)), parts[0], node.type)
+        if node.kind == "binary":
+            return self._arithmetic(node.op, parts[0], parts[1], types[0], types[1])
+        return None
+
+    def _conversion(self, node: Node, value: Value, source: CType) -> Value | None:
+        target = node.type
+        if target.kind == source.kind == "pointer":
+            return value._replace(is_cast=value.is_cast or source.stride != target.stride)
+        if not (is_integer(source) and is_integer(target)):
+            return None
+        is_truth = value.ways is not None and node.bare.kind != "name"
+        if target.size < 4:
+            is_kept = target.scalar == "bool" or is_truth
+            return self._whole(node, [value])._replace(ways=value.ways if is_kept else None)
+        return converted(value, source, target)
+
+    def _arithmetic(
+        self, op: str, left: Value, right: Value, first: CType, second: CType
+    ) -> Value | None:
+        if second.kind == "pointer" and first.kind != "pointer":
+            left, right, first, second = right, left, second, first
+        if first.kind == "pointer" and op in ("+", "-") and is_integer(second):
+            scaled = right.amount * of(first.stride)
+            step = right._replace(amount=scaled, exact_if=exactly(right, second), may_wrap=False)
+            return self.algebra.binary(op, left, step, first)
+        if not (is_integer(first) and is_integer(second) and first.size >= 4):
+            return None
+        return self.algebra.binary(op, left, right, first)
+
+    def _changed(self, node: Node) -> Value:
+        target, *given = node.children
+        value = self.read(given[0]) if given else Value(of(1))
+        before, variable = self.read(target), root_lvalue(target).variable
+        found: Value | None = value
+        if node.op != "=":
+            op, ctype = (node.op[:-1], given[0].type) if given else (node.op[-1], target.type)
+            ctype = ctype if given else CType("int", scalar="int", size=4)
+            if op in ("+", "-", "*") or ctype.scalar == target.type.scalar or op in ("<<", ">>"):
+                found = self._arithmetic(op, before, value, target.type, ctype)
+                is_mixed = is_integer(target.type) and ctype.scalar != target.type.scalar
+                found = found and found._replace(may_wrap=found.may_wrap or is_mixed)
+            else:
+                found = None
+        if variable:
+            is_whole = target.kind == "name" and found is not None
+            source = given[0] if node.op == "=" and is_whole else None
+            self.hold(variable, found if is_whole and found else self.algebra.unknown(), source)
+        result = before if node.op[0] == "x" else found
+        if result is None or target.kind != "name":
+            return self.algebra.unknown()
+        return result._replace(varies=True, is_spoken=False)
+
+    def _branching(self, node: Node) -> Value:
+        test, *arms = node.children
+        parts = [self.read(test)]
+        ways = self.ways(test) if test.type.width == 1 else (UNSURE, UNSURE)
+        for arm, way in zip(arms, ways if node.op == "||" else ways[::-1], strict=False):
+            with self.going(way):
+                parts.append(self.read(arm))
+            self.forget(arm)
+        whole = self._whole(node, parts)
+        if node.kind == "binary":
+            is_plain = all(is_integer(child.type) for child in node.children)
+            if is_plain and (counted := self.algebra.on_small(node.op, *parts)):
+                return counted
+            return whole._replace(ways=self._logical(node, whole, ways))
+        if whole.is_uniform and is_integer(node.type):
+            for atom in atoms(whole.amount) if not (parts[1].needs or parts[2].needs) else ():
+                atom.parts = parts[1].amount, parts[2].amount
+            return whole
+        if not (is_integer(node.type) or node.type.kind == "pointer"):
+            return whole
+        found = self.algebra.chosen(ways, parts[2], parts[1], node.type)
+        return found._replace(varies=whole.varies, is_spoken=whole.is_spoken, steps=whole.steps)
+
+    def _logical(self, node: Node, whole: Value, first: tuple[Way, Way]) -> tuple[Way, Way]:
+        """One outcome takes both operands. For the other, either will do."""
+        second, both = self.ways(node.children[1]), node.op == "&&"
+        joined, either = first[both].then(second[both]), UNSURE
+        if whole.is_uniform:
+            text = ("!" if both else "") + bracketed(self.text(node), node)
+            either = Way(tests=(Test(text, whole.steps),))
+        for way in (first[not both], second[not both]):
+            is_free = way.is_sure and not way.tests and either is UNSURE
+            either = way if is_free and self.numbers.may_hold(way.needs) else either
+        return (either, joined) if both else (joined, either)
+
+    def _call(self, node: Node, parts: list[Value]) -> Value:
+        if helper := self.setting.unit.callee(node):
+            return self._helper(node, helper, parts)
+        if does(node, "work-item") and parts and parts[0].amount.constant in (0, 1, 2):
+            return self.query(node.op, parts[0].amount.constant or 0)
+        if builtin(node.op).effects or not all(c.type.is_number for c in node.children):
+            return self.algebra.unknown()
+        whole, algebra, ctype = self._whole(node, parts), self.algebra, node.type
+        if not (is_integer(ctype) and ctype.size >= 4):
+            return whole
+        found = None
+        if node.op in ("mul24", "mad24"):  # beyond 24 bits any result will do
+            found = algebra.binary("*", parts[0], parts[1], ctype)
+            found = found and algebra.binary("+", found, parts[2], ctype) if parts[2:] else found
+        elif node.op == "abs" and whole.varies:
+            found = algebra.extreme("max", parts[0], Value(of(0)), node.children[0].type)
+        elif node.op in ("min", "max", "clamp"):
+            found = self._limited(node, parts, whole)
+        return found or whole
+
+    def _limited(self, call: Node, parts: list[Value], whole: Value) -> Value | None:
+        if not whole.is_uniform:
+            names = ("max", "min") if call.op == "clamp" else (call.op,)
+            found: Value | None = parts[0]
+            for name, limit in zip(names, parts[1:], strict=True):
+                found = found and self.algebra.extreme(name, found, limit, call.type)
+            return found
+        if not any(exactly(part, call.type) for part in parts):
+            for atom in atoms(whole.amount):
+                atom.parts = tuple(part.amount for part in parts)
+                if call.op == "clamp":
+                    atom.low, atom.high = (self.numbers.known(end.amount) for end in parts[1:])
+        return None
+
+    def query(self, function: str, dimension: int) -> Value:
+        numbers, name = self.numbers, f"(int){function}({dimension})"
+        if (symbol := WorkItem(function, dimension)) in self.setting.known:
+            return Value(of(numbers.given(name, symbol)), is_id=True)
+        atom = numbers.named(name)
+        if atom.low is None and function in _SIZE_OF:
+            atom.low, atom.high = of(0), self.query(_SIZE_OF[function], dimension).amount - of(1)
+            if function == "get_global_id":
+                atom.high += self.query("get_global_offset", dimension).amount
+        return Value(of(atom), is_id=True)
+
+    def _helper(self, call: Node, helper: Function, parts: list[Value]) -> Value:
+        survey = self.setting.survey
+        assert helper.body
+        with self.unnoted():
+            for parameter, value, given in zip(
+                helper.parameters, parts, call.children, strict=False
+            ):
+                self.hold(parameter, value, given)
+            found = self.result(helper)
+        takes_memory = any(p.type.element and p.type.element.space in ("private", "generic")
+                           for p in helper.parameters)  # fmt: skip
+        acts = takes_memory or accesses_in(survey, helper.body) or has_unseen_effects(survey, call)
+        calls = (node for node in with_callees(survey, helper.body) if node.kind == "call")
+        if acts or any(builtin(node.op).effects and not does(node, "query") for node in calls):
+            return found._replace(varies=True, is_spoken=False, ways=None, gap=None)
+        whole = self._whole(call, parts)
+        is_seen = all(atom.name for atom in atoms(found.amount)) and self.numbers.holds_always(
+            found.needs
+        )
+        if whole.is_uniform and not is_seen:
+            return whole
+        return found._replace(varies=whole.varies, is_spoken=whole.is_spoken, steps=whole.steps)
+
+    def _address(self, lvalue: Node) -> Value:
+        """Of a whole element."""
+        pointer = address_operand(lvalue)
+        if (
+            pointer is None
+            or pointer.type.kind != "pointer"
+            or lvalue.kind not in ("index", "unary")
+        ):
+            return self.algebra.unknown()
+        return self._indexed(pointer, next((c for c in lvalue.children if c is not pointer), None))
+
+    def _indexed(self, pointer: Node, index: Node | None, step: int = 1) -> Value:
+        start = self.values.get(pointer) or self.algebra.unknown()
+        if index is None:
+            return start
+        scaled = self.values[index]._replace(amount=self.values[index].amount * of(step))
+        found = self._arithmetic("+", start, scaled, pointer.type, index.type)
+        return found or self.algebra.unknown()
+
+    def _reached(self, access: Access) -> Value:
+        if access.node.kind == "call":
+            index = access.node.children[-2] if access.step else None
+            return (
+                self._indexed(access.operand, index, access.step)
+                if index
+                else self.algebra.unknown()
+            )
+        root = root_lvalue(access.node)
+        pointer = address_operand(root)
+        is_part = pointer and pointer.type.kind == "pointer" and root.kind in ("member", "swizzle")
+        return self._indexed(pointer, None) if pointer and is_part else self._address(root)
+
+
+def may_not_fit(ctype: CType) -> bool:
+    return is_integer(ctype) and ctype.size >= 4 and ctype.scalar != "int"
+
+
+def as_int(text: str, ctype: CType) -> str:
+    return f"(int){text}" if may_not_fit(ctype) else text

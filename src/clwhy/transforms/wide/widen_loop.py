@@ -1,0 +1,236 @@
+"""Lets a loop that walks along memory take several turns from aligned vectors.
+
+The turns keep their order, so a sum comes out as before.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from clwhy.analysis.effects import (
+    accesses_in,
+    changed_variables,
+    has_effects,
+    reads_memory,
+    used_variables,
+)
+from clwhy.analysis.jumps import exits
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.edits import Edit
+from clwhy.frontend.expand import Span
+from clwhy.frontend.tree import Node, Variable
+from clwhy.transforms.base import Applied, PowerOfTwo, Transform
+from clwhy.transforms.printing import UNROLL, bracketed
+from clwhy.transforms.setting import Setting, Site
+from clwhy.transforms.wide.numbers import atoms, constant_part, divided, of
+from clwhy.transforms.wide.reader import is_integer
+from clwhy.transforms.wide.staging import Stager
+from clwhy.transforms.wide.stretches import copy_lines, settle_all, walker_at
+from clwhy.transforms.wide.values import Value, exactly
+from clwhy.transforms.wide.walker import Walker
+from clwhy.transforms.wide.windows import plan_windows
+from clwhy.transforms.wide.writer import Writer
+
+_UNCOUNTED = "the loop's turns cannot be counted ahead"
+
+
+class WidenLoop(Transform, frozen=True):
+    """If `staged`, the group fetches its work-items' stretches together, through local memory."""
+
+    loop: Site
+    turns: PowerOfTwo
+    staged: bool = False
+
+    def rewrite(self, setting: Setting) -> Applied:
+        loop = setting.at(self.loop, "for")
+        if loop.kind not in ("for", "while") or exits(loop) or self.turns < 2:
+            raise CannotRewriteError("the loop may end in the middle of a vector", loop)
+        walker = walker_at(setting, [loop], self.turns)
+        if loop.kind == "for":
+            walker.run(loop.children[0])
+        count = _count(walker, loop, self.turns)
+        repeated = loop.children[1:] if loop.kind == "for" else loop.children
+        accesses = [access for part in repeated for access in accesses_in(setting.survey, part)]
+        copies = _enter(
+            walker, loop, repeated, any(a.stores and a.space == "global" for a in accesses)
+        )
+        walker.uses, entered = [], dict(walker.held)
+        walker.turn(loop)
+        walker.held = entered
+        if not (windows := plan_windows(walker, accesses)):
+            raise CannotRewriteError("the loop walks along no aligned vectors", loop)
+        setting.require_no_alias({w.buffer for w in windows})
+        if self.staged and not count.is_alike:
+            raise CannotRewriteError("the work-items' loops differ in length", loop)
+        writer = Stager(walker, windows, loop) if self.staged else Writer(walker, windows)
+        walker.numbers.settle()
+        advances = _advances(walker, writer, loop, copies)
+        _print(writer, advances, setting, loop, count, copies, walker.lane.name, self.turns)
+        has_floats = any(node.type.kind == "float" for node in loop.walk())
+        return Applied(walker.editor.source(), exactness="reordered" if has_floats else "identical")
+
+
+class _Count(NamedTuple):
+    whole: str | None  # the test that so many more turns follow. None: they do if one does.
+    is_alike: bool  # for all work-items
+    taken: Node | None  # the `n--` that is the test
+
+
+def _sides(setting: Setting, loop: Node) -> tuple[list[Node | None], Node | None]:
+    """Of its test, where None is a zero; and the `n--` whose variable stands for it."""
+    test, taken = loop.test.bare, None
+    compares = test.kind == "binary" and test.op in ("<", "<=", ">", ">=", "!=")
+    first, second = test.children if compares else (test, None)
+    if first.op == "x--" and (second is None or (second.value == 0 and test.op in (">", "!="))):
+        first, taken = first.children[0], first
+    for side in filter(None, (first, second)):
+        is_counted = is_integer(side.type) or side.type.kind == "pointer"
+        if has_effects(setting.unit, side) or reads_memory(side) or not is_counted:
+            raise CannotRewriteError(_UNCOUNTED, loop)
+    return [first, second], taken
+
+
+def _growth(walker: Walker, loop: Node, side: Node) -> int:
+    """What each turn adds to it. Zero if that is no constant."""
+    growth = walker.growth(loop)
+    with walker.unnoted():
+        before = walker.read(side)
+        for variable in changed_variables(loop):
+            held, step = walker.held.get(variable), growth.get(variable)
+            grown = held and step and held._replace(amount=held.amount + step.amount)
+            walker.held[variable] = grown or walker.algebra.unknown()
+        after = walker.read(side)
+    return 0 if after.needs else (after.amount - before.amount).constant or 0
+
+
+def _count(walker: Walker, loop: Node, turns: int) -> _Count:
+    (sides, taken), numbers, op = _sides(walker.setting, loop), walker.numbers, loop.test.bare.op
+    moving = [side for side in sides if side and changed_variables(loop) & used_variables(side)]
+    if len(moving) != 1 or not (step := _growth(walker, loop, moving[0])):
+        raise CannotRewriteError(_UNCOUNTED, loop)
+    lower, upper = sides if (step > 0) == (moving[0] is sides[0]) else sides[::-1]
+    if op[:1] in ("<", ">") and (op[0] == "<") != (lower is sides[0]):
+        raise CannotRewriteError(_UNCOUNTED, loop)
+    with walker.unnoted():
+        low, high = (walker.read(side) if side else Value(of(0)) for side in (lower, upper))
+    ctype, is_closed = moving[0].type, op in ("<=", ">=")
+    distance = high.amount - low.amount + of(int(is_closed))
+    needs = exactly(low, ctype) | exactly(high, ctype)
+    is_known = numbers.known(distance) is not None and numbers.holds_always(needs)
+    numbers.rely_on(needs if is_known else ())
+    counted = divided(distance, abs(step)) if is_known and not taken else None
+    if counted is not None and numbers.ask(numbers.multiple(counted, turns)):
+        return _Count(None, True, None)
+    lesser, greater = (bracketed(walker.editor.text(s), s) if s else "0" for s in (lower, upper))
+    room = abs(step) * (turns - 1) // ctype.stride + (not is_closed)
+    whole = f"{greater} >= {room}" if lesser == "0" else f"{greater} - {lesser} >= {room}"
+    may_wrap = lesser != "0" and ctype.kind != "pointer"
+    return _Count(f"{lesser} < {greater} && " * may_wrap + whole, is_known, taken)
+
+
+def _enter(walker: Walker, loop: Node, repeated: list[Node], saves: bool) -> dict[Variable, str]:
+    """Each variable then holds what it does in the lane's turn of any stretch."""
+    turns = len(walker.lane.values or ())
+    before, starts = walker.growth(loop), dict(walker.held)
+    changed = set().union(*map(changed_variables, repeated))
+    added = dict.fromkeys(changed, 0)
+    for variable in changed:
+        walker.held[variable] = walker.algebra.unknown()
+        if variable in before and not starts[variable].needs:
+            first, atom = starts[variable], walker.numbers.atom()
+            if variable.type.scalar == "int" and before[variable].amount.constant == -1:
+                added[variable] = constant_part(first.amount) % turns  # as from `n - 1` down
+            atom.parts = first.amount - of(added[variable]), before[variable].amount * of(turns)
+            atom.buffer = next((one.buffer for one in atoms(first.amount) if one.buffer), None)
+            walker.held[variable] = Value(of(atom), is_cast=first.is_cast)
+    copies = settle_all(walker, repeated, saves)
+    growth = walker.growth(loop)
+    for variable in changed:
+        if variable in growth and variable in walker.held:
+            held = walker.held[variable]
+            for atom in atoms(held.amount) if added[variable] else ():
+                atom.name = f"({atom.name} - {added[variable]})"
+            amount = held.amount + of(added[variable]) + growth[variable].amount * of(walker.lane)
+            walker.held[variable] = held._replace(amount=amount, varies=True)
+        else:
+            walker.held[variable] = walker.algebra.unknown()
+    return copies
+
+
+def _advances(walker: Walker, writer: Writer, loop: Node, copies: dict[Variable, str]) -> list[str]:
+    """A pointer that only led to what windows now hold moves once for all the turns."""
+    body, growth, lines = loop.children[-1], walker.growth(loop), []
+    stepped = set().union(*map(changed_variables, loop.children[:-1]))
+    for variable in sorted(writer.only_in_addresses([body]) - stepped, key=lambda one: one.start):
+        step = growth[variable].amount.constant if variable in growth else None
+        if step and variable.type.kind == "pointer":
+            writer.unchanged.add(variable)
+            count = step * len(walker.lane.values or ()) // variable.type.stride
+            lines.append(f"{variable.name} {'+' if count > 0 else '-'}= {abs(count)};")
+            for atom in atoms(walker.held[variable].amount) if variable in copies else ():
+                atom.name = variable.name if atom.name == copies[variable] else atom.name
+    return lines
+
+
+def _print(
+    writer: Writer,
+    advances: list[str],
+    setting: Setting,
+    loop: Node,
+    count: _Count,
+    copies: dict[Variable, str],
+    lane: str,
+    turns: int,
+) -> None:
+    editor, body, step = writer.editor, loop.children[-1], writer.step
+    whole, inside = writer.written(loop), writer.written(body)
+    header = Span(whole.start, setting.unit.expanded.end_before(body.start))
+    if re.search(r"(?m)^\s*#", editor.written(Span(whole.start, inside.start))):
+        raise CannotRewriteError("a preprocessor directive is in the way", loop)
+    start, advance = "", ""
+    if loop.kind == "for":
+        start = (
+            editor.text(loop.children[0]).rstrip("; ") if loop.children[0].kind != "empty" else ""
+        )
+        update = loop.children[2]
+        advance = f", {writer.text(update)}" if update.kind != "empty" else ""
+    taken = f", {editor.text(count.taken)}" if count.taken else ""
+    if count.taken and any(n.variable is count.taken.children[0].variable for n in body.walk()):
+        raise CannotRewriteError("the loop reads what its test counts down", loop)
+    head = f"for (int {lane} = 0; {lane} < {turns}; {lane}++{advance}{taken})"
+    edits = [*writer.unrolling(), *writer.edits([body]), Edit(*header, head)]
+    lines = [*writer.loads(), UNROLL, *writer.lines(whole, edits), *writer.stores(), *advances]
+    lines = writer.indented([*copy_lines(setting, copies, lines), *lines], step)
+    test = count.whole or editor.text(loop.test)
+    if count.whole is None:
+        lines = [
+            f"for ({start}; {test};) {{" if loop.kind == "for" else f"while ({test}) {{",
+            *lines,
+            "}",
+        ]
+    else:
+        rest = (
+            [Edit(*writer.written(loop.children[0]), ";")]
+            if start and loop.children[0].kind == "declare"
+            else []
+        )
+        rest += (
+            [Edit(*editor.span(loop.children[0].start, loop.children[0].end), "")]
+            if start and not rest
+            else []
+        )
+        lines = [
+            *[f"{start};"] * bool(start),
+            f"while ({test}) {{",
+            *lines,
+            "}",
+            *writer.lines(whole, rest),
+        ]
+        is_listed = loop.parent is not None and loop.parent.kind == "block"
+        if not is_listed or (start and loop.children[0].kind == "declare"):
+            lines = ["{", *writer.indented(lines, step), "}"]
+    before = editor.written(Span(max(whole.start - 200, 0), whole.start))
+    hint = re.search(r"#\s*pragma unroll[^\n]*\n\s*\Z", before)
+    text = "\n".join(writer.indented(lines, editor.indentation(loop))).lstrip()
+    editor.edit_written(Edit(whole.start - (len(hint[0]) if hint else 0), whole.end, text))

@@ -1,0 +1,109 @@
+"""What windows take over, what they leave alone, and what their guards ask."""
+
+import pytest
+from hazards import check
+from kernels import admits, chain_of, is_refused, kernel_of, text_of
+from wide_kernels import STYLES, last_loop, widened
+
+from clwhy.transforms.wide.widen import Widen
+from clwhy.transforms.wide.widen_record import WidenRecord
+
+
+def kernel(body, **numbers):
+    text = f"kernel void k(global uchar *a, global uchar *b, int n) {{\n{body}\n}}"
+    return kernel_of(text, (256,), (32,), a="zeros:16384", b="zeros:16384", **{"n": 256} | numbers)
+
+
+def windows_of(chain):
+    accesses = (a for a in chain.kernel.survey.accesses if a.space == "global")
+    return {access.objects[0].name for access in accesses if access.piece >= 8}
+
+
+@pytest.mark.parametrize("style", sorted(STYLES.keys() - {"cells"}))
+def test_each_style_moves_its_first_buffer_as_vectors(style):
+    subject, chain = widened(style)
+    name = "p" if "p" in subject.case.args else subject.parameters[0].name
+    assert name in windows_of(chain)
+
+
+def test_the_guard_asks_for_aligned_rows_and_the_pinned_radius():
+    chain = widened("mirrored")[1]
+    assert admits(chain, w=48, h=5)
+    assert not admits(chain, w=56)
+    assert not admits(chain, radius=1)
+
+
+def test_a_length_that_the_lanes_do_not_divide_gets_a_tail():
+    assert all(admits(widened("tail")[1], n=n) for n in (0, 7, 249, 256))
+
+
+def test_the_last_ids_must_be_idle_for_a_lead():
+    assert not admits(widened("volume")[1], nx=36)
+
+
+def test_work_items_that_depend_on_their_group_are_not_widened():
+    hazards = [
+        "y[i] += get_local_id(0);",
+        "meet();",
+        "near[0] = i;",
+        "for (int j = 0; j < n; j++) if (x[j]) return;",
+        "y[i] = atomic_inc(z);",
+    ]
+    check(Widen(4), "y[i] = x[i]; @", "z[i] = 1;", hazards)
+
+
+@pytest.mark.parametrize(
+    ("body", "wide"),
+    [
+        ("b[i] = a[i];", {"a", "b"}),
+        ("b[i] = a[i]; b[1024 + a[i]] = 1;", {"a"}),  # a store that no window can take
+        ("b[i] = a[i]; atomic_inc((global int *)b + 999);", {"a"}),
+        ("b[2 * i] = a[i];", {"a"}),  # the gaps are another's
+        ("b[i] = a[i + n % 7];", {"b"}),  # not aligned
+        ("b[i] = a[b[i]] ? a[i + 16384] : 0;", {"b"}),  # it may lie beyond the buffer
+        ("b[i] = a[(uchar)(i + 250)];", {"b"}),
+    ],
+)
+def test_only_what_is_proved_goes_through_a_window(body, wide):
+    assert windows_of(chain_of(kernel(f"int i = get_global_id(0); {body}"), Widen(16))) == wide
+
+
+def test_a_table_that_differs_among_groups_is_refused():
+    body = """local uchar t[32]; t[get_local_id(0)] = a[get_local_id(0) @];
+barrier(CLK_LOCAL_MEM_FENCE); b[get_global_id(0)] = t[3];"""
+    assert not is_refused(Widen(4), kernel(body.replace("@", "")))
+    for hazard in ("+ get_group_id(0)", "+ get_global_id(0)"):
+        assert is_refused(Widen(4), kernel(body.replace("@", hazard)))
+
+
+def test_the_old_global_size_is_kept():
+    chain = chain_of(
+        kernel("int i = get_global_id(0); b[i] = a[i + get_global_size(0)];"), Widen(8)
+    )
+    assert "get_global_size(0) * 8" in text_of(chain)
+
+
+@pytest.mark.parametrize(
+    "hazard",
+    ["if (s > 9) break;", "barrier(CLK_GLOBAL_MEM_FENCE);", "j += s & 1;", "n -= s & 1;"],
+)
+def test_a_loop_whose_turns_are_not_known_ahead_is_refused(hazard):
+    body = "int s = 0; for (int j = 0; j < n; j++) { s += a[get_global_id(0) * 64 + j]; @ } *b = s;"
+    assert not is_refused(last_loop(16), kernel(body.replace("@", ""), n=64))
+    assert is_refused(last_loop(16), kernel(body.replace("@", hazard), n=64))
+
+
+@pytest.mark.parametrize("hazard", ["if (b[i]) return;", "if (i >= n) return;", "n = b[i] * 64;"])
+def test_a_group_fetches_together_only_if_all_get_there_equally_often(hazard):
+    body = """int i = get_global_id(0), s = 0; @
+for (int j = 0; j < n; j++) s += a[i * 64 + j]; b[i] = s;"""
+    assert not is_refused(
+        last_loop(64, True), kernel(body.replace("@", "if (i >= 4 * n) return;"), n=64)
+    )
+    assert is_refused(last_loop(64, True), kernel(body.replace("@", hazard), n=64))
+
+
+def test_a_record_is_not_stored_past_a_return():
+    body = "int i = get_global_id(0) * 4; b[i] = 1; b[i + 1] = 1; @ b[i + 2] = 1; b[i + 3] = 1;"
+    assert not is_refused(WidenRecord("b"), kernel(body.replace("@", "")))
+    assert is_refused(WidenRecord("b"), kernel(body.replace("@", "if (a[i]) return;")))
