@@ -8,11 +8,12 @@ kernels that hold 2% of the device's time. The three hottest of each are explain
 
 import argparse
 import json
+import statistics
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from explain_runs import Run, explain
+from explain_runs import Run, explain, gain_of
 
 FAR_FROM_FLOOR = 3
 MOST_OF_A_PROGRAM = 3
@@ -47,6 +48,7 @@ def row(run: Run) -> str:
         return f"{name_of(run):<40} exit {run.exit_code}: {run.result['message'][-200:]}"
     causes = ", ".join(map(cause_words, run.causes[:3]))
     figures = f"{run.seconds:>5.1f}{times_floor(run):>9.1f}x{run.model_ratio or 0:>7.2f}x"
+    figures += f"{gain_of(run.best_fix(approximate=False)):>7.2f}x"
     return f"{name_of(run)[:40]:<40}{figures}  {causes}"
 
 
@@ -66,7 +68,7 @@ def main() -> int:
         print(row(run := explain(case, flags)), flush=True)
         return run
 
-    print(f"{'kernel':<40}{'s':>5}{'floor':>10}{'model':>8}  causes")
+    print(f"{'kernel':<40}{'s':>5}{'floor':>10}{'model':>8}{'fix':>8}  causes")
     with ThreadPoolExecutor(options.jobs) as pool:
         runs = list(pool.map(measure, sorted(cases)))
     if options.json:
@@ -79,6 +81,10 @@ def main() -> int:
     print(f"Over {FAR_FROM_FLOOR} times their floor: {len(far)}")
     print(f"  with a cause: {sum(bool(run.causes) for run in far)}")
     print(f"  modelled within 2x: {sum(0.5 <= (run.model_ratio or 0) <= 2 for run in far)}")
+    gains = [gain_of(run.best_fix(approximate=False)) for run in far]
+    if gains:
+        mean = statistics.geometric_mean(gains)
+        print(f"  with an exact fix: {sum(gain > 1 for gain in gains)}; mean gain {mean:.2f}x")
     return int(any("error" in run.result for run in runs))
 
 

@@ -5,7 +5,7 @@ store that may alias allow. A load's level is the number of round trips until it
 """
 
 from collections import defaultdict, deque
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 
@@ -44,7 +44,7 @@ def critical_path(
     trips = _trips_by_region(survey, regions, waves)
     walker = _Walker(facts, trips, in_memory, chains)
     walker.run()
-    lines = busiest_regions(survey, regions)
+    lines = _busiest_regions(survey, regions)
     total = sum(chain.depth * turns for chain, turns in chains.items()) or 1
     links = ((one, turns) for chain, turns in chains.items() for one in chain.path)
     return Path(
@@ -59,8 +59,8 @@ def critical_path(
     )
 
 
-def busiest_regions(
-    survey: Survey, regions: tuple[RegionCount, ...], within: Container[Node] | None = None
+def _busiest_regions(
+    survey: Survey, regions: tuple[RegionCount, ...]
 ) -> dict[Location, RegionCount]:
     """For each line, the region that runs most on it."""
     return {
@@ -68,7 +68,6 @@ def busiest_regions(
         for count in sorted(regions, key=lambda count: count.issues)
         for parts in (survey.regions[count.number].operations, survey.regions[count.number].traffic)
         for one in parts
-        if within is None or one.node in within
     }
 
 

@@ -22,6 +22,8 @@ VerdictBasis = Literal["floor", "model"]
 
 LeftOut = Literal["integer", "math"]
 
+FAR_FROM_FLOOR = 3
+
 
 class Floor(Record, frozen=True):
     """A time that this work cannot beat on the device."""
@@ -44,6 +46,10 @@ class Verdict(Record, frozen=True):
     left_out: LeftOut | None = None
     # Where instructions hold the time and there is no finding: the part that computes the result.
     own_instructions: float | None = None
+
+    @property
+    def is_far_from_floor(self) -> bool:
+        return (self.times_floor or 0) >= FAR_FROM_FLOOR
 
 
 class LaunchShare(Record, frozen=True, kw_only=True):

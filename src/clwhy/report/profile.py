@@ -14,7 +14,6 @@ from clwhy.report.verdict import limit_words
 _WORTH_A_ROW, _MOST_ROWS = 0.03, 6
 _WORTH_A_SPAN = 0.1
 _MOSTLY = 0.5
-FAR_FROM_FLOOR = 3
 _OVERHEADS = {"launch": "the launch", "group-starts": "starting the groups"}
 
 Profiled = Explanation | Diagnosis
@@ -103,7 +102,7 @@ def no_cause_words(result: Explanation) -> str:
     """A kernel far above its floor is never left with a bare "none"."""
     if result.time is None:
         return "It did not run, so no cause is known."
-    if (result.verdict.times_floor or 0) < FAR_FROM_FLOOR or not result.profile:
+    if not (result.verdict.is_far_from_floor and result.profile):
         return "No cause was found."
     overhead = sum(line.share for line in result.profile if line.waits_for in _OVERHEADS)
     if overhead < _MOSTLY:

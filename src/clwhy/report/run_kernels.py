@@ -39,7 +39,7 @@ def standing(kernel: KernelSummary) -> Standing:
         return "launch-bound" if verdict.limited_by == "launch" else "at-ceiling"
     if not (verdict.times_floor and kernel.diagnosis.profile):
         return "unjudged"
-    return "far" if verdict.times_floor >= profile.FAR_FROM_FLOOR else "near"
+    return "far" if verdict.is_far_from_floor else "near"
 
 
 def heading(report: RunReport) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from clwhy.records.explanation import FAR_FROM_FLOOR
 from clwhy.records.run import HostTime, KernelSummary, ProgramLoop, RunReport, place
 from clwhy.records.units import listed, plural, seconds
 from clwhy.report import profile, run_kernels
@@ -185,7 +186,7 @@ def kernel_words(report: RunReport) -> str:
     for kernels, words in (
         (far, f"Also far above the floor{there}"),
         (having("unjudged"), "Not counted, so the room to gain is unknown"),
-        (having("near"), f"Within {profile.FAR_FROM_FLOOR}x of the floor{there}"),
+        (having("near"), f"Within {FAR_FROM_FLOOR}x of the floor{there}"),
         (having("at-ceiling"), f"At the device's limit{there}"),
         (having("launch-bound"), f"As short as a launch can be{there}, so only fewer would help"),
         (unexplained, "Not explained, so the room to gain is unknown"),

@@ -8,7 +8,6 @@ from assumed import assumed
 from kernels import subject_of
 from msgspec.structs import replace
 
-from clwhy.frontend.tree import LOOPS
 from clwhy.model.lines import line_costs
 from clwhy.workflows.explain.profile import profile_of
 from clwhy.workflows.explain.verdict import verdict
@@ -43,10 +42,6 @@ def round_trips(*source, **launch):
     return (
         clocks(evidence_of(*source, buffer_bytes=HUGE, **launch))["memory-latency"] / MEMORY_CLOCKS
     )
-
-
-def loops(evidence):
-    return [node for node in evidence.subject.survey.nodes if node.kind in LOOPS]
 
 
 @pytest.mark.parametrize(
@@ -165,22 +160,15 @@ def test_wide_integers_take_more_instructions(expression, instructions):
     assert [one.instructions for one in survey.regions[0].operations] == [instructions]
 
 
-def test_spreading_a_serial_loop_leaves_little_more_than_the_launch():
-    evidence = evidence_of(SERIAL, group=256, trips=100_000)
-    assert 150 < evidence.gain_if(spread=loops(evidence)) <= 256
-    assert evidence.gain_if() == 1
-
-
 def test_overlapped_loads_gain_less_than_their_number():
     evidence = evidence_of("while (x[s * n] > 0) s++;", buffer_bytes=HUGE >> 3)
-    assert 3 < evidence.gain_if(overlapped=loops(evidence)) < 8
+    lines = frozenset(access.at for access in evidence.counts.accesses)
+    assert 3 < evidence.gain_with(overlapped=lines) < 8
 
 
-def test_barriers_can_be_taken_out():
+def test_each_barrier_takes_its_clocks():
     evidence = evidence_of("for (int i = 0; i < n; i++) barrier(CLK_LOCAL_MEM_FENCE);")
     assert clocks(evidence)["barrier"] == TRIPS * 40
-    gains = (evidence.gain_if(**{how: loops(evidence)}) for how in ("without_barriers", "without"))
-    assert 1.5 < next(gains) < next(gains)
 
 
 def test_the_profile_and_the_verdict_name_what_the_slow_line_waits_for():

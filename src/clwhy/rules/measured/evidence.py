@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from clwhy.analysis import chains as dependent_chains
 from clwhy.analysis.accesses import Access
-from clwhy.analysis.effects import with_callees
 from clwhy.analysis.private_arrays import PrivateArray, arrays_in_memory
 from clwhy.analysis.slicing import Slicer
 from clwhy.analysis.values.facts import Facts
@@ -18,14 +17,13 @@ from clwhy.analysis.variation import Variation
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node, Variable
 from clwhy.hardware.occupancy import occupancy
-from clwhy.model import remedies
 from clwhy.model.folding import folded
 from clwhy.model.issued import Issued
 from clwhy.model.node_costs import NodeCosts
 from clwhy.model.path import Path
-from clwhy.model.stalls import busiest_regions, critical_path
+from clwhy.model.stalls import critical_path
 from clwhy.model.time import TimeModel, Work
-from clwhy.records.counts import AccessCount, Counts, RegionCount
+from clwhy.records.counts import AccessCount, Counts
 from clwhy.records.hardware import Target
 from clwhy.records.launch import Launch
 from clwhy.records.occupancy import Occupancy
@@ -275,31 +273,6 @@ class Evidence:
     def gain_with(self, **changes: Any) -> float | None:
         """The modelled gain if the work had these fields instead. None where there is no model."""
         return self._gain(dataclasses.replace(self.work, **changes))
-
-    def gain_if(
-        self,
-        *,
-        spread: Iterable[Node] = (),
-        overlapped: Iterable[Node] = (),
-        without_barriers: Iterable[Node] = (),
-        without: Iterable[Node] = (),
-    ) -> float | None:
-        """The modelled gain of changes to some code, with the helpers that it calls.
-
-        All work-items of a group share the trips of `spread`. The loads of several trips of
-        `overlapped` are under way together. `without` does nothing at all.
-        """
-        work = remedies.spread(self.work, self._lines_of(spread), self.wave_size)
-        work = remedies.without_barriers(work, self._lines_of(without_barriers))
-        work = remedies.without(work, self._lines_of(without))
-        lines = frozenset(self._lines_of(overlapped))
-        return self._gain(dataclasses.replace(work, overlapped=lines))
-
-    def _lines_of(self, code: Iterable[Node]) -> dict[Location, RegionCount]:
-        survey = self.subject.survey
-        assert survey
-        inside = {part for node in code for part in with_callees(survey, node)}
-        return busiest_regions(survey, self.counts.regions, inside) if inside else {}
 
     def _gain(self, work: Work) -> float | None:
         if self.counts.sample is None or not (self.model.is_gpu and self.target.architecture):

@@ -15,8 +15,6 @@ from clwhy.workflows.explain.dispatching import fix_fields, fixed_case
 from clwhy.workflows.explain.remedies import Fix, Remedies
 from clwhy.workflows.explain.verdict import above_floor
 
-_FAR_FROM_FLOOR = 3
-
 
 def findings_of(
     evidence: Evidence, suspects: list[Suspect], remedies: Remedies, verdict: Verdict
@@ -24,9 +22,8 @@ def findings_of(
     """A cause with an exact fix has a second finding for an approximate one that is faster."""
     findings, rougher = list[Finding](), list[Finding]()
     needed = {step.cause for step in remedies.combined.steps} if remedies.combined else set()
-    is_far = (verdict.times_floor or 0) >= _FAR_FROM_FLOOR
     for suspect in suspects:
-        is_needless = suspect.is_last_resort and (findings or not is_far)
+        is_needless = suspect.is_last_resort and (findings or not verdict.is_far_from_floor)
         if is_needless or suspect.rests_on in remedies.refuted:
             continue
         if suspect.catch_all and needed and suspect.id not in needed:

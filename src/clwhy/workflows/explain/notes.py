@@ -9,8 +9,6 @@ from clwhy.rules.illegal_launch import enqueue_failures
 from clwhy.rules.measured.evidence import Evidence, Suspect
 from clwhy.workflows.explain.remedies import Remedies
 
-_FAR_FROM_FLOOR = 5
-
 
 def measurement_notes(evidence: Evidence, is_for_target: bool) -> Iterator[Note]:
     subject, measured, target = evidence.subject, evidence.measured, evidence.target
@@ -33,7 +31,7 @@ def measurement_notes(evidence: Evidence, is_for_target: bool) -> Iterator[Note]
 def leads(suspects: list[Suspect], remedies: Remedies, verdict: Verdict) -> list[Note]:
     """Notes for a slow kernel without findings: what was seen, but not confirmed or refuted."""
     is_tiny = verdict.floor is not None and verdict.floor.set_by == "launch"
-    if is_tiny or (verdict.times_floor or 0) < _FAR_FROM_FLOOR:
+    if is_tiny or not verdict.is_far_from_floor:
         return []
     seen = [s for s in suspects if s.at and not (s.needs_proof or s.catch_all or s.modelled_gain)]
     return [
