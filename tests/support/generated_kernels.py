@@ -8,6 +8,7 @@ import re
 import textwrap
 from dataclasses import dataclass, field
 
+import collective_kernels
 import idle_kernels
 import lockstep_kernels
 import wide_generator
@@ -212,6 +213,9 @@ class _Writer:
         self.sample.widest = 64 if "local" in extra else None
         return self.line([f"T v = {self.value('a[i]', 'b[i]')};", f"{store}{extra};"])
 
+    trees, scans = collective_kernels.trees, collective_kernels.scans
+    sections = collective_kernels.sections
+
     def branches(self):
         self.sample.aliases += [("a", "out")]
         test = self.pick([f"i % {self.constant(2, 3, 4)} == 1", "v > 3", "(i & 7) == 0"])
@@ -363,6 +367,7 @@ class _Writer:
 
 
 FAMILIES = (
+    *("trees", "scans", "sections"),
     *("elements", "branches", "flat", "stencil", "transpose", "product", "rows", "sums", "strides"),
     *("atomics", "float_sum", "local_memory", "local_plane", "private_arrays", "arithmetic"),
     "searches",

@@ -40,7 +40,7 @@ def reductions(loop: Node) -> dict[Variable, Reduction]:
             continue
         uses = [node for node in loop.walk() if node.kind == "name" and node.variable is variable]
         steps = [use.parent for use in uses if use.parent and _assigns(use.parent, use)]
-        operations = {_operation(step, variable) for step in steps}
+        operations = {operation_of(step, variable) for step in steps}
         own_uses = sum(2 if step.op == "=" else 1 for step in steps)
         if len(operations) == 1 and (operation := operations.pop()) and own_uses == len(uses):
             found[variable] = Reduction(variable, operation, tuple(steps))
@@ -69,7 +69,7 @@ def _assigns(node: Node, use: Node) -> bool:
     return node.changes_operand and node.children[0] is use and node.is_statement
 
 
-def _operation(step: Node, variable: Variable) -> str | None:
+def operation_of(step: Node, variable: Variable) -> str | None:
     if step.kind == "unary":
         return "+"
     value = step.children[1]

@@ -9,6 +9,7 @@ from clwhy.analysis.survey import Region
 from clwhy.frontend.tree import Node
 from clwhy.records.units import plural
 from clwhy.rules.measured.activity import Activity
+from clwhy.rules.measured.collectives import folded_groups, shorter_scans
 from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
 from clwhy.rules.registry import Rule
 from clwhy.rules.wording import other_lines
@@ -45,7 +46,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     if not _holds_the_time(evidence, dense):
         dense = [one for one in spans if _is_dense(one)]
     if not _holds_the_time(evidence, dense):
-        return _split_loops(evidence, activity)
+        return _split_loops(evidence, activity) or _lesser(evidence, activity, [*loops, *spans])
     code = tuple(node for one in dense for node in one.code)
     share, barriers = evidence.shares.of(code), sum(one.barriers for one in dense)
     inside = {part for node in code for part in with_callees(activity.survey, node)}
@@ -70,10 +71,27 @@ def suspect(evidence: Evidence) -> Suspect | None:
         message,
         _advice(evidence, is_tree, busy),
         activity.gain(share + starts, _SAVED),
-        experiments=lambda: _fewer_trees(evidence) if starts >= _NOTABLE else (),
+        experiments=lambda: _experiments(evidence, bounds_starts=starts >= _NOTABLE),
         code=code,
         share=share,
         symptoms=("divergence",),
+    )
+
+
+def _lesser(evidence: Evidence, activity: Activity, stretches: list[_Stretch]) -> Suspect | None:
+    """Barriers that do not hold the time may still be worth a rewrite."""
+    passed = (evidence.counts.barriers or 0) / evidence.launch.items
+    worst = max(stretches, key=lambda one: (_is_dense(one), one.share), default=None)
+    if worst is None or passed < _FEWEST or worst.share + evidence.shares.group_starts < _NOTABLE:
+        return None
+    return Suspect(
+        RULE.id,
+        activity.survey.unit.location(worst.code[0]),
+        f"Each work-item passes {passed:,.0f} barriers.",
+        _advice(evidence, is_tree=True, busy=None),
+        needs_proof=True,
+        experiments=lambda: _experiments(evidence, bounds_starts=False),
+        share=worst.share,
     )
 
 
@@ -97,6 +115,7 @@ def _split_loops(evidence: Evidence, activity: Activity) -> Suspect | None:
     )
 
     def experiments() -> Iterator[Attempt]:
+        yield from _experiments(evidence, bounds_starts=False)
         yield evidence.attempt("Drop the barriers.", RemoveBarriers(), decisive=True)
 
     return Suspect(RULE.id, places[0], message, advice, experiments=experiments)
@@ -213,9 +232,15 @@ def _doubles_or_halves(node: Node) -> bool:
     return node.op in ("*=", "/=", "<<=", ">>=")
 
 
-def _fewer_trees(evidence: Evidence) -> Iterator[Attempt]:
-    change = f"Start one group in {_MOST_ELEMENTS}, as if each work-item took that many elements."
-    yield evidence.attempt(change, FewerGroups(-(-evidence.launch.groups // _MOST_ELEMENTS)))
+def _experiments(evidence: Evidence, bounds_starts: bool) -> Iterator[Attempt]:
+    yield from shorter_scans(evidence)
+    if (evidence.counts.barriers or 0) >= _FEWEST * evidence.launch.items:
+        yield from folded_groups(evidence)
+    if bounds_starts:
+        change = (
+            f"Start one group in {_MOST_ELEMENTS}, as if each work-item took that many elements."
+        )
+        yield evidence.attempt(change, FewerGroups(-(-evidence.launch.groups // _MOST_ELEMENTS)))
 
 
 RULE = Rule(

@@ -16,6 +16,7 @@ from clwhy.analysis.taint import LANE
 from clwhy.frontend.tree import Node
 from clwhy.records.units import plural
 from clwhy.rules.measured.activity import Activity, code_of, instructions, tests_of
+from clwhy.rules.measured.collectives import shared_sections
 from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
 from clwhy.rules.measured.spreading import waves_held
 from clwhy.rules.registry import Rule
@@ -216,6 +217,8 @@ def _experiments(
 ) -> Iterator[Attempt]:
     from clwhy.transforms.ablations.shorten_loops import ShortenLoops
 
+    if not all(section.is_straggling for section in sections):
+        yield from shared_sections(evidence)
     setting, limits = evidence.setting(), {}
     for section in sections:
         loop = section.region.cause if section.is_straggling else None

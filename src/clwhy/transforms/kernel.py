@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
+from clwhy.analysis.accesses import memory_type
 from clwhy.analysis.survey import Survey
 from clwhy.frontend.flatten import Flat, flatten
 from clwhy.frontend.program import Program, read_program
@@ -45,6 +46,21 @@ class Kernel:
         if unit is None or name not in unit.functions:
             return None
         return [" ".join(unit.expanded.text[f.start : f.end].split()) for f in unit.reachable(name)]
+
+    @property
+    def local_bytes(self) -> int:
+        """Of a group: its variables in local memory, and its arguments there."""
+        nodes = self.survey.nodes if self.survey else ()
+        declared = (
+            node.variable.type for node in nodes if node.kind == "variable" and node.variable
+        )
+        passed = (
+            (p for p in self.survey.parameters if memory_type(p).space == "local")
+            if self.survey
+            else ()
+        )
+        own = sum(ctype.size for ctype in declared if ctype.space == "local")
+        return own + sum(self.call.sizes.get(parameter.name, 0) for parameter in passed)
 
     def with_source(self, source: Source) -> Self:
         return self if source == self.source else self._read(flatten(source), self.overrides)

@@ -9,6 +9,8 @@ from clwhy.analysis.effects import (
     changed_variables,
     declared_variables,
     has_effects,
+    reads_memory,
+    used_variables,
     with_callees,
 )
 from clwhy.analysis.pointers import root_lvalue
@@ -243,6 +245,13 @@ def _acts(facts: Facts, builtin: Node) -> bool:
     return access.stores if access else has_effects(facts.unit, builtin)
 
 
+def _is_fixed_place(facts: Facts, target: Node) -> bool:
+    """No helper can change which place it is."""
+    parts = target.children if target.kind in ("index", "name") else [target]
+    moves = any(reads_memory(part) or has_effects(facts.unit, part) for part in parts)
+    return not moves and all(facts.escaped.isdisjoint(used_variables(part)) for part in parts)
+
+
 def _statement_of(facts: Facts, call: Node) -> Node:
     """The helper's code goes ahead of it, so the call must be the first thing that it needs."""
     inner, path = call, [call]
@@ -265,7 +274,7 @@ def _statement_of(facts: Facts, call: Node) -> Node:
         for node in path[1:]
         if node.kind not in ("if", "switch", "declare")
         for child in node.children
-        if child not in path and not (node.op == "=" and child.kind == "name")
+        if child not in path and not (node.op == "=" and _is_fixed_place(facts, child))
     ]
     if beside and (_stores(facts, call) or any(_stores(facts, other) for other in beside)):
         raise CannotRewriteError(

@@ -1,0 +1,260 @@
+"""Finds the barrier trees that reduce one cell of local memory for each work-item."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from clwhy.analysis import effects
+from clwhy.analysis.lanes import Lanes, Values
+from clwhy.analysis.liveness import live_after
+from clwhy.analysis.lockstep import Action, Lockstep, UnknownControlError, byte_offsets, elements
+from clwhy.frontend.tree import Node, Variable
+
+_COMMUTING = ("+", "*", "&", "|", "^", "min", "max", "fmin", "fmax")
+_FEWEST_LEVELS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """Cells of local memory, one for each work-item of the group."""
+
+    owner: Variable
+    offsets: Values
+    example: Node  # an element
+
+    def holders(self, offsets: Values) -> list[int] | None:
+        """The work-items whose cells these are."""
+        lane_of = {offset: lane for lane, offset in enumerate(self.offsets)}
+        found = [lane_of[offset] for offset in offsets if offset in lane_of]
+        return found if len(found) == len(offsets) else None
+
+
+@dataclass(frozen=True)
+class Level:
+    actions: list[Action]
+    cells: dict[Node, tuple[Row, bool]]  # each element's row, and whether it is the one kept
+    pairs: set[tuple[int, int]]  # the work-items whose cells are kept and given up
+    is_own: bool  # each work-item keeps its own cell
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """All its levels do the same, each to cells whose work-items differ in one bit of their ids."""
+
+    statements: list[Node]
+    level: Level
+    bits: list[int]
+    keeps_upper: bool
+    fences: set[str]
+    counters: set[Variable]
+    is_own: bool
+
+    @property
+    def rows(self) -> list[Row]:
+        return [*dict.fromkeys(row for row, _ in self.level.cells.values())]
+
+    def roots(self, count: int) -> list[int]:
+        """For each work-item, the one whose cell ends with its result."""
+        mask = sum(1 << bit for bit in self.bits)
+        return [lane | mask if self.keeps_upper else lane & ~mask for lane in range(count)]
+
+
+def rows_of(lanes: Lanes, nodes: Collection[Node]) -> list[Row]:
+    """Those that the code stores to, in arrays whose rows keep apart."""
+    found: list[Row] = []
+    for node, owner in elements(lanes, lanes.survey.regions[0].head):
+        changes = (o.children[0] for o in node.ancestors() if o.changes_operand)
+        is_stored = node in nodes and any(node in target.walk() for target in changes)
+        offsets = byte_offsets(lanes, node) if is_stored and node.kind == "index" else None
+        if offsets is None or len(set(offsets)) < lanes.count:
+            continue
+        others = [row for row in found if row.owner is owner]
+        if not any((row.offsets == offsets).all() for row in others):
+            found.append(Row(owner, offsets, node))
+    # A tree that is written out stores to shifted cells too. The first store says whose they are.
+    return [
+        row
+        for at, row in enumerate(found)
+        if not any(o.owner is row.owner and set(o.offsets) & set(row.offsets) for o in found[:at])
+    ]
+
+
+def trees_in(lanes: Lanes, statements: Sequence[Node], rows: list[Row]) -> Iterator[Tree]:
+    """The longest runs of these statements that are trees."""
+    start = 0
+    while start < len(statements):
+        tree, run = None, Lockstep(lanes)
+        with suppress(UnknownControlError):
+            for end in range(start, len(statements)):
+                before = len(run.actions)
+                run.run(statements[end])
+                levels = _levels(lanes, run.actions, rows)
+                if levels is None:
+                    break
+                if len(run.actions) > before:
+                    tree = _tree(lanes, run, levels, [*statements[start : end + 1]]) or tree
+        # A shorter run may do, and leave an id's declaration to the code behind it.
+        if tree and not _starts_idly(lanes, tree):
+            yield tree
+            start += len(tree.statements)
+        else:
+            start += 1
+
+
+def _starts_idly(lanes: Lanes, tree: Tree) -> bool:
+    first = tree.statements[0]
+    acts = any(elements(lanes, first))
+    return not acts and not effects.set_variables(first) & lanes.survey.definitions.changed
+
+
+def _levels(lanes: Lanes, actions: list[Action], rows: list[Row]) -> list[Level] | None:
+    found = []
+    for epoch in dict.fromkeys(action.epoch for action in actions):
+        own = [action for action in actions if action.epoch == epoch]
+        if not (level := _level(lanes, own, rows)):
+            return None
+        found.append(level)
+    return found
+
+
+def _level(lanes: Lanes, actions: list[Action], rows: list[Row]) -> Level | None:
+    survey, mask = lanes.survey, actions[0].mask
+    reached: dict[Node, tuple[Row, list[int]]] = {}
+    kept = None
+    for action in actions:
+        code, accesses = set(action.statement.walk()), effects.accesses_in(survey, action.statement)
+        is_plain = all(a.space == "local" and a.node in code and not a.atomic for a in accesses)
+        if (
+            not is_plain
+            or (action.mask != mask).any()
+            or effects.has_unseen_effects(survey, action.statement)
+        ):
+            return None
+        for (node, owner), access in zip(elements(lanes, action.statement), accesses, strict=False):
+            offsets = byte_offsets(lanes, node, action.held) if len(access.objects) == 1 else None
+            places = [
+                (row, holders)
+                for row in rows
+                if offsets is not None and row.owner is owner and node.kind == "index"
+                if node.type.size == row.example.type.size
+                and (holders := row.holders(offsets[mask]))
+            ]
+            if not places or (access.stores and kept not in (None, places[0][1])):
+                return None
+            reached[node] = places[0]
+            kept = places[0][1] if access.stores else kept
+    others = {tuple(holders) for _, holders in reached.values() if holders != kept}
+    if kept is None or len(others) != 1 or len(set(kept)) < len(kept):
+        return None
+    cells = {node: (row, holders == kept) for node, (row, holders) in reached.items()}
+    pairs = set(zip(kept, others.pop(), strict=True))
+    return Level(actions, cells, pairs, kept == [*np.flatnonzero(mask)])
+
+
+def _tree(lanes: Lanes, run: Lockstep, levels: list[Level], statements: list[Node]) -> Tree | None:
+    if len(levels) < _FEWEST_LEVELS or lanes.count.bit_count() != 1:
+        return None
+    first = next(iter(levels[0].pairs))
+    keeps_upper, merged, bits = first[0] > first[1], 0, []
+    for level in levels:
+        kept, given = next(iter(level.pairs))
+        step = kept ^ given
+        if step.bit_count() != 1 or step & merged:
+            return None
+        merged |= step
+        alive = (n for n in range(lanes.count) if n & merged == merged * keeps_upper)
+        if level.pairs != {(lane, lane ^ step) for lane in alive}:
+            return None
+        bits.append(int(math.log2(step)))
+    if len({_shape(lanes, level, run.counters) for level in levels}) > 1:
+        return None
+    if _shape(lanes, levels[0], run.counters) is None or run.counters & live_after(statements[-1]):
+        return None
+    is_own = all(level.is_own for level in levels)
+    return Tree(statements, levels[0], bits, keeps_upper, run.fences, run.counters, is_own)
+
+
+def parts_of(action: Action) -> list[Node]:
+    """What it computes, apart from tests of the ids."""
+    if not action.open_tests:
+        return [action.statement]
+    return [*(guard.test for guard in action.open_tests), *action.statement.children[1:]]
+
+
+def _shape(lanes: Lanes, level: Level, counters: set[Variable]) -> object:
+    """Equal for levels that do the same. None if the step itself has a say in that."""
+    own = [n.variable for a in level.actions for n in a.statement.walk() if n.kind == "variable"]
+    seen = set[Variable | None]()
+
+    def shape(node: Node) -> object:
+        if node in level.cells:
+            return level.cells[node]
+        seen.add(node.variable)
+        variable = own.index(node.variable) if node.variable in own else node.variable
+        return (
+            node.kind,
+            node.op,
+            variable,
+            node.value,
+            node.type.scalar,
+            *map(shape, node.children),
+        )
+
+    found = tuple(
+        (*(guard.holds for guard in action.open_tests), *map(shape, parts_of(action)))
+        for action in level.actions
+    )
+    return None if seen & counters else found
+
+
+def commutes(tree: Tree) -> bool:
+    """Whether each row's cells may be combined in any order, but for rounding."""
+    cells, given, done = tree.level.cells, dict[Variable | None, Node](), set[Row]()
+
+    def cell(node: Node) -> tuple[Row, bool] | None:
+        return cells.get(given.get(node.variable, node))
+
+    def is_pair(nodes: Sequence[Node], row: Row) -> bool:
+        return len(nodes) == 2 and {*map(cell, nodes)} == {(row, True), (row, False)}
+
+    def compares(test: Node, row: Row) -> bool:
+        is_whole = row.example.type.kind == "int"  # NaN makes the order matter
+        return is_whole and test.op in ("<", "<=", ">", ">=") and is_pair(test.children, row)
+
+    for action in tree.level.actions:
+        change, tests = action.statement, [guard.test for guard in action.open_tests]
+        if change.kind == "variable" and change.children and change.children[0] in cells:
+            if cells[change.children[0]][0] in done:
+                return False
+            given[change.variable] = change.children[0]
+            continue
+        if tests:
+            arms = [
+                n
+                for arm in change.children[1:]
+                for n in (arm.children if arm.kind == "block" else [arm])
+            ]
+            change = arms[0] if len(arms) == 1 else change
+        if change.kind != "assign" or change.children[0] not in cells:
+            return False
+        (row, _), value = cells[change.children[0]], change.children[1]
+        if tests:
+            is_free = (
+                len(tests) == 1
+                and change.op == "="
+                and compares(tests[0], row)
+                and cell(value) == (row, False)
+            )
+        elif change.op != "=":
+            is_free = change.op[:-1] in _COMMUTING and cell(value.bare) == (row, False)
+        elif value.kind == "conditional":
+            is_free = compares(value.test.bare, row) and is_pair(value.children[1:], row)
+        else:
+            is_free = value.op in _COMMUTING and is_pair(value.children, row)
+        if not is_free or row in done:
+            return False
+        done.add(row)
+    return True

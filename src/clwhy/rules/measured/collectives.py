@@ -1,0 +1,209 @@
+"""Plans the experiments that rewrite a group's reductions, scans and serial sections."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from clwhy.analysis.builtins import does
+from clwhy.analysis.effects import with_callees
+from clwhy.analysis.lanes import Lanes
+from clwhy.analysis.together import Together
+from clwhy.analysis.values.loops import counted_loops, loops_around
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import LOOPS, Node
+from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment
+from clwhy.rules.measured.families import tunable
+from clwhy.transforms.chain import Chain
+from clwhy.transforms.collectives.batch_scans import BatchScans
+from clwhy.transforms.collectives.carry_in_register import CarryInRegister, handed_on
+from clwhy.transforms.collectives.fold_group import FoldGroup
+from clwhy.transforms.collectives.fold_plan import FoldPlan
+from clwhy.transforms.collectives.sections import Section, section_at
+from clwhy.transforms.collectives.share_section import ShareSection
+from clwhy.transforms.collectives.shorten_scan import ShortenScan, required_scans
+from clwhy.transforms.memory.promote_scalars import PromoteScalars
+from clwhy.transforms.ndrange.pack_groups import PackGroups
+from clwhy.transforms.program.inline_helper import InlineHelper
+from clwhy.transforms.setting import Setting
+
+_TEAM = 16  # work-items; fewer would load less than two sectors at once
+_WAVE = 32
+_MOST_INLINED = 12
+_FILLING = 256  # work-items for each compute unit
+_LOCAL_BYTES = 256  # for each work-item; with more, a GPU holds too few of them
+_SHORT = 4  # trips of a section's loop for each work-item
+_FOLD = "Let a small team do each group's work, with the tree's first steps in registers."
+
+
+def folded_groups(evidence: Evidence) -> Iterator[Attempt]:
+    is_folded = any(isinstance(step, FoldGroup) for step in evidence.chain.steps)
+    return iter(()) if is_folded else evidence.unless_refused(_FOLD, _folded(evidence))
+
+
+def _folded(evidence: Evidence) -> Iterator[Attempt]:
+    launch, model = evidence.launch, evidence.model
+    inlined = with_inlined(evidence.chain, _involves_group)
+    plan = _best_plan(Setting(inlined.kernel))
+    room = launch.items // ((model.units or 1) * _FILLING) if model.is_gpu else launch.items
+    side, most = plan.lanes.group[plan.dimension], min(launch.group_items // 4, room)
+    usual = 16 if plan.trees and not plan.is_in_runs else 8
+    likeliest = min(usual, max(launch.group_items // _TEAM, 4))
+    fitting = [n for n in (2, 4, 8, 16, 32) if side % n == 0 and n <= most]
+
+    def planned(turns: int, items: int) -> Iterator[Attempt]:
+        chain = inlined.then(FoldGroup(plan.dimension, turns))
+        team = chain.kernel.call.launch.group_items
+        if model.is_gpu and chain.kernel.local_bytes > _LOCAL_BYTES * team:
+            return
+        with suppress(CannotRewriteError):
+            chain = with_shared_sections(chain) or chain
+        if (packed := _packed(chain, items)) or team >= min(_WAVE, launch.group_items // 2):
+            yield Experiment(_FOLD, packed or chain)
+
+    yield from tunable(
+        lambda turns, items: evidence.unless_refused(_FOLD, planned(turns, items)),
+        turns=sorted(fitting, key=lambda n: (abs(math.log2(n / likeliest)), n)),
+        items=(128, 256, 64),
+    )
+
+
+def _best_plan(setting: Setting) -> FoldPlan:
+    """Along the dimension that most trees run along; else the last, which keeps rows whole."""
+    group = setting.launch.local_size or ()
+    plans = [FoldPlan.of(setting, d, 2) for d in reversed(range(len(group))) if group[d] % 2 == 0]
+    if not plans:
+        raise CannotRewriteError("no side of the group can be halved")
+    return max(plans, key=lambda plan: len(plan.trees))
+
+
+def _packed(chain: Chain, items: int) -> Chain | None:
+    """With as many teams in a group as fit, and as divide the launch."""
+    launch, team = chain.kernel.call.launch, chain.kernel.call.launch.group_items
+    groups = [n // side for n, side in zip(launch.global_size, chain.kernel.group, strict=True)]
+    counts = sorted(
+        range(2, 2 * items // team), key=lambda n: (n * team % _WAVE, abs(n * team - items))
+    )
+    fitting = ((n, d) for n in counts for d, number in enumerate(groups) if number % n == 0)
+    with suppress(CannotRewriteError, StopIteration):
+        return chain.then(PackGroups(*next(fitting)))
+    return None
+
+
+def shorter_scans(evidence: Evidence) -> Iterator[Attempt]:
+    change = "Let each step of the scan take in several cells, so that it needs fewer barriers."
+    try:
+        inlined = with_inlined(evidence.chain, _involves_group)
+        required_scans(Setting(inlined.kernel))
+    except CannotRewriteError:
+        return
+
+    def planned(radix: int) -> Iterator[Attempt]:
+        yield Experiment(change, inlined.then(ShortenScan(radix)))
+
+    with suppress(CannotRewriteError):
+        yield Experiment("Take the loop's scans as one batch.", inlined.then(BatchScans()))
+    if not any(isinstance(step, ShortenScan) for step in inlined.steps):
+        yield from tunable(
+            lambda radix: evidence.unless_refused(change, planned(radix)), radix=(4, 8)
+        )
+
+
+def _involves_group(setting: Setting, call: Node) -> bool:
+    return any(does(n, "barrier", "work-item") for n in with_callees(setting.survey, call))
+
+
+def with_inlined(chain: Chain, is_wanted: Callable[[Setting, Node], bool]) -> Chain:
+    for _ in range(_MOST_INLINED):
+        setting = Setting(chain.kernel)
+        calls = (node for node in setting.body.walk() if setting.unit.callee(node))
+        if not (call := next((one for one in calls if is_wanted(setting, one)), None)):
+            break
+        chain = chain.then(InlineHelper(setting.site_of(call)))
+    return chain
+
+
+def shared_sections(evidence: Evidence) -> Iterator[Attempt]:
+    change = "Let the whole group share the loops that one of its work-items runs."
+
+    def planned(odd_runs: int) -> Iterator[Attempt]:
+        if chain := with_shared_sections(evidence.chain, bool(odd_runs)):
+            yield Experiment(change, chain)
+
+    setting = evidence.setting()
+    loops = [*counted_loops(n for one in _sections(setting) for n in _loops(setting, one))]
+    if loops and max(map(setting.most_trips, loops)) <= _SHORT * evidence.launch.group_items:
+        yield from folded_groups(evidence)
+    yield from tunable(
+        lambda odd_runs: evidence.unless_refused(change, planned(odd_runs)),
+        odd_runs=(1, 0) if _has_plain_local_index(setting) else (0, 1),
+    )
+
+
+def _has_plain_local_index(setting: Setting) -> bool:
+    """An index that the author has padded suits runs of a round length."""
+    local = (a for a in setting.survey.accesses if a.space == "local")
+    pads = (n for a in local for n in with_callees(setting.survey, a.node) if n.op in (">>", "/"))
+    return any(a.space == "local" for a in setting.survey.accesses) and not any(pads)
+
+
+def with_shared_sections(chain: Chain, odd_runs: bool = False) -> Chain | None:
+    """None if the kernel has no such section. Raises CannotRewriteError if none can be shared."""
+    with suppress(CannotRewriteError):
+        chain = with_inlined(chain, _holds_serial_loop)
+    start, refusals = chain, []
+    for rank in reversed(range(len(_sections(Setting(chain.kernel))))):
+        try:
+            chain = _shared(chain, rank, odd_runs)
+        except CannotRewriteError as error:
+            refusals.append(error)
+    if chain is start and refusals:
+        raise refusals[-1]
+    return None if chain is start else chain
+
+
+def _holds_serial_loop(setting: Setting, call: Node) -> bool:
+    """It is called in a section, outside its loops; or it has a section of its own."""
+    survey, inside = setting.survey, [*with_callees(setting.survey, call)]
+    lanes = Lanes(survey, setting.launch.local_size or ())
+    loops = [node for node in inside if node.kind in LOOPS]
+    if any(lanes.may_reach(loop).sum() == 1 for loop in loops) and not loops_around(call):
+        return True
+    statements = (one for section in _sections(setting) for one in section.statements)
+    return bool(loops) and not loops_around(call) and any(call in one.walk() for one in statements)
+
+
+def _sections(setting: Setting) -> list[Section]:
+    survey, found = setting.survey, []
+    lanes, together = Lanes(survey, setting.launch.local_size or ()), Together(survey)
+    for branch in (node for node in setting.nodes if node.kind == "if"):
+        with suppress(CannotRewriteError):
+            section = section_at(setting, branch, lanes, together)
+            found += [section] * bool(_loops(setting, section))
+    return found
+
+
+def _loops(setting: Setting, section: Section) -> list[Node]:
+    nodes = (node for one in section.statements for node in with_callees(setting.survey, one))
+    return [node for node in nodes if node.kind in LOOPS]
+
+
+def _shared(chain: Chain, rank: int, odd_runs: bool) -> Chain:
+    def current() -> tuple[Setting, Section]:
+        setting = Setting(chain.kernel)
+        return setting, _sections(setting)[rank]
+
+    setting, section = current()
+    for position in range(len(_loops(setting, section))):
+        for loop in counted_loops([_loops(setting, section)[position]]):
+            if any(handed_on(setting, loop)):
+                chain = chain.then(CarryInRegister(setting.site_of(loop.node)))
+                setting, section = current()
+    try:
+        return chain.then(ShareSection(setting.site_of(section.branch), odd_runs))
+    except CannotRewriteError as error:
+        try:
+            chain = chain.then(PromoteScalars())
+            setting, section = current()
+            return chain.then(ShareSection(setting.site_of(section.branch), odd_runs))
+        except CannotRewriteError:
+            raise error from None

@@ -1,0 +1,1 @@
+"""Reductions and scans within a group."""

@@ -1,0 +1,458 @@
+"""Lets a small team do the work of a group, and takes a tree's first levels in registers.
+
+Between two barriers, each work-item plays several of the old ones in turn. Those are the ones whose
+cells a tree combines first, so the result is the same bit for bit. Only a tree whose operation
+commutes is regrouped, where that keeps neighbours' loads together.
+"""
+
+import dataclasses
+import math
+import re
+from collections.abc import Iterable
+
+from clwhy.analysis import effects
+from clwhy.analysis.accesses import memory_type, reaches_private_memory
+from clwhy.analysis.builtins import does
+from clwhy.analysis.jumps import stays_within
+from clwhy.analysis.lanes import Lanes
+from clwhy.analysis.lockstep import Lockstep
+from clwhy.analysis.paths import Guard, conjuncts
+from clwhy.analysis.together import barrier_for, fenced
+from clwhy.analysis.trees import Row, Tree, parts_of
+from clwhy.analysis.values.loops import loops_around
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import JUMPS, LOOPS, Node, Variable
+from clwhy.transforms.base import Applied, Dimension, PowerOfTwo, Transform
+from clwhy.transforms.collectives.fold_plan import FoldPlan, Item
+from clwhy.transforms.collectives.group_functions import local_keyword
+from clwhy.transforms.collectives.rewritten import Rewriter
+from clwhy.transforms.formulas import argument, global_size, number
+from clwhy.transforms.ndrange import ids
+from clwhy.transforms.preconditions import Divisible, Equals, NoOffset, group_is
+from clwhy.transforms.printing import BARRIER, UNROLL, nested
+from clwhy.transforms.setting import Setting
+from clwhy.transforms.written_types import declaration, type_of
+
+
+class FoldGroup(Transform, frozen=True):
+    """The group gets `turns` times shorter along the dimension."""
+
+    dimension: Dimension
+    turns: PowerOfTwo
+
+    def rewrite(self, setting: Setting) -> Applied:
+        d, group = self.dimension, list(setting.launch.local_size or ())
+        if (
+            d >= len(group)
+            or self.turns.bit_count() != 1
+            or self.turns < 2
+            or group[d] % self.turns
+        ):
+            raise CannotRewriteError("the turns do not divide the group")
+        _require_followed(setting, d)
+        plan = FoldPlan.of(setting, d, self.turns)
+        writer = _FoldWriter(plan)
+        source = writer.written().source()
+        setting.require(NoOffset(), *group_is(group))
+        setting.require(
+            *(Divisible(global_size(at), number(side)) for at, side in enumerate(group))
+        )
+        setting.require(
+            *(Equals(argument(v.name), number(n)) for v, n in plan.lanes.relied_on.items())
+        )
+        group[d] //= self.turns
+        launch_map = setting.same_launch.with_size(d, global_size(d) // self.turns).with_group(
+            group
+        )
+        launch_map = dataclasses.replace(launch_map, local_bytes=tuple(writer.local_bytes.items()))
+        return Applied(source, launch_map, "reordered" if plan.reorders else "identical")
+
+
+def _require_followed(setting: Setting, dimension: int) -> None:
+    ids.require_any_lane_order(setting)
+    ids.require_own_code(setting, [setting.body])
+    own = set(setting.body.walk())
+    if not effects.synchronises(setting.survey, setting.body) or setting.has_goto:
+        raise CannotRewriteError("the kernel has no barriers, or jumps")
+    if effects.groups_interact(setting.survey) and any(
+        a.operand_type.volatile for a in setting.survey.accesses
+    ):
+        raise CannotRewriteError("the work-items may wait for each other through memory")
+    for node in setting.nodes:
+        if does(node, "collective", "print", "signal"):
+            raise CannotRewriteError(f"the kernel calls {node.op}", node)
+        variable = node.variable if node in own else None
+        if variable and variable.type.kind == "pointer" and reaches_private_memory(variable):
+            raise CannotRewriteError(f"{variable.name} points to private memory", node)
+    for call, d in ids.id_calls(setting).items():
+        if d == dimension and call not in own and call.op not in ("get_group_id", "get_num_groups"):
+            raise CannotRewriteError("a helper reads the ids", call)
+
+
+class _FoldWriter:
+    def __init__(self, plan: FoldPlan):
+        self._plan, self._setting = plan, plan.setting
+        self._editor = editor = Editor(plan.setting.unit)
+        editor.confine_names(plan.setting.kernel)
+        self._out = Rewriter(editor, plan.setting.body)
+        self._side = plan.lanes.group[plan.dimension]
+        self._group = list(plan.lanes.group)
+        self._team = self._group[plan.dimension] = self._side // plan.turns
+        self._turn, self._gap = editor.fresh("turn"), editor.fresh("gap")
+        self._seat, self._slot = editor.fresh("seat"), editor.fresh("slot")
+        self._is_flat = math.prod(self._group) == self._team
+        self._slot = self._seat if self._is_flat else self._slot
+        self.local_bytes = dict.fromkeys(
+            (r.owner.name for r in plan.rows if r.owner.is_parameter), number(4)
+        )
+        self._cells: dict[Row, str] = {}
+        self._registers: dict[Row, str] = {}
+        self._arrays = set[Variable]()  # with an element for each turn
+        self._visible: dict[str, Variable] = {p.name: p for p in plan.setting.parameters}
+
+    def written(self) -> Editor:
+        plan, editor, body = self._plan, self._editor, self._setting.body
+        if re.search(
+            r"(?m)^\s*#\s*(define|undef|include)", editor.written(editor.span(body.start, body.end))
+        ):
+            raise CannotRewriteError("a preprocessor directive is in the way", body)
+        lines = self._opening()
+        self._arrays = plan.varying - plan.formulas.keys() - self._confined(plan.items)
+        if stuck := next((v for v in self._arrays if v.is_parameter), None):
+            raise CannotRewriteError(f"each work-item changes the argument {stuck.name}")
+        lines += self._lines(plan.items, is_top=True)
+        text = "".join(f"\n{self._out.step}{line}" if line else "\n" for line in lines)
+        editor.replace_range(body.start, body.end, f"{{{text}\n}}")
+        ids.free_group(self._setting, editor)
+        return editor
+
+    def _opening(self) -> list[str]:
+        plan, unit, count = self._plan, self._setting.unit, math.prod(self._group)
+        lines = [f"// Each work-item takes the turns of {plan.turns} of the former {self._side}."]
+        registers = []
+        for row in plan.rows:
+            base = next(node for node in row.example.walk() if node.variable)
+            ctype, is_first = (
+                type_of(unit, row.example.children[0].variable or row.owner),
+                row.owner.name not in self._cells.values(),
+            )
+            is_same = row.example.type.size == memory_type(row.owner).size
+            if row.owner.is_parameter and is_first and is_same:
+                self._cells[row] = row.owner.name
+                self.local_bytes[row.owner.name] = number(count * row.example.type.size)
+            else:
+                is_free = is_first and not row.owner.is_parameter
+                self._cells[row] = (
+                    row.owner.name if is_free else self._editor.fresh(f"{base.op}_cells")
+                )
+                lines.append(f"{local_keyword(self._setting)} {ctype} {self._cells[row]}[{count}];")
+            self._registers[row] = self._editor.fresh(f"my_{base.op}")
+            registers.append(f"{ctype} {self._registers[row]}[{plan.turns}];")
+        lines += [*registers, f"const uint {self._seat} = get_local_id({plan.dimension});"]
+        if plan.rows and not self._is_flat:
+            lines.append(f"const uint {self._slot} = {self._linear(range(3))};")
+        return lines
+
+    def _linear(self, dimensions: Iterable[int]) -> str:
+        parts = [
+            f"{math.prod(self._group[:d])} * " * (math.prod(self._group[:d]) > 1)
+            + f"get_local_id({d})"
+            for d in dimensions
+            if self._group[d] > 1
+        ]
+        return " + ".join(parts) or "0"
+
+    def _view(self, turn: str | int) -> None:
+        """From here on, code is written as that turn sees it."""
+        plan, d, texts = self._plan, self._plan.dimension, self._out.texts
+        scaled = f"{self._seat} * {plan.turns}" if plan.is_in_runs else self._seat
+        times = 1 if plan.is_in_runs else self._team
+        added = turn * times if isinstance(turn, int) else turn + f" * {times}" * (times > 1)
+        place = f"{added} + {scaled}" if added else scaled
+        meanings = {
+            "get_local_id": place,
+            "get_global_id": f"get_group_id({d}) * {self._side} + {place}",
+            "get_local_size": str(self._side),
+            "get_global_size": f"get_num_groups({d}) * {self._side}",
+        }
+        for call in (call for call in plan.calls if call.op in meanings):
+            text, user = meanings[call.op], call.parent
+            is_narrowed = (
+                user is not None
+                and user.kind in ("convert", "cast")
+                and user.type.size <= 4
+                and user.type.kind == "int"
+            )
+            user = user.parent if user and user.kind == "convert" else user
+            is_alone = user is not None and user.kind in ("variable", "index")
+            is_alone &= not self._setting.unit.expanded.token_at(call.start).is_from_macro
+            text = text if is_alone or " " not in text else f"({text})"
+            is_wide = "global" in call.op
+            texts[call] = text if is_wide or is_alone or is_narrowed else f"(size_t){text}"
+        for variable in self._arrays:
+            texts |= dict.fromkeys(self._setting.uses[variable], f"{variable.name}[{turn}]")
+        texts |= {node: f"{self._registers[row]}[{turn}]" for node, row in plan.own.items()}
+        for node, (row, tree) in plan.roots.items():
+            others = [at for at in range(3) if at != d] if plan.is_along_one(tree) else []
+            texts[node] = f"{self._cells[row]}[{self._linear(others)}]"
+
+    def _runs(self, items: list[Item]) -> list[list[Item]]:
+        """Each is one item that runs once, or those that share a loop over the turns."""
+        plan, found, run = self._plan, list[list[Item]](), list[Item]()
+        is_ending = False  # some turns have returned
+        for item in items:
+            declared = item.node.variable if item.node.kind == "variable" else None
+            is_dropped = declared in plan.formulas or item in plan.aliased
+            is_dropped |= bool(declared and not item.node.children and not self._is_used(declared))
+            if is_dropped or any(declared is row.owner for row in plan.rows):
+                continue
+            if is_ending and item.kind != "plain":
+                raise CannotRewriteError("some work-items return ahead of a barrier", item.node)
+            if item in plan.turned:
+                if run and not is_ending and self._only_turn([item]) != self._only_turn(run):
+                    found, run = [*found, run], []
+                run.append(item)
+                is_ending |= any(node.kind == "return" for node in item.node.walk())
+            elif self._may_rise(item):
+                found.append([item])
+            else:
+                found, run = [*found, *[run] * bool(run), [item]], []
+        return [*found, *[run] * bool(run)]
+
+    def _is_used(self, variable: Variable) -> bool:
+        """Other than to steer a tree, or in a branch that is dropped."""
+        steering = (tree for tree in self._plan.trees if variable in tree.counters)
+        inside = {node for tree in steering for one in tree.statements for node in one.walk()}
+        return not inside.issuperset(self._plan.nodes.intersection(self._setting.uses[variable]))
+
+    def _may_rise(self, item: Item) -> bool:
+        """Above the loop over the turns that it stands in."""
+        node, setting = item.node, self._setting
+        if item.kind != "plain" or node.kind != "variable" or item in self._plan.turned:
+            return False
+        moves = effects.used_variables(node) & setting.changed
+        return not (
+            moves
+            or effects.reads_memory(node)
+            or effects.has_effects(setting.unit, node)
+            or (node.children and node.variable in setting.changed)
+        )
+
+    def _only_turn(self, run: list[Item]) -> int | None:
+        """Where tests of the ids leave nothing to the others."""
+        plan, entering = self._plan, ~self._plan.lanes.everyone
+        for node in (item.node for item in run):
+            if (
+                node.kind != "if"
+                or len(node.children) > 2
+                or effects.has_effects(self._setting.unit, node.test)
+            ):
+                return None
+            entering = entering | plan.lanes.may_reach(node.children[1])
+        places = plan.lanes.local_ids(plan.dimension)[entering]
+        turns = set(places % plan.turns if plan.is_in_runs else places // self._team)
+        return turns.pop() if len(turns) == 1 else None
+
+    def _confined(self, items: list[Item]) -> set[Variable]:
+        """The variables that live within one loop over the turns."""
+        found = set[Variable]()
+        for run in self._runs(items):
+            inside = {node for item in run for node in item.node.walk()}
+            declared = (item.node.variable for item in run if item.node.kind == "variable")
+            uses = self._setting.uses
+            found |= {
+                v
+                for v in declared
+                if v and inside.issuperset(self._plan.nodes.intersection(uses[v]))
+            }
+            found = found.union(*map(self._confined, run[0].arms))
+        return found
+
+    def _lines(self, items: list[Item], is_top: bool = False) -> list[str]:
+        lines, outer, runs = list[str](), dict(self._visible), self._runs(items)
+        for variable in (item.node.variable for item in items if item.node.kind == "variable"):
+            if variable and self._visible.setdefault(variable.name, variable) is not variable:
+                raise CannotRewriteError(f"two variables have the name {variable.name}")
+        trees = [None, *(run[0].tree for run in runs), None]
+        for position, run in enumerate(runs):
+            item, before, after = run[0], trees[position], trees[position + 2]
+            self._view(0)
+            if item.kind == "barrier" and (before or after) and fenced(item.node) == {"local"}:
+                continue
+            if any(one in self._plan.turned for one in run):
+                lines += self._turns(run, is_last=is_top and run is runs[-1])
+                continue
+            lines += self._comments(item.node)
+            if item.tree:
+                lines += self._tree(item.tree)
+            else:
+                lines += self._nest(item) if item.kind == "nest" else self._statement(item.node)
+        self._visible = outer
+        return lines
+
+    def _comments(self, node: Node) -> list[str]:
+        whole = node.parent if node.kind == "variable" and node.parent else node
+        is_first = whole is node or whole.children[0] is node
+        return self._out.comments_above(whole) if is_first else []
+
+    def _statement(self, node: Node) -> list[str]:
+        variable, out = node.variable if node.kind == "variable" else None, self._out
+        if not (variable and node.parent):
+            return out.lines(node)
+        if variable in self._arrays:
+            if node.children and node.children[0].kind == "list" and not variable.type.is_number:
+                raise CannotRewriteError(f"each turn would need its own {variable.name}", node)
+            return [
+                f"{variable.name}[{self._turn}] = {out.text(value)};" for value in node.children
+            ]
+        if len(node.parent.children) == 1:
+            return out.lines(node.parent)
+        value = "".join(f" = {out.text(value)}" for value in node.children)
+        return [f"{self._declared(variable)}{value};"]
+
+    def _declared(self, variable: Variable, turns: str = "") -> str:
+        unit, ctype, sides = self._setting.unit, variable.type, ""
+        while ctype.kind == "array" and ctype.element:
+            sides, ctype = f"{sides}[{ctype.size // ctype.stride}]", ctype.element
+        if ctype.kind == "pointer":
+            if sides or not (ctype.element and not ctype.element.is_address):
+                raise CannotRewriteError(f"{variable.name} cannot be declared again")
+            return declaration(unit, variable) + turns
+        space = {"local": f"{local_keyword(self._setting)} ", "constant": "__constant "}
+        const = "const " * (ctype.const and not turns)
+        spelled = f"{space.get(variable.type.space, const)}{type_of(unit, variable)}"
+        return f"{spelled} {variable.name}{turns}{sides}"
+
+    def _formulas(self, nodes: Iterable[Node]) -> list[str]:
+        plan = self._plan
+        needed = set().union(*map(plan.variables, nodes))
+        for variable, node in reversed(plan.formulas.items()):
+            needed |= plan.variables(node) if variable in needed else set()
+        chosen = (node for variable, node in plan.formulas.items() if variable in needed)
+        return [line for node in chosen for line in self._statement(node)]
+
+    def _turns(self, run: list[Item], is_last: bool) -> list[str]:
+        plan, out, nodes = self._plan, self._out, [item.node for item in run]
+        only = self._only_turn(run)
+        self._view(self._turn if only is None else only)
+        for node in nodes:
+            for jump in (
+                one for one in node.walk() if one.kind in JUMPS and not stays_within(one, node)
+            ):
+                inner = set(jump.ancestors()).difference(node.ancestors())
+                if (
+                    jump.kind != "return"
+                    or not is_last
+                    or any(o.kind in (*LOOPS, "switch") for o in inner)
+                ):
+                    raise CannotRewriteError("one turn would leave for all", jump)
+                out.texts[jump] = "continue;" if only is None else "return;"
+        arrays = (n.variable for n in nodes if n.kind == "variable" and n.variable in self._arrays)
+        lines = [f"{self._declared(v, f'[{plan.turns}]')};" for v in arrays if v]
+        body = [line for node in nodes for line in [*self._comments(node), *self._statement(node)]]
+        if all(line.startswith(("//", "/*", "*")) for line in body):
+            return [*body, *lines]
+        formulas = self._formulas(nodes)
+        if only is not None:
+            return (
+                ["{", *(out.step + line for line in [*formulas, *body]), "}"] if formulas else body
+            )
+        head = f"for (uint {self._turn} = 0; {self._turn} < {plan.turns}; {self._turn}++)"
+        return [*lines, UNROLL, *nested(head, [*formulas, *body], out.step)]
+
+    def _nest(self, item: Item) -> list[str]:
+        """All work-items take the same way past a barrier, so the first turn speaks for all."""
+        plan, out, node = self._plan, self._out, item.node
+        for head in item.heads:
+            is_own = effects.set_variables(head) and any(
+                p in plan.calls and does(p, "varying") for p in plan.reads(head)
+            )
+            stores = any(a.stores for a in effects.accesses_in(self._setting.survey, head))
+            moves = plan.variables(head) & plan.varying and effects.set_variables(head)
+            if is_own or stores or moves or plan.variables(head) & plan.formulas.keys():
+                raise CannotRewriteError("the way to a barrier is worked out from the ids", head)
+        for variable in effects.declared_variables(node.children[0]) if node.kind == "for" else ():
+            if variable.name in self._visible:
+                raise CannotRewriteError(f"two variables have the name {variable.name}")
+        arms = [self._lines(arm) for arm in item.arms]
+        self._view(0)
+        if not item.heads or (node.parent and node.kind not in ("if", *LOOPS)):
+            return ["{", *(out.step + line for line in arms[0]), "}"]
+        return [*[UNROLL] * self._is_short(node), *out.around(node, arms)]
+
+    def _is_short(self, loop: Node) -> bool:
+        """Unrolled, the tests of the ids in each turn become constants."""
+        lanes = Lanes(self._setting.survey, self._plan.lanes.group)
+        is_outer = any(node.kind in LOOPS for node in loop.children[-1].walk())
+        return loop.kind in LOOPS and not is_outer and Lockstep(lanes).skim(loop)
+
+    def _tree(self, tree: Tree) -> list[str]:
+        plan, step, gap, turn = self._plan, self._out.step, self._gap, self._turn
+        is_line = plan.is_along_one(tree)
+        width = self._team if is_line else math.prod(self._group)
+        place = self._seat if is_line else self._slot
+        below = math.prod(self._group[: plan.dimension]) if is_line else 1
+
+        def levels(count: int) -> str:
+            if plan.is_in_runs:
+                return f"for (uint {gap} = 1; {gap} < {count}; {gap} *= 2)"
+            return f"for (uint {gap} = {count // 2}; {gap} > 0; {gap} /= 2)"
+
+        # With bounds that depend on the gap, a compiler may leave the arrays in memory.
+        head, takes_part = f"{turn} < {plan.turns // 2}; {turn}++", f"{turn} < {gap}"
+        if plan.is_in_runs:
+            head, takes_part = f"{turn} < {plan.turns}; {turn} += 2", f"{turn} % (2 * {gap}) == 0"
+        combined = self._combined(tree, turn, self._registers, turn, f"{turn} + {gap}")
+        chosen = nested(f"if ({takes_part})", combined, step)
+        inner = [UNROLL, *nested(f"for (uint {turn} = 0; {head})", chosen, step)]
+        declared = (n for one in tree.statements if one.kind == "declare" for n in one.children)
+        lines = [
+            f"{self._declared(n.variable)};"
+            for n in declared
+            if n.variable and self._is_used(n.variable)
+        ]
+        lines += [UNROLL, *nested(levels(plan.turns), inner, step)]
+        earlier = plan.trees[: plan.trees.index(tree)]
+        if loops_around(tree.statements[0]) or any(set(t.rows) & set(tree.rows) for t in earlier):
+            lines.append(BARRIER)  # the last root may still be read
+        lines += [
+            f"{self._cells[row]}[{self._slot}] = {self._registers[row]}[0];" for row in tree.rows
+        ]
+        lines.append(barrier_for(tree.fences))
+        other = f"{self._slot} + {gap}" + f" * {below}" * (below > 1)
+        test = f"{place} % (2 * {gap}) == 0" if plan.is_in_runs else f"{place} < {gap}"
+        level = nested(
+            f"if ({test})", self._combined(tree, 0, self._cells, self._slot, other), step
+        )
+        return [*lines, *(nested(levels(width), [*level, BARRIER], step) if width > 1 else ())]
+
+    def _combined(
+        self, tree: Tree, turn: str | int, names: dict[Row, str], kept: str, given: str
+    ) -> list[str]:
+        plan, out, lines = self._plan, self._out, []
+        self._view(turn)
+        cells = tree.level.cells
+        out.texts |= {
+            n: f"{names[row]}[{kept if stays else given}]" for n, (row, stays) in cells.items()
+        }
+        for action in tree.level.actions:
+            parts = (
+                n
+                for part in parts_of(action)
+                for n in part.walk()
+                if cells.keys().isdisjoint(n.ancestors())
+            )
+            used = {node.variable for node in parts} & plan.varying
+            if used & plan.formulas.keys() or (
+                used and not (tree.is_own and plan.keeps_order(tree))
+            ):
+                raise CannotRewriteError(
+                    "the tree's steps depend on who takes them", action.statement
+                )
+            if tests := action.open_tests:
+                whole = action.statement.test
+                out.texts.pop(whole, None)
+                if len(tests) < len(conjuncts(Guard(whole, True))):
+                    out.texts[whole] = out.all_of(tests)
+            lines += self._statement(action.statement)
+        return lines

@@ -1,0 +1,65 @@
+// of_group
+static inline $T $name($T value, $local $T *parts, uint lane)
+{
+	parts[lane] = value;
+	barrier(CLK_LOCAL_MEM_FENCE);
+	for (uint gap = $half; gap > 0; gap /= 2) {
+		if (lane < gap$in_group)
+			parts[lane] = $combined;
+		barrier(CLK_LOCAL_MEM_FENCE);
+	}
+	value = parts[0];
+	barrier(CLK_LOCAL_MEM_FENCE);
+	return value;
+}
+
+// before
+/* Of the values of all lower lanes. Lane 0 gets `start`. */
+static inline $T $name($T value, $T start, $local $T *parts, uint lane)
+{
+	parts[lane] = value;
+	barrier(CLK_LOCAL_MEM_FENCE);
+	for (uint gap = 1; gap < $count; gap *= 2) {
+		if (lane >= gap)
+			value = $combined;
+		barrier(CLK_LOCAL_MEM_FENCE);
+		parts[lane] = value;
+		barrier(CLK_LOCAL_MEM_FENCE);
+	}
+	value = lane > 0 ? parts[lane - 1] : start;
+	barrier(CLK_LOCAL_MEM_FENCE);
+	return value;
+}
+
+// since_restart
+/* Of the values of the lower lanes, from the last that is fresh. Lane 0 gets `start`. */
+static inline $T $name($T value, uchar fresh, $T start, $local $T *parts, $local uchar *marks, uint lane)
+{
+	parts[lane] = value;
+	marks[lane] = fresh;
+	barrier(CLK_LOCAL_MEM_FENCE);
+	for (uint gap = 1; gap < $count; gap *= 2) {
+		if (lane >= gap && !fresh) {
+			value = $combined;
+			fresh = marks[lane - gap];
+		}
+		barrier(CLK_LOCAL_MEM_FENCE);
+		parts[lane] = value;
+		marks[lane] = fresh;
+		barrier(CLK_LOCAL_MEM_FENCE);
+	}
+	value = lane > 0 ? parts[lane - 1] : start;
+	barrier(CLK_LOCAL_MEM_FENCE);
+	return value;
+}
+
+// from_lane
+static inline $T $name($T value, uint owner, $local $T *parts, uint lane)
+{
+	if (lane == owner)
+		parts[0] = value;
+	barrier(CLK_LOCAL_MEM_FENCE);
+	value = parts[0];
+	barrier(CLK_LOCAL_MEM_FENCE);
+	return value;
+}

@@ -1,0 +1,98 @@
+"""Calls of reductions, scans and broadcasts over a group, with the helpers that they need."""
+
+import functools
+import re
+from importlib import resources
+from string import Template
+
+from clwhy.frontend.editor import Editor
+from clwhy.transforms.setting import Setting
+
+_NAMES = {
+    "+": "sum", "*": "product", "&": "and", "|": "or", "^": "xor", "<": "least", ">": "greatest",
+    "": "last",
+}  # fmt: skip
+
+
+def combined(operation: str, earlier: str, later: str) -> str:
+    """An operation as `Accumulator` names it."""
+    if operation.isidentifier():
+        return f"{operation}({earlier}, {later})"
+    if operation in ("<", ">"):
+        return f"{later} {operation} {earlier} ? {later} : {earlier}"
+    return f"{earlier} {operation} {later}" if operation else earlier
+
+
+def local_keyword(setting: Setting) -> str:
+    """In the user's spelling."""
+    header = setting.unit.text[setting.kernel.start : setting.body.start]
+    return "__local" if "__global" in header else "local"
+
+
+class GroupFunctions:
+    """Every work-item of the group must make each call, and all get the result."""
+
+    def __init__(self, setting: Setting, editor: Editor, lane: str, count: int):
+        self.lane, self.count = lane, count
+        self._setting, self._editor, self._local = setting, editor, local_keyword(setting)
+        self._scratch: dict[tuple[str, str], str] = {}
+        self._declared: dict[tuple[str, str, str], str] = {}
+
+    def reduce(self, operation: str, ctype: str, value: str) -> str:
+        both = combined(operation, "parts[lane]", "parts[lane + gap]")
+        return self._call("of_group", operation, ctype, both, [value, self._parts(ctype)])
+
+    def scan(self, operation: str, ctype: str, value: str, start: str, fresh: str = "") -> str:
+        both, parts = combined(operation, "parts[lane - gap]", "value"), self._parts(ctype)
+        if not fresh:
+            return self._call("before", operation, ctype, both, [value, start, parts])
+        arguments = [value, fresh, start, parts, self._parts("uchar", "marks")]
+        return self._call("since_restart", operation, ctype, both, arguments)
+
+    def broadcast(self, ctype: str, value: str, owner: str | int) -> str:
+        return self._call("from_lane", None, ctype, "", [value, str(owner), self._parts(ctype)])
+
+    def declare_scratch(self) -> None:
+        body, editor = self._setting.body, self._editor
+        lines = (
+            f"\n{editor.indent_step(body)}{self._local} {ctype} {name}[{self.count}];"
+            for (ctype, _), name in self._scratch.items()
+        )
+        editor.wrap(body.start, body.start + 1, "", "".join(lines))
+
+    def _parts(self, ctype: str, stem: str = "parts") -> str:
+        if (ctype, stem) not in self._scratch:
+            self._scratch[ctype, stem] = self._editor.fresh(f"{_word(ctype)}_{stem}")
+        return self._scratch[ctype, stem]
+
+    def _call(
+        self, kind: str, operation: str | None, ctype: str, both: str, arguments: list[str]
+    ) -> str:
+        stem = _word(ctype) if operation is None else _NAMES.get(operation, operation)
+        if (kind, stem, ctype) not in self._declared:
+            self._declared[kind, stem, ctype] = name = self._editor.fresh(f"{stem}_{kind}")
+            half = 1 << (self.count - 1).bit_length() - 1
+            text = _templates()[kind].substitute(
+                T=ctype,
+                name=name,
+                local=self._local,
+                count=self.count,
+                half=half,
+                in_group=f" && lane + gap < {self.count}" * (2 * half != self.count),
+                combined=both,
+            )
+            step = self._editor.indent_step(self._setting.body)
+            self._editor.add_above(self._setting.kernel, text.replace("\t", step).splitlines())
+        return f"{self._declared[kind, stem, ctype]}({', '.join([*arguments, self.lane])})"
+
+
+def _word(ctype: str) -> str:
+    return ctype.lower().replace("unsigned ", "u").replace(" ", "_")
+
+
+@functools.cache
+def _templates() -> dict[str, Template]:
+    text = resources.files(__package__).joinpath("group_functions.cl").read_text()
+    _, *parts = re.split(r"(?m)^// (\w+)\n", text)
+    pairs = zip(parts[::2], parts[1::2], strict=True)
+    return {kind: Template(code.strip()) for kind, code in pairs}

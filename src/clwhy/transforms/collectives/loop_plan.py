@@ -1,0 +1,416 @@
+"""How the trips of one work-item's loop can be dealt out to its group."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from clwhy.analysis import effects
+from clwhy.analysis.accesses import Access, reaches_private_memory
+from clwhy.analysis.carried import (
+    Accumulator,
+    Selection,
+    accumulator,
+    last_value,
+    selections,
+    statements_of,
+)
+from clwhy.analysis.jumps import exits
+from clwhy.analysis.liveness import live_after
+from clwhy.analysis.pointers import root_lvalue
+from clwhy.analysis.prover.dependence import conflicting
+from clwhy.analysis.values.addresses import address_reached
+from clwhy.analysis.values.loops import CountedLoop, counted_loop
+from clwhy.analysis.values.polynomial import Opaque, Polynomial, Symbol, WorkItem
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.tree import LOOPS, Node, Variable
+from clwhy.transforms.formulas import bytes_of
+from clwhy.transforms.loops.parallel_loops import carried_variables, require_headroom
+from clwhy.transforms.preconditions import AtMost
+from clwhy.transforms.setting import Setting
+
+IDENTITIES = {"+": 0, "*": 1, "^": 0}  # the other operations may count a value twice
+ATOMICS = {
+    "++": "inc", "x++": "inc", "--": "dec", "x--": "dec", "+=": "add", "-=": "sub", "|=": "or",
+    "&=": "and", "^=": "xor",
+}  # fmt: skip
+_ONE = Polynomial.of(1)
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A run over the trips that does only what some variables need."""
+
+    scans: list[Accumulator]
+    kept: set[Node]
+
+
+@dataclass
+class LoopPlan:
+    loop: CountedLoop
+    step: int
+    live: set[Variable]  # behind the loop
+    passes: list[Pass] = field(default_factory=list)  # each needs the scans of those before it
+    reductions: list[Accumulator] = field(default_factory=list)
+    selections: list[Selection] = field(default_factory=list)
+    tallies: list[Node] = field(default_factory=list)  # changes of memory that become atomic
+    exits: list[Node] = field(default_factory=list)  # the arms that end a search
+    search: set[Node] = field(default_factory=set)  # what decides whether a trip takes one
+
+    @property
+    def scans(self) -> list[Accumulator]:
+        return [one for each in self.passes for one in each.scans]
+
+    @property
+    def reorders(self) -> bool:
+        """Among floats, even the least may then be another zero."""
+        floats = (one for one in self.reductions if one.variable.type.kind == "float")
+        return any(floats) or any(one.rounds for one in self.scans)
+
+
+def plan_loop(setting: Setting, node: Node, lanes: int) -> LoopPlan:
+    loop = counted_loop(node)
+    if loop is None:
+        raise CannotRewriteError("the loop does not count its trips", node)
+    plan = LoopPlan(loop, _checked_step(setting, loop), live_after(node))
+    plan.exits = [_exit_arm(jump, loop) for jump in exits(node)]
+    if loop.counter in plan.live and not (plan.exits and plan.step == 1):
+        raise CannotRewriteError("the code behind the loop needs its counter", node)
+    _Planner(setting, plan).fill()
+    require_headroom(setting, loop, 3 * lanes)
+    return plan
+
+
+def _checked_step(setting: Setting, loop: CountedLoop) -> int:
+    step = loop.step_size(setting.polynomial).constant
+    compared = loop.node.test.children[0].type
+    acts = any(effects.has_effects(setting.unit, end) for end in (loop.first, loop.bound))
+    is_plain = compared.kind == "int" and loop.counter.type.size >= 4 and not acts
+    if step is None or step < 1 or not loop.nears_bound or not is_plain:
+        raise CannotRewriteError("the loop does not take even steps towards its end", loop.node)
+    if compared.scalar[0] == "u":
+        is_signed = loop.counter.type.scalar[0] != "u"
+        first = setting.exact.polynomial(loop.first)
+        if loop.sign < 0 or (is_signed and not setting.prover.is_nonnegative(first)):
+            raise CannotRewriteError("the loop's counter may wrap", loop.node)
+    return step
+
+
+def _exit_arm(jump: Node, loop: CountedLoop) -> Node:
+    arm = jump.parent if jump.parent and jump.parent.kind == "block" else jump
+    inner = next(outer for outer in jump.ancestors() if outer.kind in LOOPS)
+    is_arm = arm.parent is not None and arm.parent.kind == "if" and inner is loop.node
+    if not is_arm or statements_of(arm)[-1] is not jump:
+        raise CannotRewriteError("the loop is left in a way that cannot be shared", jump)
+    if any(node.kind == "continue" for node in arm.walk()):
+        raise CannotRewriteError("the loop may go on after a match", jump)
+    return arm
+
+
+class _Planner:
+    def __init__(self, setting: Setting, plan: LoopPlan):
+        self.setting, self.plan, self.body = setting, plan, plan.loop.body
+        ending = {node for arm in plan.exits for node in arm.walk()}
+        self.nodes = [node for node in self.body.walk() if node not in ending]
+        self.setters: dict[Variable | None, list[Node]] = {}
+        for node in self.nodes:
+            if node.changes_operand or node.takes_address:
+                self.setters.setdefault(root_lvalue(node.children[0]).variable, []).append(node)
+            elif node.kind == "variable" and node.parent:
+                self.setters.setdefault(node.variable, []).append(node.parent)
+        self.setters = {v: n for v, n in self.setters.items() if v and v.type.space == "private"}
+        self.own = effects.declared_variables(self.body)
+        self.carried = carried_variables(setting, plan.loop) & self.setters.keys()
+
+    def fill(self) -> None:
+        plan, scans = self.plan, self._classify()
+        self._order(scans)
+        if plan.exits:
+            plan.search = self._slice(plan.exits)
+            self._check_search()
+        else:
+            self._check_memory()
+
+    def _classify(self) -> list[Accumulator]:
+        """Returns those that need a scan."""
+        plan, unit, scans = self.plan, self.setting.unit, list[Accumulator]()
+        changed = {v for v in self.setters if v} - self.own
+        for one in [] if plan.exits else selections(unit, self.body):
+            is_lone = one.key and [one.key.variable] == one.variables
+            if not is_lone and changed.issuperset(one.variables):
+                self._check_key(one)
+                plan.selections.append(one)
+        chosen = {variable for one in plan.selections for variable in one.variables}
+        kept = self.carried | plan.live
+        kept |= {v for arm in plan.exits for v in effects.used_variables(arm)}
+        for variable in sorted(changed & kept, key=lambda variable: variable.start):
+            if not variable.type.is_number or variable in self.setting.escaped:
+                raise CannotRewriteError(
+                    f"each trip needs {variable.name} from the one before", self.plan.loop.node
+                )
+            if variable in chosen:
+                continue
+            if (
+                not plan.exits
+                and variable not in self.carried
+                and (last := last_value(self.body, variable))
+            ):
+                plan.selections.append(last)
+                continue
+            found = accumulator(unit, self.body, variable)
+            if not found or (found.restarts and found.operation not in ("", *IDENTITIES)):
+                at = self.setters[variable][0]
+                raise CannotRewriteError(f"the steps of {variable.name} cannot be regrouped", at)
+            needs_scan = found.is_read or found.restarts or plan.exits
+            (scans if needs_scan else plan.reductions).append(found)
+        return scans
+
+    def _check_key(self, selection: Selection) -> None:
+        """A key such as `a[at]` is read again behind the loop."""
+        key = selection.key
+        if key is None or key.variable:
+            return
+        accesses = effects.accesses_in(self.setting.survey, self.body)
+        read = {v for a in effects.accesses_in(self.setting.survey, key) for v in a.objects}
+        moving = effects.used_variables(key) - {*selection.variables}
+        is_steady = not moving & effects.set_variables(self.plan.loop.node)
+        if not is_steady or any(a.stores and read.intersection(a.objects) for a in accesses):
+            raise CannotRewriteError("what the loop compares with changes on the way", key)
+        if not self.setting.always_runs(key, self.plan.loop.node):
+            raise CannotRewriteError("the loop may never read what it compares with", key)
+        if not self.setting.is_entered(self.plan.loop.node):
+            raise CannotRewriteError("the loop may never read what it compares with", key)
+
+    def _order(self, scans: list[Accumulator]) -> None:
+        slices = {one: self._slice([*one.updates, *one.restarts]) for one in scans}
+        own = {use for one in scans for use in one.own_uses}
+        needs = {
+            one: {n.variable for code in self._code(kept) for n in code.walk() if n not in own}
+            for one, kept in slices.items()
+        }
+        while scans:
+            waiting = {one.variable for one in scans} & self.carried
+            ready = [one for one in scans if not needs[one] & waiting]
+            if not ready:
+                name, at = scans[0].variable.name, (*scans[0].updates, *scans[0].restarts)[0]
+                raise CannotRewriteError(f"the steps of {name} depend on its own value", at)
+            self.plan.passes.append(Pass(ready, set().union(*(slices[one] for one in ready))))
+            scans = [one for one in scans if one not in ready]
+
+    def _around(self, node: Node) -> list[Node]:
+        return [*itertools.takewhile(lambda n: n is not self.plan.loop.node, node.ancestors())]
+
+    def _code(self, kept: Iterable[Node]) -> set[Node]:
+        """All that runs, with the tests and headers around it."""
+        found = set()
+        for node in kept:
+            found |= set() if node in self.plan.exits else {node}
+            for outer in self._around(node):
+                if outer.kind in ("conditional", "switch", "do") or outer.op in ("&&", "||"):
+                    raise CannotRewriteError("the change is part of something larger", node)
+                if outer.kind == "if" or outer.kind in LOOPS:
+                    found.update(outer.children[: 3 if outer.kind == "for" else 1])
+        return found
+
+    def _slice(self, wanted: list[Node]) -> set[Node]:
+        kept, survey = set(wanted), self.setting.survey
+        while True:
+            code = self._code(kept)
+            used = {variable for part in code for variable in effects.used_variables(part)}
+            more = {node for variable in used for node in self.setters.get(variable, ())}
+            loops = {outer for node in kept for outer in self._around(node) if outer.kind in LOOPS}
+            last = max(node.start for node in kept)
+            for jump in (node for node in self.nodes if node.kind in ("break", "continue")):
+                owner = next(o for o in jump.ancestors() if o.kind in (*LOOPS, "switch"))
+                if owner in loops or (owner is self.plan.loop.node and jump.start < last):
+                    more.add(jump)
+            more |= {arm for arm in self.plan.exits if arm.start < last and self._guards(arm)}
+            if more <= kept:
+                break
+            kept |= more
+        for variable in used & self.setters.keys():
+            if reaches_private_memory(variable) or variable in self.setting.escaped:
+                raise CannotRewriteError(f"{variable.name} may change through a pointer", wanted[0])
+        if any(variable.type.kind == "array" for variable in used & self.own):
+            raise CannotRewriteError("the term is made in an array", wanted[0])
+        stores = [a for a in effects.accesses_in(survey, self.body) if a.stores]
+        for access in (a for part in code for a in effects.accesses_in(survey, part)):
+            if access.stores or any(self._precedes(store, access) for store in stores):
+                raise CannotRewriteError("the term needs what its own trip stores", access.node)
+        return kept
+
+    def _guards(self, arm: Node) -> bool:
+        """Whether the exit may keep later code within bounds. One on a running sum does not."""
+        tested = effects.used_variables(self._around(arm)[0].test)
+        return not tested & self.carried or self.plan.loop.counter in tested
+
+    def _precedes(self, store: Access, load: Access) -> bool:
+        if set(store.objects).isdisjoint(load.objects):
+            return False
+        change = store.node if store.node.kind == "call" else store.node.parent
+        if change is None or any(self.body not in a.node.ancestors() for a in (store, load)):
+            return True  # one lies in a helper
+        repeats = any(outer.kind in LOOPS for outer in self._around(store.node))
+        return store.node in self.nodes and (repeats or change.end <= load.node.start)
+
+    def _check_memory(self) -> None:
+        setting, loop = self.setting, self.plan.loop
+        inner = {
+            n.variable
+            for n in effects.with_callees(setting.survey, self.body)
+            if n.kind == "variable"
+        }
+        accesses = [
+            a
+            for a in effects.accesses_in(setting.survey, self.body)
+            if not inner.issuperset(a.objects)
+        ]
+        written = {variable for a in accesses if a.stores for variable in a.objects}
+        for access in effects.accesses_in(setting.survey, loop.bound):
+            if written.intersection(access.objects):
+                raise CannotRewriteError("the loop may move its own end", access.node)
+        for variable in sorted(written, key=lambda variable: variable.start):
+            own = [access for access in accesses if variable in access.objects]
+            if self._is_appended(own) or all(self._apart(*pair) for pair in conflicting(own)):
+                continue
+            changes = [access.node.parent for access in own if self._is_tally(access)]
+            kinds = {"add" if c.op[-2] in "+-" else c.op for c in changes if c}
+            if len(changes) < len(own) or len(kinds) > 1:
+                reason = f"the loop may carry a dependence through {variable.name}"
+                raise CannotRewriteError(reason, own[0].node)
+            self.plan.tallies += filter(None, changes)
+
+    def _apart(self, first: Access, second: Access) -> bool:
+        loop, offset = self.plan.loop, self.setting.exact.offset(first)
+        is_same = offset is not None and offset == self.setting.exact.offset(second)
+        if is_same and offset and self._rises(offset, max(first.size, second.size)):
+            return True
+        return self.setting.prover.iterations_are_independent(loop, first, second)
+
+    def _rises(self, offset: Polynomial, size: int) -> bool:
+        """As the padded `i + (i >> 5)` does, by an element or more in each trip."""
+        counter = self.plan.loop.counter
+        pads: dict[Symbol, int] = {
+            s: 0
+            for s in offset.symbols
+            if isinstance(s, Opaque) and s.name in ("/", ">>")
+            if s.operands[0].symbol is counter and (s.operands[1].constant or 0) > 0
+        }
+        rates = [offset.coefficient(pad) for pad in pads]
+        plain = offset.substituted(pads)
+        growth = plain.coefficient(counter)
+        if growth is None or not self._holds_still(plain, counter):
+            return False
+        pads_rise = all(rate and (rate.constant or 0) > 0 for rate in rates)
+        return bool(pads) and pads_rise and (growth.constant or 0) >= size
+
+    def _holds_still(self, value: Polynomial, but: Variable) -> bool:
+        moving = effects.set_variables(self.plan.loop.node) | self.setting.escaped
+        return not value.reads_memory and not (value.symbols - {but}) & moving
+
+    def _is_appended(self, accesses: list[Access]) -> bool:
+        """`out[n++] = x`: a count that only rises, and moves on from each place that it fills."""
+        if len(accesses) != 1 or accesses[0].loads or accesses[0].node not in self.nodes:
+            return False
+        store, address = accesses[0].node, address_reached(accesses[0])
+        used = effects.used_variables(store) & {one.variable for one in self.plan.scans}
+        if len(used) != 1 or len(address.indexes) != 1 or store.kind != "index":
+            return False
+        count = next(one for one in self.plan.scans if one.variable in used)
+        rises = all(_rises_by_one(update) for update in count.updates) and not count.restarts
+        use = next(node for node in store.walk() if node.variable in used)
+        index = address.indexes[0][0]
+        on_the_way = [*itertools.takewhile(lambda n: n is not store, use.ancestors())]
+        is_added = all(
+            n in count.updates
+            or (n.op == "+" and n.kind == "binary")
+            or (n.kind == "convert" and n.type.size >= 4)
+            for n in on_the_way
+        )
+        others = [n for n in store.walk() if n.type.kind != "array" and n is not use]
+        moving = effects.set_variables(self.plan.loop.node) | self.setting.escaped
+        loads = effects.reads_memory(index) or effects.reads_memory(address.base)
+        calls = any(self.setting.unit.callee(node) for node in store.walk())
+        is_steady = not (loads or calls or any(node.variable in moving for node in others))
+        if not (rises and is_added and is_steady and count.variable.type.size >= 4):
+            return False
+        return any(_moves_on(update, store) for update in count.updates)
+
+    def _is_tally(self, access: Access) -> bool:
+        change, ctype = access.node.parent, access.node.type
+        if change is None or access.node not in self.nodes or change.op not in ATOMICS:
+            return False
+        is_word = ctype.scalar in ("int", "uint") and ctype.width == 1
+        is_whole = all(child.bare.type.kind == "int" for child in change.children)
+        is_shared = access.space in ("local", "global") and access.node.kind != "swizzle"
+        moves = effects.used_variables(access.node) & effects.set_variables(self.plan.loop.node)
+        return (
+            is_word
+            and is_whole
+            and is_shared
+            and access.stores
+            and change.is_statement
+            and bool(moves)
+        )
+
+    def _check_search(self) -> None:
+        """The group also tests the trips behind the first match, which the original never takes."""
+        survey, ending = self.setting.survey, set[Node]()
+        for arm in self.plan.exits:
+            ending.update(arm.walk())
+        for node in self.nodes:
+            is_endless = node.kind in LOOPS and not counted_loop(node)
+            called = effects.accesses_in(survey, node) if survey.unit.callee(node) else []
+            access = survey.access_at.get(node)
+            if is_endless or any(a.stores for a in [*called, *filter(None, [access])]):
+                raise CannotRewriteError("a trip behind the first match would leave a trace", node)
+        kept = self.plan.search.union(*(one.kept for one in self.plan.passes))
+        for part in self._code(kept):
+            for access in effects.accesses_in(survey, part):
+                if not self._is_within_bounds(access):
+                    reason = "a trip behind the first match may read out of bounds"
+                    raise CannotRewriteError(reason, access.node)
+
+    def _is_within_bounds(self, access: Access) -> bool:
+        setting, loop, address = self.setting, self.plan.loop, address_reached(access)
+        if not address.indexes and not address.is_pointer:
+            return True
+        offset = setting.offset(access)
+        if offset is None or len(address.indexes) != 1:
+            return False
+        (index, stride), owner = address.indexes[0], access.objects[0]
+        shift = offset - setting.polynomial(index) * Polynomial.of(stride)
+        if address.base.variable is not owner or effects.used_variables(index) & self.carried:
+            return False
+        if owner.type.kind == "array":
+            length = Polynomial.of(owner.type.size // stride)
+            return setting.prover.lies_within([index], Polynomial(), length - _ONE)
+        top = setting.polynomial(loop.bound if loop.sign > 0 else loop.first)
+        ends: dict[Symbol, Polynomial] = {
+            WorkItem("get_group_id", d): Polynomial.of(WorkItem("get_num_groups", d)) - _ONE
+            for d in range(3)
+        }
+        last = top - Polynomial.of(int(loop.comparison == "<"))
+        guess = setting.polynomial(index).substituted({loop.counter: last}).substituted(ends)
+        present = Polynomial.of(setting.argument_bytes.get(owner.name, 0) // stride) - _ONE
+        for high in (guess, present) if shift.constant is not None else ():
+            most = setting.formula_if_known(high + _ONE)
+            if most and setting.prover.lies_within([index], Polynomial(), high):
+                setting.require(AtMost(most * stride, bytes_of(owner.name)))
+                return True
+        return False
+
+
+def _rises_by_one(update: Node) -> bool:
+    return update.op in ("++", "x++") or (update.op == "+=" and update.children[1].value == 1)
+
+
+def _moves_on(update: Node, store: Node) -> bool:
+    """Whether the update runs between any two runs of the store, on one side of it."""
+    if store in update.ancestors():
+        return True
+    block = update.parent
+    if block is None or block.kind != "block" or block not in store.ancestors():
+        return False
+    between = itertools.takewhile(lambda outer: outer is not block, store.ancestors())
+    jumps = any(node.kind in ("break", "continue") for node in block.walk())
+    return not jumps and all(outer.kind not in LOOPS for outer in between)

@@ -1,0 +1,190 @@
+"""Sections of one work-item in many styles. Each stands where a tile of `a` has been staged."""
+
+FRAME = """#define N 200
+#define PAD(i) ((i) + ((i) >> 4))
+kernel void k(global const int *a, global const float *x, global int *out, global float *y, int n)
+{
+    local int tile[PAD(N) + 1], bins[8];
+    local int total;
+    const int lid = get_local_id(0), g = get_group_id(0);
+    for (int j = lid; j <= PAD(N); j += get_local_size(0))
+        tile[j] = a[g * N + j] - 20;
+    if (lid < 8)
+        bins[lid] = 0;
+    if (lid == 3)
+        total = 1;
+    barrier(CLK_LOCAL_MEM_FENCE);
+SECTION
+}
+"""
+_SHOWN = """
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int j = lid; j < N; j += get_local_size(0))
+        out[g * 256 + j] = tile[j] + bins[j % 8] + total;"""
+
+SHARED = {
+    "padded running sum": """
+    if (lid == 0) {
+        int level = 0;
+        for (int i = 0; i < N; i++) {
+            // inclusive
+            level += tile[PAD(i)];
+            tile[PAD(i)] = level;
+        }
+        total = level;
+    }"""
+    + _SHOWN,
+    "exclusive, backwards, by the last": """
+    int run = lid;
+    if (get_local_id(0) == get_local_size(0) - 1)
+        for (int i = n - 1; i >= 0; --i) {
+            const int v = tile[i];
+            tile[i] = run;
+            run = run + v;
+        }
+    out[g * 256 + 220 + lid] = run;"""
+    + _SHOWN,
+    "in place": """
+    if (!lid)
+        for (uint i = 1; i < n; i++)
+            tile[i] += tile[i - 1];"""
+    + _SHOWN,
+    "offsets of the launch": """
+    int i = get_global_id(0);
+    if (i == 0) {
+        out[0] = 0;
+        for (int r = 0; r < n; r++)
+            out[r + 1] = out[r] + a[r];
+        y[i] = out[n];
+    }""",
+    "mean and variance": """
+    if (lid != 0)
+        return;
+    float sum = 0, squares = 0.0f, top = -INFINITY;
+    for (int i = 0; i < n; i++) {
+        sum += x[g * n + i];
+        if (x[g * n + i] > top) top = x[g * n + i];
+    }
+    const float mean = sum / n;
+    y[3 * g] = mean;
+    for (int i = 0; i < n; i += 2) {
+        float d = x[g * n + i] - mean;
+        squares = fma(d, d, squares);
+    }
+    y[3 * g + 1] = squares;
+    y[3 * g + 2] = top;""",
+    "peaks with ties": """
+    if (lid == 0 && g != 1) {
+        int best = -100, at = -1, low = 100, low_at = -1, last = -1, k = 0;
+        for (int i = 0; i < N; i++) {
+            int v = tile[i];
+            if (v > best) { best = v; at = i; }
+            if (i % 3 && low >= v) { low_at = i; low = v; }
+            if (v == 7) last = i;
+            if (tile[i] < tile[k]) k = i;
+        }
+        out[g * 4] = at + 1000 * best; out[g * 4 + 1] = low_at; out[g * 4 + 2] = last;
+        out[g * 4 + 3] = k;
+    }""",
+    "compaction": """
+    if (lid == 0) {
+        int kept = 0;
+        for (int i = 0; i < N; i++) {
+            if (tile[i] < 0)
+                continue;
+            out[g * 256 + 1 + kept++] = i;
+        }
+        out[g * 256] = kept;
+    }""",
+    "runs": """
+    if (lid == 0) {
+        int count = 0, prev = -1;
+        for (int i = 0; i < n; i++) {
+            int sign = tile[i] > 0;
+            if (sign != prev) {
+                out[g * 256 + count] = i;
+                count++;
+            }
+            prev = sign;
+        }
+        y[g] = count;
+    }""",
+    "segments and drawdown": """
+    if (lid == 0) {
+        int sum = 5, peak = 0, worst = 0;
+        for (int i = 0; i < N; i++) {
+            if (tile[i] == 0)
+                sum = 0;
+            sum += tile[i];
+            peak = sum > peak ? sum : peak;
+            worst = max(worst, peak - sum);
+            out[g * 256 + i] = sum;
+        }
+        y[g] = worst;
+    }""",
+    "histogram": """
+    if (lid == 0)
+        for (int i = 0; i < N; i++)
+            bins[tile[i] & 7]++;"""
+    + _SHOWN,
+    "sum in memory": """
+    if (lid == 0)
+        for (int i = 0; i < N; i++)
+            total += tile[i];"""
+    + _SHOWN,
+    "first match": """
+    if (lid == 0) {
+        int i;
+        for (i = 0; i < n; i++)
+            if (a[g * n + i] == 11)
+                break;
+        out[g] = i;
+    }""",
+    "percentile": """
+    if (lid == 0) {
+        int seen = 0;
+        out[g] = -1;
+        for (int i = 0; i < N; i++) {
+            seen += abs(tile[i]);
+            if (seen >= 900 * g) {
+                out[g] = i + seen;
+                break;
+            }
+        }
+    }""",
+    "top three": """
+    if (lid == 0)
+        for (int round = 0; round < 3; round++) {
+            int best = -100, at = 0;
+            for (int i = 0; i < N; i++)
+                if (tile[i] > best) {
+                    best = tile[i];
+                    at = i;
+                }
+            tile[at] = -100;
+        }"""
+    + _SHOWN,
+    "own start": """
+    int sum = a[get_global_id(0)];
+    const int weight = sum + 1;
+    if (lid == 0) {
+        for (int i = 1; i <= n; i++)
+            sum += tile[i] * weight + get_global_id(0);
+        out[g] = sum;
+    }""",
+}
+
+REFUSED = {
+    "clamp": "int s = 0; for (int i = 0; i < N; i++) { s = max(s + tile[i], 0); out[i] = s; }",
+    "steering": "int s = 0; for (int i = 0; i < N; i++) if (s < 50) s += tile[i]; out[g] = s;",
+    "two back": "for (int i = 2; i < N; i++) tile[i] += tile[i - 2];",
+    "scatter": "for (int i = 0; i < N; i++) out[tile[i] + 20] = i;",
+    "overwritten": "int c = 0; for (int i = 0; i < N; i++) { out[c] = i; if (tile[i]) c++; }",
+    "in-place compaction": "int c = 0; for (int i = 0; i < N; i++) if (tile[i]) tile[c++] = 1;",
+    "sentinel": "for (int i = 0; i < 9999; i++) if (tile[i] == 0) { out[g] = i; break; }",
+    "search that stores": "for (int i = 0; i < N; i++) { if (tile[i] == 0) break; out[i] = 1; }",
+    "own store": "int s = 0; for (int i = 0; i < N; i++) { tile[i]++; out[i] = s += tile[i]; }",
+    "ranks": "for (int i = 0; i < N; i++) out[i] = bins[tile[i] & 7]++;",
+    "truncation": "int s = 0; for (int i = 0; i < N; i++) s += x[i] - 0.5f; out[g] = s;",
+    "moving end": "for (int i = 0; i < total; i++) total += tile[i] > 0;",
+}

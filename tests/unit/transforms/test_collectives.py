@@ -1,0 +1,99 @@
+"""What the rewrites of trees, scans and serial sections recognise, and what they refuse."""
+
+import pytest
+from barrier_trees import SCANS, SEEN_TREES, TREES, tree_kernel
+from kernels import admits, chain_of, experiments, is_refused, subject_of, transformable, uncounted
+from serial_sections import FRAME, REFUSED, SHARED
+
+from clwhy.frontend.editor import CannotRewriteError
+from clwhy.records.launch import Launch
+from clwhy.rules.measured.collectives import folded_groups, with_shared_sections
+from clwhy.transforms.collectives.fold_group import FoldGroup
+from clwhy.transforms.collectives.fold_plan import FoldPlan
+from clwhy.transforms.collectives.shorten_scan import ShortenScan
+from clwhy.transforms.setting import Setting
+
+BUFFERS = {"a": "zeros:4096", "x": "zeros:4096", "out": "zeros:2048", "y": "zeros:2048"}
+HALVING = TREES["halving, several arrays"]
+
+
+def tree_subject(body, launch=((512,), (64,))):
+    return subject_of(tree_kernel(body), *launch, n=450, scratch="local:128", **BUFFERS)
+
+
+def section_chain(section):
+    subject = subject_of(FRAME.replace("SECTION", section), (64,), (16,), n=150, **BUFFERS)
+    return with_shared_sections(chain_of(subject))
+
+
+@pytest.mark.parametrize("name", [*TREES, *SEEN_TREES])
+def test_cells_move_to_registers_only_if_no_other_code_needs_them(name):
+    launch = ((32, 16), (8, 8)) if name.startswith("2D") else ((512,), (64,))
+    kernel = transformable(tree_subject((TREES | SEEN_TREES)[name], launch))
+    assert bool(FoldPlan.of(Setting(kernel), int("tile" in name), 4).trees) == (name in TREES)
+
+
+@pytest.mark.parametrize(
+    ("name", "exactness"),
+    [("softmax", "identical"), ("modulo, two rows of an argument", "reordered")],
+)
+def test_only_a_regrouped_tree_of_floats_rounds_otherwise(name, exactness):
+    assert chain_of(tree_subject(TREES[name]), FoldGroup(0, 4)).exactness == exactness
+
+
+def test_a_fold_holds_only_for_its_group():
+    chain = chain_of(tree_subject(HALVING), FoldGroup(0, 4))
+    assert admits(chain, Launch((1024,), (64,)), n=7)
+    assert not admits(chain, Launch((1024,), (32,)))
+    assert not admits(chain, Launch((1024,), (64,), (64,)))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("local int lo", "volatile local int lo"),
+        ("    lo[t] = code ?", "    if (t > n) return;\n    lo[t] = code ?"),
+        ("    total[t] = code;", "    total[t] = code;\n    n -= t;\n    SYNC;\n    out[t] = n;"),
+    ],
+)
+def test_a_fold_refuses_what_its_turns_cannot_play(old, new):
+    assert is_refused(FoldGroup(0, 4), transformable(tree_subject(HALVING.replace(old, new))))
+
+
+def test_teams_are_packed_where_the_launch_is_large():
+    large = uncounted(tree_subject(HALVING, ((1 << 22,), (64,))))
+    (fold,) = experiments(folded_groups(large))
+    assert [type(step).__name__ for step in fold.chain.steps] == ["FoldGroup", "PackGroups"]
+    assert not experiments(folded_groups(uncounted(tree_subject(HALVING))))
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("one buffer", "d < 64", "d < 32"),
+        ("one buffer", "        SYNC;\n        s[t] += v;", "        s[t] += v;"),
+        ("one buffer", "s[t] += v", "s[t] -= v"),
+        ("zeros ahead", "= 0.0f", "= 1.0f"),
+        ("two buffers", "d < 128; d *= 2", "d < 128; d *= 3"),
+    ],
+)
+def test_code_that_is_nearly_a_scan_is_left(name, old, new):
+    changed = SCANS[name].replace(old, new)
+    assert changed != SCANS[name]
+    assert is_refused(ShortenScan(), transformable(tree_subject(changed)))
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_steps_that_need_their_order_stay_with_one_work_item(name):
+    with pytest.raises(CannotRewriteError):
+        section_chain(f"if (lid == 0) {{ {REFUSED[name]} }}")
+
+
+def test_a_section_that_some_work_items_miss_is_not_shared():
+    assert section_chain("if (lid > 9) return;" + SHARED["histogram"]) is None
+
+
+def test_a_shared_search_needs_a_buffer_that_holds_every_trip():
+    chain = section_chain(SHARED["first match"])
+    assert admits(chain, n=1024)
+    assert not admits(chain, n=1025)
