@@ -136,7 +136,9 @@ class _Lockstep:
         body = self._block(depth + 1, together, in_loop=True)
         self.counters.pop()
         if self.maybe(0.2):
-            head = f"for (int {j} = {start}; {j} < {start} + s; {j} += 2)"
+            end = f"{start} + s" if together else self.pick([f"{start} + s", "12"])
+            start += self.pick(["", " + own" * (self.has_tiles and not together)])
+            head = f"for (int {j} = {start}; {j} < {end}; {j} += 2)"
             return _braced(head, body)
         if self.maybe(0.2):
             walk = [f"global const T *p{j} = a + {start};", f"int {j} = 0, end{j} = {bound};"]

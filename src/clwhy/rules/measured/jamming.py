@@ -1,8 +1,9 @@
 """Experiments in which one load, barrier or start of a group serves several results."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Literal
 
 from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import synchronises, with_callees
@@ -25,8 +26,10 @@ from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.program.inline_helper import InlineHelper
 from clwhy.transforms.setting import Setting
 
+_Parts = Literal["work-items", "groups", "members"]  # the last are the work-items of one group
+
 _AXES = ("columns", "rows", "planes")
-_FACTORS, _ODD_FACTORS = (4, 8, 2, 1), (5, 6, 3)
+_FACTORS, _ODD_FACTORS = (4, 8, 2), (6, 5, 3, 7)
 _MOST_PARTS = 64
 _MOST_INLINED = 12  # calls
 _MOST_TURNS, _MOST_LOOPS = 8, 2
@@ -42,67 +45,82 @@ def jammed_items(evidence: Evidence, only_sharing: bool = False) -> Iterator[Att
 
 def _jammed_items(evidence: Evidence, only_sharing: bool) -> Iterator[Attempt]:
     chain = _inlined(evidence.chain)
-    setting, launch = Setting(chain.kernel), evidence.launch
-    is_lone = are_lone(setting)
-    counts = [
-        n if is_lone else n // side
-        for n, side in zip(launch.global_size, chain.kernel.group, strict=True)
-    ]
+    with suppress(CannotRewriteError):  # a sum in memory would keep the parts' loads apart
+        chain = chain.then(PromoteScalars())
+    setting = Setting(chain.kernel)
+    sizes, group = evidence.launch.global_size, chain.kernel.group
+    if are_lone(setting):
+        yield from _family(evidence, chain, sizes, "work-items", only_sharing)
+        return
+    groups = [size // side for size, side in zip(sizes, group, strict=True)]
+    yield from _family(evidence, chain, groups, "groups", only_sharing)
+    if math.prod(group) >= 2 * evidence.wave_size:
+        yield from _family(evidence, chain, group, "members", only_sharing)
+
+
+def _family(
+    evidence: Evidence, chain: Chain, counts: Sequence[int], parts: _Parts, only_sharing: bool
+) -> Iterator[Attempt]:
     if not (dimensions := [d for d, count in enumerate(counts) if count > 1]):
         return
-    plan = plan_of(setting, dimensions)
-    if only_sharing and not plan.sharing:
+    plan = plan_of(Setting(chain.kernel), dimensions, within_groups=parts == "members")
+    is_filter = parts == "members" and len(dimensions) > 1
+    if only_sharing and not (plan.sharing or is_filter):
         return
-    chosen = plan.sharing or {next((d for d in dimensions if d), 0)}
-    if plan.sharing:
-        with suppress(CannotRewriteError):  # a sum in memory would keep the loads apart
-            chain = chain.then(PromoteScalars())
+    across_rows = {next((d for d in dimensions if d), 0)}
+    chosen = plan.sharing or across_rows
+    if parts == "members" and chain.kernel.group[0] <= evidence.wave_size:
+        chosen = across_rows if len(chosen) > 1 else chosen  # a wave's row stays whole
     axes = {}
     for d in dimensions:
-        factors = (
-            [n for n in (*_FACTORS[:-1], *_ODD_FACTORS) if counts[d] % n == 0] if is_lone else []
-        )
-        factors = [*factors[:3], 1] if max(factors, default=0) > 2 else [*_FACTORS]
-        axes[_AXES[d]] = [n for n in factors if n <= counts[d]] if d in chosen else [1, 2]
+        dividing = [n for n in (*_FACTORS, *_ODD_FACTORS) if counts[d] % n == 0]
+        is_bound = parts == "members" or (parts == "work-items" and max(dividing, default=0) > 2)
+        factors = dividing[:3] if is_bound else [*_FACTORS, *dividing[:1]]
+        factors = [n for n in factors if n <= counts[d]]
+        axes[_AXES[d]] = [*factors, 1] if d in chosen else [1, *sorted(factors)[:2]]
 
     def make(**values: int) -> Iterator[Attempt]:
         factors = tuple(values.get(axis, 1) for axis in _AXES[: len(counts)])
-        local = plan.local_bytes(dict(enumerate(factors)))
-        if 1 < math.prod(factors) <= _MOST_PARTS and local <= local_bytes(evidence):
-            yield from _jammed(evidence, chain, factors, is_lone)
+        local = plan.local_bytes(dict(enumerate(factors))) if parts == "groups" else 0
+        if local <= local_bytes(evidence) and _fills(evidence, math.prod(factors), parts):
+            yield _jammed(evidence, chain, factors, parts)
 
     yield from tunable(make, **axes)
 
 
-def _jammed(
-    evidence: Evidence, chain: Chain, factors: tuple[int, ...], is_lone: bool
-) -> Iterator[Attempt]:
-    launch, units = evidence.launch, evidence.model.units or 1
-    parts, wave = math.prod(factors), evidence.wave_size
-    if launch.items // parts < units * (wave if is_lone else launch.group_items):
-        return
+def _fills(evidence: Evidence, factor: int, parts: _Parts) -> bool:
+    """Whether each unit still gets a group, and each group a whole wave."""
+    launch, units, wave = evidence.launch, evidence.model.units or 1, evidence.wave_size
+    most = {
+        "work-items": launch.items // (units * wave),
+        "groups": launch.groups // units,
+        "members": launch.group_items // wave,
+    }
+    return 1 < factor <= min(most[parts], _MOST_PARTS)
+
+
+def _jammed(evidence: Evidence, chain: Chain, factors: tuple[int, ...], parts: _Parts) -> Attempt:
     block = shape(tuple(factor for factor in factors if factor > 1))
-    change = f"Give each {'work-item' if is_lone else 'group'} the work of {block}, in lockstep"
+    change = f"Give each {'group' if parts == 'groups' else 'work-item'} the work of {block}"
+    change += " of its group, in lockstep" if parts == "members" else ", in lockstep"
     try:
-        if is_lone:
-            sides = (
-                factors[0] * min(wave, launch.global_size[0] // factors[0])
-                if factors[0] > 1
-                else 1,
-                *factors[1:],
-            )
-            if odd := tuple(d for d, side in enumerate(sides) if launch.global_size[d] % side):
-                chain = chain.then(RoundUp(odd), SetGroup(sides))
-        chain = chain.then(Jam(factors))
-        if is_lone:
+        if parts == "work-items":
+            chain = _rounded(evidence, chain, factors).then(Jam(factors))
             chain = chain.then(SetGroup(_group_for(evidence, chain.kernel.call.launch)))
+        else:
+            chain = chain.then(Jam(factors, within_groups=parts == "members"))
     except CannotRewriteError as error:
-        yield RefusedChange(f"{change}.", refusal(error, chain.kernel))
-        return
-    sizes = (
-        f"{shape(chain.kernel.call.launch.global_size)} in groups of {shape(chain.kernel.group)}"
-    )
-    yield Experiment(f"{change}: {sizes}.", chain)
+        return RefusedChange(f"{change}.", refusal(error, chain.kernel))
+    size, group = chain.kernel.call.launch.global_size, chain.kernel.group
+    return Experiment(f"{change}: {shape(size)} in groups of {shape(group)}.", chain)
+
+
+def _rounded(evidence: Evidence, chain: Chain, factors: tuple[int, ...]) -> Chain:
+    """So that the factors divide the launch, and leave whole waves along its rows."""
+    sizes, (first, *others) = evidence.launch.global_size, factors
+    sides = (first * min(evidence.wave_size, sizes[0] // first) if first > 1 else 1, *others)
+    odd = tuple(d for d, side in enumerate(sides) if sizes[d] % side)
+    return chain.then(RoundUp(odd), SetGroup(sides)) if odd else chain
 
 
 def _group_for(evidence: Evidence, launch: Launch) -> tuple[int, ...]:

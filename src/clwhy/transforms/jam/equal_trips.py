@@ -3,7 +3,7 @@
 So it is in `for (a = first; a <= first + width - 1; a += TILE)`, whatever `first` is.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from clwhy.analysis.effects import changed_variables, has_effects, reads_memory, used_variables
 from clwhy.analysis.jumps import continues
@@ -15,7 +15,7 @@ from clwhy.frontend.tree import Node, Variable
 _Varies = Callable[[Node], object]
 
 
-def has_equal_trips(facts: Facts, loop: Node, varies: _Varies) -> bool:
+def has_equal_trips(facts: Facts, loop: Node, varies: _Varies, seeds: Iterable[Node]) -> bool:
     """Signed integers and pointers cannot wrap, so only the difference of the sides counts."""
     test = loop.test.bare
     if test.kind != "binary" or test.op not in ("<", "<=", ">", ">=", "!=") or continues(loop):
@@ -34,7 +34,8 @@ def has_equal_trips(facts: Facts, loop: Node, varies: _Varies) -> bool:
         if not all(_holds_still(facts, symbol) for symbol in start.symbols):
             return False
         gap = gap.substituted({counter: start})
-    return all(_is_common(facts, symbol) for symbol in gap.symbols)
+    seeded = {symbol for seed in seeds for symbol in facts.exact.polynomial(seed).symbols}
+    return all(_is_common(facts, symbol) and symbol not in seeded for symbol in gap.symbols)
 
 
 def _first_value(facts: Facts, counter: Variable, loop: Node, varies: _Varies) -> Node | None:

@@ -76,13 +76,23 @@ Step = Each | Single | Guarded
 
 
 class Plan:
-    def __init__(self, setting: Setting, seeds: Mapping[Node, int], axes: Axes):
-        """Along `axes`, each part makes its own stores to global memory, alike or not."""
+    def __init__(
+        self,
+        setting: Setting,
+        seeds: Mapping[Node, int],
+        axes: Axes,
+        shares_local_memory: bool = False,
+    ):
+        """Along `axes`, each part makes its own stores to global memory, alike or not.
+
+        Parts that share local memory are work-items of one group, and meet at its barriers.
+        """
         if at := next((node for node in setting.body.walk() if node.kind == "label"), None):
             raise CannotRewriteError("the kernel jumps with goto", at)
         self.setting, self.seeds, self.axes = setting, seeds, axes
         self.webs = Webs(setting.kernel)
-        self.stores = Stores(setting, self.webs)
+        self.stores = Stores(setting, self.webs, shares_local_memory)
+        self.shares_local_memory = shares_local_memory
         self.varies: defaultdict[Web, Axes] = defaultdict(frozenset)
         self._wild: set[Node] = set()  # jumps that some parts take without the others
         self._read: dict[Node, tuple[Axes, set[Web]]] = {}
@@ -99,7 +109,7 @@ class Plan:
                 parts = list(node.walk())
                 own = frozenset(self.seeds[part] for part in parts if part in self.seeds)
                 webs = {self.webs.at[part] for part in parts if part in self.webs.at}
-                self._read[node] = own | self.axes if self.stores.writes_global(node) else own, webs
+                self._read[node] = own | self.axes if self.stores.writes_common(node) else own, webs
             own, webs = self._read[node]
             found = found.union(own, *(self.varies[web] for web in webs))
         return found
@@ -149,6 +159,8 @@ class Plan:
         survey = self.setting.survey
         for node in (part for whole in code for part in with_callees(survey, whole)):
             waits = does(node, *SYNCHRONISING) and not does(node, "fence", "query")
+            if waits and self.shares_local_memory:
+                raise CannotRewriteError("the parts would not reach this barrier together", node)
             if waits and LANE in self._taint.control(node) | self._taint.left_before(node):
                 raise CannotRewriteError("some of a group may not reach this barrier", node)
 
@@ -160,6 +172,8 @@ class Plan:
         """`end` is the kind of jump that leads to where the code ends."""
         steps: list[Step] = []
         for at, node in enumerate(code):
+            if node.kind == "empty":
+                continue
             rest = code[at:]
             is_last = all(one.kind == end for one in rest[1:])
             if end and not is_last and any(jump.kind == end for jump in self._wild_in(node)):
@@ -199,7 +213,8 @@ class Plan:
         waits = synchronises(self.setting.survey, arms[0])
         if waits and self._always(test, True):
             return Single(node, [self.sequence(statements(arms[0]), end)], is_taken=True)
-        if not (self._is_bounds_test(test) and self._is_worth_a_copy([arms[0]])):
+        picks_one = any(part.op == "==" and self.axes_of(part) for part in test.walk())
+        if picks_one or not (self._is_bounds_test(test) and self._is_worth_a_copy([arms[0]])):
             return None
         return self._guarded([test], self.sequence(statements(arms[0]), end), [node], end)
 
@@ -250,7 +265,9 @@ class Plan:
         leaves = any(not stays_within(jump, node) for jump in self._wild_in(node))
         if leaves or any(jump.kind == "break" for jump in self._wild_in(body)):
             return None
-        if self.axes_of(node.test) and not has_equal_trips(self.setting, node, self.axes_of):
+        if self.axes_of(node.test) and not has_equal_trips(
+            self.setting, node, self.axes_of, self.seeds
+        ):
             return None
         if node.kind != "for":
             return Single(node, [self.sequence(statements(body), "continue")])
@@ -298,7 +315,7 @@ class Plan:
             mentions = self.stores.mentions(web)
             if self.is_own(web, code):
                 continue
-            if is_local_memory(web.variable):
+            if is_local_memory(web.variable) and not self.shares_local_memory:
                 is_inside = all(lies_in(node, code) for node in mentions)
                 if is_inside and runs_once and waits and web.variable not in self._moved:
                     guarded.scratch.append(web)

@@ -37,7 +37,7 @@ def tests_by_axis(plan: Plan, runs: Runs, step: Guarded) -> dict[Axes, list[Node
 
 
 def can_spare(plan: Plan, within: Guarded | None = None) -> bool:
-    """Whether a copy of a part stays a copy, though it skips the code that stores globally."""
+    """Whether a copy of a part stays a copy, though it skips the stores that others see."""
     if any(a.atomic and not a.node.is_statement for a in plan.setting.survey.accesses):
         return False
     steps = all_steps(within.together if within else plan.steps)
@@ -45,7 +45,7 @@ def can_spare(plan: Plan, within: Guarded | None = None) -> bool:
     return all(
         plan.is_last_use(web, whole.code)
         for whole in wholes
-        if isinstance(whole, Each) and any(map(plan.stores.writes_global, whole.code))
+        if isinstance(whole, Each) and any(map(plan.stores.writes_common, whole.code))
         for web in plan.stores.targets(whole.code)
     )
 

@@ -4,11 +4,11 @@ Unlike `analysis.pointers`, it keeps two calls of one helper apart.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from clwhy.analysis.accesses import memory_type
 from clwhy.analysis.builtins import does
-from clwhy.analysis.effects import with_callees
+from clwhy.analysis.effects import changed_variables, with_callees
 from clwhy.analysis.pointers import address_operand, root_lvalue
 from clwhy.analysis.values.facts import Facts
 from clwhy.analysis.webs import Web, Webs
@@ -17,8 +17,9 @@ from clwhy.frontend.tree import Node, Variable
 
 
 class Stores:
-    def __init__(self, facts: Facts, webs: Webs):
+    def __init__(self, facts: Facts, webs: Webs, shares_local_memory: bool):
         self._facts, self._webs = facts, webs
+        self._own = ("private",) if shares_local_memory else ("private", "local")
         self._held: defaultdict[Variable, set[Variable]] = defaultdict(set)  # what it points to
         moves = []
         for node in facts.body.walk():
@@ -30,8 +31,8 @@ class Stores:
         while any([self._spread(node) for node in moves]):  # noqa: C419
             pass
 
-    def targets(self, code: Iterable[Node]) -> set[Web]:
-        """Private and local memory."""
+    def targets(self, code: Sequence[Node]) -> set[Web]:
+        """In the memory that a part has to itself."""
         found: set[Web] = set()
         for node in (part for whole in code for part in whole.walk()):
             named = root_lvalue(node.children[0]) if node.changes_operand else node
@@ -39,7 +40,21 @@ class Stores:
                 found.add(self._webs.at[named])
             else:
                 found.update(web for v in self._through_pointers(node) for web in self._webs.of[v])
-        return {web for web in found if web.variable.type.space in ("private", "local")}
+        return {web for web in found if self._is_own(web.variable, code)}
+
+    def _is_own(self, variable: Variable, code: Sequence[Node]) -> bool:
+        """A local argument is a private pointer, which also stands for its memory."""
+        if variable.is_parameter and memory_type(variable).space == "local":
+            return "local" in self._own or any(variable in changed_variables(n) for n in code)
+        return variable.type.space in self._own
+
+    def writes_common(self, node: Node) -> bool:
+        """To memory that the parts share, as work-items do."""
+        survey = self._facts.survey
+        stored = (
+            a for p in with_callees(survey, node) if (a := survey.access_at.get(p)) and a.stores
+        )
+        return self.writes_global(node) or any(a.space not in self._own for a in stored)
 
     def mentions(self, web: Web) -> list[Node]:
         """With those of the pointers to it."""

@@ -69,10 +69,9 @@ class Writer:
         """The new text of a seed, or of anything else that the transform changes."""
         raise NotImplementedError
 
-    def source(self, heading: str = "") -> Source:
+    def source(self, *heading: str) -> Source:
         body = self.setting.body
-        lines = [heading] * bool(heading)
-        lines += [line for web in self._arrays if web.is_given for line in self._given(web)]
+        lines = [*heading, *self._parameters()]
         lines += [*self._steps(self.plan.steps), *self._remarks.above(body.end - 1)]
         text = "\n".join(self._indented(_trimmed(lines)))
         self.editor.replace(body, f"{{\n{text}\n}}")
@@ -84,6 +83,7 @@ class Writer:
     def _array_name(self, variable: Variable, axes: Axes) -> str:
         webs = self.plan.webs.of[variable]
         is_sliced = is_local_memory(variable) and variable not in self.setting.changed
+        is_sliced = is_sliced and not self.plan.shares_local_memory
         is_all = all(web in self.runs.arrays and self.plan.varies[web] == axes for web in webs)
         keeps_name = is_sliced or (is_all and not variable.is_parameter)
         return variable.name if keeps_name else self.editor.fresh(f"{variable.name}_of")
@@ -148,16 +148,20 @@ class Writer:
             )
         return declarator_of(self.editor, self._declarators[variable])
 
-    def _given(self, web: Web) -> list[str]:
-        """A parameter that the parts change, each in its own way."""
-        if self._is_sliced(web):
-            return []
-        variable, name, axes = web.variable, self._arrays[web], self.plan.varies[web]
-        value = variable.name
-        value += f" + {self._slice_start(web, self.view)}" if is_local_memory(variable) else ""
-        start = f"{name}{self._subscripts(web, self.view)} = {value};"
-        declared = self._declared(variable).of(name + self._lengths(axes))
-        return [f"{declared};", *self._loops(axes, [start])]
+    def _parameters(self) -> list[str]:
+        """Those that the parts change, each in its own way."""
+        lines = []
+        for web in (w for w in self._arrays if w.variable.is_parameter and not self._is_sliced(w)):
+            variable, name, axes = web.variable, self._arrays[web], self.plan.varies[web]
+            declared = f"{self._declared(variable).of(name + self._lengths(axes))};"
+            lines += [declared] * (declared not in lines)
+            if web.is_given:
+                value = variable.name
+                if is_local_memory(variable) and not self.plan.shares_local_memory:
+                    value += f" + {self._slice_start(web, self.view)}"
+                start = f"{name}{self._subscripts(web, self.view)} = {value};"
+                lines += self._loops(axes, [start])
+        return lines
 
     def _steps(self, steps: Sequence[Step]) -> list[str]:
         lines: list[str] = []
@@ -297,7 +301,7 @@ class Writer:
 
     def _unless_spare(self, code: Sequence[Node], lines: list[str]) -> list[str]:
         """A spare part copies a real one, step by step, and leaves its stores to that one."""
-        if not (self.is_real and any(map(self.plan.stores.writes_global, code))):
+        if not (self.is_real and any(map(self.plan.stores.writes_common, code))):
             return lines
         head = f"if ({' && '.join(self.is_real)})"
         is_plain = len(code) == 1 and code[0].kind in ("assign", "call", "unary")

@@ -12,6 +12,7 @@ from functools import cached_property
 from clwhy.analysis.accesses import memory_type
 from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import groups_interact
+from clwhy.analysis.values.polynomial import WorkItem
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
@@ -20,10 +21,9 @@ from clwhy.transforms.jam.plan import Plan, is_local_memory
 from clwhy.transforms.jam.stand_ins import can_spare
 from clwhy.transforms.jam.writing import View, Writer
 from clwhy.transforms.ndrange import ids
-from clwhy.transforms.preconditions import LIMIT, AtMost, Divisible, NoOffset
+from clwhy.transforms.preconditions import LIMIT, AtMost, Divisible, Equals, NoOffset
 from clwhy.transforms.setting import Setting
 
-_SEEDS = ("get_group_id", "get_global_id")
 _MOST_PARTS = 64
 
 
@@ -32,9 +32,13 @@ class Jam(Transform, frozen=True):
 
     Work-items that know nothing of their group are gathered themselves, and may then be grouped in
     any way. Along dimension 0 those lie a launch apart, so that neighbours stay neighbours.
+
+    `within_groups` gathers the work-items of each group instead. The groups shrink, and keep their
+    number and their local memory.
     """
 
     factors: tuple[int, ...]
+    within_groups: bool = False
 
     def rewrite(self, setting: Setting) -> Applied:
         if len(self.factors) != setting.dimensions or min(self.factors) < 1:
@@ -42,21 +46,26 @@ class Jam(Transform, frozen=True):
         if not 1 < math.prod(self.factors) <= _MOST_PARTS:
             raise CannotRewriteError(f"it takes from 2 to {_MOST_PARTS} parts")
         factors = {d: factor for d, factor in enumerate(self.factors) if factor > 1}
-        plan = plan_of(setting, factors)
+        plan = plan_of(setting, factors, self.within_groups)
+        if self.within_groups:
+            return _Members(plan, factors).applied()
         return (_Items if are_lone(setting) else _Groups)(plan, factors).applied()
 
 
-def plan_of(setting: Setting, dimensions: Iterable[int]) -> Plan:
+def plan_of(setting: Setting, dimensions: Iterable[int], within_groups: bool = False) -> Plan:
     """It serves for any factors along them."""
     axes = frozenset(dimensions)
     _require_independent(setting)
     setting.require(NoOffset())
-    if are_lone(setting):
+    if within_groups:
+        _require_only_barriers(setting)
+    if are_lone(setting) and not within_groups:
         seeds = {node: d for d in sorted(axes) for node in ids.global_id_reads(setting, d)}
     else:
         calls = ids.id_calls(setting).items()
-        seeds = {node: d for node, d in calls if d in axes and node.op in _SEEDS}
-    return Plan(setting, seeds, axes)
+        asked = ("get_global_id", "get_local_id" if within_groups else "get_group_id")
+        seeds = {node: d for node, d in calls if d in axes and node.op in asked}
+    return Plan(setting, seeds, axes, within_groups)
 
 
 def are_lone(setting: Setting) -> bool:
@@ -79,6 +88,14 @@ def _require_independent(setting: Setting) -> None:
         raise CannotRewriteError(f"the kernel calls {at.op}", at)
     if groups_interact(survey):
         raise CannotRewriteError("the work-items talk to each other through memory")
+
+
+def _require_only_barriers(setting: Setting) -> None:
+    """In no other way may the work-items of a group wait for each other."""
+    ids.require_any_lane_order(setting)
+    others = (node for node in setting.nodes if does(node, "collective", "fence", "signal"))
+    if at := next(others, None):
+        raise CannotRewriteError(f"the kernel calls {at.op}", at)
 
 
 class _Parts(Writer):
@@ -125,15 +142,58 @@ class _Items(_Parts):
         return Applied(self.source(heading), launch_map.with_group(None))
 
 
+class _Members(_Parts):
+    asks = ("get_global_size", "get_local_size")
+
+    @property
+    def _width(self) -> int:
+        return self.setting.known[WorkItem("get_local_size", 0)]
+
+    def respelled(self, node: Node, view: View) -> str | None:
+        if (d := self.sizes.get(node)) is not None:
+            return self.in_place(f"{node.op}({d}) * {self.factors[d]}", node)
+        if (d := self.plan.seeds.get(node)) is None:
+            return None
+        part, factor = self.number(d, view), self.factors[d]
+        side = self._width // factor  # as a number, it lets the compiler merge the parts' loads
+        if d:
+            return self.in_place(f"{node.op}({d}) * {factor} + {part}", node)
+        first = part if node.op == "get_local_id" else f"(get_group_id(0) * {factor} + {part})"
+        return self.in_place(f"{first} * {side} + get_local_id(0)", node)
+
+    def applied(self) -> Applied:
+        setting, launch_map = self.setting, self.setting.same_launch
+        group = list(launch_map.local_size or ())
+        for d, factor in self.factors.items():
+            setting.require(
+                Divisible(global_size(d), group[d]), Divisible(group[d], number(factor))
+            )
+            launch_map, group[d] = (
+                launch_map.with_size(d, global_size(d) // factor),
+                group[d] // factor,
+            )
+        if 0 in self.factors:
+            setting.require(Equals(local_size(0), number(self._width)))
+        ids.free_group(setting, self.editor)
+        heading = f"// Each work-item does the work of {_counted(self.factors)} of its group."
+        return Applied(self.source(heading), launch_map.with_group(group))
+
+
 class _Groups(_Parts):
     """Where the groups do not divide, the offset tells the kernel how many there were."""
 
     asks = ("get_global_size", "get_num_groups", "get_global_offset")
 
     @cached_property
-    def _ragged(self) -> list[int]:
-        group, sizes = self.setting.launch.local_size or (), self.setting.sizes
-        return [d for d, factor in self.factors.items() if sizes[d] // group[d] % factor]
+    def _ragged(self) -> dict[int, tuple[str, str]]:
+        """The names of the group's first part, and of the number of all."""
+        group, sizes, fresh = (
+            self.setting.launch.local_size or (),
+            self.setting.sizes,
+            self.editor.fresh,
+        )
+        ragged = [d for d, factor in self.factors.items() if sizes[d] // group[d] % factor]
+        return {d: (fresh(f"first_{'xyz'[d]}"), fresh(f"groups_{'xyz'[d]}")) for d in ragged}
 
     def respelled(self, node: Node, view: View) -> str | None:
         d = self.plan.seeds.get(node, self.sizes.get(node))
@@ -143,7 +203,7 @@ class _Groups(_Parts):
         group = self._group(d, view)
         operand = f"({group})"
         if d in self._ragged:
-            count = f"get_global_offset({d})"
+            count = self._ragged[d][1]
             operand = f"min({group}, {count} - 1)"
             if node.op == "get_group_id":
                 return operand
@@ -157,7 +217,11 @@ class _Groups(_Parts):
         return self.in_place(texts[node.op], node)
 
     def _group(self, d: int, view: View) -> str:
-        return f"get_group_id({d}) * {self.factors[d]} + {self.number(d, view)}"
+        first = self._ragged[d][0] if d in self._ragged else self._first(d)
+        return f"{first} + {self.number(d, view)}"
+
+    def _first(self, d: int) -> str:
+        return f"get_group_id({d}) * {self.factors[d]}"
 
     def applied(self) -> Applied:
         setting, launch_map = self.setting, self.setting.same_launch
@@ -174,14 +238,19 @@ class _Groups(_Parts):
         launch_map = dataclasses.replace(
             launch_map, offset=tuple(offset), local_bytes=tuple(self._local_arguments().items())
         )
-        heading = f"// Each group does the work of {_counted(self.factors)}."
+        heading = [f"// Each group does the work of {_counted(self.factors)}."]
         if self._ragged:
             if not can_spare(self.plan):
                 raise CannotRewriteError("the groups do not divide, and no store can be left out")
-            for d in self._ragged:
-                self.is_real.append(f"{self._group(d, self.view)} < get_global_offset({d})")
-            heading += " The offset holds the old number of groups."
-        return Applied(self.source(heading), launch_map)
+            heading.append(
+                "// The offset is the old number of groups. Parts past it store nothing."
+            )
+        for d, (first, count) in self._ragged.items():
+            heading.append(
+                f"const size_t {first} = {self._first(d)}, {count} = get_global_offset({d});"
+            )
+            self.is_real.append(f"{self._group(d, self.view)} < {count}")
+        return Applied(self.source(*heading), launch_map)
 
     def _local_arguments(self) -> dict[str, Formula]:
         """The parts' slices lie one after another, each aligned as a whole argument is."""

@@ -252,6 +252,13 @@ def _is_fixed_place(facts: Facts, target: Node) -> bool:
     return not moves and all(facts.escaped.isdisjoint(used_variables(part)) for part in parts)
 
 
+def _is_out_of_reach(facts: Facts, node: Node) -> bool:
+    """No helper can change its value, or be affected by it."""
+    is_plain = not (has_effects(facts.unit, node) or reads_memory(node))
+    own = (v.type.is_number and v not in facts.escaped for v in used_variables(node))
+    return is_plain and all(own)
+
+
 def _statement_of(facts: Facts, call: Node) -> Node:
     """The helper's code goes ahead of it, so the call must be the first thing that it needs."""
     inner, path = call, [call]
@@ -275,6 +282,7 @@ def _statement_of(facts: Facts, call: Node) -> Node:
         if node.kind not in ("if", "switch", "declare")
         for child in node.children
         if child not in path and not (node.op == "=" and _is_fixed_place(facts, child))
+        if not _is_out_of_reach(facts, child)
     ]
     if beside and (_stores(facts, call) or any(_stores(facts, other) for other in beside)):
         raise CannotRewriteError(
