@@ -19,10 +19,13 @@ from clwhy.rules.measured.tiles import local_bytes
 from clwhy.transforms.base import refusal
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.loops.jam_loop import JamLoop
+from clwhy.transforms.memory.local_arrays import local_arrays
 from clwhy.transforms.memory.promote_scalars import PromoteScalars
+from clwhy.transforms.memory.separate_tiles import SeparateTiles
 from clwhy.transforms.ndrange.jam import Jam, are_lone, plan_of
 from clwhy.transforms.ndrange.round_up import RoundUp
 from clwhy.transforms.ndrange.set_group import SetGroup
+from clwhy.transforms.ndrange.split_group_id import SplitGroupId
 from clwhy.transforms.program.inline_helper import InlineHelper
 from clwhy.transforms.setting import Setting
 
@@ -31,6 +34,7 @@ _Parts = Literal["work-items", "groups", "members"]  # the last are the work-ite
 _AXES = ("columns", "rows", "planes")
 _FACTORS, _ODD_FACTORS = (4, 8, 2), (6, 5, 3, 7)
 _MOST_PARTS = 64
+_MOST_PRIVATE_BYTES = 320  # of the kernel's own arrays; more would not stay in registers
 _MOST_INLINED = 12  # calls
 _MOST_TURNS, _MOST_LOOPS = 8, 2
 _SHARED = "Let each work-item compute several results."
@@ -52,8 +56,10 @@ def _jammed_items(evidence: Evidence, only_sharing: bool) -> Iterator[Attempt]:
     if are_lone(setting):
         yield from _family(evidence, chain, sizes, "work-items", only_sharing)
         return
-    groups = [size // side for size, side in zip(sizes, group, strict=True)]
-    yield from _family(evidence, chain, groups, "groups", only_sharing)
+    apart = _taken_apart(chain)
+    sizes = apart.kernel.call.launch.global_size
+    groups = [size // side for size, side in zip(sizes, apart.kernel.group, strict=True)]
+    yield from _family(evidence, apart, groups, "groups", only_sharing)
     if math.prod(group) >= 2 * evidence.wave_size:
         yield from _family(evidence, chain, group, "members", only_sharing)
 
@@ -68,7 +74,7 @@ def _family(
     if only_sharing and not (plan.sharing or is_filter):
         return
     across_rows = {next((d for d in dimensions if d), 0)}
-    chosen = plan.sharing or across_rows
+    chosen = set(sorted(plan.sharing)[:2]) or across_rows
     if parts == "members" and chain.kernel.group[0] <= evidence.wave_size:
         chosen = across_rows if len(chosen) > 1 else chosen  # a wave's row stays whole
     axes = {}
@@ -81,8 +87,10 @@ def _family(
 
     def make(**values: int) -> Iterator[Attempt]:
         factors = tuple(values.get(axis, 1) for axis in _AXES[: len(counts)])
-        local = plan.local_bytes(dict(enumerate(factors))) if parts == "groups" else 0
-        if local <= local_bytes(evidence) and _fills(evidence, math.prod(factors), parts):
+        held = {space: plan.array_bytes(space, factors) for space in ("local", "private")}
+        fits = held["private"] <= _MOST_PRIVATE_BYTES
+        fits = fits and (parts == "members" or held["local"] <= local_bytes(evidence))
+        if fits and _fills(evidence, math.prod(factors), parts):
             yield _jammed(evidence, chain, factors, parts)
 
     yield from tunable(make, **axes)
@@ -153,6 +161,15 @@ def _jammed_loop(evidence: Evidence, loop: Node, trips: float) -> Iterator[Attem
         yield evidence.attempt(change, JamLoop(site, factor))
 
     return tunable(make, factor=factors)
+
+
+def _taken_apart(chain: Chain) -> Chain:
+    """So that rows and columns of groups, and the tiles that each of them shares, can be told."""
+    names = (array.name for array in local_arrays(Setting(chain.kernel)))
+    for step in (*map(SeparateTiles, names), SplitGroupId()):
+        with suppress(CannotRewriteError):
+            chain = chain.then(step)
+    return chain
 
 
 def _inlined(chain: Chain) -> Chain:

@@ -126,15 +126,16 @@ class Plan:
         looped = (node for node in loads if singles.intersection(loops_around(node)[:1]))
         return {axis for node in looped for axis in self.axes - self.axes_of(node)}
 
-    def local_bytes(self, factors: Mapping[int, int]) -> int:
-        sizes = self.setting.argument_bytes
-        return sum(
-            (sizes[variable.name] if variable.is_parameter else variable.type.size)
-            * math.prod(factors[axis] for axis in self.varies[web])
-            for variable, webs in self.webs.of.items()
-            for web in webs
-            if is_local_memory(variable)
-        )
+    def array_bytes(self, space: str, factors: Sequence[int]) -> int:
+        """What the kernel's own arrays in that address space would come to."""
+        total = 0
+        for variable, (web, *_) in ((v, webs) for v, webs in self.webs.of.items() if webs):
+            parts = math.prod(factors[axis] for axis in self.varies[web])
+            if variable.is_parameter and is_local_memory(variable) and space == "local":
+                total += parts * self.setting.argument_bytes[variable.name]
+            elif variable.type.kind == "array" and variable.type.space == space:
+                total += parts * variable.type.size
+        return total
 
     def webs_in(self, code: Iterable[Node]) -> list[Web]:
         nodes = (node for whole in code for node in whole.walk())

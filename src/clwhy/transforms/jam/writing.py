@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 
 from clwhy.analysis.effects import declared_variables
 from clwhy.analysis.jumps import has_jump
+from clwhy.analysis.values.loops import loops_around
 from clwhy.analysis.webs import Web
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
 from clwhy.records.source import Source
 from clwhy.transforms.declarators import Declarator, declarator_of
+from clwhy.transforms.declared_arrays import require_unmeasured
 from clwhy.transforms.jam.plan import (
     Axes,
     Guarded,
@@ -62,6 +64,7 @@ class Writer:
         self._arrays = {web: array_names[web.variable, plan.varies[web]] for web in in_order}
         self.is_real: list[str] = []  # the tests that a part is no spare one
         self._stand_ins: dict[int, str] = {}
+        self._label = ""  # for the end of the loop being written, if a return must jump there
         self._hoisted: set[Node] = set()
         self._remarked: set[Node] = set()
 
@@ -71,6 +74,10 @@ class Writer:
 
     def source(self, *heading: str) -> Source:
         body = self.setting.body
+        changed = [*(web.variable for web in self._arrays), *self.runs.repeated]
+        require_unmeasured(self.setting.unit, body.walk(), changed)
+        if "typeof" in self.setting.unit.text[body.start : body.end]:
+            raise CannotRewriteError("the kernel takes a type from a variable")
         lines = [*heading, *self._parameters()]
         lines += [*self._steps(self.plan.steps), *self._remarks.above(body.end - 1)]
         text = "\n".join(self._indented(_trimmed(lines)))
@@ -92,11 +99,10 @@ class Writer:
         if (text := self.respelled(node, view)) is not None:
             return text
         if node.kind == "return" and lies_in(node, view.code):
-            if any(
-                o.kind in ("for", "while", "do") and lies_in(o, view.code) for o in node.ancestors()
-            ):
-                raise CannotRewriteError("a work-item may return from within a loop", node)
-            return "continue;"
+            if not any(lies_in(loop, view.code) for loop in loops_around(node)):
+                return "continue;"
+            self._label = self._label or self.editor.fresh("next_part")
+            return f"goto {self._label};"
         base = node.children[0] if node.kind == "index" else node
         web = self.plan.webs.at.get(base) if base.kind == "name" else None
         if web is None or (base is not node and not self._is_sliced(web)):
@@ -130,6 +136,8 @@ class Writer:
         return "".join(f"[{self.factors[axis]}]" for axis in sorted(axes, reverse=True))
 
     def _loops(self, axes: Axes, lines: list[str], hint: str = UNROLL) -> list[str]:
+        if self._label:
+            lines, self._label = [*lines, f"{self._label}:;"], ""
         for number, axis in enumerate(sorted(axes)):
             part = self.view.parts[axis]
             head = f"for (int {part} = 0; {part} < {self.factors[axis]}; {part}++)"

@@ -1,0 +1,88 @@
+"""Makes an array of each tile that a kernel cuts out of one block of local memory.
+
+That gains nothing by itself. Each tile can then grow along its own dimension.
+"""
+
+import dataclasses
+from collections import defaultdict
+
+from clwhy.analysis.values.polynomial import Polynomial
+from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node, Variable
+from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.formulas import number
+from clwhy.transforms.memory.local_arrays import (
+    LocalArray,
+    check_size_is_unread,
+    length_range,
+    local_arrays,
+)
+from clwhy.transforms.setting import Setting
+from clwhy.transforms.written_types import type_of
+
+
+class SeparateTiles(Transform, frozen=True):
+    array: str
+
+    def rewrite(self, setting: Setting) -> Applied:
+        array = next((one for one in local_arrays(setting) if one.name == self.array), None)
+        if array is None or len(array.lengths) > 1 or array.variable in setting.escaped:
+            raise CannotRewriteError(f"{self.array} is no flat array in local memory")
+        check_size_is_unread(setting, array)
+        tiles = _tiles(setting, array)
+        starts, editor, lines = sorted(tiles), Editor(setting.unit), []
+        if len(starts) < 2 or starts[0] < 0 or starts[-1] >= array.lengths[0]:
+            raise CannotRewriteError(f"{self.array} is not cut into tiles")
+        values = [setting.definitions.of(pointer) for start in starts for pointer in tiles[start]]
+        element = type_of(setting.unit, array.variable)
+        for start, end in zip(starts, [*starts[1:], array.lengths[0]], strict=True):
+            for pointer in tiles[start]:
+                _require_within(setting, pointer, end - start, [*filter(None, values)])
+            name = editor.fresh(f"{tiles[start][0].name}_tile") if start else array.name
+            lines += [f"__local {element} {name}[{end - start}];"] * bool(start)
+            for value in filter(None, map(setting.definitions.of, tiles[start])):
+                editor.replace(value, name)
+        editor.surround(setting.body.children[0], lines)
+        if not array.variable.is_parameter:
+            editor.replace_range(*length_range(editor, array, 0), str(starts[1]))
+            return Applied(editor.source())
+        nbytes = ((array.name, number(starts[1] * array.element.size)),)
+        return Applied(
+            editor.source(), dataclasses.replace(setting.same_launch, local_bytes=nbytes)
+        )
+
+
+def _tiles(setting: Setting, array: LocalArray) -> dict[int, list[Variable]]:
+    """The pointers into it, by the element at which they start."""
+    found = defaultdict(list, {0: [array.variable]})
+    if array.variable.is_parameter and array.variable in setting.changed:
+        return found
+    for pointer in (node.variable for node in setting.body.walk() if node.kind == "variable"):
+        value = setting.definitions.of(pointer) if pointer else None
+        if not (pointer and value and pointer.type.kind == "pointer"):
+            continue
+        offset = setting.exact.polynomial(value) - Polynomial.of(array.variable)
+        nbytes = setting.interval(offset)
+        is_alike = pointer.type.element and pointer.type.element.spelling == array.element.spelling
+        is_fixed = nbytes.low == nbytes.high and nbytes.low % array.element.size == 0
+        if (
+            is_alike
+            and is_fixed
+            and setting.prover.is_zero(offset - Polynomial.of(int(nbytes.low)))
+        ):
+            found[int(nbytes.low) // array.element.size].append(pointer)
+    return found
+
+
+def _require_within(setting: Setting, pointer: Variable, length: int, values: list[Node]) -> None:
+    for use in setting.uses[pointer]:
+        if any(value.start <= use.start < value.end for value in values):
+            continue
+        user = use.parent
+        is_element = user and user.kind == "index" and user.children[0] is use
+        if not (user and is_element and user in setting.survey.access_at):
+            raise CannotRewriteError(f"{pointer.name} is passed on", use)
+        if not setting.prover.lies_within(
+            user.children[1:], Polynomial(), Polynomial.of(length - 1)
+        ):
+            raise CannotRewriteError(f"{pointer.name} may reach into the next tile", user)

@@ -1,0 +1,121 @@
+"""What the jam refuses, and what it asks of a launch."""
+
+from hazards import check
+from kernels import admits, chain_of, first, is_offered, is_refused, kernel_of, text_of
+
+from clwhy.records.launch import Launch
+from clwhy.transforms.loops.jam_loop import JamLoop
+from clwhy.transforms.memory.separate_tiles import SeparateTiles
+from clwhy.transforms.ndrange.jam import Jam
+from clwhy.transforms.program.inline_helper import InlineHelper
+
+WAIT = "barrier(CLK_LOCAL_MEM_FENCE);"
+STAGED = f"near[get_local_id(0)] = x[i]; {WAIT} @ y[i] = near[0];"
+
+
+def test_groups_that_are_not_independent_are_not_jammed():
+    hazards = (
+        "while (atomic_cmpxchg(z, 0, 1));",
+        "while (((volatile global int *)z)[0]);",
+        'printf("%d", i);',
+        '__asm__("nop");',
+        "if (i) goto end; z[i] = 1; end:;",
+        f"if (x[i]) {{ {WAIT} }}",
+        "if (x[i]) return; meet();",
+        "int own[2] = {i, 1}; z[i] = own[n & 1] + sizeof(own);",
+    )
+    check(Jam((2,)), STAGED, "atomic_inc(z); if (get_group_id(0) > n) meet();", hazards)
+
+
+def test_the_work_items_of_a_group_must_reach_each_barrier_together():
+    hazards = (
+        "for (int j = 0; j < near[get_local_id(0) / 16]; j++) meet();",
+        "z[i] = ((volatile local int *)near)[get_local_id(0) ^ 1];",
+        "while (atomic_xchg(near, 1));",
+    )
+    check(Jam((2,), within_groups=True), STAGED, "for (int j = 0; j < n; j++) meet();", hazards)
+
+
+def test_a_spare_part_must_not_skip_what_it_needs_later():
+    hazards = ("int v = 0; if (x[i]) { z[i] = 1; v = 2; } meet(); z[i] += v;",)
+    check(Jam((3,)), STAGED, "if (x[i]) z[i] = 1;", hazards)
+
+
+def test_turns_that_depend_on_each_other_are_not_jammed():
+    template = """int best = 0;
+    for (int c = 0; c < n; c++) {
+        int sum = 0;
+        @
+        for (int j = 0; j < n; j++) sum += x[i + j] * z[c];
+        best = max(best, sum);
+        y[i] = best;
+    }"""
+    hazards = (
+        "sum = best;",
+        "sum = y[i];",
+        "z[i] = 1;",
+        "put(z, c);",
+        "if (x[c]) break;",
+        "if (x[c]) continue;",
+        "meet();",
+        "c += x[0];",
+    )
+    check(lambda s: JamLoop(s.site_of(first(s, "for")), 4), template, "sum = c;", hazards)
+
+
+def tiled(body, groups=8, **args):
+    text = f"""kernel void k(global float *y, local float *room, int n) {{
+    int t = get_local_id(0), g = get_group_id(0);
+    {body}
+}}"""
+    return kernel_of(text, (16 * groups,), (16,), y="zeros:4096", room="local:32", n=4, **args)
+
+
+def test_only_groups_that_do_not_divide_need_the_offset():
+    body = f"room[t] = y[g]; {WAIT} y[64 + g * 16 + t] = room[15 - t];"
+    even, odd = (chain_of(tiled(body, groups), Jam((4,))) for groups in (8, 9))
+    assert even.kernel.call.launch == Launch((32,), (16,))
+    assert odd.kernel.call.launch == Launch((48,), (16,), (9,))
+    assert even.kernel.call.sizes["room"] == 4 * 128
+    assert [admits(chain, Launch((16 * 7,), (16,))) for chain in (even, odd)] == [False, True]
+    assert not admits(odd, Launch((16 * 9,), (16,), (16,)))
+
+
+def test_a_loop_stays_single_only_if_all_parts_turn_it_equally_often():
+    def is_single(head, **how):
+        chain = chain_of(tiled(f"for ({head}) y[g * 64 + t] += j;"), Jam((2,), **how))
+        return "while (j[0]" in text_of(chain)
+
+    assert is_single("int j = g * n; j < g * n + n; j++")
+    assert is_single("int j = g * n + t; j < (g + 1) * n; j += 16")
+    assert not is_single("int j = g; j < n; j++")
+    assert not is_single("int j = g * n; j < g * n + n; j += g + 1")
+    assert not is_single("uint j = g * n; j < g * n + n; j++")
+    assert not is_single("int j = t; j < n; j += 16", within_groups=True)
+
+
+def test_tiles_that_overlap_stay_in_one_array():
+    body = f"local float *b = room + 16; room[t] = 1; b[t] = 2; {WAIT} y[t] = b[t] + @;"
+    step = SeparateTiles("room")
+    assert is_offered(step, tiled(body.replace("@", "room[15 - t]")))
+    for hazard in ("room[t + 1]", "b[t - 1]", "*(b - 1)", "vload2(0, &room[t]).y"):
+        assert is_refused(step, tiled(body.replace("@", hazard))), hazard
+
+
+def test_a_call_is_inlined_only_where_it_always_runs_first():
+    def inline(setting):
+        return InlineHelper(setting.site_of(next(n for n in setting.nodes if n.op == "take")))
+
+    def kernel(statement):
+        text = f"""int take(global int *p) {{ p[0]++; return p[1]; }}
+kernel void k(global int *y, int n) {{ {statement} }}"""
+        return kernel_of(text, y="zeros:64", n=4)
+
+    assert is_offered(inline, kernel("if (take(y) > n) y[2] = 1;"))
+    for statement in (
+        "y[2] = n && take(y);",
+        "while (take(y)) n++;",
+        "y[2] = y[0] + take(y);",
+        "int a = y[0], b = take(y); y[2] = a + b;",
+    ):
+        assert is_refused(inline, kernel(statement)), statement
