@@ -110,8 +110,8 @@ def test_a_tile_is_named_until_each_load_serves_several_operations(worker):
 
     assert "2.0" in repeated_access.suspect(evidence("sum += u * v;")).message.split()
     busy = evidence("sum = (((sum * u + v) * v + u) * u + v) * v + u;")
-    assert repeated_access.suspect(busy) is None
-    assert repeated_access.suspect(evidence("sum += u * b[k];", own="0")) is None
+    assert repeated_access.suspect(busy).needs_proof
+    assert repeated_access.suspect(evidence("sum += u * b[k];", own="0")).needs_proof
 
 
 def test_restrict_lets_the_compiler_keep_the_sum(worker):

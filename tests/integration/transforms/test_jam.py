@@ -117,8 +117,8 @@ def test_a_walking_pointer_of_each_part_keeps_its_buffer():
 
 
 def test_a_jammed_loop_meets_equal_centres_in_the_old_order(worker):
-    text = """kernel void k(global const int *points, global const int *centres, global int *nearest,
-        int count) {
+    text = """kernel void k(global const int *points, global const int *centres,
+        global int *nearest, int count) {
     int p = get_global_id(0), least = INT_MAX, best = -1, c, d, far;
     for (c = 0; c < count; c++) {
         far = 0;
