@@ -61,6 +61,10 @@ class Dispatch(Record, frozen=True, kw_only=True):
     python: str
     earlier: tuple[EarlierKernel, ...] = ()
     scratch: tuple[Scratch, ...] = ()
+    fused_launches: tuple[
+        int, ...
+    ] = ()  # of a sequence, from 1. `kernel` then lists their kernels.
+    dropped: tuple[str, ...] = ()  # the buffers that are no longer written
 
 
 class Finding(Record, frozen=True, kw_only=True):

@@ -68,7 +68,7 @@ def dispatch_words(dispatch: Dispatch) -> str:
     said = f"The host launches {old}"
     if new != old:
         said = f"The patch keeps {old} and adds {new}, which the host launches"
-    said += f" with {dispatch.launch_map}"
+    said += " in their place" if dispatch.fused_launches else f" with {dispatch.launch_map}"
     if dispatch.earlier:
         ahead = ", then ".join(f"{one.kernel} with {one.launch_map}" for one in dispatch.earlier)
         shared = listed([f"{one.formula} bytes for {one.name}" for one in dispatch.scratch])

@@ -166,6 +166,7 @@ def _experiments(evidence: Evidence, units: int) -> Iterator[Attempt]:
     """More work-items if a loop can be shared. Otherwise smaller groups reach more units."""
     from clwhy.rules.measured.shapes import legal_shapes, nearest, reshaped
     from clwhy.rules.measured.spreading import items_held, shared_sums, spread_loops
+    from clwhy.rules.measured.stages import more_launches
     from clwhy.rules.measured.tiles import tiled_rows
 
     for attempt in spread_loops(evidence):
@@ -173,6 +174,7 @@ def _experiments(evidence: Evidence, units: int) -> Iterator[Attempt]:
             fills = attempt.chain.kernel.call.launch.items >= items_held(evidence)
             attempt = dataclasses.replace(attempt, decisive=fills)
         yield attempt
+    yield from more_launches(evidence)
     yield from shared_sums(evidence)
     yield from tiled_rows(evidence)
     launch = evidence.launch

@@ -19,6 +19,8 @@ def rough_time(device: Device, variant: Runnable) -> float:
     """A rough time, to tell which variants are worth timing."""
     harness = Harness.of(device, variant)
     first_s = harness.run(variant)
+    if variant.ahead:  # a CPU runtime compiles each launch but the first within that run
+        first_s = harness.run(variant)
     if first_s > LONG_LAUNCH_S:
         return first_s
     return min(first_s, _batch_s(harness, harness.launcher(variant), variant, first_s))

@@ -2,12 +2,14 @@
 
 import keyword
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from clwhy.frontend.tree import SCALAR_SIZES, Variable
+from clwhy.records.units import listed
 from clwhy.transforms.formulas import Formula
 from clwhy.transforms.launch_map import EarlierLaunch, LaunchMap
 from clwhy.transforms.packaging import Package
@@ -79,7 +81,10 @@ class _HostWriter:
             scratch=scratch,
             stages=stages,
             function=function_name(self.package),
-            original=self.package.chain.original.name,
+            original=listed(self.package.stands_for or [self.package.chain.original.name]),
+            promises=textwrap.wrap(listed(self.package.promises), _WIDTH)
+            if self.package.promises
+            else [],
             kernel=self.package.kernel,
             is_beside=self.package.is_beside,
             parameters=list(self.parameters.values()),

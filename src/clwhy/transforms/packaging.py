@@ -41,6 +41,8 @@ class Package:
     program: Program
     kernel: str  # what the host launches where the guard holds
     macros: tuple[MacroEquals, ...] = ()
+    stands_for: tuple[str, ...] = ()  # the kernels of several launches, if it fuses them
+    promises: tuple[str, ...] = ()  # what a host must then see to, since no code can check it
 
     @property
     def source(self) -> Source:
@@ -82,6 +84,17 @@ def package(chain: Chain, this_build_only: bool = False) -> Package:
     return _Copier(chain, macros, is_beside=True).package()
 
 
+def package_beside(chain: Chain, suffix: str, heading: str, this_build_only: bool) -> Package:
+    macros = () if this_build_only else macro_guard(chain)
+    return _Copier(chain, macros, True, suffix, heading).package()
+
+
+def end_of_line(text: str, end: int) -> tuple[int, bool]:
+    """Behind what may trail a function that ends there; and whether the line holds no more."""
+    rest = re.compile(r"[ \t;]*(//[^\r\n\\]*)?(?=\r?\n|\Z)").match(text, end)
+    return (rest.end(), True) if rest else (end, False)
+
+
 def _reaches_others(original: Kernel, changed: Kernel) -> bool:
     functions = original.program.unit.functions.values() if original.program.unit else ()
     others = (f.name for f in functions if f.is_kernel and f.name != original.name)
@@ -104,7 +117,15 @@ def _is_shared(chain: Chain) -> bool:
 
 
 class _Copier:
-    def __init__(self, chain: Chain, macros: tuple[MacroEquals, ...], is_beside: bool):
+    def __init__(
+        self,
+        chain: Chain,
+        macros: tuple[MacroEquals, ...],
+        is_beside: bool,
+        suffix: str = _SUFFIX,
+        heading: str = "",
+    ):
+        self._suffix, self._said = suffix, heading
         self._chain, self._macros, self._is_beside = chain, macros, is_beside
         self._original, self._name = chain.original, chain.original.name
         unit = self._original.program.unit
@@ -138,7 +159,9 @@ class _Copier:
 
     def _fresh(self, name: str) -> str:
         """No name starts with it either, since it may become a prefix."""
-        stem = name.removesuffix(_SUFFIX) + (_SUFFIX.upper() if name.isupper() else _SUFFIX)
+        stem = name.removesuffix(self._suffix) + (
+            self._suffix.upper() if name.isupper() else self._suffix
+        )
         numbered = (f"{stem}{number}" for number in itertools.count(2))
         chosen = next(
             candidate
@@ -155,10 +178,9 @@ class _Copier:
         prefix = self._fresh(self._name.upper())
         test = "\n".join(directive_lines(self._macros, prefix))
         if self._is_beside:
-            rest = re.compile(r"[ \t;]*(//[^\r\n\\]*)?(?=\r?\n|\Z)").match(flat.for_driver, end)
-            end = rest.end() if rest else end
+            end, ends_line = end_of_line(flat.for_driver, end)
             added = f"\n\n{test}\n{copy}\n#endif" if self._macros else f"\n\n{copy}"
-            edits = [Edit(end - 1, end, flat.for_driver[end - 1] + added + "\n" * (not rest))]
+            edits = [Edit(end - 1, end, flat.for_driver[end - 1] + added + "\n" * (not ends_line))]
         elif self._macros:
             starts_line = flat.for_driver[start - 1] == "\n"
             opening = "\n" * (not starts_line) + f"{test}\n{copy}\n#else\n"
@@ -192,12 +214,8 @@ class _Copier:
         elif chain.changes_launch:
             said += f" Launch it with {launch_words(chain)}."
         said += f" It is right only if {listed(worded(chain.guard))}." if chain.guard else ""
-        return comment(said)
-
-
-def comment(said: str) -> str:
-    lines = textwrap.wrap(said, _COMMENT_WIDTH, break_on_hyphens=False)
-    return "\n".join(f"// {line}" for line in lines)
+        lines = textwrap.wrap(self._said or said, _COMMENT_WIDTH, break_on_hyphens=False)
+        return "\n".join(f"// {line}" for line in lines)
 
 
 def _without_required_group(code: str) -> str:

@@ -63,6 +63,7 @@ class Setting(Facts):
     def __init__(self, kernel: Kernel):
         if kernel.survey is None:
             raise CannotRewriteError("the source cannot be analysed")
+        self.subject = kernel
         self.call = call = kernel.call
         parameters = [p for p in kernel.survey.parameters if p.name in call.numbers]
         numbers = {p: int(call.numbers[p.name]) for p in parameters if p.type.kind == "int"}

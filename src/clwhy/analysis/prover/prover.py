@@ -66,6 +66,16 @@ class Prover:
 
         return self._holds(attempt)
 
+    def is_nonnegative_at(self, value: Polynomial, node: Node) -> bool:
+        """For every work-item that gets there."""
+
+        def attempt(scope: Scope) -> Needs | None:
+            scope.reach(node)
+            amount, needs = scope.value(value, node)
+            return together([needs, scope.model.known.prove(amount)])
+
+        return self._holds(attempt)
+
     def is_zero(self, value: Polynomial) -> bool:
         """For every work-item. It knows that a global id is group * size + local id + offset."""
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from clwhy.frontend.program import Program
 from clwhy.measure.subject import Subject, invocation, launched, local_arguments
 from clwhy.records.case import Case, Stage
 from clwhy.records.finding import Dispatch, EarlierKernel, Gain, Scratch
+from clwhy.records.launch import Launch
 from clwhy.records.note import Note
 from clwhy.records.verification import Verified
 from clwhy.transforms.host_code import c_code, python_code
@@ -33,16 +34,7 @@ def dispatched(
     original: Runnable, program: Program, packages: Sequence[Package]
 ) -> Runnable | None:
     """`program` holds all the packages. None if each launch is left to its original kernel."""
-    text, options = program.flat.for_driver, compiler_options(program.flat.source.options)
-    rebuilt = dataclasses.replace(original, text=text, options=options)
-    if original.emulation and program.unit:  # this device must see what the target would
-        names = program.unit.functions
-        added = {name for name in names for one in packages if name.startswith(one.kernel)}
-        emulation = dataclasses.replace(
-            original.emulation, kernels=original.emulation.kernels | added
-        )
-        text = emulation.of(program.unit.expanded.text)
-        rebuilt = dataclasses.replace(rebuilt, text=text, emulation=emulation)
+    rebuilt = built_from(original, program, packages)
     if original.calls is None:
         return _redirected(rebuilt, packages)
     calls, is_used = list[Call](), False
@@ -55,6 +47,18 @@ def dispatched(
     return dataclasses.replace(rebuilt, calls=tuple(calls)) if is_used else None
 
 
+def built_from(runnable: Runnable, program: Program, packages: Sequence[Package]) -> Runnable:
+    text, options = program.flat.for_driver, compiler_options(program.flat.source.options)
+    if not (runnable.emulation and program.unit):
+        return dataclasses.replace(runnable, text=text, options=options)
+    # This device must see what the target would.
+    names = program.unit.functions
+    added = {name for name in names for one in packages if name.startswith(one.kernel)}
+    emulation = dataclasses.replace(runnable.emulation, kernels=runnable.emulation.kernels | added)
+    text = emulation.of(program.unit.expanded.text)
+    return dataclasses.replace(runnable, text=text, options=options, emulation=emulation)
+
+
 def _redirected(launch: Runnable, packages: Sequence[Package]) -> Runnable | None:
     for one in packages:
         if one.chain.original.name == launch.kernel and (call := one.dispatch(invocation(launch))):
@@ -63,7 +67,16 @@ def _redirected(launch: Runnable, packages: Sequence[Package]) -> Runnable | Non
 
 
 def candidate_of(original: Runnable, program: Program, packages: Sequence[Package]) -> Rewrite:
-    runnable = dispatched(original, program, packages)
+    return rewrite_of(original, program, packages, lambda one: dispatched(one, program, packages))
+
+
+def rewrite_of(
+    original: Runnable,
+    program: Program,
+    packages: Sequence[Package],
+    dispatch: Callable[[Runnable], Runnable | None],
+) -> Rewrite:
+    runnable = dispatch(original)
     assert runnable, "a fix's guard holds for the launch that it was made for"
     unit = None if program.problem else program.unit
     surveys = {
@@ -72,7 +85,7 @@ def candidate_of(original: Runnable, program: Program, packages: Sequence[Packag
     }
     levels = {one.chain.exactness for one in packages}
     exactness = next((level for level in _LOOSEST_FIRST if level in levels), _LOOSEST_FIRST[-1])
-    return Rewrite(runnable, surveys, exactness, lambda other: dispatched(other, program, packages))
+    return Rewrite(runnable, surveys, exactness, dispatch)
 
 
 def fixed_case(subject: Subject, package: Package) -> Case:
@@ -132,28 +145,35 @@ def fix_fields(
     made: Sequence[tuple[Subject, Package]],
     gain: Gain,
     verified: Verified,
+    fusions: Sequence[tuple[Package, Dispatch]] = (),
 ) -> dict[str, Any]:
     """Those that a Finding and a Combined have in common."""
-    diff, (subject, first) = patch(before, after), made[0]
+    diff = patch(before, after)
     is_unread = any(not package.chain.original.survey for _, package in made)
     dispatch = tuple(_dispatch(*pair) for pair in made if pair[1].needs_host)
+    dispatch = (*(one for _, one in fusions), *dispatch)
+    packages = [*(package for package, _ in fusions), *(package for _, package in made)]
     change = host_change(before, after)
     return {
         "gain": gain,
         "patch": diff.shown if diff else None,
         "patch_folder": diff.folder if diff else None,
         "host_change": Note("explain.guarded", change=change) if change and dispatch else change,
-        "launch": subject.case.launch if first.is_beside else fixed_case(subject, first).launch,
+        "launch": _launch_of_old_name(*made[0]) if made else before.launch,
         "output": verified.output,
         "assumption": Note("explain.source-unread") if is_unread else None,
         "trades_accuracy": verified.approximate,
         "admitted": verified.admitted,
         "dispatch": dispatch,
-        "transforms": tuple(stored(step) for _, package in made for step in package.chain.steps),
+        "transforms": tuple(stored(step) for package in packages for step in package.chain.steps),
         "stress_tests": verified.stress_tests,
-        "changes": _changes(made),
+        "changes": None if fusions else _changes(made),
         "macros": tuple(macro_words([m for _, p in made if not p.needs_host for m in p.macros])),
     }
+
+
+def _launch_of_old_name(subject: Subject, package: Package) -> Launch:
+    return subject.case.launch if package.is_beside else fixed_case(subject, package).launch
 
 
 def _changes(made: Sequence[tuple[Subject, Package]]) -> str | None:

@@ -1,6 +1,7 @@
 """Explains a sequence: check each launch, time the whole, diagnose the launches that matter."""
 
 import dataclasses
+import time
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -30,6 +31,7 @@ from clwhy.workflows.host_change import launch_numbers
 _ALL_COUNTED = 12  # of a longer sequence, each kernel's first launch is, and those that matter
 _MOST_DIAGNOSED = 6
 _LAUNCH_MATTERS, _KERNEL_MATTERS = 0.10, 0.05  # as shares of the time
+_FOR_FUSING = 0.5  # of the budget, at most
 _LARGE_OUTPUT_BYTES = 96 << 20
 _PART_TIMING_S, _SHARES_S = 0.2, 0.3
 
@@ -102,6 +104,10 @@ class _Study:
             self._measure(index)
         # Each has its own part, so that one which overruns cannot starve the next.
         budget_s = self._terms.budget_s if self._is_sound else 0
+        if budget_s and self._timed and self._timed.against_itself.same and not self._terms.target:
+            began = time.monotonic()
+            self.fixes.fuse(began + budget_s * _FOR_FUSING)
+            budget_s = max(budget_s - (time.monotonic() - began), budget_s * (1 - _FOR_FUSING))
         chosen_s = sum(self._seconds[index] for index in chosen)
         for index in chosen:
             self.fixes.prove(

@@ -7,8 +7,10 @@ from msgspec.structs import replace
 from clwhy.records.explanation import LaunchShare
 from clwhy.records.finding import Finding, Gain
 from clwhy.records.note import Note
+from clwhy.rules import unfused_kernels
+from clwhy.rules.measured.observation import finding_at
 from clwhy.workflows.explain.findings import ranked
-from clwhy.workflows.explain.sequences.fixes import WholeFixes
+from clwhy.workflows.explain.sequences.fixes import VerifiedSequence, WholeFixes, fusion_words
 from clwhy.workflows.host_change import launch_numbers
 
 _WORTH_SAYING = 1.03  # for the whole, where it was not measured
@@ -34,7 +36,20 @@ def sequence_findings(launches: Sequence[LaunchShare], fixes: WholeFixes) -> tup
         _measured(seen, fixes, is_rougher) or _estimated(seen, shares)
         for (_, _, is_rougher), seen in causes.items()
     ]
+    advice += [_fused(proof, fixes) for proof in fixes.fused]
     return (*errors, *ranked([*filter(None, advice)]))
+
+
+def _fused(proof: VerifiedSequence, fixes: WholeFixes) -> Finding:
+    (fusion,) = proof.fusions
+    subject = fixes.series.declared[fusion.starts[0]]
+    calls = fixes.series.runnable.launches[fusion.starts[0] :][: len(fusion.kernels)]
+    message = unfused_kernels.evidence(calls, fusion.starts[0] + 1)
+    advice = fusion_words(fusion)
+    if fixes.series.case.outputs is None and unfused_kernels.handed_on(calls):
+        advice += f" {unfused_kernels.NAME_THE_OUTPUTS}"
+    found = finding_at(subject, subject.location, id=unfused_kernels.RULE.id, message=message)
+    return replace(found, kernel=subject.kernel, advice=advice, **fixes.fields(proof))
 
 
 def _measured(seen: list[_Sighting], fixes: WholeFixes, is_rougher: bool) -> Finding | None:

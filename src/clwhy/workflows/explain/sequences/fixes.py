@@ -1,6 +1,7 @@
 """Fixes that won on one launch, timed again as the whole sequence, alone and together."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from clwhy.cases.arguments import Runnable
 from clwhy.cases.merge import merged
+from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.flatten import flatten
 from clwhy.frontend.program import read_program
 from clwhy.measure.subject import invocation
@@ -15,15 +17,22 @@ from clwhy.records.case import Case
 from clwhy.records.errors import InputError
 from clwhy.records.finding import Combined, Gain, Outcome, Trial
 from clwhy.records.note import Note
-from clwhy.records.verification import Policy, Verified
+from clwhy.records.source import Source
+from clwhy.records.units import listed
+from clwhy.records.verification import Policy, Rejection, Verified
+from clwhy.rules.unfused_kernels import RULE
 from clwhy.runtime.worker import Worker
 from clwhy.verifier.candidate import RejectedError
 from clwhy.verifier.speed import SEQUENCE, win
 from clwhy.verifier.verifier import Verifier
-from clwhy.workflows.explain.dispatching import candidate_of, fix_fields
+from clwhy.workflows.explain.dispatching import built_from, dispatched, fix_fields, rewrite_of
 from clwhy.workflows.explain.remedies import Fix, Remedies
+from clwhy.workflows.explain.sequences.fusion import Fusion, fused, fused_stages
+from clwhy.workflows.explain.sequences.runs import Apart, candidates
 from clwhy.workflows.explain.sequences.series import Series
 from clwhy.workflows.host_change import launch_numbers
+
+_LEAST_FOR_FUSING = 1.05  # of the whole
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,12 @@ class VerifiedSequence:
     fixes: tuple[tuple[int, Fix], ...]  # with the launch that each was made for
     gain: Gain
     verified: Verified
+    fusions: tuple[Fusion, ...] = ()
+
+    @property
+    def reached(self) -> set[int]:
+        """The launches that its fixes were made for."""
+        return {*(at for at, _ in self.fixes), *(at for one in self.fusions for at in one.indexes)}
 
 
 class WholeFixes:
@@ -42,9 +57,10 @@ class WholeFixes:
         self.trials: list[Trial] = []
         self.verifier = Verifier(worker, series.runnable, series.surveys, policy)
         self._worker = worker
-        self._series = series
+        self.series = series
         self._by_cause: dict[tuple[int, str, bool], VerifiedSequence] = {}
         self._by_runnable: dict[Runnable, VerifiedSequence | None] = {}
+        self.fused: list[VerifiedSequence] = []  # each with one fusion
         self._best: VerifiedSequence | None = None
 
     def of(self, index: int, cause: str, is_rougher: bool) -> VerifiedSequence | None:
@@ -58,9 +74,9 @@ class WholeFixes:
     def combined(self) -> Combined | None:
         if self._best is None:
             return None
-        steps = []
+        steps = [fusion_words(one) for one in self._best.fusions]
         for _, fix in self._best.fixes:
-            where = launch_numbers(at + 1 for at in self._reached(fix))
+            where = launch_numbers(at + 1 for at in self._reached(fix, self._best.fusions))
             steps += [f"{where.capitalize()}: {change}" for change in fix.changes]
         return Combined(steps=tuple(steps), **self.fields(self._best))
 
@@ -74,19 +90,44 @@ class WholeFixes:
         if remedies.combined:
             self._proof(index, remedies.combined)
 
+    def fuse(self, deadline: float) -> None:
+        """Of fusions that overlap, the fastest is kept."""
+        proofs = []
+        for found in candidates(self.series, deadline):
+            if isinstance(found, Apart):
+                change = f"Fuse launch {found.at + 1} with those before it."
+                self.trials.append(Trial(RULE.id, change, "fix", "refused", None, found.reason))
+                continue
+            change, factor, detail = fusion_words(found), None, None
+            try:
+                proof = self._verified(found.package.source, (), (found,), _LEAST_FOR_FUSING)
+                outcome: Outcome = "faster"
+                proofs.append(proof)
+                factor = proof.gain.factor
+            except CannotRewriteError as error:
+                outcome, detail = "refused", str(error)
+            except RejectedError as error:
+                why = error.rejection
+                outcome, factor, detail = why.outcome, why.factor, why.detail
+            self.trials.append(Trial(RULE.id, change, "fix", outcome, factor, detail))
+        for proof in sorted(proofs, key=lambda one: -one.gain.factor):
+            if all(proof.reached.isdisjoint(other.reached) for other in self.fused):
+                self.fused.append(proof)
+
     def combine(self) -> None:
         """Adds to the best proof each other launch's best, where the edits are apart and pay."""
-        admitted = (p for p in self._by_runnable.values() if p and p.verified.admitted)
+        proofs = [*self.fused, *self._by_runnable.values()]
+        admitted = (p for p in proofs if p and p.verified.admitted)
         seen: set[int] = set()
         for proof in sorted(admitted, key=lambda p: -p.gain.factor):
-            index = proof.fixes[0][0]
-            if index not in seen:
+            if seen.isdisjoint(proof.reached):
                 self._best = self._joined(self._best, proof) if self._best else proof
-            seen.add(index)
+                seen |= proof.reached
 
     def fields(self, proof: VerifiedSequence) -> dict[str, Any]:
-        made = [(self._series.part(index), fix.package) for index, fix in proof.fixes]
-        return fix_fields(self._series.case, proof.case, made, proof.gain, proof.verified)
+        made = [(self.series.part(index), fix.package) for index, fix in proof.fixes]
+        fusions = [(one.package, one.dispatch()) for one in proof.fusions]
+        return fix_fields(self.series.case, proof.case, made, proof.gain, proof.verified, fusions)
 
     def _proof(self, index: int, fix: Fix) -> VerifiedSequence | None:
         """Its output was verified for the whole already."""
@@ -94,20 +135,20 @@ class WholeFixes:
         if variant not in self._by_runnable:
             self._by_runnable[variant] = None
             try:
-                gain = win(self._worker, self._series.runnable, variant, SEQUENCE)
+                gain = win(self._worker, self.series.runnable, variant, SEQUENCE)
             except RejectedError as error:
                 why, is_slow = error.rejection, error.rejection.outcome == "no-gain"
                 detail = Note("explain.lost-in-sequence") if is_slow else why.detail
                 self._note(index, fix, why.outcome, why.factor, detail)
             else:
-                case = self._series.launching(fix.package.source, [fix.package])
+                case = self.series.launching(fix.package.source, [fix.package], {})
                 proof = VerifiedSequence(case, variant, ((index, fix),), gain, fix.verified)
                 self._by_runnable[variant] = proof
                 self._note(index, fix, "faster", gain.factor)
         return self._by_runnable[variant]
 
     def _joined(self, best: VerifiedSequence, other: VerifiedSequence) -> VerifiedSequence:
-        series, fixes = self._series, (*best.fixes, *other.fixes)
+        series, fixes = self.series, (*best.fixes, *other.fixes)
         packages = [fix.package for _, fix in fixes]
         # Two fixes of one kernel, each made without the other, may both hold and yet not together.
         kernels = Counter(one.chain.original.name for one in packages)
@@ -117,25 +158,50 @@ class WholeFixes:
         if joined is None or any(kernels[one.chain.original.name] > 1 for one in rewritten):
             return best
         try:
-            program = read_program(flatten(joined.source), series.declared[0].predefined)
-            candidate = candidate_of(series.runnable, program, packages)
-            if candidate.runnable == best.runnable:
-                return best
-            self.verifier.on_the_case(candidate)
-            gain = win(self._worker, series.runnable, candidate.runnable, SEQUENCE)
-            if gain.factor <= best.gain.factor:
-                return best
-            verified = self.verifier.verify(candidate)
+            fusions = (*best.fusions, *other.fusions)
+            proof = self._verified(joined.source, fixes, fusions, best.gain.factor, best.runnable)
         except (RejectedError, InputError):
             return best
-        case = series.launching(joined.source, packages)
-        proof = VerifiedSequence(case, candidate.runnable, fixes, gain, verified)
-        return proof if verified.admitted else best
+        return proof if proof.verified.admitted else best
 
-    def _reached(self, fix: Fix) -> list[int]:
+    def _verified(
+        self,
+        source: Source,
+        fixes: tuple[tuple[int, Fix], ...],
+        fusions: tuple[Fusion, ...],
+        to_beat: float,
+        known: Runnable | None = None,
+    ) -> VerifiedSequence:
+        """`source` holds them all. Raises RejectedError unless they hold and pay together."""
+        series, packages = self.series, [fix.package for _, fix in fixes]
+        program = read_program(flatten(source), series.declared[0].predefined)
+
+        joining = [one.package for one in fusions]
+
+        def dispatch(sequence: Runnable) -> Runnable | None:
+            fewer = fused(sequence, fusions) if fusions else None
+            fewer = fewer and built_from(fewer, program, joining)
+            return dispatched(fewer or sequence, program, packages) or fewer
+
+        candidate = rewrite_of(series.runnable, program, [*packages, *joining], dispatch)
+        if candidate.runnable == known:
+            raise RejectedError(Rejection("no-gain", to_beat))
+        self.verifier.on_the_case(candidate)
+        gain = win(self._worker, series.runnable, candidate.runnable, SEQUENCE)
+        if gain.factor <= to_beat:
+            raise RejectedError(Rejection("no-gain", gain.factor))
+        verified = self.verifier.verify(candidate)
+        case = series.launching(source, packages, fused_stages(series, fusions))
+        return VerifiedSequence(case, candidate.runnable, fixes, gain, verified, fusions)
+
+    def _reached(self, fix: Fix, fusions: Sequence[Fusion]) -> list[int]:
         """The launches that its guard lets in."""
-        series, name = self._series, fix.package.chain.original.name
-        own = (at for at in series.running if series.declared[at].kernel == name)
+        series, name = self.series, fix.package.chain.original.name
+        own = (
+            at
+            for at in series.running
+            if series.declared[at].kernel == name and not any(at in one.indexes for one in fusions)
+        )
         return [at for at in own if fix.package.dispatch(invocation(series.runnable.part(at)))]
 
     def _note(
@@ -148,6 +214,14 @@ class WholeFixes:
     ) -> None:
         change = _at(index, " Then: ".join(fix.changes))
         self.trials.append(Trial(fix.steps[0].cause, change, "fix", outcome, factor, detail))
+
+
+def fusion_words(fusion: Fusion) -> str:
+    first = fusion.indexes[: len(fusion.kernels)]
+    said = f"Fuse {launch_numbers(at + 1 for at in first)} into one"
+    if count := fusion.pattern.recomputed:
+        said += f", which computes the result of {listed(fusion.kernels[:count])} where it is read"
+    return said + (", here and wherever they come again." if fusion.starts[1:] else ".")
 
 
 def _at(index: int, change: str) -> str:

@@ -1,7 +1,7 @@
 """A sequence made ready to run, and what a change to it or to one launch makes of it."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from clwhy.cases.load import blamed_on
 from clwhy.cases.sequence import Signature, bind_sequence
 from clwhy.frontend.flatten import flatten
 from clwhy.frontend.options import compiler_options
+from clwhy.frontend.program import read_program
 from clwhy.frontend.tree import Variable
 from clwhy.measure.subject import (
     Subject,
@@ -77,19 +78,27 @@ class Series:
             calls=tuple(calls),
         )
 
-    def launching(self, source: Source, packages: Sequence[Package]) -> Case:
-        """The case whose launches are those that a host makes with these fixes."""
+    def launching(
+        self, source: Source, packages: Sequence[Package], fused: Mapping[int, Stage | None]
+    ) -> Case:
+        """The case whose launches are those that a host makes with these fixes.
+
+        `fused` has what stands for some of the launches, by their index.
+        """
         case, stages = replace(self.case, source=source), list[Stage]()
         for index, stage in enumerate(self.case.launches):
             part = self.part(index)
             made: tuple[Stage, ...] = (stage,)
             own = (one for one in packages if one.chain.original.name == part.kernel)
-            if fix := next((one for one in own if one.dispatch(invocation(part.runnable))), None):
+            if index in fused:
+                made = tuple(filter(None, [fused[index]]))
+            elif fix := next((one for one in own if one.dispatch(invocation(part.runnable))), None):
                 case, made = staged(case, part, fix, stage)
             stages += made
-        if len(stages) > len(self):
+        if case.args != self.case.args:
             case = replace(case, outputs=outputs_of(case, self.runnable))
-        return replace(case, launches=tuple(stages))
+        case = replace(case, launches=tuple(stages))
+        return _without_unused(case, self.declared[0].predefined) if fused else case
 
     @property
     def surveys(self) -> dict[str, Survey | None]:
@@ -122,6 +131,17 @@ def prepare_series(worker: Worker, case: Case, target: Target | None = None) -> 
     )
     check_memory(runnable, worker.device)
     return Series(case, runnable, declared)
+
+
+def _without_unused(case: Case, predefined: Mapping[str, str]) -> Case:
+    """A case may hold no argument that none of its kernels takes."""
+    unit = read_program(flatten(case.source), predefined).unit
+    assert unit
+    functions = (unit.functions.get(str(stage.kernel)) for stage in case.launches)
+    used = {p.name for function in functions if function for p in function.parameters}
+    values = [*case.args.values(), *(v for stage in case.launches for v in stage.args.values())]
+    used |= {str(value.get("same_as")) for value in values if isinstance(value, dict)}
+    return replace(case, args={name: value for name, value in case.args.items() if name in used})
 
 
 def _settled(worker: Worker, call: Call, declared: Subject) -> Call:

@@ -1,0 +1,35 @@
+"""Reductions and scans with an earlier launch, set against the original on a device."""
+
+import pytest
+from kernels import agreement, chain_of, subject_of, text_of
+from staged_kernels import FOLDS, SCANS, longest_loop
+
+from clwhy.transforms.stages.split_fold import SplitFold
+from clwhy.transforms.stages.split_scan import SplitScan
+
+
+def split(width):
+    return lambda setting: SplitFold(longest_loop(setting), width, 4, 3)
+
+
+def stretched(setting):
+    return SplitScan(longest_loop(setting), 5)
+
+
+def assert_agrees(worker, subject, step):
+    chain = chain_of(subject, step)
+    found = agreement(worker, subject, chain)
+    is_same = found.level == "identical" if chain.exactness == "identical" else found.same
+    assert is_same, text_of(chain)
+
+
+@pytest.mark.parametrize("name", FOLDS)
+def test_a_fold_gives_the_same(worker, name):
+    text, launch, width, args = FOLDS[name]
+    assert_agrees(worker, subject_of(text, *launch, **args), split(width))
+
+
+@pytest.mark.parametrize("name", SCANS)
+def test_a_scan_gives_the_same(worker, name):
+    text, launch, args = SCANS[name]
+    assert_agrees(worker, subject_of(text, *launch, **args), stretched)

@@ -1,0 +1,38 @@
+"""Loops that look like a reduction or a scan, and must not be given to more groups."""
+
+import pytest
+from kernels import is_offered, is_refused, kernel_of
+from staged_kernels import NO_FOLDS, NO_SCANS, longest_loop
+
+from clwhy.transforms.stages.split_fold import SplitFold
+from clwhy.transforms.stages.split_scan import SplitScan
+
+
+def kernel(body):
+    head = "kernel void k(global float *x, global float *out, global int *at, int n)"
+    buffers = {"x": "random:99", "out": "zeros:99", "at": "zeros:99"}
+    return kernel_of(f"{head} {{\n{body}\n}}", (4,), (4,), n=88, **buffers)
+
+
+def fold(setting):
+    return SplitFold(longest_loop(setting), 1, 4, 3)
+
+
+def scan(setting):
+    return SplitScan(longest_loop(setting), 5)
+
+
+def test_the_plain_forms_are_taken():
+    each = "float s = 0; for (int i = 0; i < n; i++)"
+    assert is_offered(fold, kernel(f"{each} s += x[i]; out[get_global_id(0)] = s;"))
+    assert is_offered(scan, kernel(f"{each} {{ s += x[i]; out[i] = s; }}"))
+
+
+@pytest.mark.parametrize("name", NO_FOLDS)
+def test_no_fold(name):
+    assert is_refused(fold, kernel(NO_FOLDS[name]))
+
+
+@pytest.mark.parametrize("name", NO_SCANS)
+def test_no_scan(name):
+    assert is_refused(scan, kernel(NO_SCANS[name]))
