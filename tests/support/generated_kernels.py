@@ -12,7 +12,7 @@ import collective_kernels
 import idle_kernels
 import lockstep_kernels
 import wide_generator
-from generated_loops import searches
+from generated_loops import appends, searches, triangles
 from shared_work import costly_arithmetic, shared_work
 
 from clwhy.records.launch import Launch
@@ -96,7 +96,7 @@ def sample(random, family):
 
 
 class _Writer:
-    searches = searches
+    searches, appends, triangles = searches, appends, triangles
 
     def __init__(self, random, family):
         self.random, self.pick, self.above = random, random.choice, []
@@ -370,7 +370,7 @@ FAMILIES = (
     *("trees", "scans", "sections"),
     *("elements", "branches", "flat", "stencil", "transpose", "product", "rows", "sums", "strides"),
     *("atomics", "float_sum", "local_memory", "local_plane", "private_arrays", "arithmetic"),
-    "searches",
+    *("searches", "appends", "triangles"),
     *("lockstep", "sweeps"),
     *("neighbours", "streams", "walks"),
     *("idle_ids", "idle_groups"),

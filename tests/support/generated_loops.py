@@ -1,4 +1,4 @@
-"""Random searches and recurrences, for `generated_kernels`: each part of a loop in any style."""
+"""Random searches, appends and triangles, for `generated_kernels`, with each part in any style."""
 
 
 def searches(writer):
@@ -59,3 +59,36 @@ def searches(writer):
         "do": [f"{start};", f"if ({test}) do {{", *inner, f"}} while ({test});"],
     }[form]  # fmt: skip
     return writer.line(["T sum = 0;", "int found = 0;", *before, *loop, result], is_needed=True)
+
+
+def appends(writer):
+    """What each place gets does not depend on who took it, so any order gives the same output."""
+    pick = writer.pick
+    counter, start = pick([("count", "0"), ("&count[1]", "0"), ("&count[bin]", "bin * 8192")])
+    many = pick(["1", "1", "(1 + (uint)a[i] % 2)"])
+    call = f"atomic_inc({counter})" if many == "1" else f"atomic_add({counter}, {many})"
+    each = f"for (uint e = 0; e < {many}; e++) out[{start} + at + e] = 7 + at + e;"
+    forms = [[f"uint at = {call};", each], ["uint at;", f"at = {call};", each]]
+    forms += [[f"out[{start} + {call}] = 9;"]] * (many == "1")
+    lines = [f"if ({pick(['a[i + j] > 2', 'b[j] < 5'])}) {{", *pick(forms), "}"]
+    repeated = pick([["int j = s;", *lines], ["for (int j = 0; j < s % 4; j++)", *lines]])
+    return writer.line(["const int bin = (uint)b[i] % 4;", *repeated])
+
+
+def triangles(writer):
+    """Each of m work-items meets those behind it, or those ahead of it."""
+    pick, index = writer.pick, writer.I
+    ends = pick(["i + 1; j < m", "i; j < m", "0; j < i", "0; j <= i", "s; j < m", "i + s; j < m"])
+    each = f"for ({index} j = {ends}; j++)"
+    product = [
+        *["out[i * m + i] += 1;"] * (ends.startswith("i + 1") and writer.maybe()),
+        f"{each} {{",
+        "    T sum = 1;",
+        f"    for ({index} p = 0; p < n; p++)",
+        f"        sum += a[{pick(['i * n + p', 'p * m + i'])}] * b[p * m + j];",
+        "    out[i * m + j] = sum;",
+        "}",
+    ]
+    total = ["T sum = a[i];", each, "    sum += b[j] * (j + 1);", "out[i] = sum;"]
+    lines = writer.guarded("i < m", "i >= m", pick([product, product, total]), is_needed=True)
+    return [f"{index} i = {writer.id(0)};", *lines]

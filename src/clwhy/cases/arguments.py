@@ -84,6 +84,7 @@ class BufferArgument:
     store_offset: int = 0
     image: Image | None = None  # the data is its pixels
     compared: bool = True  # False: scratch, whose contents need not match
+    unordered: str = ""  # the list that it is part of, if atomics fill that in any order
     shared: str = ""  # the buffer of a sequence that this parameter takes
     misaligned: bool = False  # it lies in the host's memory, aligned as its element and no more
     perturbation: DataKind | None = None  # what is done to its data after the fill

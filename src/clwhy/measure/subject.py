@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from clwhy.analysis.appends import unordered_buffers
 from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import (
     Argument,
@@ -16,6 +17,7 @@ from clwhy.cases.arguments import (
     Runnable,
     ScratchArgument,
     ValueArgument,
+    each_buffer,
 )
 from clwhy.cases.bind import bind, is_queue, marked_outputs
 from clwhy.frontend.device_enqueue import launches_kernels
@@ -94,6 +96,18 @@ def prepare(worker: Worker, case: Case, target: Target | None = None) -> Subject
     check_memory(runnable, worker.device)
     keeps_group = subject.keeps_group or _is_binary_with_local_memory(worker, runnable)
     return dataclasses.replace(subject, runnable=runnable, keeps_group=keeps_group)
+
+
+def with_unordered_lists(subject: Subject) -> Subject:
+    """Only for changes that are proved: it cannot tell which bin an entry went to."""
+    lists = unordered_buffers(subject.survey) if subject.survey else []
+    names = {part.name: min(one.name for one in parts) for parts in lists for part in parts}
+    arguments = each_buffer(
+        subject.runnable.arguments,
+        lambda one: dataclasses.replace(one, unordered=names.get(one.name, "")),
+    )
+    runnable = dataclasses.replace(subject.runnable, arguments=arguments)
+    return dataclasses.replace(subject, runnable=runnable) if names else subject
 
 
 def compile_case(worker: Worker, case: Case, target: Target | None = None) -> Compiled:

@@ -156,6 +156,7 @@ def _once_a_group(evidence: Evidence, access: AccessCount) -> AccessCount:
 
 
 def _experiments(evidence: Evidence, contended: list[AccessCount]) -> Iterator[Attempt]:
+    from clwhy.rules.measured.appending import queued_appends
     from clwhy.transforms.ablations.remove_atomics import RemoveAtomics
     from clwhy.transforms.memory.combine_atomics import CombineAtomics
     from clwhy.transforms.memory.sink_atomics import SinkAtomics
@@ -164,6 +165,8 @@ def _experiments(evidence: Evidence, contended: list[AccessCount]) -> Iterator[A
     shared = sorted({name for a in contended if a.space == "global" for name in a.buffers})
     used = evidence.measured.resources.local_memory_bytes or 0
     room = min((evidence.target.device.local_memory_bytes or 0) - used, _MOST_LOCAL_BYTES)
+    if any(_hands_out(atomic) for atomic in _in_source(evidence, contended)):
+        yield from queued_appends(evidence, room, _shares(evidence))
     for share in _shares(evidence) if shared else ():
         more = f", with {share} times the work for each work-item" if share > 1 else ""
         change = f"Combine each group's atomics in local memory{more}."

@@ -1,6 +1,6 @@
 """Compares outputs number by number: integers exactly, floats up to rounding, padding never."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ ROUNDING_BY_SIZE = {2: 1e-2, 4: 1e-4, 8: 1e-10}  # of a float's own size
 _LEVELS = ("identical", "close", "different")
 _COUNTS = ("elements", "differing", "beyond_rounding", "beyond_tolerance", "non_finite")
 _SLICE = 1 << 18
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 _LARGEST = 1e300  # JSON has no infinity
 
 
@@ -58,6 +59,20 @@ def agreement(name: str, expected: NDArray[Any], got: NDArray[Any]) -> Agreement
         if numbers.dtype.kind == "f" and (finite := sample[np.isfinite(sample)]).size:
             room[...] = np.median(finite) * ROUNDING_BY_SIZE[numbers.itemsize]
     return measured(name, expected, got, Tolerance(), slack)
+
+
+def in_one_order(parts: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """The parts of one list, with its entries sorted by a hash of their bits."""
+    (length,) = {len(part) for part in parts.values()}
+    key = np.zeros(length, np.uint64)
+    for numbers in (numbers for part in parts.values() for numbers in leaves(part)):
+        for column in numbers.view(f"u{numbers.itemsize}").reshape(length, -1).T:
+            key += column
+            key *= _MIXER
+            key ^= key >> np.uint64(32)
+    used = np.flatnonzero(key)  # much of a list is usually empty
+    order = np.concatenate([used[np.argsort(key[used])], np.flatnonzero(key == 0)])
+    return {name: part[order] for name, part in parts.items()}
 
 
 def summed(pieces: Iterable[Agreement]) -> Agreement:

@@ -20,7 +20,7 @@ from clwhy.cases.arguments import (
 from clwhy.cases.fills import PIECE_BYTES, pieces
 from clwhy.records.errors import DeviceError
 from clwhy.records.outputs import Agreement
-from clwhy.runtime.agreement import agreement, summed, worst
+from clwhy.runtime.agreement import agreement, in_one_order, summed, worst
 from clwhy.runtime.case_objects import MirroredImage, build_binary, plain_argument
 from clwhy.runtime.device import Buffer, BuiltKernel, BuiltProgram, Device, Timeable
 from clwhy.runtime.device_queue import default_queue
@@ -223,8 +223,15 @@ class Harness:
     def output(self) -> Iterator[tuple[str, NDArray[Any]]]:
         """In pieces, each with its buffer's name."""
         self.download_s = 0.0
-        for buffer in (output for output in self.outputs if output.compared):
-            yield from ((buffer.name, piece) for piece in self._present(buffer))
+        compared = [output for output in self.outputs if output.compared]
+        lists: dict[str, NDArray[Any]] = {}
+        for key in {(buffer.unordered, buffer.count) for buffer in compared if buffer.unordered}:
+            parts = [buffer for buffer in compared if (buffer.unordered, buffer.count) == key]
+            lists |= in_one_order({b.name: np.concatenate([*self._present(b)]) for b in parts})
+        for buffer in compared:
+            whole = lists.get(buffer.name)
+            found = self._present(buffer) if whole is None else [whole]
+            yield from ((buffer.name, piece) for piece in found)
 
     def _present(self, buffer: BufferArgument) -> Iterator[NDArray[Any]]:
         self.device.announce(f"reading {buffer.name}")

@@ -33,7 +33,7 @@ class CombineAtomics(Transform, frozen=True):
     def rewrite(self, setting: Setting) -> Applied:
         survey, room_bytes = setting.survey, self.room_bytes
         frame = GroupFrame(setting)
-        _check(frame)
+        require_plain_traffic(frame)
         setting.require(Dimensions(setting.dimensions))
         exactness: Exactness = "identical"
         buffers = [p for p in setting.kernel.parameters if p.name in self.buffers]
@@ -58,17 +58,19 @@ class CombineAtomics(Transform, frozen=True):
         if not frame.flushed:
             raise CannotRewriteError("the atomics' results are used, or they spread too widely")
         setting.require_no_alias(buffers)
-        return Applied(frame.source(self.share), self._launch_map(setting), exactness)
+        return Applied(frame.source(self.share), shared_launch(setting, self.share), exactness)
 
-    def _launch_map(self, setting: Setting) -> LaunchMap | None:
-        if self.share == 1:
-            return None
-        last = setting.dimensions - 1
-        size, width = global_size(last), local_size(last)
-        if may_grow(setting):
-            return setting.same_launch.with_size(last, size.ceil_div(width * self.share) * width)
-        setting.require(Divisible(size, width * self.share))
-        return setting.same_launch.with_size(last, size // self.share)
+
+def shared_launch(setting: Setting, share: int) -> LaunchMap | None:
+    """For work-items that each do the work of so many."""
+    if share == 1:
+        return None
+    last = setting.dimensions - 1
+    size, width = global_size(last), local_size(last)
+    if may_grow(setting):
+        return setting.same_launch.with_size(last, size.ceil_div(width * share) * width)
+    setting.require(Divisible(size, width * share))
+    return setting.same_launch.with_size(last, size // share)
 
 
 def may_grow(setting: Setting) -> bool:
@@ -80,7 +82,7 @@ def may_grow(setting: Setting) -> bool:
     return False
 
 
-def _check(frame: GroupFrame) -> None:
+def require_plain_traffic(frame: GroupFrame) -> None:
     survey = frame.survey
     if not all(does(node, "image") for node in survey.unseen):
         raise CannotRewriteError("some of its memory traffic cannot be followed")

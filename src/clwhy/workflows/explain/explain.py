@@ -1,7 +1,7 @@
 """Explains a case: measure, suspect, experiment, report."""
 
 from clwhy.measure.launch import measure
-from clwhy.measure.subject import prepare
+from clwhy.measure.subject import prepare, with_unordered_lists
 from clwhy.records.case import Case
 from clwhy.records.explanation import Explanation
 from clwhy.records.hardware import Target
@@ -37,7 +37,7 @@ def explain(
     terms = Terms(target, budget_s, keep_accuracy, tolerance)
     if case.launches:
         return explain_sequence(worker, case, terms, rival)
-    subject = prepare(worker, case, target)
+    subject = with_unordered_lists(prepare(worker, case, target))
     measured = measure(worker, subject, target, terms.timing_s)
     result, remedies = examine(worker, subject, measured, terms, rival=rival)
     return result, fixed_case(subject, remedies.combined.package) if remedies.combined else None

@@ -49,7 +49,8 @@ class Offloading:
         self._cpu_output: Agreement | None = None
         self._start = time.monotonic()
         self._samples: dict[str, NDArray[Any]] = {}  # of the output, before experiments replace it
-        if self._cpu and self._cpu.device and not measured.output_varies:
+        varies = measured.output_varies or any(b.unordered for b in measured.runnable.buffers)
+        if self._cpu and self._cpu.device and not varies:
             with suppress(DeviceError):
                 self._samples = worker.call(output_samples, measured.runnable)
 
