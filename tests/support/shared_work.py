@@ -29,7 +29,7 @@ def costly_arithmetic(writer):
     factor = pick(["1315423911UL", "0x9e3779b97f4a7c15UL", "131L", "(ulong)h"])
     writer.above.append("constant uint primes[4] = {2, 3, 5, 7};")
     step = f"h = (h * {factor} + primes[(uint)a[i + j] & 3]) % ({modulus});"
-    waves = "float angle = a[i], wave = 3 + sin(angle) + cos(angle);"
+    waves = "float angle = a[i]; float wave = 3 + sin(angle) + cos(angle);"
     end = "out[i] = h % 1000 + (size_t)i / s + (uint)wave;"
     return writer.line(
         ["uint h = i * 2654435761u;", writer.loop("j", "m"), f"    {step}", waves, end]
@@ -76,7 +76,9 @@ class _Tangle:
 
     def statement(self, depth):
         kinds = ["set", "set", "add", "use", "use", "array", "leave"]
-        kind = self.pick(kinds + ["if", "loop", "loop", "loop", "sum"] * (depth < 3))
+        kind = self.pick(
+            kinds + ["if", "loop", "loop", "loop", "sum", "fill", "walk"] * (depth < 3)
+        )
         target, value = self.pick("pq"), self.value()
         match kind:
             case "set":
@@ -96,9 +98,42 @@ class _Tangle:
             case "if":
                 other = ["else {", *self.inside(depth), "}"] * self.maybe(0.4)
                 return [f"if ({self.test()}) {{", *self.inside(depth), "}", *other]
+            case "fill":
+                self.loops += 1
+                array, size = f"table{self.loops}", self.pick(["8", "min(s, 8)"])
+                self.counters.append("e")
+                lines = [
+                    f"uint {array}[8];",
+                    f"for (int e = 0; e < {size}; e++)",
+                    f"    {array}[e] = {self.value()};",
+                ]
+                self.counters.pop()
+                return [*lines, f"v += {array}[v % {size}];"]
+            case "walk":
+                self.loops += 1
+                at, left = f"at{self.loops}", f"left{self.loops}"
+                user = self.pick([target, "v"])
+                forms = [
+                    [f"while ({left}--)", f"    {user} += churn((uint)*{at}++);"],
+                    [
+                        f"for (int e = 0; e < {left}; e++, {at} += 2)",
+                        f"    {user} += churn((uint){at}[1]);",
+                    ],
+                ]
+                start = [
+                    f"global const T *{at} = b + s;",
+                    f"int {left} = {self.pick(['s', '66'])};",
+                ]
+                return [*start, *self.pick(forms)]
             case "sum":
                 term = self.pick(["(uint)b[t]", f"churn(t + {self.shared()})"])
-                step = self.pick([f"{target} += {term};", f"{target} = max({target}, {term});"])
+                step = self.pick(
+                    [
+                        f"{target} += {term};",
+                        f"{target} = max({target}, {term});",
+                        f"if ({term} < {target}) {target} = {term};",
+                    ]
+                )
                 head = self.writer.loop("t", self.pick(["70", "(n + 60)"]))
                 return [head, f"    {step}"] * (not self.counters)
         return self.loop(depth)

@@ -200,13 +200,14 @@ class RecipeWriter:
             if "return" in ends or (ends and node not in recipe.controls):
                 raise UnsafeError
         elif node.kind != "do" and node not in recipe.entered:
-            if not (loop and loop.first.value is not None and loop.first.value >= 0):
+            sharing = self._sharing
+            if not (loop and sharing.of(loop.bound) <= self._sources):
                 raise UnsafeError
-            is_converted = loop.bound.type.scalar != loop.bound.bare.type.scalar
-            if is_converted or not self._sharing.of(loop.bound) <= self._sources:
+            is_from_id = loop.comparison[0] == "<" and sharing.is_plain_id(loop.first)
+            if not (is_from_id or sharing.of(loop.first) <= self._sources):
                 raise UnsafeError
             recipe.entered.add(node)
-            self._pending.append(loop.bound)
+            self._pending += [loop.first, loop.bound]
 
     def _call_vote(self, reason: Node, outermost: Node) -> None:
         """The vote is taken ahead of the loops around the value."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from clwhy.analysis.accesses import Access
+from clwhy.analysis.accesses import Access, memory_type
 from clwhy.analysis.builtins import SYNCHRONISING, does
 from clwhy.analysis.effects import with_callees
 from clwhy.analysis.jumps import stays_within
@@ -34,10 +34,13 @@ class Quotient(NamedTuple):
 Source = int | Quotient | Node | str  # a dimension, a quotient, a loop's trip, or PINNED
 Sources = frozenset[Source]
 _NONE: Sources = frozenset()
+_LANES = {"x": 0, "y": 1, "z": 2, "s0": 0, "s1": 1, "s2": 2}
 
 
 class Sharing:
-    def __init__(self, facts: Facts, reaching: Reaching, start: int):
+    def __init__(self, facts: Facts, reaching: Reaching, start: int, is_launch_wide: bool):
+        """With `is_launch_wide`, as it would be in an earlier launch of other sizes."""
+        self.is_launch_wide = is_launch_wide
         self.facts, self.reaching, self.start = facts, reaching, start
         self.survey, self.unit = facts.survey, facts.unit
         self.quotients: set[Node] = set()
@@ -63,6 +66,8 @@ class Sharing:
             found = self._own(code).union(*map(self.of, code.children))
             if code.kind == "name" and code.variable and self._is_read(code):
                 found |= self._read(code, code.variable)
+            elif code.kind == "swizzle" and PINNED not in found and (lane := self._lane(code)):
+                found = self.of(lane)
             elif code.kind == "binary" and code.type.kind == "int" and PINNED not in found:
                 found = self._without_ids(code, found) if found & {0, 1, 2} else found
             self._values[code] = found
@@ -86,7 +91,8 @@ class Sharing:
         for other, store in self._stores:
             is_settled = store.space == "local" and other.start < self.start <= step.start
             is_last = other is step and end == step.end and store.node.parent is step
-            if other.start < max(end, self.start) and not (is_settled or is_last):
+            is_earlier = other.start < max(end, self.start) and not (is_settled or is_last)
+            if is_earlier or self.is_launch_wide:
                 yield store
 
     def has_effects(self, step: Node) -> bool:
@@ -121,7 +127,8 @@ class Sharing:
         """A global or local id, however it is spelled, in a type that holds it."""
         node = self.resolved(node)
         if node.kind == "call":
-            return node.op in IDS and node.children[0].value is not None
+            is_own = node.op in IDS or (self.is_launch_wide and node.op == "get_group_id")
+            return is_own and node.children[0].value is not None
         value = self.facts.polynomial(node)
         return node.kind == "binary" and any(value == _spelled_id(d) for d in range(3))
 
@@ -129,8 +136,23 @@ class Sharing:
         """Through conversions to 32 bits or more, and variables that are set once."""
         if node.kind in ("cast", "convert") and BITS.get(node.type.scalar, 0) >= 32:
             return self.resolved(node.children[0]) if node.type.width == 1 else node
+        if node.kind == "swizzle" and (lane := self._lane(node)):
+            return self.resolved(lane)
         value = node.variable and node.kind == "name" and self.facts.definitions.of(node.variable)
         return self.resolved(value) if value else node
+
+    def _lane(self, swizzle: Node) -> Node | None:
+        """The id that it picks from `(int2)(get_global_id(0), get_global_id(1))`."""
+        vector = swizzle.children[0].variable
+        value = self.facts.definitions.of(vector) if vector else None
+        while value and value.kind == "list" and len(value.children) == 1:
+            value = value.children[0]
+        lanes = value.children if value and value.kind == "list" else []
+        at = _LANES.get(swizzle.op, len(lanes))
+        is_wide = BITS.get(swizzle.type.scalar, 0) >= 32
+        are_ids = all(lane.value is not None or self.is_plain_id(lane) for lane in lanes)
+        is_each = vector is not None and len(lanes) == vector.type.width
+        return lanes[at] if at < len(lanes) and is_each and is_wide and are_ids else None
 
     def _controls(self, node: Node) -> list[Node]:
         """The branches and loops that it lies in, innermost first."""
@@ -168,13 +190,24 @@ class Sharing:
     def _own_sources(self, node: Node) -> Sources:
         if node.kind == "call" and node.op in IDS and node.children[0].value in (0, 1, 2):
             return frozenset([int(node.children[0].value)])
+        if self.is_launch_wide and does(node, "work-item"):
+            return frozenset([0])
         helper = self.unit.callee(node)
         for part in [node, *(self.reached(helper.body) if helper and helper.body else ())]:
             access = self.survey.access_at.get(part)
             is_shared = access and access.space != "private"
             if self._acts(part) or does(part, "varying") or (is_shared and self._moves(part, node)):
                 return frozenset([PINNED])
+            if self.is_launch_wide and self._is_of_this_launch(part):
+                return frozenset([PINNED])
         return _NONE
+
+    def _is_of_this_launch(self, node: Node) -> bool:
+        variable = node.variable if node.kind == "name" else None
+        if variable is None:
+            return does(node, "query") and not does(node, "image")
+        is_declared = variable.type.space != "private" and variable not in self.unit.constants
+        return is_declared or memory_type(variable).space == "local"
 
     def _moves(self, load: Node, at: Node) -> bool:
         access = self.survey.access_at[load]
@@ -203,7 +236,12 @@ class Sharing:
     def _without_ids(self, node: Node, found: Sources) -> Sources:
         """`id / width`; and `j - i`, where j counts from `i - radius`."""
         facts, (left, right) = self.facts, node.children
-        if node.op in ("/", ">>") and self.is_plain_id(left) and found == {0}:
+        if (
+            node.op in ("/", ">>")
+            and self.is_plain_id(left)
+            and found == {0}
+            and not self.is_launch_wide
+        ):
             divisor = facts.polynomial(right)
             if node.op == ">>":
                 divisor = Polynomial.of(

@@ -96,12 +96,13 @@ class Editor:
         """Offsets are in the expanded text."""
         self._add(Edit(*self.span(start, end), text), start, end)
 
-    def remove(self, statement: Node) -> None:
+    def remove(self, statement: Node, with_comment: bool = False) -> None:
         """With its line, if it has that to itself, and with a loop's pragma."""
         first, last = self.hinted_start(statement), self.unit.statement_end(statement)
         start, end = self.span(first, last)
         line_start = self._text.rfind("\n", 0, start) + 1
-        rest = re.compile(r"[ \t]*\r?\n").match(self._text, end)
+        comment = r"(?://[^\n\\]*|/\*[^\n]*?\*/[ \t]*)?" * with_comment
+        rest = re.compile(rf"[ \t]*{comment}\r?\n").match(self._text, end)
         if rest and not self._text[line_start:start].strip():
             start, end = line_start, rest.end()
         self._add(Edit(start, end, ""), first, last)
@@ -110,7 +111,7 @@ class Editor:
         """With its pragma. The bare body of another statement gets braces where it needs them."""
         is_bare = statement.parent is not None and statement.parent.kind != "block"
         if not (lines or is_bare):
-            self.remove(statement)
+            self.remove(statement, with_comment=True)
             return
         text = f"\n{self.indentation(statement)}".join(lines)
         text = f"{{ {text} }}" if is_bare and len(lines) != 1 else text

@@ -274,10 +274,15 @@ def _experiments(
     evidence: Evidence, runs: Runs, results: list[Node], made_of: Sources
 ) -> Iterator[Attempt]:
     """Where the values steer the kernel, only a compiler that knows them can drop their work."""
+    from clwhy.rules.measured.jamming import jammed_along
     from clwhy.transforms.ablations.fold_arguments import FoldArguments
     from clwhy.transforms.ablations.stand_in import StandIn
 
     yield from _hoistings(evidence)
+    varying = {source.dimension for source in made_of if isinstance(source, Axis)}
+    sizes = enumerate(evidence.launch.global_size)
+    for dimension in [d for d, size in sizes if size > 1 and d not in varying][:1]:
+        yield from jammed_along(evidence, dimension)
     ranks = {node: rank for rank, node in enumerate(runs.survey.nodes)}
     stand_in = StandIn(tuple(ranks[node] for node in results))
     attempt = evidence.attempt("Use ready values in place of that work.", stand_in, decisive=True)

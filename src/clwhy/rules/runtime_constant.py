@@ -21,6 +21,7 @@ from clwhy.rules.registry import Rule
 
 _NOTABLE = 0.25  # of the time, for a loop or a branch
 _NOTABLE_DIVISIONS = 0.1
+_MODEST = 1.3  # a modelled gain below which the other arguments are tried at once too
 _SHORT = 64  # iterations; a longer loop stays one
 _MOST_COPIES = 256  # of the innermost body, in a nest that is unrolled
 _OVERHEAD = 0.15  # of a loop's instructions
@@ -97,8 +98,8 @@ def suspect(evidence: Evidence) -> Suspect | None:
         unit.location(uses[0].node),
         message,
         advice,
-        _gain(evidence, runs, uses, values),
-        experiments=lambda: _experiments(evidence, values, uses),
+        gain := _gain(evidence, runs, uses, values),
+        experiments=lambda: _experiments(evidence, values, uses, gain),
     )
 
 
@@ -256,8 +257,10 @@ def _arrays_left(evidence: Evidence, values: dict[str, int]) -> frozenset[str]:
     )
 
 
-def _experiments(evidence: Evidence, values: dict[str, int], uses: list[_Use]) -> Iterator[Attempt]:
-    from clwhy.rules.measured.specialising import named, specialisations
+def _experiments(
+    evidence: Evidence, values: dict[str, int], uses: list[_Use], gain: float | None
+) -> Iterator[Attempt]:
+    from clwhy.rules.measured.specialising import named, narrowest_path, specialisations
     from clwhy.transforms.ablations.fold_arguments import FoldArguments
 
     attempts = list(specialisations(evidence, values))
@@ -268,39 +271,50 @@ def _experiments(evidence: Evidence, values: dict[str, int], uses: list[_Use]) -
     if not isinstance(attempts[-1], Experiment) or evidence.measured.output_varies:
         change = f"Write in {named(values)}."
         yield evidence.attempt(change, FoldArguments(tuple(values)), decisive=True)
+    elif (gain or 1) < _MODEST:
+        yield from narrowest_path(evidence, _steady(evidence, with_strides=True)[1] | values)
 
 
 def _weak_suspect(evidence: Evidence) -> Suspect | None:
     """Arguments steer or feed much of the work, but the counts do not show what they cost."""
-    from clwhy.rules.measured.specialising import named, narrower_paths, specialisations
+    from clwhy.rules.measured import specialising
 
     if not is_profiled(evidence):
         return None
-    runs, has_path, ruled = Runs(evidence), bool(_paths(evidence)), dict[Node, set[Variable]]()
-    if not has_path and _are_named_as_costly(evidence, runs, [*_divisions(evidence, runs)]):
+    runs, paths = Runs(evidence), _paths(evidence)
+    if not paths and _are_named_as_costly(evidence, runs, [*_divisions(evidence, runs)]):
         return None
-    if has_path and _paths(evidence) != [len(evidence.chain.steps) - 1]:
+    if paths and paths != [len(evidence.chain.steps) - 1]:
         return None
-    for node, arguments in _ruled(evidence, runs, has_path):
-        ruled.setdefault(node, set()).update(arguments)
-    given = evidence.chain.kernel.call.numbers
-    used = {argument.name for arguments in ruled.values() for argument in arguments}
-    values = {
-        name: value for name, value in given.items() if name in used and not _MOVING.search(name)
-    }
-    if not values or (not has_path and evidence.shares.of(ruled) < _NOTABLE):
+    code, values = _steady(evidence, with_strides=bool(paths))
+    if not values or (not paths and evidence.shares.of(code) < _NOTABLE):
         return None
-    plan = narrower_paths if has_path else specialisations
+
+    def experiments() -> Iterator[Attempt]:
+        if paths:
+            yield from specialising.narrower_paths(evidence, values)
+        else:
+            yield from list(specialising.specialisations(evidence, values))[:1]
+            yield from specialising.narrowest_path(evidence, values)
+
     return Suspect(
         RULE.id,
-        runs.survey.unit.location(max(ruled, key=lambda node: evidence.shares.of([node]))),
-        f"The compiler cannot know that {named(values)}. The code that depends on that takes "
-        f"{evidence.share_in_words(evidence.shares.of(ruled))}. One launch cannot show that the "
-        "arguments never change.",
+        runs.survey.unit.location(max(code, key=lambda node: evidence.shares.of([node]))),
+        f"The compiler cannot know that {specialising.named(values)}. The code that depends on "
+        f"that takes {evidence.share_in_words(evidence.shares.of(code))}. One launch cannot show "
+        "that the arguments never change.",
         "If few values occur, build the kernel for each, or add a path for the usual.",
         needs_proof=True,
-        experiments=lambda: plan(evidence, values),
+        experiments=experiments,
     )
+
+
+def _steady(evidence: Evidence, with_strides: bool) -> tuple[list[Node], dict[str, float]]:
+    """The code that arguments rule, and the values of those that may well never change."""
+    ruled = list(_ruled(evidence, Runs(evidence), with_strides))
+    used = {one.name for _, arguments in ruled for one in arguments if not _MOVING.search(one.name)}
+    given = evidence.chain.kernel.call.numbers
+    return [*dict(ruled)], {name: value for name, value in given.items() if name in used}
 
 
 def _ruled(

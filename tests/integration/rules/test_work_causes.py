@@ -126,7 +126,7 @@ def test_repeated_values_that_steer_the_kernel_are_bounded_unspoilt(worker, use,
     }}"""
     args = {"x": f"random:{ITEMS}", "out": f"zeros:{ITEMS}", "s": 1.0}
     evidence = evidence_of(worker, text, ((ITEMS,), (256,)), **args)
-    fix, ablation = experiments(named(evidence)["redundant-work"].experiments())
+    fix, *_, ablation = experiments(named(evidence)["redundant-work"].experiments())
     assert agreement(worker, evidence.subject, fix.chain).same
     assert agreement(worker, evidence.subject, ablation.chain).same == keeps_values
 

@@ -14,6 +14,7 @@ from kernels import (
     text_of,
 )
 
+from clwhy.rules.measured.hoisting import opened, turns
 from clwhy.transforms.arithmetic.cheapen_remainders import CheapenRemainders
 from clwhy.transforms.arithmetic.pair_sines import PairSines
 from clwhy.transforms.loops.count_loops import CountLoops
@@ -57,6 +58,32 @@ def test_a_group_computes_its_shared_values_once(worker, name, steps, gone):
     chain = chain_of(case, *steps)
     assert gone not in behind_the_barriers(chain)
     assert agreement(worker, case, chain).level in ("identical", "close")
+
+
+@pytest.mark.parametrize(
+    ("name", "hoist", "gone"),
+    [
+        ("camera", HOIST, "cos("),
+        ("camera", HoistUniform(is_patient=False), "cos("),
+        ("cosine", HOIST, "for ("),
+        ("synth", HOIST, "gains("),
+        ("legendre", HOIST, "cos("),
+        ("cosine", HoistUniform(is_launch_wide=True), "for ("),
+        ("bond", HoistUniform(is_launch_wide=True), "exp("),
+        ("bilateral", HoistUniform(is_launch_wide=True), "exp("),
+    ],
+)
+def test_helpers_and_walking_pointers_are_opened_first(worker, name, hoist, gone):
+    case = subject(name)
+    chain = turns(opened(chain_of(case)), hoist)[-1]
+    assert gone not in behind_the_barriers(chain).rpartition("void k(")[2]
+    assert agreement(worker, case, chain).level in ("identical", "close")
+
+
+def test_an_earlier_launch_takes_nothing_that_differs_among_groups():
+    kernel = small("for (int t = 0; t < m; t++) v += sin(a[t + get_group_id(0)]);")
+    assert is_refused(HoistUniform(is_launch_wide=True), kernel)
+    assert not is_refused(HOIST, kernel)
 
 
 def test_a_table_whose_length_is_an_argument_is_guarded():

@@ -16,7 +16,7 @@ from clwhy.analysis.values.polynomial import Polynomial, Symbol
 from clwhy.frontend.tree import LOOPS, Node, Unit, Variable
 
 _UNROLLED_UNASKED, _UNROLLED_ON_REQUEST = 256, 4096  # iterations, roughly
-_UNKNOWN_LENGTH = 8  # of a loop that halves its counter, or starts from another's
+_FEWEST_HALVINGS = 8
 _CONTROLS = (*LOOPS, "if", "switch", "conditional")
 _Loops = set[Node] | None  # those whose unrolling makes a value constant; None: nothing does
 
@@ -58,13 +58,20 @@ class Unrolling:
         def copies_of(loop: Node) -> float:
             if loop not in copies:
                 inner = (n for n in with_callees(self._survey, loop.children[3]) if n.kind in LOOPS)
-                own = self._length(loop, unknown=_UNKNOWN_LENGTH) if loop in known else 1
+                own = self._length(loop, unknown=self._guess(loop)) if loop in known else 1
                 copies[loop] = own * max(
                     (copies_of(n) for n in inner if n.kind == "for"), default=1
                 )
             return copies[loop]
 
         return [loop for loop in known if copies_of(loop) <= most]
+
+    def _guess(self, loop: Node) -> int:
+        """Of a length that cannot be worked out: the largest number in the test, or its bits."""
+        parts = (self._read(n).constant for n in loop.test.walk() if n.type.kind == "int")
+        largest = max((abs(part) for part in parts if part), default=1)
+        is_geometric = any(n.op in ("*=", "/=", "<<=", ">>=") for n in loop.children[2].walk())
+        return max(largest.bit_length(), _FEWEST_HALVINGS) if is_geometric else largest
 
     def needs_request(self, loops: set[Node]) -> bool:
         unasked = {loop for loop in loops if not has_unroll_hint(self._survey.unit, loop)}

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from clwhy.analysis.effects import with_callees
 from clwhy.analysis.operations import operations
-from clwhy.analysis.values.loops import counted_loop
+from clwhy.analysis.values.loops import counted_loop, loops_around
 from clwhy.analysis.variation import Variation
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node
@@ -13,6 +13,7 @@ from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment
 from clwhy.rules.measured.savings import Runs
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.loops.count_loops import CountLoops
+from clwhy.transforms.loops.index_walkers import IndexWalkers
 from clwhy.transforms.program.inline_helper import InlineHelper
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.uniform.hoist_uniform import HoistUniform
@@ -25,13 +26,18 @@ _SHARERS = 16
 def hoistings(evidence: Evidence) -> Iterator[Attempt]:
     """Every turn costs a barrier, so the first is also tried alone."""
     hoist = HoistUniform(_longest(evidence))
-    plain, opened = turns(evidence.chain, hoist), []
-    if (start := _opened(evidence.chain)) is not evidence.chain:
-        opened = turns(start, hoist)
-    if not (plain or opened):
+    plain, deeper = turns(evidence.chain, hoist), []
+    if (start := opened(evidence.chain)) is not evidence.chain:
+        deeper = turns(start, hoist)
+    if not (plain or deeper):
         yield evidence.attempt(_CHANGE, hoist)
-    for chain in (*opened[-1:], *plain[-1:], *(opened or plain)[-2::-1]):
+    for chain in (*plain[-1:], *deeper[-1:], *(deeper or plain)[-2::-1]):
         yield Experiment(_CHANGE, chain)
+    if (plain or deeper)[1:]:
+        for chain in turns(evidence.chain, HoistUniform(hoist.longest, is_patient=False))[:1]:
+            yield Experiment(_CHANGE, chain)
+    if ahead := turns(start, HoistUniform(hoist.longest, is_launch_wide=True)):
+        yield Experiment("Compute the shared values once, in an earlier launch.", ahead[-1])
 
 
 def turns(chain: Chain, hoist: HoistUniform) -> list[Chain]:
@@ -50,7 +56,7 @@ def _longest(evidence: Evidence) -> int:
     return max((round(runs.trips(node)) for node in unknown), default=0) or HoistUniform().longest
 
 
-def _opened(chain: Chain) -> Chain:
+def opened(chain: Chain) -> Chain:
     """With the shared work in the kernel's own body, and in `for` loops."""
     tried: set[str] = set()
     for _ in range(_MOST_INLINED):
@@ -63,26 +69,27 @@ def _opened(chain: Chain) -> Chain:
         tried.add(setting.unit.spelling(call))
         with suppress(CannotRewriteError):
             chain = chain.then(InlineHelper(setting.site_of(call)))
-    with suppress(CannotRewriteError):
-        chain = chain.then(CountLoops())
+    for step in (CountLoops(), IndexWalkers()):
+        with suppress(CannotRewriteError):
+            chain = chain.then(step)
     return chain
 
 
 def _mixing_calls(setting: Setting) -> Iterator[Node]:
-    """Those whose helper computes something costly that more work-items share than its result."""
-    calls = [node for node in setting.body.walk() if setting.unit.callee(node)]
-    variation = Variation(setting) if calls else None
-    for call in calls if variation else ():
-        assert variation
-        inside = set(with_callees(setting.survey, call)) - set(call.walk())
-        sharers = {n: variation.sharers(variation.of(n)) for n in inside if _is_costly(n)}
-        given = [variation.sharers(variation.of(node)) for node in (*call.walk(), *inside)]
-        if max(sharers.values(), default=0) >= max(_SHARERS, 2 * min(given)):
+    """Those whose helper has costly shared work beside other work, or in a loop."""
+    if not (calls := [node for node in setting.body.walk() if setting.unit.callee(node)]):
+        return
+    variation = Variation(setting)
+    for call in calls:
+        reached = (n for n in with_callees(setting.survey, call) if n in variation.contexts)
+        sharers = {node: variation.sharers(variation.of(node, (call,))) for node in reached}
+        own, fewest = set(call.walk()), min(sharers.values(), default=0)
+        shared = [n for n in sharers if n not in own and sharers[n] >= _SHARERS and _is_costly(n)]
+        if any(loops_around(node) or sharers[node] > fewest for node in shared):
             yield call
 
 
 def _is_costly(node: Node) -> bool:
-    is_sum = node.op == "+=" and node.type.kind == "float"
-    return node.value is None and (
-        is_sum or any(one.kind in ("math", "divide") for one in operations(node))
-    )
+    is_fold = node.changes_operand and node.kind == "assign" and bool(loops_around(node))
+    is_math = any(one.kind in ("math", "divide") for one in operations(node))
+    return node.value is None and (is_fold or is_math)

@@ -96,6 +96,21 @@ def _family(
     yield from tunable(make, **axes)
 
 
+def jammed_along(evidence: Evidence, dimension: int) -> Iterator[Attempt]:
+    """What the work-items along it compute alike is then computed once for several."""
+    if any(isinstance(step, Jam) for step in evidence.chain.steps):
+        return
+    sizes = evidence.launch.global_size
+    parts: _Parts = "work-items" if are_lone(evidence.setting()) else "members"
+
+    def make(factor: int) -> Iterator[Attempt]:
+        factors = tuple(factor if d == dimension else 1 for d in range(len(sizes)))
+        if factor <= sizes[dimension] and _fills(evidence, factor, parts):
+            yield _jammed(evidence, evidence.chain, factors, parts)
+
+    yield from tunable(make, factor=(8, 4, 16))
+
+
 def _fills(evidence: Evidence, factor: int, parts: _Parts) -> bool:
     """Whether each unit still gets a group, and each group a whole wave."""
     launch, units, wave = evidence.launch, evidence.model.units or 1, evidence.wave_size

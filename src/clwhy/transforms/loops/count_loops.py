@@ -2,14 +2,18 @@
 
 from clwhy.analysis.effects import body_of, changed_variables, escaped_variables, used_variables
 from clwhy.analysis.jumps import continues, has_jump
+from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.setting import Setting
+from clwhy.transforms.written_types import type_of
 
 
 class CountLoops(Transform, frozen=True):
     def rewrite(self, setting: Setting) -> Applied:
+        if setting.has_goto:
+            raise CannotRewriteError("a goto is in the way")
         editor, is_changed = Editor(setting.unit), False
         for loop in (node for node in setting.body.walk() if node.kind == "while"):
             update = _update(loop)
@@ -17,9 +21,34 @@ class CountLoops(Transform, frozen=True):
             if update and counter and (start := _start(setting, loop, counter)):
                 _rewrite(setting, editor, loop, start, update)
                 is_changed = True
+            elif counting := _count_down(setting, loop):
+                name = editor.text(counting)
+                trip, ctype = editor.fresh("trip"), type_of(setting.unit, counting)
+                _replace_head(editor, loop, f"for ({ctype} {trip} = 0; {trip} < {name}; {trip}++)")
+                is_changed = True
         if not is_changed:
             raise CannotRewriteError("no while loop steps a counter")
         return Applied(editor.source(), reads_constants=False)
+
+
+def _count_down(setting: Setting, loop: Node) -> Node | None:
+    """The `n` of `while (n--)`, if nothing else reads it. From below zero it would overflow."""
+    test = loop.test.bare
+    if test.kind == "binary" and test.op in (">", "!=") and test.children[1].value == 0:
+        test = test.children[0]
+    counter = test.children[0].variable if test.op == "x--" else None
+    if counter is None or counter.type.kind != "int" or counter.type.size < 4:
+        return None
+    return test.children[0] if is_spent_by(setting, counter, loop, 1) else None
+
+
+def is_spent_by(setting: Setting, variable: Variable, loop: Node, uses: int | None = None) -> bool:
+    """Whether nothing sees what the loop leaves in it, and the loop names it that often."""
+    named = setting.uses[variable]
+    is_fresh = all(outer.start < variable.start for outer in loops_around(loop))
+    is_own = variable.type.space == "private" and variable not in setting.escaped
+    is_named = uses in (None, sum(use.start >= loop.start for use in named))
+    return is_own and is_fresh and is_named and all(use.end <= loop.end for use in named)
 
 
 def _update(loop: Node) -> Node | None:
@@ -75,7 +104,10 @@ def _rewrite(setting: Setting, editor: Editor, loop: Node, start: Node, update: 
         editor.remove(statement)
     else:
         first = f"{counter.name} = {editor.text(start.children[-1])};"
-    head = f"for ({first} {editor.text(loop.test)}; {editor.text(update)})"
-    closing = setting.unit.text.rindex(")", loop.start, loop.children[1].start) + 1
-    editor.replace_range(loop.start, closing, head)
+    _replace_head(editor, loop, f"for ({first} {editor.text(loop.test)}; {editor.text(update)})")
     editor.remove(update)
+
+
+def _replace_head(editor: Editor, loop: Node, head: str) -> None:
+    closing = editor.unit.text.rindex(")", loop.start, loop.children[1].start) + 1
+    editor.replace_range(loop.start, closing, head)

@@ -12,9 +12,11 @@ from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Function, Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.declared_arrays import element_of, lengths, require_unmeasured
+from clwhy.transforms.remarks import Remarks
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.written_types import type_of
 
+_WIDTH = 88  # of a line, without its indentation
 _MOST_COPIES = 512  # of a loop's body
 
 
@@ -74,14 +76,15 @@ def specialise(
     tests = [_test(parameter, literal) for parameter, literal in literals.items()]
     tests += [f"get_local_size({d}) == {side}" for d, side in enumerate(group)]
     passed = ["&" * (v.type.kind != "array") + v.name for v in shared]
-    usual = ", ".join([*(literals.get(p, p.name) for p in kernel.parameters), *passed])
-    general = ", ".join([*(parameter.name for parameter in kernel.parameters), *passed])
-    lines = [*dict.fromkeys(editor.text(statement) for statement in shared.values())]
+    usual = [*(literals.get(p, p.name) for p in kernel.parameters), *passed]
+    general = [*(parameter.name for parameter in kernel.parameters), *passed]
+    moved = dict.fromkeys(shared.values())
+    lines = [editor.text(one) + Remarks(editor).behind(one.end) for one in moved]
+    lines += _wrapped("if (", tests, " &&", ")", step * 2)
+    lines += [step + line for line in _wrapped(f"{inner}(", usual, ",", ");", step * 2)]
     lines += [
-        f"if ({' && '.join(tests)})",
-        f"{step}{inner}({usual});",
         "else",
-        f"{step}{inner}({general});",
+        *(step + line for line in _wrapped(f"{inner}(", general, ",", ");", step * 2)),
     ]
     outer = "".join(f"{step}{line}\n" for line in lines)
     declared = f"static inline __attribute__((always_inline))\nvoid {inner}"
@@ -90,9 +93,20 @@ def specialise(
         closing = editor.unit.text.rindex(")", kernel.name_start, body.start)
         added = "".join(f",\n{step * 2}{text}" for text in _as_parameters(editor, shared))
         editor.wrap(closing, closing + 1, added, "")
-    for statement in dict.fromkeys(shared.values()):
-        editor.remove(statement)
+    for statement in moved:
+        editor.remove(statement, with_comment=True)
     editor.wrap(body.end - 1, body.end, "", f"\n\n{header}\n{{\n{outer}}}")
+
+
+def _wrapped(opening: str, items: list[str], joint: str, closing: str, margin: str) -> list[str]:
+    lines = [opening + items[0]]
+    for item in items[1:]:
+        lines[-1] += joint
+        if len(lines[-1]) + len(item) > _WIDTH:
+            lines.append(margin + item)
+        else:
+            lines[-1] += f" {item}"
+    return [*lines[:-1], lines[-1] + closing]
 
 
 def _literal(parameter: Variable, value: float) -> str:

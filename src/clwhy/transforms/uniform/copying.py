@@ -12,10 +12,30 @@ from clwhy.frontend.editor import Editor
 from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.transforms.declared_arrays import element_of, lengths
 from clwhy.transforms.printing import Exchange, nested, printed, statement_lines
-from clwhy.transforms.written_types import declaration
+from clwhy.transforms.written_types import declaration, type_of
 
 _LOOSER_THAN_COMPARISON = ("&", "|", "^", "&&", "||", ",", *NEGATED)
 Lines = list[str]
+
+
+def text_of(editor: Editor, node: Node, exchange: Exchange) -> str:
+    """On one line, where no comment forbids that."""
+    text = printed(editor, node, exchange)
+    return text if "//" in text else " ".join(text.split())
+
+
+def operand_text(editor: Editor, node: Node, exchange: Exchange) -> str:
+    text = text_of(editor, node, exchange)
+    is_tight = node.bare.kind in ("name", "literal", "call", "index", "member", "unary")
+    return text if is_tight else f"({text})"
+
+
+def is_written(editor: Editor, node: Node, value: int) -> bool:
+    """As that number, which no macro can then change."""
+    while node.kind in ("convert", "cast", "list") and len(node.children) == 1:
+        node = node.children[0]
+    is_own = not editor.unit.expanded.token_at(node.start).is_from_macro
+    return node.kind == "literal" and node.value == value and is_own
 
 
 def declarator_line(editor: Editor, node: Node, exchange: Exchange | None) -> str:
@@ -37,10 +57,11 @@ class Copier:
     recipe: Recipe
     exchange: Exchange
     step: str  # of indentation
-    before: Mapping[Node, Lines] = field(default_factory=dict)  # a step, or a loop
-    after: Mapping[Node, Lines] = field(default_factory=dict)  # a statement
+    before: dict[Node, Lines] = field(default_factory=dict)  # a step, or a statement
+    after: dict[Node, Lines] = field(default_factory=dict)  # a statement
     # For loops whose trips are dealt out: what to write, given the lines of the body.
     dealt: Mapping[Node, Callable[[Lines], Lines]] = field(default_factory=dict)
+    undeclared: set[Variable | None] = field(default_factory=set)  # they lie elsewhere
 
     def lines(self, body: Node) -> Lines:
         counters = {loop.children[2].children[0].variable for loop in self.dealt}
@@ -48,6 +69,7 @@ class Copier:
         self._named = set().union(*own) - self.recipe.at_hand
         self._named -= {c for c in counters if not self._is_set(c)}
         self._named |= {step.variable for step in self.recipe.steps if step.variable}
+        self._named -= self.undeclared
         names = Counter(variable.name for variable in self._named if variable)
         self._hides = any(count > 1 for count in names.values())
         return self._sequence(body.children)
@@ -63,6 +85,7 @@ class Copier:
     def _sequence(self, statements: list[Node]) -> Lines:
         lines: Lines = []
         for at, statement in enumerate(statements):
+            lines += self.before.get(statement, [])
             lines += [*self._statement(statement), *self.after.get(statement, [])]
             tests = self.recipe.tests.get(statement)
             if tests and statement not in self.recipe.controls and not self._arms(statement):
@@ -80,14 +103,14 @@ class Copier:
         if node.kind == "if":
             return [*self.before.get(node.test, []), *self._branch(node)]
         if node.kind in LOOPS:
-            return [*self.before.get(node, []), *self._loop(node)]
+            return self._loop(node)
         is_kept = node in self.recipe.steps and node.kind != "return"
-        own = statement_lines(self.editor, node, self.exchange) if is_kept else []
-        return [*self.before.get(node, []), *own]
+        return statement_lines(self.editor, node, self.exchange) if is_kept else []
 
     def _declaration(self, node: Node) -> Lines:
         steps, marked = self.recipe.steps, {*self.before, *self.after}
-        if steps.issuperset(node.children) and marked.isdisjoint(node.children):
+        is_named = all(one.variable in self._named for one in node.children)
+        if is_named and steps.issuperset(node.children) and marked.isdisjoint(node.children):
             return statement_lines(self.editor, node, self.exchange)
         lines = []
         for one in node.children:
@@ -127,8 +150,12 @@ class Copier:
         if node not in recipe.controls:
             if node in recipe.entered and start:
                 value = (start.children[0] if start.kind == "declare" else start).children[-1]
-                bound = self._operand(node.test.children[1], _LOOSER_THAN_COMPARISON)
-                return self._under(f"{self._printed(value)} {node.test.op} {bound}", body)
+                counter, bound = node.test.children[0].bare, node.test.children[1]
+                text = operand_text(self.editor, value, self.exchange)
+                if value.bare.type.scalar != counter.type.scalar:
+                    text = f"({type_of(self.editor.unit, counter)}){text}"
+                limit = self._operand(bound, _LOOSER_THAN_COMPARISON)
+                return self._under(f"{text} {node.test.op} {limit}", body)
             return self._unwrapped([*first, *self._alone(node.test), *body])
         test = self._printed(node.test) if node.test.kind != "empty" else ""
         if node.kind == "do":
@@ -175,4 +202,4 @@ class Copier:
         return f"({self._printed(node)})" if is_loose else self._printed(node)
 
     def _printed(self, node: Node) -> str:
-        return " ".join(printed(self.editor, node, self.exchange).split())
+        return text_of(self.editor, node, self.exchange)

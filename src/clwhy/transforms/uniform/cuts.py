@@ -5,7 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
-from clwhy.analysis.effects import declared_variables, used_variables
+from clwhy.analysis.carried import accumulator
+from clwhy.analysis.effects import (
+    changed_variables,
+    declared_variables,
+    read_before_set,
+    used_variables,
+)
 from clwhy.analysis.jumps import exits, has_jump
 from clwhy.analysis.operations import operations
 from clwhy.analysis.recipes import Recipe, RecipeWriter, UnsafeError, loop_body
@@ -23,9 +29,9 @@ _WORTH_ITS_OWN_TURN = 200  # instructions that are shared more widely than the v
 _LOAD = 2
 _FEWEST_ENTRIES, _ENOUGH_ENTRIES, _FEWEST_SHARERS = 4, 32, 4
 _FEWEST_TERMS = 64  # of a sum that the group splits
-_MOST_BYTES = 16 << 10  # of one table
+_MOST_BYTES, _MOST_IN_A_BUFFER = 16 << 10, 256 << 10  # of one table
 _ROOMY = 64  # entries, for a bound that may change
-COMBINING = ("+", "*", "^", "&", "|", "min", "max", "fmin", "fmax")
+COMBINING = ("+", "*", "^", "&", "|", "min", "max", "fmin", "fmax", "<", ">")
 
 Rows = int | Quotient | None  # a dimension of the group, or a quotient, along which a value differs
 
@@ -54,6 +60,12 @@ class Cut:
     recipe: Recipe
     vote: Recipe | None
     reduction: Reduction | None = None  # `place` is a loop, whose terms the group shares
+    is_filled: bool = False  # `place` is a loop, each of whose trips sets its own part of an array
+
+    @property
+    def dealt(self) -> CountedLoop | None:
+        """The loop at `place`, if the group shares its trips."""
+        return counted_loop(self.place) if self.reduction or self.is_filled else None
 
     @property
     def type(self) -> CType:
@@ -61,7 +73,7 @@ class Cut:
 
     @property
     def is_spread(self) -> bool:
-        return bool(self.reduction) or not all(axis.is_serial for axis in self.axes)
+        return bool(self.dealt) or not all(axis.is_serial for axis in self.axes)
 
     @property
     def has_fallback(self) -> bool:
@@ -70,10 +82,12 @@ class Cut:
 
 
 class CutFinder:
-    def __init__(self, setting: Setting, sharing: Sharing, end: int, longest: int):
+    def __init__(
+        self, setting: Setting, sharing: Sharing, end: int, longest: int, is_patient: bool
+    ):
         """It looks from `sharing.start` to `end`. A loop of unknown length has `longest` trips."""
-        self._setting, self._sharing, self._reaching = setting, sharing, sharing.reaching
-        self._end, self._longest = end, longest
+        self._setting, self.sharing, self._reaching = setting, sharing, sharing.reaching
+        self._end, self._longest, self._is_patient = end, longest, is_patient
         self._group = in_three(setting.launch.local_size or ())
         self.of_expression = cache(self._of_expression)
         self.of_variable = cache(self._of_variable)
@@ -89,7 +103,7 @@ class CutFinder:
         around, total = loops_around(place), 0.0
         wanted = self._finest(sources, place) if sources else set()
         for node in {node for code in recipe.code for node in code.walk()}:
-            if (cost := self._cost(node)) and wanted <= self._sharing.of(node):
+            if (cost := self._cost(node)) and wanted <= self.sharing.of(node):
                 inner = (loop for loop in loops_around(node) if loop not in around)
                 total += cost * math.prod(map(self._trips, inner))
         return total
@@ -132,11 +146,11 @@ class CutFinder:
         holder = step.parent.parent if step.kind == "variable" and step.parent else step.parent
         if holder and holder.kind in LOOPS and step is not loop_body(holder):
             return None
-        sources, is_whole = self._sharing.of(node), node.parent is step
+        sources, is_whole = self.sharing.of(node), node.parent is step
         own = sum(map(self._cost, node.walk()))
         if own < (_WORTH_A_CUT if not is_whole else 1) or not self._is_shared(sources, node):
             return None
-        writer = RecipeWriter(self._sharing, sources)
+        writer = RecipeWriter(self.sharing, sources)
         writer.add_code(node)
         self._asked.add(node)
         cut = self._cut(writer, node, None, sources)
@@ -161,24 +175,70 @@ class CutFinder:
             return None
         if statement.kind == "declare" and is_own and variable.type.kind == "array":
             return None
-        sources = self._sharing.after(variable, statement)
+        sources = self.sharing.after(variable, statement)
         if not self._is_shared(sources, statement):
             return None
-        writer = RecipeWriter(self._sharing, sources)
+        writer = RecipeWriter(self.sharing, sources)
         writer.add_definitions(self._reaching.after[statement][variable], variable, statement)
-        cut = self._cut(writer, statement, variable, sources)
+        is_filled = self._is_filled(variable, statement, writer.recipe, sources)
+        cut = self._cut(writer, statement, variable, sources, is_filled=is_filled)
         return None if cut is None or cut.has_fallback else cut
+
+    def _is_filled(self, array: Variable, node: Node, recipe: Recipe, sources: Sources) -> bool:
+        loop = counted_loop(node)
+        if not (loop and self._step(loop) and self.is_indexed(array, recipe)) or exits(node):
+            return False
+        names = [n for code in recipe.code for n in code.walk() if n.kind == "name"]
+        users = [name.parent for name in names if name.variable is array]
+        is_own = all(
+            u and u.children[1].bare.variable is loop.counter and u.start >= loop.body.start
+            for u in users
+        )
+        carried = {held for outer, held in recipe.carried if outer is node} - {array, loop.counter}
+        # With a sum beside the array the loop would stay, and a table serves both.
+        carried |= {
+            v for v in read_before_set(loop.body) & changed_variables(loop.body) if v.type.is_number
+        }
+        is_repeated = any(isinstance(s, Node) for s in sources) or node in self.sharing.of(
+            loop.bound
+        )
+        is_nest = any(inner.kind in LOOPS and inner is not node for inner in recipe.controls)
+        is_long = self._trips(node) >= (_ENOUGH_ENTRIES // 2 if is_nest else _FEWEST_ENTRIES)
+        return is_own and is_long and not (carried or is_repeated) and node in recipe.controls
+
+    def is_indexed(self, array: Variable, recipe: Recipe) -> bool:
+        """The recipe could work on its slot as well: it only names elements, and none at first."""
+        if array.type.kind != "array" or any(
+            s.variable is array and s.children for s in recipe.steps
+        ):
+            return False
+        names = (n for code in recipe.code for n in code.walk() if n.kind == "name")
+        is_flat = not self.sharing.is_launch_wide or element_of(array.type) is array.type.element
+        return is_flat and not any(n in self._reaching.lent for n in names if n.variable is array)
 
     def _of_terms(self, step: Node) -> Cut | None:
         """The sum, or its like, that this step adds to."""
         variable = next(iter(self._reaching.writes[step]), None)
         if variable is None or len(self._reaching.writes[step]) > 1 or not step.changes_operand:
             return None
-        found = [(n, one) for n in loops_around(step) if (one := reductions(n).get(variable))]
+        found = [(n, one) for n in loops_around(step) if (one := self._reduction(n, variable))]
         if not found or variable in self._reaching.loose or variable.is_parameter:
             return None
         node, reduction = found[-1]
         return self._of_sum(node, reduction)
+
+    def _reduction(self, loop: Node, variable: Variable) -> Reduction | None:
+        """Also `if (x > top) top = x;`."""
+        found, ctype = accumulator(self._setting.unit, loop, variable), variable.type
+        is_outer = variable.start < loop.start and ctype.is_number and ctype.size >= 4
+        if (
+            found
+            and is_outer
+            and found.operation in ("<", ">")
+            and not (found.is_read or found.restarts)
+        ):
+            return Reduction(variable, found.operation, found.updates)
+        return reductions(loop).get(variable)
 
     def _of_loop(self, node: Node, reduction: Reduction) -> Cut | None:
         loop, variable, writes = counted_loop(node), reduction.variable, self._reaching.writes
@@ -186,35 +246,39 @@ class CutFinder:
             return None
         if any(len(writes.get(one, ())) != 1 for one in reduction.statements):
             return None
-        sources, trips = self._sharing.after(variable, node), self._trips(node)
+        sources, trips = self.sharing.after(variable, node), self._trips(node)
         is_repeated = any(isinstance(source, Node) for source in sources)
-        if is_repeated or trips < _FEWEST_TERMS or reduction.operation not in COMBINING:
+        inner = (self._trips(n) for n in loop.body.walk() if n.kind in LOOPS)
+        is_few = trips < _FEWEST_SHARERS or trips * max(inner, default=1) < _FEWEST_TERMS
+        if is_repeated or is_few or reduction.operation not in COMBINING:
             return None
         if not self._is_shared(sources, node) or loop.counter.type.size < 4:
             return None
-        writer = RecipeWriter(self._sharing, sources)
+        writer = RecipeWriter(self.sharing, sources)
         writer.add_definitions(self._reaching.after[node][variable], variable, node)
         carried = {held for outer, held in writer.recipe.carried if outer is node}
-        if carried - {variable, loop.counter} or node in self._sharing.of(loop.bound):
+        if carried - {variable, loop.counter} or node in self.sharing.of(loop.bound):
             return None
         return self._cut(writer, node, variable, sources, reduction)
 
     def _is_shared(self, sources: Sources, place: Node) -> bool:
-        if PINNED in sources or not self._sharing.start <= place.start < self._end:
+        if PINNED in sources or not self.sharing.start <= place.start < self._end:
             return False
         rows = [source for source in sources if self._differs(source)]
+        if self.sharing.is_launch_wide and not all(isinstance(s, Node) for s in sources):
+            return False
         items, sharers = math.prod(self._group), math.inf
         if rows and isinstance(rows[0], Quotient):
             sharers = self._width(rows[0]) if self._group[0] == items else 0
         elif rows and isinstance(rows[0], int):
             sharers = items // self._group[rows[0]]
-        is_elected = any(map(self._elects, self._sharing.controls(place)))
+        is_elected = any(map(self._elects, self.sharing.controls(place)))
         return len(rows) <= 1 and min(items, sharers) >= _FEWEST_SHARERS and not is_elected
 
     def _elects(self, control: Node) -> bool:
         """As `if (get_local_id(0) == 0)`: few work-items get past it."""
         tests = (node for node in control.test.walk() if node.op in ("==", "!"))
-        return any(any(map(self._sharing.is_plain_id, test.children)) for test in tests)
+        return any(any(map(self.sharing.is_plain_id, test.children)) for test in tests)
 
     def _differs(self, source: object) -> bool:
         """Within a group of this launch."""
@@ -232,6 +296,7 @@ class CutFinder:
         variable: Variable | None,
         sources: Sources,
         reduction: Reduction | None = None,
+        is_filled: bool = False,
     ) -> Cut | None:
         recipe = writer.recipe
         loops = [loop for loop in reversed(loops_around(place)) if loop in sources]
@@ -241,13 +306,15 @@ class CutFinder:
         with suppress(UnsafeError):
             writer.make_safe(place)
             axes = tuple(self._axis(loop, recipe, len(loops)) for loop in loops)
-            vote = RecipeWriter(self._sharing, sources)
+            vote = RecipeWriter(self.sharing, sources)
+            if recipe.needs_vote and self.sharing.is_launch_wide:
+                return None
             if recipe.needs_vote:
                 vote.add_way_to([place, *loops_around(place)][-1])
             rows = next((s for s in sources if self._differs(s)), None)
             assert not isinstance(rows, Node | str)
             ballot = vote.recipe if recipe.needs_vote else None
-            cut = Cut(place, variable, sources, rows, axes, recipe, ballot, reduction)
+            cut = Cut(place, variable, sources, rows, axes, recipe, ballot, reduction, is_filled)
             is_lost = recipe.counted - recipe.controls - {*loops}
             if not is_lost and self._fits(cut) and not self._waits(cut, saving):
                 return cut
@@ -259,7 +326,13 @@ class CutFinder:
         is_wide = loop.counter.type.size >= 4
         may_fall = loop.counter.type.scalar[0] != "u" and loop.bound.type.scalar[0] != "u"
         is_sure = loop.nears_bound and step * loop.sign > 0 and (step > 0 or may_fall)
-        return step if is_wide and is_sure and abs(step) <= 1 << 12 else 0
+        # Where the test or the start converts a value, only a natural counter keeps its order.
+        types = {part.type.scalar for part in (loop.counter, loop.bound, loop.first.bare)}
+        is_natural = step > 0 and loop.first.value is not None and loop.first.value >= 0
+        is_given = loop.distance(self._setting.polynomial).symbols <= self._setting.known.keys()
+        is_given &= self._setting.polynomial(loop.first).symbols <= self._setting.known.keys()
+        is_alike = types in ({"int"}, {"uint"}) or is_natural or is_given
+        return step if is_wide and is_sure and is_alike and abs(step) <= 1 << 12 else 0
 
     def _axis(self, node: Node, recipe: Recipe, count: int) -> TableAxis:
         setting, loop = self._setting, counted_loop(node)
@@ -295,11 +368,15 @@ class CutFinder:
         return cut.type.size * entries * (1 if is_in_teams else self.row_count(cut.rows))
 
     def _fits(self, cut: Cut) -> bool:
-        return self.nbytes(cut) <= _MOST_BYTES
+        return self.nbytes(cut) <= (
+            _MOST_IN_A_BUFFER if self.sharing.is_launch_wide else _MOST_BYTES
+        )
 
     def _waits(self, cut: Cut, saving: float) -> bool:
         """Whether a part of it had better be computed first, by more work-items or by fewer."""
         recipe, around = cut.recipe, loops_around(cut.place)
+        if not self._is_patient:
+            return False
         is_wide = cut.axes or cut.rows is not None
         if is_wide and self.saving(recipe, cut.place) - saving >= max(_WORTH_ITS_OWN_TURN, saving):
             self.waiting.add(cut.place)
@@ -311,7 +388,7 @@ class CutFinder:
         if entries * self.row_count(cut.rows) >= _ENOUGH_ENTRIES:
             return False
         loops = [n for n in recipe.controls if n.kind in LOOPS and n not in around]
-        if cut.reduction:
+        if cut.dealt:
             loops = [loop for loop in loops if loop.end <= cut.place.start]
         for loop in loops:
             steps = (step for step in recipe.steps if loop.start <= step.start < loop.end)

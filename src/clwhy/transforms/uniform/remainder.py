@@ -2,14 +2,14 @@
 
 from clwhy.analysis.reaching import Definition
 from clwhy.analysis.recipes import loop_body
-from clwhy.analysis.sharing import Sharing
 from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.transforms.uniform.cuts import Cut, CutFinder
 
 
 class Remainder:
-    def __init__(self, sharing: Sharing, finder: CutFinder, spared: set[Cut]):
+    def __init__(self, finder: CutFinder, spared: set[Cut]):
         """The `spared` cuts are not made."""
+        sharing = finder.sharing
         self._sharing, self._reaching, self._finder = sharing, sharing.reaching, finder
         self._spared = spared
         self.cuts: dict[Cut, None] = {}
