@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import collective_kernels
 import idle_kernels
 import lockstep_kernels
+import staged_loops
 import wide_generator
 from generated_loops import appends, searches, triangles
 from shared_work import costly_arithmetic, shared_work
@@ -97,6 +98,8 @@ def sample(random, family):
 
 class _Writer:
     searches, appends, triangles = searches, appends, triangles
+    searches = searches
+    long_folds, long_scans = staged_loops.long_folds, staged_loops.long_scans
 
     def __init__(self, random, family):
         self.random, self.pick, self.above = random, random.choice, []
@@ -371,6 +374,8 @@ FAMILIES = (
     *("elements", "branches", "flat", "stencil", "transpose", "product", "rows", "sums", "strides"),
     *("atomics", "float_sum", "local_memory", "local_plane", "private_arrays", "arithmetic"),
     *("searches", "appends", "triangles"),
+    "searches",
+    *("long_folds", "long_scans"),
     *("lockstep", "sweeps"),
     *("neighbours", "streams", "walks"),
     *("idle_ids", "idle_groups"),

@@ -23,6 +23,10 @@ ENVIRONMENT = {
     "PYTHONPATH": str(Path(__file__).parent),
 }
 _CANARY_BYTES = 4096
+_STATE = """NAME_state kept;
+void begin(cl_program program) { kept = open_NAME(program); }
+void end(void) { close_NAME(&kept); }
+"""
 
 
 class Pasted(NamedTuple):
@@ -31,6 +35,7 @@ class Pasted(NamedTuple):
     function: str
     kernel: str
     kinds: tuple[str, ...]  # of the arguments
+    has_state: bool = False  # for several launches
 
 
 class Build(NamedTuple):
@@ -49,7 +54,14 @@ def builds_of(fix, options=None, language=None):
         parameters = original.survey.parameters
         code = {"c": c_code, "python": python_code}[language](fix, parameters)
         kinds = tuple(passed(fix.chain, parameter).kind for parameter in parameters)
-        pasted = Pasted(language, code, function_name(fix), fix.kernel, kinds)
+        pasted = Pasted(
+            language,
+            code,
+            function_name(fix),
+            fix.kernel,
+            kinds,
+            bool(fix.chain.launch_map.scratch),
+        )
     old, new = (source.files[source.path] for source in (original.source, fix.source))
     return Build(old, options, original.name), Build(new, options + added, original.name, pasted)
 
@@ -84,7 +96,7 @@ class Host:
         program = cl.Program(queue.context, build.text).build(list(build.options))
         self._original = getattr(program, build.kernel)
         self.fast = pasted and getattr(program, pasted.kernel, None)
-        self._try = pasted and {"c": _in_c, "python": _in_python}[pasted.language](pasted)
+        self._try = pasted and {"c": _in_c, "python": _in_python}[pasted.language](pasted, program)
 
     def launch(self, launch, arguments):
         """Returns what the printed code launched, if it did."""
@@ -111,9 +123,10 @@ def _plain(*arrays):
     return tuple(tuple(array) if any(array or ()) else None for array in arrays)
 
 
-def _in_python(pasted):
+def _in_python(pasted, program):
     names = {}
     exec(pasted.code, names)
+    state = pasted.has_state and names[f"open_{pasted.kernel}"](program)
 
     def attempt(kernel, queue, launch, arguments):
         made = []
@@ -123,9 +136,10 @@ def _in_python(pasted):
             return kernel(*given, **options)
 
         given = queue, launch.global_size, launch.local_size, *arguments
-        return (
-            names[pasted.function](kernel and noted, *given, global_offset=launch.offset) and made
-        )
+        if state:
+            state.kernels[-1] = noted
+        first = state if pasted.has_state else kernel and noted
+        return names[pasted.function](first, *given, global_offset=launch.offset) and made
 
     return attempt
 
@@ -133,18 +147,32 @@ def _in_python(pasted):
 def compile_c(pasted, *flags, compiler=("gcc", "-xc", "-std=c99")):
     """A warning is an error."""
     entry = f"void (*entry)(void) = (void (*)(void)){pasted.function};\n"
+    if pasted.has_state:
+        entry += _STATE.replace("NAME", pasted.kernel)
     text = f'#include "{PROGRAMS / "pasted.h"}"\n{pasted.code}{entry}'
     strict = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-", "-xnone"]
     done = subprocess.run([*compiler, *strict, *flags], input=text, text=True, capture_output=True)
     assert done.returncode == 0, f"{pasted.code}\n{done.stderr}"
 
 
-def _in_c(pasted):
+def _loaded(pasted, program):
+    """The library, and the printed function in it."""
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/pasted.so"
         compile_c(pasted, "-shared", "-fPIC", "-o", path, LOADER, *LINK_FLAGS)
         library = ctypes.CDLL(path)
     function = ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.c_void_p.in_dll(library, "entry").value)
+    if pasted.has_state:
+        library.begin(_handle(program))
+    return library, function
+
+
+def _state(library):
+    return ctypes.byref(ctypes.c_char.in_dll(library, "kept"))
+
+
+def _in_c(pasted, program):
+    library, function = _loaded(pasted, program)
     launched = (ctypes.c_size_t * 10).in_dll(library, "launched")
 
     def attempt(kernel, queue, launch, arguments):
@@ -152,7 +180,8 @@ def _in_c(pasted):
         sizes = [array and (ctypes.c_size_t * len(array))(*array) for array in arrays]
         values = [part for pair in zip(pasted.kinds, arguments, strict=True) for part in _c(*pair)]
         count = len(launch.global_size)
-        if not function(_handle(queue), _handle(kernel), count, *sizes, *values, 0, None, None):
+        first = _state(library) if pasted.has_state else _handle(kernel)
+        if not function(_handle(queue), first, count, *sizes, *values, 0, None, None):
             return None
         return [launched[at : at + launched[0]] for at in (1, 4, 7)]
 
@@ -224,3 +253,55 @@ def launches_by_kind_of_memory(device, build, launch):
     found = {name: bool(host.launch(launch, [*pair, *others])) for name, pair in pairs.items()}
     device.queue.finish()
     return found
+
+
+def sums_out_of_order(device, build, launch, n):
+    """For `k(x, total, n)`: two calls that each wait for an event, released in the other order.
+
+    Then two more on the device's own queue. It returns whether each waited, the sums, how many
+    scratch buffers were made, and how many of C's objects are left.
+    """
+    context, pasted = device.context, build.pasted
+    program = cl.Program(context, build.text).build()
+    unordered = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+    queue, sizes = (
+        cl.CommandQueue(context, properties=unordered),
+        (launch.global_size, launch.local_size),
+    )
+    if pasted.language == "python":
+        exec(pasted.code, names := {})
+        state, made = names[f"open_{pasted.kernel}"](program), []
+
+        def call(queue, x, total, gate):
+            event = names[pasted.function](state, queue, *sizes, x, total, n, wait_for=[gate])
+            made.append(state.scratch[0])
+            return event
+    else:
+        library, function = _loaded(pasted, program)
+
+        def call(queue, x, total, gate):
+            event, arrays = ctypes.c_void_p(), [(ctypes.c_size_t * 1)(*one) for one in sizes]
+            ends = 1, ctypes.byref(_handle(gate)), ctypes.byref(event)
+            first = _handle(queue), _state(library), 1, None
+            assert function(*first, *arrays, _handle(x), _handle(total), n, *ends)
+            return cl.Event.from_int_ptr(event.value, retain=False)
+
+    def started(queue, value):
+        flags, gate = cl.mem_flags.COPY_HOST_PTR, cl.UserEvent(context)
+        x, total = (cl.Buffer(context, flags, hostbuf=np.full(n, v, "f4")) for v in (value, 0))
+        return gate, call(queue, x, total, gate), total, x
+
+    def finished(gate, event, total, _):
+        complete, found = cl.command_execution_status.COMPLETE, np.zeros(n, "f4")
+        has_waited = event.command_execution_status != complete
+        gate.set_status(complete)
+        cl.enqueue_copy(queue, found, total, wait_for=[event])
+        return has_waited, float(found[0])
+
+    results = [finished(*one) for one in [started(queue, 1), started(queue, 2)][::-1]]
+    results += [finished(*one) for one in [started(device.queue, 3), started(device.queue, 4)]]
+    if pasted.language == "python":
+        return results, len({id(one) for one in made}), 0
+    library.end()
+    left, buffers = (ctypes.c_int * 2).in_dll(library, "held")
+    return results, buffers, left

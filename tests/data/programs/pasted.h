@@ -16,9 +16,26 @@ typedef struct queue *cl_command_queue;
 typedef struct kernel *cl_kernel;
 typedef struct memory *cl_mem;
 typedef struct event *cl_event;
+typedef struct context *cl_context;
+typedef struct program *cl_program;
+typedef cl_ulong cl_command_queue_properties;
 
 enum { CL_MEM_SIZE = 0x1102, CL_MEM_HOST_PTR, CL_MEM_ASSOCIATED_MEMOBJECT = 0x1107, CL_MEM_OFFSET };
+enum { CL_QUEUE_CONTEXT = 0x1090, CL_QUEUE_PROPERTIES = 0x1093 };
+enum { CL_EVENT_COMMAND_QUEUE = 0x11D0, CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11D3 };
+#define CL_COMPLETE 0
+#define CL_QUEUED 3
+#define CL_MEM_READ_WRITE 1
+#define CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE 1
 
+cl_int clGetCommandQueueInfo(cl_command_queue, cl_uint, size_t, void *, size_t *);
+cl_int clGetEventInfo(cl_event, cl_uint, size_t, void *, size_t *);
+cl_mem clCreateBuffer(cl_context, cl_ulong, size_t, void *, cl_int *);
+cl_kernel clCreateKernel(cl_program, const char *, cl_int *);
+cl_int clRetainEvent(cl_event);
+cl_int clReleaseEvent(cl_event);
+cl_int clReleaseKernel(cl_kernel);
+cl_int clReleaseMemObject(cl_mem);
 cl_int clGetMemObjectInfo(cl_mem, cl_uint, size_t, void *, size_t *);
 cl_int clSetKernelArg(cl_kernel, cl_uint, size_t, const void *);
 cl_int clEnqueueNDRangeKernel(cl_command_queue, cl_kernel, cl_uint, const size_t *, const size_t *,
@@ -38,3 +55,9 @@ static cl_int noted(cl_command_queue queue, cl_kernel kernel, cl_uint count, con
     return clEnqueueNDRangeKernel(queue, kernel, count, offset, global, local, waits, list, event);
 }
 #define clEnqueueNDRangeKernel noted
+
+int held[2]; /* the buffers and kernels that are not released yet; the buffers ever made */
+#define clCreateBuffer(...) (held[0]++, held[1]++, clCreateBuffer(__VA_ARGS__))
+#define clReleaseMemObject(buffer) (held[0]--, clReleaseMemObject(buffer))
+#define clCreateKernel(...) (held[0]++, clCreateKernel(__VA_ARGS__))
+#define clReleaseKernel(kernel) (held[0]--, clReleaseKernel(kernel))
