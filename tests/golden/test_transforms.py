@@ -17,7 +17,8 @@ CASES = sorted((Path(__file__).parent / "transforms").glob("*.toml"))
 
 def chain_of(path):
     case = tomllib.loads(path.read_text())
-    kernel = kernel_of(case["text"], case["global"], case["local"], **case["args"])
+    launch = case["global"], case["local"], case.get("offset")
+    kernel = kernel_of(case["text"], *launch, **case["args"])
     return Chain.start(kernel).then(*map(restored, case["transforms"]))
 
 

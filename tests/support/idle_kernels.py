@@ -23,6 +23,7 @@ def _test(writer, places, depth=0):
         *(f"min((int){p}, (int)({size} - 1 - {p})) < {few}", f"({p} < s ? 1 : {p}) != {p}"),
         *(f"clamp((int){p}, 1, max((int){size} - 2, 1)) != {p}", f"a[{p}] > 2 && {p} < s"),
         *(f"({p} - s) * ({p} - s) + {q} * {q} <= 9", f"{p} + {q} < {size}", f"(uchar){p} < 2"),
+        *(f"!(({p} | {q}) & 3)", f"{p} < count[0] + s", f"{p} >= (int)count[1] - 2 && {p} < 9"),
         *(f"s == 2 && {p} == 1", f"({p} < s ? 0.5f : 0.0f) + ({q} ? 0.0f : 1.0f) > 0.0f"),
     ]
     return pick(forms)
@@ -32,12 +33,15 @@ def _behind(writer, places, work):
     """The work, behind a test in one of the ways that people write one."""
     test, other = _test(writer, places), _test(writer, places, 1)
     names = [name for name, _ in places]
-    form = writer.pick(["if", "if", "return", "flag", "helper", "loop", "arms"])
+    form = writer.pick(
+        ["if", "if", "return", "flag", "helper", "loop", "arms", "tally", "bits", "switch"]
+    )
     if form == "helper":
         ids = ", ".join(f"{writer.I} {name}" for name in names)
-        head = f"bool works({ids}, global const T *a, {writer.number} n, {writer.number} m, int s)"
+        numbers = f"{writer.number} n, {writer.number} m, int s"
+        head = f"bool works({ids}, global const T *a, global uint *count, {numbers})"
         writer.above.append(f"{head}\n{{\n    if ({test}) return true;\n    return {other};\n}}")
-        return [f"if (works({', '.join(names)}, a, n, m, s))", f"    {work}"]
+        return [f"if (works({', '.join(names)}, a, count, n, m, s))", f"    {work}"]
     flag = writer.pick(["1", "0", "!mine"])
     hit = writer.pick(["hits++;", "hits = j;", "{ hits = 1; break; }"])
     return {
@@ -54,6 +58,24 @@ def _behind(writer, places, work):
             "for (int j = 0; j < 3; j++)",
             f"    if ({names[0]} >= j && ({test})) {hit}",
             f"if (hits) {work}",
+        ],
+        "tally": [
+            f"int hits = !!({test}) + !!({_test(writer, places, 2)});",
+            f"if ({other}) hits++;",
+            f"if ({writer.pick(['hits', 'hits > 0', 'hits >= 2', 'hits == 1', '!hits'])}) {work}",
+        ],
+        "bits": [
+            f"uint sides = ({test}) ? 4 : 0;",
+            f"if ({other}) sides |= 1u;",
+            f"if ({writer.pick(['sides', 'sides & 4', 'sides != 0', 'sides == 0'])}) {work}",
+        ],
+        "switch": [
+            f"switch ({writer.pick(['s', 's & 3', names[0]])}) {{",
+            f"case 1: case 8: if (!({test})) return; {writer.pick(['break;', ''])}",
+            f"case {writer.pick(['2', '1 + 1'])}: if (!({other})) return; break;",
+            writer.pick(["default: return;", f"default: if ({names[0]} > 1) return;", ""]),
+            "}",
+            work,
         ],
         "arms": [f"if ({test})", f"    {work}", f"else if ({other})", f"    {work}"],
     }[form]

@@ -257,9 +257,11 @@ def _partly_idle(evidence: Evidence, activity: Activity) -> Suspect | None:
 
 
 def _fixes(evidence: Evidence, activity: Activity, gate: Region) -> Iterator[Attempt]:
-    from clwhy.rules.measured.shrinking import sifted, without_idle_ids
+    from clwhy.rules.measured.shrinking import sifted, swept, without_idle_ids
 
     yield from without_idle_ids(evidence)
+    if not evidence.counts.barriers:
+        yield from swept(evidence, activity.entrants(gate))
     branch = gate.cause
     is_sparse = activity.entrants(gate) <= _FEW and not evidence.counts.barriers
     if is_sparse and branch and branch.kind == "if" and activity.taint.of(branch.test) - {LANE}:
@@ -273,7 +275,7 @@ def _experiments(
 
     fixes = [*evidence.unless_refused("Start fewer work-items.", _fixes(evidence, activity, gate))]
     yield from fixes
-    if not (made(fixes[:1]) or evidence.counts.barriers):
+    if not (made(fixes) or evidence.counts.barriers):
         yield from many_each(evidence)
     groups = math.ceil(working * evidence.launch.groups)
     change = f"Start only the {groups:,} groups that the working work-items would fill."

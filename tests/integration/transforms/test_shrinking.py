@@ -7,11 +7,13 @@ from kernels import admits, agreement, chain_of, is_refused, kernel_of, subject_
 
 from clwhy.records.launch import Launch
 from clwhy.transforms.host_code import c_code
+from clwhy.transforms.ndrange.drop_offset import DropOffset
 from clwhy.transforms.ndrange.fold_triangle import FoldTriangle
 from clwhy.transforms.ndrange.pack_groups import PackGroups
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.ndrange.shrink_launch import ShrinkGroup, ShrinkLaunch
 from clwhy.transforms.ndrange.sift import Sift
+from clwhy.transforms.ndrange.sweep_range import SweepRange
 from clwhy.transforms.ndrange.ungroup import Ungroup
 from clwhy.transforms.packaging import launch_words, package
 from clwhy.transforms.setting import Site
@@ -23,23 +25,19 @@ WAIT = "barrier(CLK_LOCAL_MEM_FENCE);"
 CASES = {
     "faces": ((24, 20, 16), (8, 2, 1), {"nx": 23, "ny": 20, "nz": 16}, [ShrinkLaunch()], 2068),
     "flat_frame": ((4096,), (64,), {"w": 60, "h": 67, "pad": 2}, [ShrinkLaunch()], 492),
-    "flat_volume": ((8192,), (64,), {"nx": 20, "ny": 21, "nz": 19}, [ShrinkLaunch()], 798),
     "window": ((64, 64), (8, 8), {"x0": 5, "y0": 17, "w": 11, "h": 9}, [ShrinkLaunch()], 11 * 9),
     "pyramid": ((64, 64), (8, 8), {"w": 61, "h": 63, "level": 2}, [ShrinkLaunch()], 16 * 16),
     "every": ((4000,), None, {"n": 3990, "every": 7, "first": 3}, [ShrinkLaunch()], 570),
-    "stride": ((4096,), (64,), {"n": 4096, "s": 8}, [ShrinkLaunch()], 256),
     "wavefront": ((64, 64), (8, 8), {"n": 60, "m": 62, "d": 70}, [ShrinkLaunch()], 64),
     "band": ((64, 64), (8, 8), {"n": 64, "b": 3}, [ShrinkLaunch()], 7 * 64),
     "checker": ((64, 64), (8, 8), {"n": 63, "colour": 1}, [ShrinkLaunch()], 31 * 64),
     "flat_checker": ((4096,), (64,), {"n": 64}, [ShrinkLaunch()], 2048),
     "disc": ((64, 64), (8, 8), {"cx": 20, "cy": 30, "r": 6}, [ShrinkLaunch()], 13 * 13),
-    "ghosts": ((40, 40), (8, 8), {"n": 40}, [ShrinkLaunch()], 40 * 40 - 36 * 36),
     "mirror": ((4096,), (64,), {"w": 64, "h": 64, "pad": 2}, [ShrinkLaunch()], 64 * 64 - 60 * 60),
     "oversized": ((4096,), (64,), {"n": 100}, [ShrinkLaunch(by_groups=True)], 128),
     "halo": ((2560,), (64,), {"cols": 300, "steps": 4}, [ShrinkLaunch(by_groups=True)], 6 * 64),
     "tiles": ((64, 64), (8, 8), {"n": 64}, [ShrinkLaunch(by_groups=True)], 8 * 64),
     "upper": ((64, 64), (8, 8), {"n": 61}, [FoldTriangle()], 61 * 30),
-    "anti": ((64, 64), (8, 8), {"n": 63}, [FoldTriangle()], 64 * 32),
     "lower_tiles": ((56, 56), (8, 8), {"n": 56}, [FoldTriangle(by_groups=True)], 8 * 4 * 64),
     "elements": (
         (2048,),
@@ -53,6 +51,11 @@ CASES = {
     "weights": ((48, 48), (8, 8), {"n": 48, "layer": 3}, [ShrinkLaunch()], 48 * 48 - 42 * 42),
     "ragged": ((416,), (32,), {"n": 5}, [ShrinkGroup(), PackGroups(4)], 5 * 16),
     "cells": ((1536,), (64,), {}, [Ungroup(), Sift(Site(4), 8)], 8 * 24),
+    "one_face": ((20, 20, 20), (4, 2, 1), {"n": 20, "face": 1}, [ShrinkLaunch()], 400),
+    "sides": ((64, 64), (4, 2), {"w": 64, "h": 61}, [ShrinkLaunch()], 2 * 64 + 2 * 59),
+    "tally": ((8192,), (64,), {"nx": 20, "ny": 21, "nz": 19}, [ShrinkLaunch()], 7980 - 5814),
+    "rect": ((64, 64), (8, 8), {"rect": [-3, 17, 30, 9]}, [SweepRange((4, 8))], 16 * 8),
+    "counted": ((4096,), (64,), {"count": "random:2:900", "n": 4000}, [SweepRange((16,))], 256),
     "flags": ((4096,), (64,), {"n": 4000}, [Sift(Site(4), 8)], 512),
 }
 
@@ -80,6 +83,21 @@ def test_each_active_id_runs_once(worker, name):
         sides = (6 if d in elastic else 1 for d in range(len(launch.global_size)))
         chain = chain.then(SetGroup(tuple(sides)))
     assert agreement(worker, subject, chain).level == "identical"
+
+
+def test_an_offset_is_written_into_the_kernel_first(worker):
+    text = (KERNELS / "window.cl").read_text()
+    subject = subject_of(text, (64, 64), (8, 8), (3, 9), x0=5, y0=17, w=11, h=9, **DATA)
+    chain = chain_of(subject, DropOffset(), ShrinkLaunch(), SetGroup((4, 4)))
+    assert chain.kernel.call.launch == Launch((12, 12), (4, 4))
+    assert not admits(chain, Launch((64, 64), (8, 8)))
+    assert agreement(worker, subject, chain).level == "identical"
+
+
+def test_a_bound_that_the_kernel_may_change_is_not_swept():
+    body = "if (i < ((global const int *){})[0]) y[i] = 1;"
+    assert not is_refused(SweepRange((4,)), kernel(body.format("x")))
+    assert is_refused(SweepRange((4,)), kernel(body.format("y")))
 
 
 def test_idle_groups_at_the_end_need_no_new_kernel():

@@ -10,7 +10,7 @@ from functools import reduce
 
 from clwhy.analysis.active.execution import ONE_OF, operation
 from clwhy.analysis.active.host import ZERO, Host, direct_symbols, split
-from clwhy.analysis.prover.inequalities import ONE
+from clwhy.analysis.prover.inequalities import ONE, constant_term
 from clwhy.analysis.prover.prover import Prover
 from clwhy.analysis.prover.symbolic import in_order, order_of
 from clwhy.analysis.values.intervals import LIMITS, NEGATED
@@ -41,13 +41,17 @@ class Cases:
 
     def _of(self, value: Polynomial, holds: bool) -> list[Case]:
         symbol = value.symbol
-        if not isinstance(symbol, Opaque) or symbol.name not in (*_LOGIC, ONE_OF):
+        if isinstance(symbol, Opaque) and holds and _holds_bits(value) and wrap_types(symbol):
+            return self.of(symbol.operands[0])
+        if not isinstance(symbol, Opaque) or symbol.name not in (*_LOGIC, ONE_OF, "|"):
             return self._compared("!=" if holds else "==", value)
         name, operands = symbol.name, symbol.operands
         if name == "!":
             return self.of(operands[0], not holds)
         if name == ONE_OF:
             return _any(_all([self.of(way), self.of(one, holds)]) for way, one in _choices(symbol))
+        if name in ("==", "!=") and operands[1] == ZERO:
+            return self.of(operands[0], (name == "!=") == holds)
         if name in NEGATED:
             return self._compared(name if holds else NEGATED[name], operands[0] - operands[1])
         return (_all if (name == "&&") == holds else _any)(self.of(one, holds) for one in operands)
@@ -68,6 +72,13 @@ class Cases:
         return self._seen[key]
 
     def _resolved(self, values: Sequence[Polynomial]) -> list[Case]:
+        if any(map(_is_tally, values)) and len(values) > 1:
+            return _all(self._natural([value]) for value in values)
+        if (
+            _is_tally(values[0] if values else ZERO)
+            and (found := self._tally(values[0])) is not None
+        ):
+            return found
         symbol = next(filter(None, map(self._in_the_way, values)), None)
         if symbol is None:
             return _all(map(self._plain, values))
@@ -98,6 +109,17 @@ class Cases:
             below = _all([self._natural([rest - ONE]), given(rest - operands[1])])
             return _any([given(rest), below])
         return self._natural([value for value in values if symbol not in value.symbols])
+
+    def _tally(self, value: Polynomial) -> list[Case] | None:
+        """Where it asks for one of the tests to hold, or for none."""
+        start = constant_term(value)
+        tests = {next(iter(m))[0]: factor for m, factor in value.terms if m}
+        truths = [Polynomial.of(symbol) for symbol in sorted(tests, key=order_of)]
+        if max(tests.values()) < 0 and start + max(tests.values()) < 0:
+            return _all(self.of(truth, False) for truth in truths) if start >= 0 else []
+        if start < 0 <= start + min(tests.values()):
+            return _any(map(self.of, truths))
+        return None
 
     def _in_the_way(self, value: Polynomial) -> Opaque | None:
         """An opaque part that may not stay; the innermost, unless the outer one makes cases."""
@@ -207,6 +229,15 @@ def _is_place(symbol: Symbol) -> bool:
 def _is_logic(value: Polynomial) -> bool:
     symbol = value.symbol
     return isinstance(symbol, Opaque) and symbol.name in _LOGIC
+
+
+def _is_tally(value: Polynomial) -> bool:
+    terms = [Polynomial(frozenset([(monomial, 1)])) for monomial, _ in value.terms if monomial]
+    return bool(terms) and all(map(_is_logic, terms))
+
+
+def _holds_bits(value: Polynomial) -> bool:
+    return any(isinstance(symbol, Opaque) and symbol.name == "|" for symbol in value.symbols)
 
 
 def _choices(symbol: Opaque) -> Iterable[tuple[Polynomial, Polynomial]]:

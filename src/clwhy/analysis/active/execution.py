@@ -6,7 +6,8 @@ Of a float it keeps only whether that is 0, 1 or (as 2) anything else, since wei
 """
 
 import itertools
-from collections.abc import Callable, Collection, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
 from operator import eq, ge, gt, le, lt, ne
 
@@ -23,6 +24,8 @@ from clwhy.frontend.tree import LOOPS, VOID, CType, Function, Node, Variable
 TRUE, FALSE = Polynomial.of(1), Polynomial()
 # Its operands are an unknown that tells it from all others, then pairs of a condition and a value.
 ONE_OF = "one of"
+_KEPT = ("/", "%", "&", "|")
+_CASE = re.compile(r"case (- )?(0|[1-9]\d*)[uU]? :")
 _EXTREMES = ("min", "max", "clamp", "abs", "abs_diff")
 _MOST_STEPS, _LARGEST_VALUE = 6000, 1500
 _LEAST_NORMAL = 1e-30  # a device may read less as zero
@@ -39,17 +42,25 @@ class _AnyoneError(Exception):
     """Any work-item may have an effect."""
 
 
-def condition_of(facts: Facts, effects: Collection[Node]) -> Polynomial:
-    """Not zero for each work-item that gets to one of these."""
-    arguments = frozenset(facts.numbers)
-    return TRUE if facts.has_goto else _condition_of(facts.survey, arguments, frozenset(effects))
+def condition_of(
+    facts: Facts, effects: Collection[Node], named: Mapping[Node, Variable] | None = None
+) -> Polynomial:
+    """Not zero for each work-item that gets to one of these. `named` are read as symbols."""
+    if facts.has_goto:
+        return TRUE
+    symbols = frozenset((named or {}).items())
+    return _condition_of(facts.survey, frozenset(facts.numbers), frozenset(effects), symbols)
 
 
 @lru_cache(maxsize=16)
 def _condition_of(
-    survey: Survey, arguments: frozenset[Variable], effects: frozenset[Node]
+    survey: Survey,
+    arguments: frozenset[Variable],
+    effects: frozenset[Node],
+    named: frozenset[tuple[Node, Variable]],
 ) -> Polynomial:
     execution, body = _Execution(survey, arguments, effects), survey.entries[survey.kernel].head
+    execution.named = dict(named)
     try:
         execution.run(body)
     except _AnyoneError:
@@ -90,12 +101,14 @@ class _Execution(Expressions):
     def __init__(self, survey: Survey, arguments: Iterable[Variable], effects: Collection[Node]):
         super().__init__(survey, is_exact=True)
         self.reached: dict[Polynomial, None] = {}
+        self.named: dict[Node, Variable] = {}
         self._effects, self._escaped = effects, survey.escaped
         self._values: Values = {argument: Polynomial.of(argument) for argument in arguments}
         self._lanes: dict[Variable, list[Polynomial]] = {}
         self._path = TRUE
         self._results: list[Choices] = [[]]  # of each call under way
         self._assigned: list[dict[Variable, Choices]] = []  # in each loop around
+        self._breaks: list[list[Polynomial]] = []
         self._serial = self._steps = 0
 
     def run(self, node: Node) -> None:
@@ -115,6 +128,8 @@ class _Execution(Expressions):
         elif node.kind in ("return", "break", "continue"):
             for result in [*map(self.polynomial, node.children)]:
                 self._results[-1].append((self._path, result))
+            if node.kind == "break":
+                self._breaks[-1].append(self._path)
             self._path = FALSE
         else:
             self.polynomial(node)
@@ -137,6 +152,8 @@ class _Execution(Expressions):
             return super().polynomial(node)
         if node.value is not None and _is_real(node.type):
             return Polynomial.of(int(node.value) if node.value in (0, 1) else 2)
+        if node in self.named:
+            return Polynomial.of(self.named[node])
         if node.kind == "name" and node.variable:
             return self._held(node.variable)
         if node.changes_operand:
@@ -186,10 +203,8 @@ class _Execution(Expressions):
             return operands[0]
         if found := self._arithmetic(node, operands) or self._bitwise(node, operands):
             return self._fitted(node, found)
-        if node.kind == "binary" and node.op in (*NEGATED, "/", "%", "&"):
-            return apply(Opaque(node.op, operands))
-        if node.kind == "binary" and node.op == "|" and all(map(_is_truth, operands)):
-            return operation("||", *operands)
+        if node.kind == "binary" and node.op in (*NEGATED, *_KEPT):
+            return _operated(node.op, *operands)
         return self._unknown(node.type)
 
     def _unknown(self, ctype: CType = VOID) -> Polynomial:
@@ -232,8 +247,8 @@ class _Execution(Expressions):
             if operator in ("+", "-", "*"):
                 new = {"+": old + operand, "-": old - operand, "*": old * operand}[operator]
                 new = wrapped(new, ctype.scalar) if ctype.scalar[0] == "u" else new
-            elif operator in ("/", "%", "&"):
-                new = apply(Opaque(operator, (old, operand)))
+            elif operator in _KEPT:
+                new = _operated(operator, old, operand)
         elif operator and given and _is_real(ctype) and _is_real(source):
             new = self._of_reals(node, operator, old, operand)
         if target.kind != "name" or not target.variable:
@@ -288,6 +303,11 @@ class _Execution(Expressions):
             for variable in before
             if ends and all(variable in values for _, values in ends)
         }
+        for variable in self._values if passes and len(ends) == 2 else ():
+            taken, other = (values[variable] for _, values in ends)
+            # A tally stays one sum, where choices would double with each test.
+            if _is_integer(variable.type) and taken - other == TRUE:
+                self._values[variable] = other + ways[0]
         return results
 
     def _one_of(self, choices: Choices, ctype: CType) -> Polynomial:
@@ -304,6 +324,7 @@ class _Execution(Expressions):
             self.run(parts[0])
         path, before = self._path, dict(self._values)
         self._assigned.append({})
+        self._breaks.append([])
         if node.kind != "do":
             self._path = both(path, _truth(self._test(node.test)))
         serial, changed = self._serial, changed_variables(node) & before.keys()
@@ -337,20 +358,41 @@ class _Execution(Expressions):
         return TRUE
 
     def _switch(self, node: Node) -> None:
-        self.polynomial(node.test)
-        body, path, before = node.children[1], self._path, dict(self._values)
+        value, body = self.polynomial(node.test), node.children[1]
+        path, before = self._path, dict(self._values)
         serial, changed = self._serial, changed_variables(node) & before.keys()
+        cases = [n for n in body.walk() if n.kind == "case" and _switch_of(n) is node]
+        labels = {case: self._label(case, node.test.type) for case in cases}
+        unmatched = TRUE
+        for known in (label for label in labels.values() if label is not None):
+            unmatched = both(unmatched, operation("!=", value, known))
         self._assigned.append({})
+        self._breaks.append([])
+        self._path = FALSE
         for statement in body.children if body.kind == "block" else [body]:
-            if statement.kind == "case":
-                self._path, self._values = path, dict(before)
-                self._forget(changed)
             while statement.kind == "case":
+                label = labels[statement]
+                enters = unmatched if label is None else operation("==", value, label)
+                self._path = both(path, either(_beyond(self._path, path), enters))
+                self._values = dict(before)
+                self._forget(changed)
                 statement = statement.children[0]
             if has_label(statement):
                 raise _AnyoneError
             self.run(statement)
+        has_default = any(self.unit.text.startswith("default", case.start) for case in cases)
+        leaves = FALSE if has_default else unmatched
+        for end in [*self._breaks[-1], self._path]:
+            leaves = either(leaves, _beyond(end, path))
         self._leave(path, before, changed, serial)
+        self._path = both(path, leaves)
+
+    def _label(self, case: Node, ctype: CType) -> Polynomial | None:
+        """None for the default, and for a label that is no plain number."""
+        found = _CASE.match(self.unit.text, case.start)
+        if found is None or not _is_integer(ctype):
+            return None
+        return wrapped(Polynomial.of(int(found[2]) * (-1 if found[1] else 1)), ctype.scalar)
 
     def _forget(self, variables: Iterable[Variable]) -> None:
         for variable in sorted(variables, key=lambda variable: variable.start):
@@ -358,7 +400,7 @@ class _Execution(Expressions):
 
     def _leave(self, path: Polynomial, before: Values, changed: set[Variable], serial: int) -> None:
         """Each variable has the value that it had, or one that some trip gave it."""
-        assigned = self._assigned.pop()
+        assigned, _ = self._assigned.pop(), self._breaks.pop()
         self._path, self._values = path, before
         for variable in sorted(changed, key=lambda variable: variable.start):
             choices = [(_beyond(way, path), value) for way, value in assigned.get(variable, [])]
@@ -381,6 +423,20 @@ def _beyond(path: Polynomial, start: Polynomial) -> Polynomial:
     if isinstance(symbol, Opaque) and symbol.name == "&&":
         return both(_beyond(symbol.operands[0], start), symbol.operands[1])
     return path
+
+
+def _switch_of(case: Node) -> Node:
+    return next(outer for outer in case.ancestors() if outer.kind == "switch")
+
+
+def _operated(name: str, left: Polynomial, right: Polynomial) -> Polynomial:
+    if name == "|" and FALSE in (left, right):
+        return left + right
+    if name == "|" and _is_truth(left) and _is_truth(right):
+        return operation("||", left, right)
+    if name == "&" and isinstance(left.symbol, Opaque) and left.symbol.name == "|":
+        return operation("|", *(_operated("&", part, right) for part in left.symbol.operands))
+    return apply(Opaque(name, (left, right)))
 
 
 def _extreme(name: str, operands: tuple[Polynomial, ...]) -> Polynomial:

@@ -38,8 +38,8 @@ class ActiveIds:
     digits: list[Digit]  # of the dimensions that are not left whole
     boxes: list[Box]  # over their coordinates
     share: float  # of the launch's ids
-    # A shift along a line, or a sum of digits, can leave the launch. So test these, by symbol.
-    limits: Box = field(default_factory=dict)
+    # A shift along a line, or a sum of digits, can leave the launch. So these ends need a test.
+    limits: dict[tuple[Symbol, int], Polynomial] = field(default_factory=dict)
 
 
 def active_ids(facts: Facts, prover: Prover, level: Level) -> ActiveIds | None:
@@ -55,8 +55,8 @@ def active_ids(facts: Facts, prover: Prover, level: Level) -> ActiveIds | None:
 def cases_of(facts: Facts, prover: Prover, level: Level) -> tuple[Digits, list[Case]]:
     """With the ids as they are, each one digit."""
     host, dimensions = Host(facts), len(facts.launch.global_size)
-    condition = condition_of(facts, _effects(facts, level))
-    cases = Cases(host, prover).of(condition.substituted(_spelled(level, dimensions)))
+    condition = condition_of(facts, effects_of(facts, level))
+    cases = Cases(host, prover).of(condition.substituted(spelled(level, dimensions)))
     return Digits(host, level, dimensions), cases
 
 
@@ -69,7 +69,7 @@ def size_of(level: str, dimension: int) -> Polynomial:
     return items if level == "get_global_id" else side
 
 
-def _effects(facts: Facts, level: Level) -> set[Node]:
+def effects_of(facts: Facts, level: Level) -> set[Node]:
     """What an idle group leaves in its local memory is lost with it."""
     own = ("private", "local") if level == "get_group_id" else ("private",)
     survey = facts.survey
@@ -79,7 +79,7 @@ def _effects(facts: Facts, level: Level) -> set[Node]:
     return found | {node for node in facts.nodes if does(node, "print", "external", *together)}
 
 
-def _spelled(level: Level, dimensions: int) -> dict[Symbol, Polynomial]:
+def spelled(level: Level, dimensions: int) -> dict[Symbol, Polynomial]:
     """So that the ids that remain are independent of each other."""
     found: dict[Symbol, Polynomial] = {}
     for d in range(3):
@@ -202,13 +202,16 @@ class Search:
     def _keep_inside(self, found: ActiveIds, dimension: int, plain: Digits) -> None:
         """Each digit must stay below its radix, and each id within the launch."""
         host, own = self._host, self._digits.of(dimension)
-        for digit in own:
-            if digit.shifted and not digit.is_cyclic:
-                found.limits[digit.symbol] = self.span(digit.symbol)
+        lines = [digit for digit in own if digit.shifted and not digit.is_cyclic]
+        spans = {digit.symbol: self.span(digit.symbol) for digit in lines}
+        for digit, side in itertools.product(lines, (-1, 1)):
+            end = spans[digit.symbol][side > 0]
+            if not all(self._stays(digit, box, side, end) for box in found.boxes):
+                found.limits[digit.symbol, side] = end
         for box in found.boxes:
             last = ZERO
             for digit in own:
-                span = found.limits.get(digit.symbol) or box[digit.coordinate]
+                span = spans.get(digit.symbol) or box[digit.coordinate]
                 host.needs |= {span.low, box[digit.coordinate].length - ONE}
                 host.needs |= {digit.radix - ONE - span.high} if digit.radix else set()
                 top = digit.radix - ONE if digit.radix and digit.is_cyclic else span.high
@@ -217,10 +220,21 @@ class Search:
             if host.number(last) > host.number(end):
                 symbol, search = WorkItem(self._level, dimension), plain.copy()
                 high = Search(search, self._level, self._cases).span(symbol).high
-                found.limits[symbol] = Span(ZERO, high)
+                found.limits[symbol, 1] = high
                 host.needs |= {*search.host.needs, Polynomial.of(int(LIMITS["int"].high)) - last}
                 last = high
             host.is_at_most(last, end)
+
+    def _stays(self, digit: Digit, box: Box, side: int, end: Polynomial) -> bool:
+        """Whether a shifted digit does not pass that end, in any launch."""
+        value = Polynomial.of(digit.coordinate) + digit.shift
+        for symbol in value.symbols & {one.coordinate for one in self._digits.all}:
+            span = box.get(symbol) or Span(ZERO, self._given[symbol, 1].value)
+            if (slope := (value.coefficient(symbol) or ZERO).constant) is None:
+                return False
+            value = value.substituted({symbol: span[slope * side > 0]})
+        room = (end - value).constant
+        return room is not None and room * side >= 0
 
     def _size(self, dimension: int) -> Polynomial:
         return size_of(self._level, dimension)

@@ -5,34 +5,81 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
+from clwhy.analysis.active.ranges import Ranges, ranges_on_device
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node
 from clwhy.records.launch import shape
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment
 from clwhy.rules.measured.families import tunable
+from clwhy.rules.measured.jamming import inlined
 from clwhy.rules.measured.shapes import any_group_will_do, largest_group, remapping, usual_group
+from clwhy.rules.measured.spreading import items_held
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.memory.local_arrays import local_arrays
 from clwhy.transforms.memory.shrink_local import ShrinkLocal, fits
 from clwhy.transforms.ndrange.coarsen import Coarsen
 from clwhy.transforms.ndrange.compact import Compact
+from clwhy.transforms.ndrange.drop_offset import DropOffset
 from clwhy.transforms.ndrange.fold_triangle import FoldTriangle
+from clwhy.transforms.ndrange.ids import id_calls
 from clwhy.transforms.ndrange.pack_groups import PackGroups
 from clwhy.transforms.ndrange.round_up import RoundUp
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.ndrange.shrink_launch import ShrinkGroup, ShrinkLaunch
 from clwhy.transforms.ndrange.sift import Sift
+from clwhy.transforms.ndrange.sweep_range import SweepRange
 from clwhy.transforms.ndrange.ungroup import Ungroup
 from clwhy.transforms.setting import Setting
 
 _PORTABLE_LOCAL_BYTES = 32 << 10
+_MOST_SWEPT = 1025  # ids for each work-item, along a dimension
 _DEEPEST_GROUP = 64  # along the third dimension, on NVIDIA
 
 
 def without_idle_ids(evidence: Evidence) -> Iterator[Attempt]:
     """Those that the sizes and arguments show to be idle. Of the refusals, only the first."""
+    evidence = _with_plain_ids(evidence)
     attempts = [*_fewer_ids(evidence), *_smaller_groups(evidence)]
     yield from made(attempts) or attempts[:1]
+
+
+def _with_plain_ids(evidence: Evidence) -> Evidence:
+    """Its chain goes on to a kernel that reads its ids itself, and needs no offset."""
+    chain = evidence.chain
+    with suppress(CannotRewriteError):
+        setting = evidence.setting()
+        if any(setting.body not in call.ancestors() for call in id_calls(setting)):
+            chain = inlined(chain)
+        if any(evidence.launch.origin):
+            chain = chain.then(DropOffset())
+    return evidence if chain is evidence.chain else dataclasses.replace(evidence, made_by=chain)
+
+
+def swept(evidence: Evidence, working: float) -> Iterator[Attempt]:
+    """Where only the device knows the range that has work. The launch is sized for this one."""
+    evidence = _ungrouped(_with_plain_ids(evidence))
+    sizes = evidence.chain.kernel.call.launch.global_size
+    if not (bounded := [*_ranges(evidence).ends]):
+        return
+    wanted = max(min(1 / max(working, 1e-9), math.prod(sizes) / items_held(evidence)), 2)
+
+    def make(shift: int) -> Iterator[Attempt]:
+        factors, left = [1] * len(sizes), wanted * 2**shift
+        for done, d in enumerate(bounded):
+            each = left ** (1 / (len(bounded) - done))
+            least = evidence.wave_size if d == 0 else 1
+            dividing = [n for n in range(1, _MOST_SWEPT) if sizes[d] % (n * least) == 0] or [1]
+            factors[d] = min(dividing, key=lambda n: abs(math.log(n / each)))
+            left /= factors[d]
+        change = "Let a smaller launch sweep the range that has work"
+        yield from remapping(evidence, change, SweepRange(tuple(factors)))
+
+    yield from tunable(make, shift=(0, -1, 1, 2))
+
+
+def _ranges(evidence: Evidence) -> Ranges:
+    setting = evidence.setting()
+    return ranges_on_device(setting, setting.prover)
 
 
 def _fewer_ids(evidence: Evidence) -> list[Attempt]:

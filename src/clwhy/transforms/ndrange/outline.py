@@ -1,4 +1,4 @@
-"""Turns a kernel's body into a function of one id, so that a work-item can run it for others.
+"""Turns a kernel's body into a function of its ids, so that a work-item can run it for others.
 
 The body stays where it is, and a new kernel with the old signature follows it.
 """
@@ -7,24 +7,27 @@ import re
 
 from clwhy.analysis.accesses import memory_type
 from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node
 from clwhy.records.source import Source
 from clwhy.transforms.ndrange import ids
 from clwhy.transforms.setting import Setting
 
 
 class Outline:
-    def __init__(self, facts: Setting, dimension: int):
+    def __init__(self, facts: Setting, *dimensions: int):
         ids.require_lone_items(facts)
         ids.require_own_code(facts, [facts.body])
         self._facts = facts
         self.editor = editor = Editor(facts.unit)
         self.step = editor.indent_step(facts.body)
         self._name = editor.fresh(f"{facts.kernel.name}_item")
-        id_name = editor.fresh("item")
-        self.texts = {
-            read: ids.typed(id_name, read) for read in ids.global_id_reads(facts, dimension)
-        }
-        self._added = [f"size_t {id_name}"]
+        self.texts: dict[Node, str] = {}
+        self._added = []
+        for dimension in dimensions:
+            id_name = editor.fresh(f"item_{'xyz'[dimension]}" if dimensions[1:] else "item")
+            reads = ids.global_id_reads(facts, dimension)
+            self.texts |= {read: ids.typed(id_name, read) for read in reads}
+            self._added.append(f"size_t {id_name}")
         if not self.texts or any(facts.body not in read.ancestors() for read in self.texts):
             raise CannotRewriteError("the id is not read, or is read in a helper")
         declared = [n.variable for n in facts.body.walk() if n.kind == "variable" and n.variable]

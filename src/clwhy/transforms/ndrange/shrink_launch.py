@@ -188,7 +188,7 @@ class _Numbering:
 
     def _limits(self) -> list[str]:
         new, tests = self._new, []
-        for symbol, (low, high) in self._active.limits.items():
+        for (symbol, side), end in self._active.limits.items():
             digit = next((one for one in self._active.digits if one.symbol == symbol), None)
             if isinstance(symbol, WorkItem):
                 word = new.old(symbol.dimension)
@@ -196,8 +196,8 @@ class _Numbering:
                 raise CannotRewriteError("the ids that have work lie in too many pieces")
             else:
                 word = self._digit(digit, self._common)
-            tests += [f"{word} < {new.text(low, True)}"] * bool(digit and digit.shifted)
-            tests.append(f"{word} >= {new.text(high + ONE)}")
+            limit = f"< {new.text(end, True)}" if side < 0 else f">= {new.text(end + ONE)}"
+            tests.append(f"{word} {limit}")
         return tests
 
 
