@@ -36,8 +36,6 @@ def ranges_on_device(facts: Facts, prover: Prover) -> Ranges:
     """Of the global ids, in a launch without an offset. Only dimensions with such a bound count."""
     host, level, names = Host(facts), "get_global_id", _Names(facts)
     found = Ranges(host, {}, names.meanings)
-    if not names.leaves:
-        return found
     condition = condition_of(facts, effects_of(facts, "get_global_id"), names.leaves)
     condition = condition.substituted(spelled("get_global_id", len(facts.launch.global_size)))
     cases = Cases(host, prover).of(names.folded(condition))
@@ -53,6 +51,10 @@ def ranges_on_device(facts: Facts, prover: Prover) -> Ranges:
         if any(not names.meanings.keys().isdisjoint(end.symbols) for end in lows + highs):
             found.ends[d] = lows, highs
     return found
+
+
+def has_values_on_device(facts: Facts) -> bool:
+    return bool(_Names(facts).leaves)
 
 
 def fixed_offset(facts: Facts, access: Access) -> int | None:

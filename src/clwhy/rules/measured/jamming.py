@@ -48,7 +48,7 @@ def jammed_items(evidence: Evidence, only_sharing: bool = False) -> Iterator[Att
 
 
 def _jammed_items(evidence: Evidence, only_sharing: bool) -> Iterator[Attempt]:
-    chain = inlined(evidence.chain)
+    chain = _inlined(evidence.chain)
     with suppress(CannotRewriteError):  # a sum in memory would keep the parts' loads apart
         chain = chain.then(PromoteScalars())
     setting = Setting(chain.kernel)
@@ -187,7 +187,7 @@ def _taken_apart(chain: Chain) -> Chain:
     return chain
 
 
-def inlined(chain: Chain) -> Chain:
+def _inlined(chain: Chain) -> Chain:
     """The helpers in which the parts would part ways. Each calls one that cannot be moved."""
     for _ in range(_MOST_INLINED):
         setting = Setting(chain.kernel)

@@ -5,13 +5,15 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from clwhy.analysis.active.ranges import Ranges, ranges_on_device
+from clwhy.analysis.active.ranges import Ranges, has_values_on_device, ranges_on_device
+from clwhy.analysis.builtins import does
+from clwhy.analysis.effects import with_callees
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node
 from clwhy.records.launch import shape
+from clwhy.rules.measured.collectives import with_inlined
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment
 from clwhy.rules.measured.families import tunable
-from clwhy.rules.measured.jamming import inlined
 from clwhy.rules.measured.shapes import any_group_will_do, largest_group, remapping, usual_group
 from clwhy.rules.measured.spreading import items_held
 from clwhy.transforms.chain import Chain
@@ -21,7 +23,6 @@ from clwhy.transforms.ndrange.coarsen import Coarsen
 from clwhy.transforms.ndrange.compact import Compact
 from clwhy.transforms.ndrange.drop_offset import DropOffset
 from clwhy.transforms.ndrange.fold_triangle import FoldTriangle
-from clwhy.transforms.ndrange.ids import id_calls
 from clwhy.transforms.ndrange.pack_groups import PackGroups
 from clwhy.transforms.ndrange.round_up import RoundUp
 from clwhy.transforms.ndrange.set_group import SetGroup
@@ -38,8 +39,9 @@ _DEEPEST_GROUP = 64  # along the third dimension, on NVIDIA
 
 def without_idle_ids(evidence: Evidence) -> Iterator[Attempt]:
     """Those that the sizes and arguments show to be idle. Of the refusals, only the first."""
-    evidence = _with_plain_ids(evidence)
     attempts = [*_fewer_ids(evidence), *_smaller_groups(evidence)]
+    if not made(attempts) and (plainer := _with_plain_ids(evidence)) is not evidence:
+        attempts = [*_fewer_ids(plainer), *_smaller_groups(plainer)]
     yield from made(attempts) or attempts[:1]
 
 
@@ -47,16 +49,22 @@ def _with_plain_ids(evidence: Evidence) -> Evidence:
     """Its chain goes on to a kernel that reads its ids itself, and needs no offset."""
     chain = evidence.chain
     with suppress(CannotRewriteError):
-        setting = evidence.setting()
-        if any(setting.body not in call.ancestors() for call in id_calls(setting)):
-            chain = inlined(chain)
+        chain = with_inlined(chain, _reads_ids)
         if any(evidence.launch.origin):
             chain = chain.then(DropOffset())
     return evidence if chain is evidence.chain else dataclasses.replace(evidence, made_by=chain)
 
 
+def _reads_ids(setting: Setting, call: Node) -> bool:
+    helper = setting.unit.callee(call)
+    inside = with_callees(setting.survey, helper.body) if helper and helper.body else ()
+    return any(does(node, "work-item") for node in inside)
+
+
 def swept(evidence: Evidence, working: float) -> Iterator[Attempt]:
     """Where only the device knows the range that has work. The launch is sized for this one."""
+    if not has_values_on_device(evidence.setting()):
+        return
     evidence = _ungrouped(_with_plain_ids(evidence))
     sizes = evidence.chain.kernel.call.launch.global_size
     if not (bounded := [*_ranges(evidence).ends]):
