@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from clwhy.analysis.accesses import Access
 from clwhy.analysis.paths import Guard, conjuncts, guards
+from clwhy.analysis.prover.prover import Prover
 from clwhy.analysis.reaching import Definition
 from clwhy.analysis.sharing import PINNED, Sharing, Sources, leaves
 from clwhy.analysis.values.facts import Facts
@@ -34,6 +36,7 @@ class Recipe:
     needs_vote: bool = False  # only asking every work-item shows whether any gets there
     code: list[Node] = field(default_factory=list)  # all expressions that it computes
     at_hand: set[Variable] = field(default_factory=set)  # the kernel has set them already
+    bounded: set[Access] = field(default_factory=set)  # safe if their buffers are large enough
 
     def __or__(self, other: Recipe) -> Recipe:
         return Recipe(
@@ -46,6 +49,7 @@ class Recipe:
             self.needs_vote or other.needs_vote,
             [*dict.fromkeys(self.code + other.code)],
             self.at_hand | other.at_hand,
+            self.bounded | other.bounded,
         )
 
 
@@ -86,8 +90,23 @@ class RecipeWriter:
         while parts := [part for part in (*recipe.code, *recipe.controls) if part not in done]:
             done.update(parts)
             for part in sorted(filter(self._is_risky, parts), key=lambda part: part.start):
-                self._guard(part, place)
+                self._secure(part, place)
             self._follow()
+
+    def _secure(self, part: Node, place: Node) -> None:
+        """Where no test can be kept, loads may still be proved to stay in their buffers."""
+        try:
+            self._guard(part, place)
+        except UnsafeError:
+            survey, prover = self._sharing.survey, Prover(self._sharing.facts)
+            risks = (n for n in self._sharing.reached(part) if self._may_go_wrong(n))
+            loads = [survey.access_at.get(node) for node in risks]
+            if not all(a and a.space != "private" and prover.is_in_buffer(a, []) for a in loads):
+                raise
+            self.recipe.bounded.update(filter(None, loads))
+            for loop in loops_around(part):
+                if loop not in self.recipe.controls and loop not in self._sources:
+                    self._guard_trips(loop)
 
     def _follow(self) -> None:
         sharing, recipe = self._sharing, self.recipe

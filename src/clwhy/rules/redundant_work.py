@@ -1,6 +1,6 @@
 """Work-items, or a loop's iterations, each compute a value that is the same for all of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from clwhy.analysis import costly
@@ -58,7 +58,7 @@ def _weak_suspect(evidence: Evidence, found: _Repetition) -> Suspect | None:
         message,
         "Compute it once for each group, into local memory.",
         needs_proof=True,
-        experiments=lambda: _hoistings(evidence),
+        experiments=lambda: _hoistings(evidence, range(3)),
         saves_flops=True,
         share=share,
     )
@@ -264,10 +264,10 @@ def _scope(
     )
 
 
-def _hoistings(evidence: Evidence) -> Iterator[Attempt]:
+def _hoistings(evidence: Evidence, varying: Collection[int]) -> Iterator[Attempt]:
     from clwhy.rules.measured.hoisting import hoistings
 
-    return hoistings(evidence)
+    return hoistings(evidence, varying)
 
 
 def _experiments(
@@ -278,8 +278,8 @@ def _experiments(
     from clwhy.transforms.ablations.fold_arguments import FoldArguments
     from clwhy.transforms.ablations.stand_in import StandIn
 
-    yield from _hoistings(evidence)
     varying = {source.dimension for source in made_of if isinstance(source, Axis)}
+    yield from _hoistings(evidence, varying)
     sizes = enumerate(evidence.launch.global_size)
     for dimension in [d for d, size in sizes if size > 1 and d not in varying][:1]:
         yield from jammed_along(evidence, dimension)

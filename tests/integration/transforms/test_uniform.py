@@ -107,8 +107,8 @@ def small(body, **args):
     "body",
     [
         "a[i] = v; for (int t = 0; t < m; t++) v += sin(a[t]);",
-        "for (int t = 0; t < m; t++) if (i + t > n) v += sin(a[t]);",
-        "for (int t = 0; t < m; t++) { v += sin(a[t]); if (v > 3) break; }",
+        "for (int t = 0; t < m; t++) if (i + t > n) v += sin(a[t * n]);",
+        "for (int t = 0; t < m; t++) { v += sin(a[t - 1]); if (v > 3) break; }",
         "float w = m; if (v > 1) w = 2; for (int t = 0; t < m; t++) v += sin(w * t);",
         "float w = m, *p = &w; *p += v; for (int t = 0; t < m; t++) v += sin(w * t);",
         "float w = 0; for (int t = 0; t < m; t++) { v += sin(w); w = v; }",
@@ -117,6 +117,12 @@ def small(body, **args):
 )
 def test_what_may_differ_or_may_not_be_read_stays(body):
     assert is_refused(HOIST, small(body))
+
+
+def test_a_load_that_no_work_item_may_make_needs_a_buffer_that_holds_it():
+    chain = chain_of(small("for (int t = 0; t < m; t++) if (i + t > n) v += sin(a[t * 8]);"), HOIST)
+    assert admits(chain, m=32)
+    assert not admits(chain, m=33)
 
 
 def test_a_load_passes_a_store_only_if_the_buffers_differ():

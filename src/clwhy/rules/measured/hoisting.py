@@ -1,6 +1,7 @@
 """Plans the turns in which a group computes, once, what its work-items share."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from clwhy.analysis.effects import with_callees
@@ -9,22 +10,28 @@ from clwhy.analysis.values.loops import counted_loop, loops_around
 from clwhy.analysis.variation import Variation
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node
+from clwhy.records.launch import shape
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment
 from clwhy.rules.measured.savings import Runs
+from clwhy.rules.measured.shapes import legal_shapes, usual_group
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.loops.count_loops import CountLoops
 from clwhy.transforms.loops.index_walkers import IndexWalkers
+from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.program.inline_helper import InlineHelper
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.uniform.hoist_uniform import HoistUniform
 
 _CHANGE = "Compute the shared values once for each group, into local memory."
 _MOST_TURNS, _MOST_INLINED = 4, 6
-_SHARERS = 16
+_SHARERS, _NARROWEST = 16, 16
 
 
-def hoistings(evidence: Evidence) -> Iterator[Attempt]:
-    """Every turn costs a barrier, so the first is also tried alone."""
+def hoistings(evidence: Evidence, varying: Collection[int]) -> Iterator[Attempt]:
+    """The values differ along the dimensions that are `varying`.
+
+    Every turn costs a barrier, so fewer are tried too.
+    """
     hoist = HoistUniform(_longest(evidence))
     plain, deeper = turns(evidence.chain, hoist), []
     if (start := opened(evidence.chain)) is not evidence.chain:
@@ -33,6 +40,10 @@ def hoistings(evidence: Evidence) -> Iterator[Attempt]:
         yield evidence.attempt(_CHANGE, hoist)
     for chain in (*plain[-1:], *deeper[-1:], *(deeper or plain)[-2::-1]):
         yield Experiment(_CHANGE, chain)
+    if group := _sharing_group(evidence, varying):
+        with suppress(CannotRewriteError):
+            for chain in turns(start.then(SetGroup(group)), hoist)[-1:]:
+                yield Experiment(f"{_CHANGE} Use groups of {shape(group)}.", chain)
     if (plain or deeper)[1:]:
         for chain in turns(evidence.chain, HoistUniform(hoist.longest, is_patient=False))[:1]:
             yield Experiment(_CHANGE, chain)
@@ -46,6 +57,18 @@ def turns(chain: Chain, hoist: HoistUniform) -> list[Chain]:
         for _ in range(_MOST_TURNS):
             found.append(found[-1].then(hoist))
     return found[1:]
+
+
+def _sharing_group(evidence: Evidence, varying: Collection[int]) -> tuple[int, ...] | None:
+    """One in which far more work-items share each value, and whose rows still coalesce."""
+
+    def sharers(group: Sequence[int]) -> int:
+        return math.prod(side for d, side in enumerate(group) if d not in varying)
+
+    shapes = (s for s in legal_shapes(evidence) if math.prod(s) <= usual_group(evidence))
+    wide = (group for group in shapes if group[0] >= _NARROWEST)
+    best = max(wide, key=lambda group: (sharers(group), group[0]), default=None)
+    return best if best and sharers(best) >= 4 * sharers(evidence.chain.kernel.group) else None
 
 
 def _longest(evidence: Evidence) -> int:

@@ -41,6 +41,9 @@ def require_sharing(setting: Setting, sharing: Sharing, cut: Cut) -> None:
         }
         if loaded and any(store.space != "local" for store in sharing.stores_before(part)):
             setting.require_no_alias(loaded)
+    for access in sorted(cut.recipe.bounded, key=lambda access: access.node.start):
+        if not setting.prover.is_in_buffer(access, []):
+            raise CannotRewriteError("a load may leave its buffer", access.node)
     for axis in cut.axes:
         most = axis.room * abs(axis.step) if axis.is_known and not axis.is_fixed else None
         _require_loop(setting, axis.loop, most)
