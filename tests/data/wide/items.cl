@@ -239,3 +239,65 @@ kernel void k(global const uchar *big, global uchar *small, int w)
         sum += p[0] + p[1];
     small[y * w + x] = sum >> 2;
 }
+
+// position: global=32,4 fg=512 bg=512 width=32 height=4
+kernel void k(global const uchar *fg, global uchar *bg, int width, int height)
+{
+    int2 pos = (int2)(get_global_id(0), get_global_id(1));
+    if (pos.x >= width || pos.y >= height) return;
+    int at = (pos.y * width + pos.x) * 4;
+    int a = fg[at + 3];
+    for (int c = 0; c < 3; c++)
+        bg[at + c] = (fg[at + c] * a + bg[at + c] * (255 - a)) / 255;
+    bg[at + 3] = 255;
+}
+
+// frames: global=128 frames=5120 dark=128 mean=128 pixels=128 count=40
+kernel void k(global const uchar *frames, global const uchar *dark, global uchar *mean, int pixels, int count)
+{
+    int i = get_global_id(0);
+    if (i >= pixels) return;
+    global const uchar *p = frames + i;
+    const uint floor = dark[i];
+    uint sum = 0, peak = 0;
+    // One frame at a time
+    for (int f = 0; f < count; f++) {
+        uint v = max((uint)*p, floor);
+        p += pixels;
+        if (v == 7) continue;
+        sum += v;
+        peak = max(peak, v);
+    }
+    mean[i] = (sum - peak) / (count - 1);
+}
+
+// boxed: global=32,16 in=512 out=512 w=32 h=16 r=5
+kernel void k(global const uchar *in, global uchar *out, int w, int h, int r)
+{
+    int x = get_global_id(0), y = get_global_id(1);
+    int most = 0;
+    for (int dy = -r; dy <= r; dy++)
+        for (int dx = -r; dx <= r; dx++)
+            most = max(most, in[clamp(y + dy, 0, h - 1) * w + clamp(x + dx, 0, w - 1)] - dx * dy);
+    out[y * w + x] = most;
+}
+
+// causal: global=128 in=128 out=128 n=128
+kernel void k(global const short *in, global short *out, int n)
+{
+    int i = get_global_id(0), sum = 0;
+    if (i >= n) return;
+    #pragma unroll
+    for (int t = 0; t < 9; t++) {
+        int j = i - t;
+        if (j >= 0) sum += in[j] >> t;
+    }
+    out[i] = sum;
+}
+
+// padded: global=128 in=136 out=128
+kernel void k(global const short *in, global short *out)
+{
+    const int i = get_global_id(0);
+    out[i] = in[i] ^ in[i + 3] ^ in[i + 8];
+}

@@ -15,6 +15,7 @@ from clwhy.rules.measured.families import tunable
 from clwhy.rules.measured.shapes import any_group_will_do, remapping
 from clwhy.rules.measured.spreading import items_held
 from clwhy.transforms.base import Transform
+from clwhy.transforms.loops.drop_stride import DropStride
 from clwhy.transforms.ndrange.ids import as_global
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.program.inline_getters import InlineGetters, getter_calls
@@ -74,6 +75,9 @@ def wider_items(evidence: Evidence) -> Iterator[Attempt]:
 def _inlining(evidence: Evidence) -> tuple[list[Transform], Setting]:
     """What brings the helpers' accesses into the kernel, and the kernel then."""
     chain, setting = evidence.chain, evidence.setting()
+    if (last := setting.body.children[-1]).kind == "for":
+        with suppress(CannotRewriteError):
+            chain = chain.then(DropStride(setting.site_of(last)))
     with suppress(CannotRewriteError):
         chain = chain.then(InlineGetters()) if getter_calls(setting) else chain
     for _ in range(_MOST_INLINED):

@@ -71,7 +71,8 @@ class GroupFrame:
     def _check(self) -> None:
         if self.unit.is_called(self.kernel.name):
             raise CannotRewriteError("another kernel calls this one")
-        if self._returns and synchronises(self.survey, self.body):
+        first = self._returns[0].start if self._returns else self.body.end
+        if any(one.end > first and synchronises(self.survey, one) for one in self.body.children):
             raise CannotRewriteError("a work-item that returns early would meet another barrier")
         # The code behind the body uses the arguments, and some of OpenCL's own names.
         names = {parameter.name for parameter in self.kernel.parameters} | {"min", "max"}

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from clwhy.analysis.effects import accesses_in, changed_variables, is_pure
 from clwhy.analysis.paths import Guard
-from clwhy.analysis.values.loops import loops_around
+from clwhy.analysis.values.loops import CountedLoop, loops_around
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.edits import Edit
+from clwhy.frontend.expand import Span
 from clwhy.frontend.tokens import directives
 from clwhy.frontend.tree import Node
 from clwhy.records.source import Source
@@ -17,6 +18,7 @@ from clwhy.transforms.declarators import declarator_of
 from clwhy.transforms.ndrange.ids import calls_of
 from clwhy.transforms.printing import UNROLL, conjunct, negated, printed
 from clwhy.transforms.setting import Setting
+from clwhy.transforms.wide.long_loop import carried, formulas
 from clwhy.transforms.wide.preamble import Preamble
 from clwhy.transforms.wide.stretches import copy_of
 from clwhy.transforms.wide.writer import Writer
@@ -38,7 +40,21 @@ class LanePlan:
     deferred: list[Node] = field(default_factory=list)  # steps that move down into the loop
     rest: list[Node] = field(default_factory=list)  # the statements behind the preamble
     tests: list[SplitTest] = field(default_factory=list)
+    shared: dict[Node, str] = field(default_factory=dict)  # divisions, as all lanes have them
     end: str | None = None  # of the ids, where the lanes may not divide that
+    loop: CountedLoop | None = None  # a long one among the rest, which the lanes go inside
+
+    @property
+    def phases(self) -> list[list[Node]]:
+        """The statements of each loop over the lanes."""
+        if self.loop is None:
+            return [self.rest]
+        at, body = self.rest.index(self.loop.node), self.loop.body
+        return [
+            self.rest[:at],
+            body.children if body.kind == "block" else [body],
+            self.rest[at + 1 :],
+        ]
 
     @property
     def statements(self) -> list[Node]:
@@ -51,9 +67,12 @@ class LanePlan:
 
 
 class LaneLoop:
-    def __init__(self, setting: Setting, preamble: Preamble, plan: LanePlan, writer: Writer):
-        self._setting, self._preamble, self._plan, self._writer = setting, preamble, plan, writer
-        self._editor, self._flat = writer.editor, setting.program.flat.for_driver
+    def __init__(self, setting: Setting, preamble: Preamble, plan: LanePlan, writers: list[Writer]):
+        """There is a writer for each phase."""
+        self._setting, self._preamble, self._plan = setting, preamble, plan
+        self._writers, self._writer = writers, writers[0]
+        self._editor, self._flat = self._writer.editor, setting.program.flat.for_driver
+        self._elements: dict[Node, str] = {}  # of the declarators that have become arrays
 
     def source(self) -> Source:
         plan, writer, editor, body = self._plan, self._writer, self._editor, self._setting.body
@@ -100,12 +119,50 @@ class LaneLoop:
         if plan.end:
             writer.uses_windows = False
             head = f"for (int {lane} = 0; {plan.first} + {lane} < {plan.end}; {step})"
-            last = [*writer.block(head, self._body([])), "return;"]
+            last = [*writer.block(head, self._body(plan.deferred, plan.rest, [])), "return;"]
             lines += writer.block(f"if ({plan.first} + {plan.lanes} > {plan.end})", last)
-        writer.uses_windows, writer.unchanged = True, writer.only_in_addresses(plan.statements)
-        head = f"for (int {lane} = 0; {lane} < {plan.lanes}; {step})"
-        loop = writer.block(head, self._body(writer.unrolling()))
-        return [*lines, *writer.loads(), UNROLL, *loop, *writer.stores()]
+        writer.uses_windows = True
+        writer.texts |= plan.shared
+        if plan.loop:
+            return [*lines, *self._around(plan.loop)]
+        writer.unchanged = writer.only_in_addresses(plan.statements)
+        return [*lines, *self._phase(writer, plan.deferred, plan.rest, step)]
+
+    def _phase(
+        self, writer: Writer, steps: list[Node], rest: list[Node], advance: str
+    ) -> list[str]:
+        plan, self._writer = self._plan, writer
+        head = f"for (int {plan.lane} = 0; {plan.lane} < {plan.lanes}; {advance})"
+        body = self._body(steps, rest, writer.unrolling())
+        loop = [UNROLL, *writer.block(head, body)] if body else []
+        return [*writer.loads(), *loop, *writer.stores()]
+
+    def _around(self, loop: CountedLoop) -> list[str]:
+        """What a lane keeps from one phase to the next becomes an array."""
+        plan, setting, (first, inner, last) = self._plan, self._setting, self._writers
+        before, body, after = plan.phases
+        lines, again = [], formulas(setting, plan.deferred)
+        for step in carried(setting, plan.deferred, before, [loop.node, *after]):
+            assert step.variable
+            declarator, name = declarator_of(self._editor, step).assignable, step.variable.name
+            lines.append(f"{declarator.of(f'{name}[{plan.lanes}]')};")
+            self._elements[step] = f"{name}[{plan.lane}]"
+            first.texts |= dict.fromkeys(setting.uses[step.variable], self._elements[step])
+        for node in (node for node in before if self._elements.keys() & set(node.children)):
+            own = (line for step in node.children for line in self._step_lines(step, [], True))
+            first.texts[node] = f"\n{self._editor.indentation(node)}".join(own)
+        advance, header = (
+            f"{plan.lane}++",
+            Span(first.heading(loop.node), first.written(loop.body).start),
+        )
+        *remarks, head = (
+            "\n".join(first.lines(header, first.edits(loop.node.children[:3])))
+            .rstrip()
+            .splitlines()
+        )
+        lines += self._phase(first, plan.deferred, before, advance)
+        lines += [*remarks, *first.block(head, self._phase(inner, again, body, advance))]
+        return [*lines, *self._phase(last, again, after, advance)] if after else lines
 
     def _placed(self, lines: list[str]) -> Edit:
         """In place of the statements behind the preamble."""
@@ -118,29 +175,31 @@ class LaneLoop:
         gap = self._setting.unit.expanded.end_before(first.start)
         return Edit(gap, end, " " + "\n".join(braced).lstrip())
 
-    def _body(self, hints: list[Edit]) -> list[str]:
+    def _body(self, deferred: list[Node], rest: list[Node], hints: list[Edit]) -> list[str]:
         plan, writer = self._plan, self._writer
-        alone = [statement for step in plan.deferred if (statement := _alone(step))]
-        edits = [*hints, *writer.edits([*alone, *plan.rest])]
-        steps = {step: self._step_lines(step, edits) for step in plan.deferred}
-        unused = self._unused(steps, edits)
+        alone = [statement for step in deferred if (statement := _alone(step))]
+        edits = [*hints, *writer.edits([*alone, *rest])]
+        steps = {step: self._step_lines(step, edits) for step in deferred}
+        unused = self._unused(steps, rest, edits)
         skip = [f"if ({plan.first} + {plan.lane} < {plan.lead})", f"{writer.step}continue;"]
         lines = [line for step, own in steps.items() if step not in unused for line in own]
         gone = (statement for node in unused - steps.keys() if (statement := _alone(node)))
         cuts = [Edit(*writer.whole_line(writer.written(node)), "") for node in gone]
         edits = [e for e in edits if not any(cut.start <= e.start < cut.end for cut in cuts)]
-        rest = writer.lines(writer.stretch(plan.rest), [*edits, *cuts])
-        return [*(skip if plan.lead else []), *lines, *rest]
+        lines += writer.lines(writer.stretch(rest), [*edits, *cuts]) if rest else []
+        return [*(skip if plan.lead and lines else []), *lines]
 
-    def _unused(self, steps: dict[Node, list[str]], edits: list[Edit]) -> set[Node]:
+    def _unused(
+        self, steps: dict[Node, list[str]], rest: list[Node], edits: list[Edit]
+    ) -> set[Node]:
         """The declarations that only served addresses which are gone."""
         setting, writer, found = self._setting, self._writer, set[Node]()
-        lines = writer.lines(writer.stretch(self._plan.rest), edits)
+        lines = writer.lines(writer.stretch(rest), edits) if rest else []
         counts = _words([*lines, *(line for own in steps.values() for line in own)])
         for macro in (line for line in directives(self._flat) if line.name == "define"):
             counts.update(macro.words[2:] if counts[macro.words[1]] else ())
-        declared = (n for s in self._plan.statements for n in s.walk() if n.kind == "variable")
-        for node in reversed([*declared]):
+        declared = (n for s in (*steps, *rest) for n in s.walk() if n.kind == "variable")
+        for node in reversed([node for node in declared if node not in self._elements]):
             statement, variable = _alone(node), node.variable
             is_listed = statement and statement.parent and statement.parent.kind == "block"
             is_unused = variable and setting.uses[variable] and counts[variable.name] == 1
@@ -149,14 +208,14 @@ class LaneLoop:
                 counts -= _words(steps.get(node) or self._step_lines(node, edits))
         return found
 
-    def _step_lines(self, step: Node, edits: list[Edit]) -> list[str]:
-        writer = self._writer
-        if statement := _alone(step):
+    def _step_lines(self, step: Node, edits: list[Edit], is_split: bool = False) -> list[str]:
+        writer, element = self._writer, self._elements.get(step)
+        if (statement := _alone(step)) and not (element or is_split):
             return writer.lines(writer.commented(statement), edits)
         assert step.variable
-        values = (f" = {writer.text(value)}" for value in step.children[-1:])
-        head = declarator_of(self._editor, step).of(step.variable.name)
-        return "".join([head, *values, ";"]).splitlines()
+        values = [f" = {writer.text(value)}" for value in step.children[-1:]]
+        head = element or declarator_of(self._editor, step).of(step.variable.name)
+        return "".join([head, *values, ";"]).splitlines() if values or not element else []
 
     def _removals(self) -> list[Edit]:
         """Of what the lanes have taken over from the preamble."""

@@ -31,20 +31,16 @@ class Layout:
     def heading(self, statement: Node) -> int:
         """With the comments and pragmas that head it."""
         expanded = self._unit.expanded
-        start, gap = (
-            expanded.token_at(statement.start).used.start,
-            expanded.end_before(statement.start),
-        )
+        hinted = self.editor.hinted_start(statement)
+        start, gap = expanded.token_at(statement.start).used.start, expanded.end_before(hinted)
         between = expanded.flat.for_driver[gap:start]
         heading = re.search(r"\n\s*(?=//|/\*|#\s*pragma unroll)", between)
-        is_clear = heading and not re.search(
-            r"(?m)^\s*#(?!\s*pragma unroll)", between[heading.end() :]
-        )
-        return (
-            gap + heading.end()
-            if heading and is_clear and "/*" not in between[: heading.end()]
-            else start
-        )
+        if heading and "/*" not in between[: heading.end()]:
+            has_directive = re.search(r"(?m)^\s*#(?!\s*pragma unroll)", between[heading.end() :])
+            start = start if has_directive else gap + heading.end()
+        if hinted != statement.start and "pragma" not in between[start - gap :]:
+            raise CannotRewriteError("a preprocessor directive is in the way", statement)
+        return start
 
     def commented(self, statement: Node) -> Span:
         flat, end = self._unit.expanded.flat.for_driver, self.written(statement).end

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from clwhy.analysis.accesses import Access
+from clwhy.analysis.accesses import Access, is_packed
 from clwhy.analysis.builtins import builtin, does
 from clwhy.analysis.effects import accesses_in, changed_variables, has_unseen_effects, with_callees
 from clwhy.analysis.pointers import address_operand, root_lvalue
+from clwhy.analysis.values.addresses import address_of
 from clwhy.analysis.values.polynomial import COMPARISONS, Polynomial, WorkItem
 from clwhy.frontend.editor import Editor
 from clwhy.frontend.tree import CType, Function, Node, Variable
@@ -31,6 +32,9 @@ from clwhy.transforms.written_types import type_name
 _SIZE_OF = {"get_global_id": "get_global_size", "get_local_id": "get_local_size",
             "get_group_id": "get_num_groups"}  # fmt: skip
 
+_INT = CType("int", size=4, scalar="int")
+_LANES = {"x": 0, "y": 1, "z": 2, "s0": 0, "s1": 1, "s2": 2}
+
 
 class ShortLoop(NamedTuple):
     node: Node
@@ -48,6 +52,27 @@ class Use(NamedTuple):
     loops: tuple[ShortLoop, ...]
 
 
+def is_field(access: Access) -> bool:
+    """Whether a window holds numbers for it, and not the struct that it lies in.
+
+    That is so where its index varies, or where the struct has arrays and all else has its type.
+    """
+    root, field = root_lvalue(access.node), access.operand
+    pointer = address_operand(root)
+    whole = pointer.type.element if pointer else None
+    if whole is None or whole.kind != "struct" or access.by_pointer or not field.type.is_number:
+        return False
+    is_indexed = any(root not in index.ancestors() for index, _ in address_of(field).indexes)
+    has_arrays = any(part.type.kind == "array" for part in whole.fields)
+    is_alike = has_arrays and scalars_of(whole) == {field.type.scalar}
+    return not is_packed(field) and (is_indexed or is_alike)
+
+
+def scalars_of(ctype: CType) -> set[str]:
+    inner = [ctype.element] if ctype.kind == "array" else [part.type for part in ctype.fields]
+    return set().union(*map(scalars_of, filter(None, inner))) or {ctype.scalar}
+
+
 def is_integer(ctype: CType) -> bool:
     return ctype.kind == "int" and ctype.width == 1
 
@@ -60,6 +85,7 @@ class Reader:
         self.held: dict[Variable, Value] = {}
         self.given: dict[Node, Value] = {}  # in place of the expressions that give the id
         self.passed: dict[Node, bool] = {}  # the outcomes of tests made ahead of the lanes
+        self.divisions: dict[Node, Value] = {}  # that the lanes can share
         self.values: dict[Node, Value] = {}  # when each was last read
         self.way, self.loops = Way(), tuple[ShortLoop, ...]()
         self.uses: list[Use] | None = None  # None: they are not noted
@@ -92,7 +118,11 @@ class Reader:
         return " ".join(printed(self.editor, node, leaf).split())
 
     def hold(self, variable: Variable, value: Value, source: Node | None = None) -> None:
-        ctype, first = variable.type, value.amount.substituted({self.lane: 0})
+        self.held[variable] = self.bound(variable.type, value, source)
+
+    def bound(self, ctype: CType, value: Value, source: Node | None = None) -> Value:
+        """With the text that stands for a variable of that type which holds it."""
+        first = value.amount.substituted({self.lane: 0})
         is_plain = not value.needs and all(a.name and not a.compute for a in atoms(first))
         text = ""
         if value.is_spoken and source and not (value.varies and is_plain and ctype.scalar == "int"):
@@ -102,7 +132,7 @@ class Reader:
             )
         elif is_plain and is_integer(ctype) and ctype.scalar == "int":
             text, value = operand(first), value._replace(steps=steps_of(first))
-        self.held[variable] = value._replace(text=text, is_spoken=bool(text))
+        return value._replace(text=text, is_spoken=bool(text))
 
     def is_followed(self, variable: Variable) -> bool:
         ctype = variable.type
@@ -181,11 +211,31 @@ class Reader:
         parts = [self.read(child) for child in node.children]
         if node.takes_address:
             return self._address(node.children[0])
+        if lanes := self._lanes(node, parts):
+            return self._whole(node, parts)._replace(lanes=lanes, is_spoken=False, varies=True)
+        if node.kind == "swizzle" and parts[0].lanes and node.op in _LANES:
+            self._leaves[node] = parts[0].lanes[_LANES[node.op]].text
+            return parts[0].lanes[_LANES[node.op]]
         if address_operand(node) or node.kind in ("index", "member", "list"):
             return self.algebra.unknown()
         if node.kind == "call":
             return self._call(node, parts)
         return self._operation(node, parts) or self._whole(node, parts)
+
+    def _lanes(self, node: Node, parts: list[Value]) -> tuple[Value, ...]:
+        """Of a vector of coordinates, such as `(int2)(x, y) + step`."""
+        if node.type.scalar != "int" or node.type.kind != "int" or node.type.width == 1:
+            return ()
+        found: list[Value | None] = []
+        if node.kind in ("cast", "convert", "list") and len(parts) == 1:
+            return parts[0].lanes
+        if node.kind == "list" and len(parts) == node.type.width:
+            found = [self.bound(_INT, *one) for one in zip(parts, node.children, strict=True)]
+        elif node.kind == "binary" and node.op in ("+", "-") and all(p.lanes for p in parts):
+            pairs = zip(parts[0].lanes, parts[1].lanes, strict=True)
+            sums = (self.algebra.binary(node.op, *pair, _INT) for pair in pairs)
+            found = [one and self.bound(_INT, one) for one in sums]
+        return tuple(filter(None, found))
 
     def _name(self, node: Node) -> Value:
         value = self.held.get(node.variable) if node.variable else None
@@ -224,7 +274,11 @@ class Reader:
         if node.kind == "unary" and node.op in ("+", "-") and is_integer(node.type):
             return self.algebra.binary(node.op, Value(of(0)), parts[0], node.type)
         if node.kind == "binary":
-            return self._arithmetic(node.op, parts[0], parts[1], types[0], types[1])
+            result = self._arithmetic(node.op, parts[0], parts[1], types[0], types[1])
+            is_shared = result and atoms(result.amount) & self.algebra.of_rows
+            if result and is_shared and node.op in ("/", "%") and self.uses is not None:
+                self.divisions[node] = result
+            return result
         return None
 
     def _conversion(self, node: Node, value: Value, source: CType) -> Value | None:
@@ -259,7 +313,7 @@ class Reader:
         found: Value | None = value
         if node.op != "=":
             op, ctype = (node.op[:-1], given[0].type) if given else (node.op[-1], target.type)
-            ctype = ctype if given else CType("int", scalar="int", size=4)
+            ctype = ctype if given else _INT
             if op in ("+", "-", "*") or ctype.scalar == target.type.scalar or op in ("<<", ">>"):
                 found = self._arithmetic(op, before, value, target.type, ctype)
                 is_mixed = is_integer(target.type) and ctype.scalar != target.type.scalar
@@ -407,6 +461,14 @@ class Reader:
             )
         root = root_lvalue(access.node)
         pointer = address_operand(root)
+        if pointer and is_field(access):
+            parts = address_of(access.operand)
+            found = self.values.get(pointer) or self.algebra.unknown()
+            for index, stride in parts.indexes:
+                found = made_of(
+                    found.amount + self.values[index].amount * of(stride), found, self.values[index]
+                )
+            return found._replace(amount=found.amount + of(parts.offset), is_cast=True)
         is_part = pointer and pointer.type.kind == "pointer" and root.kind in ("member", "swizzle")
         return self._indexed(pointer, None) if pointer and is_part else self._address(root)
 

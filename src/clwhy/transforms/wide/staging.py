@@ -66,7 +66,7 @@ class Stager(Writer):
 
     def _is_stageable(self, window: Window) -> bool:
         blocks, each = window.loaded or window.stored, window.block // window.model.element.size
-        is_plain = not (window.tests or window.rows or window.is_masked)
+        is_plain = not (window.tests or window.rows or window.is_masked or window.leading)
         is_whole = blocks == [*range(len(blocks))] and window.stored in ([], blocks)
         if window.singles:
             is_whole &= not window.loaded and window.singles == [

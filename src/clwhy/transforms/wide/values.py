@@ -67,6 +67,7 @@ class Value(NamedTuple):
     ways: tuple[Way, Way] | None = None  # to be false, and to be true
     gap: Polynomial | None = None  # a comparison holds exactly where this is not below zero
     text: str = ""  # of a variable
+    lanes: tuple[Value, ...] = ()  # of a vector of ints
 
     @property
     def is_uniform(self) -> bool:
@@ -108,6 +109,7 @@ class Algebra:
 
     def __init__(self, numbers: Numbers, lane: Atom):
         self._numbers, self._lane = numbers, lane
+        self.of_rows: set[Atom] = set()  # the results of divisions that all lanes share
         self._divisions: dict[Atom, tuple[Polynomial, Polynomial, Atom]] = {}
 
     def unknown(self) -> Value:
@@ -226,6 +228,7 @@ class Algebra:
         quotient.low, rest.low, rest.high = of(0), of(0), length and length - of(span)
         rest.parts = big, by
         self._divisions[quotient] = big, by, rest
+        self.of_rows |= {quotient, rest}
         if op == "%":
             return made_of(of(rest) + small, left, right)._replace(may_wrap=False)
         return made_of(of(quotient), left, right)._replace(varies=False, may_wrap=False)
@@ -265,7 +268,7 @@ class Algebra:
                 needs = taken.needs | way.needs
                 if way.needs:
                     taken = taken._replace(varies=True, is_spoken=False, text="")
-                return taken._replace(needs=needs, ways=None, gap=None)
+                return taken._replace(needs=needs, ways=None, gap=None, lanes=())
         return self.unknown()
 
     def _by_tests(self, tests: tuple[Test, ...], then: Value, other: Value, ctype: CType) -> Value:

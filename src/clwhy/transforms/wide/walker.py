@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 from clwhy.analysis.effects import body_of, changed_variables, declared_variables, used_variables
-from clwhy.analysis.jumps import continues, exits, has_jump
+from clwhy.analysis.jumps import exits, has_jump
 from clwhy.analysis.values.polynomial import COMPARISONS
 from clwhy.frontend.tree import JUMPS, LOOPS, VOID, Function, Node, Variable
 from clwhy.transforms.wide.numbers import Atom, atoms, of, steps_of
@@ -140,8 +141,9 @@ class Walker(Reader):
         if loop.kind != "do" and loop.test.type is not VOID:
             self.read(loop.test)
         self.run(body)
-        if has_jump(body):
-            self.forget(body)
+        statements = body.children if body.kind == "block" else [body]
+        for statement in itertools.dropwhile(lambda one: not has_jump(one), statements):
+            self.forget(statement)
             self.way = self.way.then(UNSURE)
         if loop.kind != "while":
             self.run(loop.children[1 if loop.kind == "do" else 2])
@@ -173,7 +175,6 @@ class Walker(Reader):
         ]
         if not moving:
             return {}
-        body = loop.children[0 if loop.kind == "do" else -1]
         was_trying, self._is_trying = self._is_trying, True
         first_new = self.numbers.atom().start
         with self.unnoted():
@@ -184,11 +185,7 @@ class Walker(Reader):
         self._is_trying, found = was_trying, {}
         for variable, end in ends.items():
             step = end.amount - starts[variable] if end else None
-            if (
-                end is None
-                or step is None
-                or (continues(loop) and variable in changed_variables(body))
-            ):
+            if end is None or step is None:
                 continue
             is_steady = all(a.start < first_new or a.given for a in atoms(step))
             if is_steady and not end.needs and not steps_of(step):
@@ -270,8 +267,7 @@ class Walker(Reader):
             rest = statements[index + 1 :]
             if statement.kind == "return":
                 value = self.read(statement.children[0])
-                self.hold(kept := Variable("", like.type, 0, 0), value, statement.children[0])
-                return self.held[kept]
+                return self.bound(like.type, value, statement.children[0])
             if not has_jump(statement):
                 self.run(statement)
             elif statement.kind == "block":

@@ -4,7 +4,9 @@ The kernel's own code runs once for each lane, in a loop that the compiler unrol
 same for all lanes stays ahead of that loop, and so do the bounds tests.
 """
 
-from clwhy.analysis.effects import accesses_in, changed_variables, is_pure
+import re
+
+from clwhy.analysis.effects import accesses_in, changed_variables, is_pure, set_variables
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.values.polynomial import Polynomial
 from clwhy.frontend.editor import CannotRewriteError, Editor
@@ -17,12 +19,15 @@ from clwhy.transforms.preconditions import Divisible
 from clwhy.transforms.printing import bracketed
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.wide.lane_loop import LaneLoop, LanePlan, SplitTest
-from clwhy.transforms.wide.numbers import atoms, constant_part, of, written
+from clwhy.transforms.wide.long_loop import enter_loop, long_loop
+from clwhy.transforms.wide.numbers import atoms, constant_part, of, operand, written
 from clwhy.transforms.wide.preamble import Preamble, guard_of
 from clwhy.transforms.wide.values import Value, Way
 from clwhy.transforms.wide.walker import Walker
-from clwhy.transforms.wide.windows import plan_windows
+from clwhy.transforms.wide.windows import Window, plan_windows
 from clwhy.transforms.wide.writer import Writer
+
+_USUAL_WIDTH = 32  # of a group
 
 
 class Widen(Transform, frozen=True):
@@ -37,9 +42,15 @@ class Widen(Transform, frozen=True):
         ids.require_own_code(setting, [setting.body])
         setting.require(Divisible(global_size(0), number(self.lanes)))
         preamble = Preamble(setting)
-        source = _Planner(setting, preamble, self.lanes, self.lead).source()
-        launch = setting.same_launch.with_size(0, global_size(0) // self.lanes)
-        if preamble.keeps_group:
+        planner = _Planner(setting, preamble, self.lanes, self.lead)
+        size = global_size(0) // self.lanes
+        unit = (setting.launch.local_size or (1,))[0] if preamble.keeps_group else _USUAL_WIDTH
+        is_elastic = bool(setting.sizes[0] // self.lanes % unit) and planner.allow_more_items()
+        source = planner.source()
+        launch = setting.same_launch.with_size(0, size)
+        if preamble.keeps_group and is_elastic:
+            launch = launch.with_size(0, size.rounded_up(local_size(0)))
+        elif preamble.keeps_group:
             setting.require(Divisible(global_size(0), local_size(0) * self.lanes))
         # Lanes may share a product, which is then no longer fused with each sum.
         has_floats = any(node.type.kind == "float" for node in setting.nodes)
@@ -47,6 +58,7 @@ class Widen(Transform, frozen=True):
             source,
             launch if preamble.keeps_group else launch.with_group(None),
             "reordered" if has_floats else "identical",
+            elastic=(0,) * (is_elastic and not preamble.keeps_group),
         )
 
 
@@ -65,7 +77,7 @@ class _Planner:
         own = of(first) + of(walker.lane) - of(lead)
         self._plan = LanePlan(name, walker.lane.name, lanes, lead, written(own))
         self._own = own
-        self._is_cut = not lead  # the ids that a lead leaves out are known to do nothing
+        self._ends: list[Polynomial] = []  # of the first ids that pass the bounds tests
         for read in preamble.reads:
             text = f"({read.type.scalar}){bracketed(written(of(first) - of(lead)))}"
             walker.given[read] = Value(own, varies=True, is_id=True, text=text)
@@ -73,25 +85,67 @@ class _Planner:
             walker.given[call] = Value(self._size, is_id=True, text=self._plan.size)
         for atom in atoms(self._size):
             atom.name = f"(int){self._plan.size}"
+        walker.uses = []
+        self._plan.rest = self._read_preamble()
+
+    def allow_more_items(self) -> bool:
+        """Whether a bounds test turns away the ids that a larger launch would add."""
+        is_sized = bool(ids.calls_of(self._setting, "get_global_size", 0))
+        return not is_sized and self._ends_in_time()
+
+    def _ends_in_time(self) -> bool:
+        room = next(
+            (self._size - e for e in self._ends if self._numbers.holds(self._size - e, {})), None
+        )
+        self._numbers.rely_on([room] if room else [])
+        return room is not None
 
     def source(self) -> Source:
         setting, walker, plan = self._setting, self._walker, self._plan
-        walker.uses = []
-        plan.rest = self._read_preamble()
-        if not self._is_cut:
+        assert walker.uses is not None
+        if plan.lead and not self._ends_in_time():
             raise CannotRewriteError("the last work-items would be left out")
         self._preamble.require_fit(plan.statements)
         if plan.lead:
             walker.way = Way(frozenset([self._own]))
             walker.uses = [use._replace(way=use.way.then(walker.way)) for use in walker.uses]
-        all(walker.run(statement) for statement in plan.rest)
-        accesses = [a for node in plan.statements for a in accesses_in(setting.survey, node)]
-        windows = plan_windows(walker, accesses)
-        if not (windows and plan.rest):
+        plan.loop = long_loop(setting, self._preamble, plan.deferred, plan.rest)
+        phases = [self._phase(index, statements) for index, statements in enumerate(plan.phases)]
+        if not (any(phases) and plan.rest):
             raise CannotRewriteError("no neighbours' accesses lie side by side in aligned vectors")
         setting.require_no_alias()
+        plan.shared = self._shared_divisions()
         self._numbers.settle()
-        return LaneLoop(setting, self._preamble, plan, Writer(walker, windows)).source()
+        writers = [Writer(walker, phases[0])]
+        writers += [Writer(walker, windows, writers[0]) for windows in phases[1:]]
+        return LaneLoop(setting, self._preamble, plan, writers).source()
+
+    def _shared_divisions(self) -> dict[Node, str]:
+        """Written alike in each lane, such as `first / width`, a compiler makes one of them."""
+        own = {v.name for node in self._plan.statements for v in set_variables(node)}
+        texts = {}
+        for node, value in self._walker.divisions.items():
+            is_named = all(atom.name for atom in atoms(value.amount))
+            text = operand(value.amount) if is_named else ""
+            is_plain = text and own.isdisjoint(re.findall(r"\w+", text))
+            if is_plain and self._numbers.holds_always(value.needs):
+                self._numbers.rely_on(value.needs)
+                texts[node] = text if node.type.scalar == "int" else f"({node.type.scalar}){text}"
+        return texts
+
+    def _phase(self, index: int, statements: list[Node]) -> list[Window]:
+        """The second is the body of the long loop, in any one of its turns."""
+        walker, loop = self._walker, self._plan.loop
+        start, ahead = walker.way, [] if index else self._plan.deferred
+        if loop and index == 1:
+            enter_loop(walker, loop)
+        all(walker.run(statement) for statement in statements)
+        made = (accesses_in(self._setting.survey, node) for node in (*ahead, *statements))
+        windows = plan_windows(walker, [access for some in made for access in some])
+        if loop and index == 1:
+            walker.forget(loop.node)
+        walker.uses, walker.way = [], start
+        return windows
 
     def _read_preamble(self) -> list[Node]:
         """Returns the statements that are left for the lanes."""
@@ -168,9 +222,7 @@ class _Planner:
         if known is None or not numbers.holds_always(test.needs):
             return None
         numbers.rely_on(test.needs)
-        if self._plan.lead and numbers.holds(beyond := self._size - end, {}):
-            numbers.rely_on([beyond])
-            self._is_cut = True
+        self._ends.append(end)
         added = constant_part(known)
         if numbers.ask(numbers.multiple(known - of(added), lanes)):
             numbers.narrow(known - of(added - (added - 1) // lanes * lanes) - first)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,13 +32,15 @@ from clwhy.transforms.wide.numbers import (
     small_part,
     steps_of,
 )
-from clwhy.transforms.wide.reader import Reader, Use
+from clwhy.transforms.wide.reader import Reader, Use, is_field
 from clwhy.transforms.wide.values import Test
 
 _LONGEST = 256  # bytes of a window
 _MOST_HELD = 640  # bytes of all windows: 160 registers
 _MOST_POINTS = 4096
 _WORD = 4
+_LEAST_SHARE = 1 / 3
+_HALO = 32  # bytes on each side of the lanes' own
 _MASK_BITS = 64
 
 
@@ -63,6 +65,11 @@ class Place:
         steps = steps.union(*(test.steps for test in use.way.tests))
         return [(point, at(self.shift, point)) for point in points(steps)]
 
+    def share(self, origin: int, room: range) -> float:
+        """Of its points, at which it lies there."""
+        ends = (self.touched(shift - origin) for _, shift in self.points)
+        return sum(end.start in room and end.stop - 1 in room for end in ends) / len(self.points)
+
     def touched(self, shift: int) -> range:
         return range(shift + self.within.start, shift + self.within.stop)
 
@@ -72,8 +79,10 @@ class Window:
     model: Place
     origin: int  # the shift of its first byte
     block: int  # the bytes of one vector
+    room: range  # the bytes that it may hold
     tests: tuple[Test, ...] = ()  # under which it is loaded
     loaded: list[int] = field(default_factory=list)  # blocks
+    leading: list[int] = field(default_factory=list)  # of those, what may lie before the buffer
     stored: list[int] = field(default_factory=list)
     singles: list[int] = field(default_factory=list)  # elements that are stored one by one
     is_masked: bool = False  # only a run tells which elements are stored
@@ -95,6 +104,19 @@ class Window:
         """The counters for whose every value there is one."""
         steps = steps_of(self.model.start).union(*(test.steps for test in self.tests))
         return sorted(steps, key=lambda atom: atom.start)
+
+    def filled(self, known: set[int]) -> list[int]:
+        """The blocks that have all their bytes among these."""
+        counts = Counter(byte // self.block for byte in known)
+        return sorted(block for block, count in counts.items() if count == self.block)
+
+    def start_at_first_block(self) -> None:
+        each = math.lcm(self.block, self.model.element.size) // self.block
+        first = self.loaded[0] // each * each
+        self.origin += first * self.block
+        self.loaded, self.leading = (
+            [b - first for b in some] for some in (self.loaded, self.leading)
+        )
 
     def position(self, place: Place) -> Polynomial:
         found = divided(place.shift - of(self.origin), place.element.size)
@@ -168,6 +190,9 @@ def _shape(access: Access) -> tuple[CType, range, int, bool] | None:
     if access.node.kind == "call":
         element = access.operand_type
         return (element, range(access.size), element.size, True) if access.step else None
+    if is_field(access):
+        is_whole = access.node is access.operand
+        return access.operand_type, range(access.operand_type.size), access.piece, is_whole
     root = root_lvalue(access.node)
     pointer = address_operand(root)
     whole = pointer.type.element if pointer else None
@@ -190,30 +215,32 @@ def _is_plain(struct: CType) -> bool:
 class _Planner:
     def __init__(self, reader: Reader):
         self._numbers, self._setting = reader.numbers, reader.setting
+        self._has_lanes = len(reader.lane.values or ()) > 1
 
     def to_read(self, places: list[Place]) -> list[Window]:
         found = []
-        for near, origin, block in self._stretches(places):
+        for near, origin, block, room in self._stretches(places, self._has_lanes):
             waiting = sorted(near, key=lambda place: len(place.use.way.tests))
             while waiting:
-                window = Window(waiting[0], origin, block, waiting[0].use.way.tests)
+                window = Window(waiting[0], origin, block, room, waiting[0].use.way.tests)
                 able = [p for p in waiting if {*window.tests} <= {*p.use.way.tests}]
                 if self._load(window, able, near):
                     window.served = {p: hits for p in able if (hits := self._hits(window, p))}
                 waiting = [p for p in waiting[1:] if p not in window.served]
                 found += [window] if window.served else []
         for window in found:
+            window.start_at_first_block()
             self._commit(window)
         return found
 
     def to_write(self, places: list[Place]) -> list[Window]:
         found = []
-        for near, origin, block in self._stretches(places):
+        for near, origin, block, room in self._stretches(places, has_halo=False):
             loads = [place for place in near if place.use.access.loads]
             shared = [{*place.use.way.tests} for place in loads]
             tests = [t for p in loads[:1] for t in p.use.way.tests if all(t in s for s in shared)]
-            window = Window(near[0], origin, block, tuple(tests))
-            is_fixed = window.rows == Window(near[0], origin, block).rows
+            window = Window(near[0], origin, block, room, tuple(tests))
+            is_fixed = window.rows == Window(near[0], origin, block, room).rows
             if not is_fixed or (loads and not self._load(window, loads, near, takes_all=True)):
                 return []
             window.served = {place: self._hits(window, place) for place in near}
@@ -229,8 +256,10 @@ class _Planner:
             self._commit(window)
         return found
 
-    def _stretches(self, places: list[Place]) -> Iterator[tuple[list[Place], int, int]]:
-        """Places that lie side by side, with the origin and the block that suit most of them."""
+    def _stretches(
+        self, places: list[Place], has_halo: bool
+    ) -> Iterator[tuple[list[Place], int, int, range]]:
+        """Places that lie side by side, with the origin, the block and the room that suit them."""
         alike = defaultdict(list)
         for place in places:
             element = place.element
@@ -238,26 +267,18 @@ class _Planner:
             alike[place.pointer, place.start, place.span, kind].append(place)
         for (pointer, start, span, (_, size)), left in alike.items():
             blocks = (b for b in (WIDEST_REQUEST, 8, _WORD) if span % b == 0)
-            fitting = (
-                b for b in blocks if self._numbers.multiple(of(pointer) + start, b) is not None
-            )
-            block = next(fitting, 0)
-            unit = math.lcm(block or 1, size)
+            address = of(pointer) + start
+            block = next((b for b in blocks if self._numbers.multiple(address, b) is not None), 0)
+            unit, own = math.lcm(block or 1, size), range(span)
+            room = range(-_HALO, span + _HALO) if has_halo else own
             while block and left:
-                shifts = {place: [shift for _, shift in place.points] for place in left}
-                origins = {s // unit * unit for some in shifts.values() for s in some}
-
-                def share(place: Place, origin: int, span: int = span) -> float:
-                    ends = (place.touched(shift - origin) for _, shift in place.points)
-                    return sum(end.start >= 0 and end.stop <= span for end in ends) / len(
-                        place.points
-                    )
-
-                origin = max(origins, key=lambda o: (sum(share(p, o) for p in shifts), o))
-                near = [place for place in left if share(place, origin) >= 1 / 3]
+                origins = {shift // unit * unit for place in left for _, shift in place.points}
+                shares = {o: sum(place.share(o, own) for place in left) for o in sorted(origins)}
+                origin = max(reversed(shares), key=shares.__getitem__)
+                near = [place for place in left if place.share(origin, room) >= _LEAST_SHARE]
                 if not near:
                     break
-                yield near, origin, block
+                yield near, origin, block, room
                 left = [place for place in left if place not in near]
 
     def _valid(self, place: Place, is_sure: bool = False) -> list[tuple[Point, int]]:
@@ -295,7 +316,7 @@ class _Planner:
         for place in places:
             for _, shift in self._valid(place):
                 for byte in place.touched(shift - window.origin)[:: place.piece]:
-                    if 0 <= byte < place.span:
+                    if byte in window.room:
                         pieces[byte // window.block].add(byte)
         if not any(len(some) > 1 for some in pieces.values()):
             return False
@@ -303,7 +324,12 @@ class _Planner:
         touched = self._surely_touched(window, near, window.tests)
         ends = [b for b in {wanted[0]: 0, wanted[-1]: 0} if self._is_inside(window, b, touched)]
         is_whole = {*ends} == {wanted[0], wanted[-1]}
-        window.loaded = [b for b in wanted if is_whole or self._is_inside(window, b, touched)]
+        inside = [b for b in wanted if is_whole or self._is_inside(window, b, touched)]
+        if touched and not (takes_all or window.model.pointer.parts):
+            # Whoever reads such a block is in the buffer, and then so is all of the block.
+            below = (b for b in wanted if (b + 1) * window.block <= max(touched))
+            window.leading = [block for block in below if block not in inside]
+        window.loaded = sorted([*inside, *window.leading])
         return window.loaded == wanted if takes_all else bool(window.loaded)
 
     def _is_inside(self, window: Window, block: int, touched: set[int]) -> bool:
@@ -339,7 +365,7 @@ class _Planner:
         def is_held(shift: int) -> bool:
             ends = place.touched(shift - window.origin)
             blocks = range(ends.start // window.block, (ends.stop - 1) // window.block + 1)
-            is_inside = ends.start >= 0 and ends.stop <= place.span
+            is_inside = ends.start in window.room and ends.stop - 1 in window.room
             return is_inside and not (loads and {*blocks} - {*window.loaded})
 
         is_good: dict[int, bool] = {}
@@ -358,34 +384,19 @@ class _Planner:
         if not stores:
             return True
         reached = {b for p in stores for _, s in p.points for b in p.touched(s - window.origin)}
-        blocks = sorted({byte // window.block for byte in reached})
-        sure = self._surely_touched(window, stores, ())
+        blocks, filled = sorted({byte // window.block for byte in reached}), window.filled(reached)
+        is_sure = self._surely_touched(window, stores, ()) == reached
         are_elements = all(p.is_exact and not len(p.within) % size for p in stores)
-
-        def filled(known: set[int]) -> list[int]:
-            return [
-                b
-                for b in blocks
-                if known.issuperset(range(b * window.block, (b + 1) * window.block))
-            ]
-
-        window.stored = filled(reached)
-        rest = {byte for byte in reached if byte // window.block not in window.stored}
-        if sure == reached and (are_elements or not rest):
-            window.singles = sorted({byte // size for byte in rest})
-        elif are_elements and not rest and all(map(_stands_alone, stores)):
-            window.is_masked = True
-            return (
-                window.length <= _MASK_BITS
-                and len(reached) == window.length * size
-                and size < window.block
-            )
-        elif not window.tests and {*blocks} <= {*window.loaded}:
-            # What it has read is nobody else's to write, so it may be written back.
-            window.stored = filled(self._surely_touched(window, places, ()))
-            return window.stored == blocks
-        else:
-            return False
+        can_mask = are_elements and all(map(_stands_alone, stores)) and size < window.block
+        # What a work-item has read is nobody else's to write, so it may be written back.
+        is_held = not window.tests and {*blocks} <= {*window.loaded}
+        window.stored = blocks
+        is_full = filled == blocks and len(reached) == window.length * size
+        window.is_masked = not is_sure and is_full and can_mask and window.length <= _MASK_BITS
+        owned = window.filled(self._surely_touched(window, places, ())) if is_held else []
+        if not (window.is_masked or {*blocks} <= {*owned} or (is_sure and filled == blocks)):
+            window.stored = filled if is_sure and are_elements else []
+            window.singles = sorted({b // size for b in reached if b // window.block not in filled})
         return bool(window.stored) and min(place.piece for place in stores) < window.block
 
     def _are_apart(self, windows: list[Window]) -> bool:

@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from clwhy.analysis.effects import changed_variables
 from clwhy.analysis.pointers import address_operand, root_lvalue
+from clwhy.analysis.values.polynomial import Polynomial
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.edits import Edit
 from clwhy.frontend.expand import Span
-from clwhy.frontend.tree import Node, Variable
+from clwhy.frontend.tree import SCALAR_SIZES, Node, Variable
 from clwhy.transforms.printing import (
     UNROLL,
     bracketed,
@@ -24,23 +25,24 @@ from clwhy.transforms.printing import (
 )
 from clwhy.transforms.wide.layout import Layout
 from clwhy.transforms.wide.numbers import Atom, at, divided, of, operand, steps_of, summand, written
-from clwhy.transforms.wide.reader import Reader, ShortLoop
+from clwhy.transforms.wide.reader import Reader, ShortLoop, is_field, scalars_of
 from clwhy.transforms.wide.windows import Place, Window, store_of
 from clwhy.transforms.written_types import type_name, type_of
 
 
 class Writer(Layout):
-    def __init__(self, reader: Reader, windows: Sequence[Window]):
+    def __init__(self, reader: Reader, windows: Sequence[Window], like: Writer | None = None):
+        """Several for one kernel share the names and texts of the first, which they are `like`."""
         super().__init__(reader.editor)
         self._lane = reader.lane
         self.step = self.editor.indent_step(reader.setting.body)
-        self.texts: dict[Node, str] = {}  # that take the place of nodes
+        self.texts: dict[Node, str] = like.texts if like else {}  # that take the place of nodes
         self.unchanged: set[Variable] = set()  # pointers that the windows' users need not move
         self.uses_windows = True
         self._windows = windows
         self.names = {w: self.editor.fresh(f"{w.buffer.name}_window") for w in windows}
         self._masks = {w: self.editor.fresh(f"{w.buffer.name}_set") for w in windows if w.is_masked}
-        self.index = self.editor.fresh("slot")
+        self.index: str = like.index if like else self.editor.fresh("slot")
         self._served = {p.use.access.node: (w, p) for w in windows for p in w.served}
         self._masked = {
             store_of(place.use.access): (window, place)
@@ -108,21 +110,33 @@ class Writer(Layout):
 
     def moves(self, window: Window, stores: bool) -> list[str]:
         """Between the buffer and the window."""
-        pointer = self.pointer(window, self.vector(window), stores)
-        return self.each_block(
-            window, stores, lambda block: f"*{pointer}" if block == "0" else f"({pointer})[{block}]"
-        )
+
+        def memory(block: str) -> str:
+            added = int(block) if window.leading else 0  # no pointer may lead out of the buffer
+            pointer = self.pointer(window, self.vector(window), stores, added)
+            return f"*{pointer}" if window.leading or block == "0" else f"({pointer})[{block}]"
+
+        return self.each_block(window, stores, memory)
 
     def each_block(self, window: Window, stores: bool, memory: Callable[[str], str]) -> list[str]:
-        blocks = window.stored if stores else window.loaded
-        if len(blocks) > 1 and blocks == [*range(len(blocks))]:
+        blocks, lines = window.stored if stores else window.loaded, []
+        if len(blocks) > 1 and blocks == [*range(len(blocks))] and not window.leading:
             index = self.index
             head = f"for (int {index} = 0; {index} < {len(blocks)}; {index}++)"
-            return [
-                UNROLL,
-                *nested(head, [self._move(window, index, memory(index), stores)], self.step),
-            ]
-        return [self._move(window, str(n), memory(str(n)), stores) for n in blocks]
+            move = self._move(window, index, memory(index), stores)
+            return [UNROLL, *nested(head, [move], self.step)]
+        for block in blocks:
+            move = self._move(window, str(block), memory(str(block)), stores)
+            test = f"if ({written(self._offset(window, block)[0])} >= 0)"
+            lines += nested(test, [move], self.step) if block in window.leading else [move]
+        return lines
+
+    def _offset(self, window: Window, block: int) -> tuple[Polynomial, int]:
+        """From its pointer, and the bytes of its unit: the buffer's elements, if it can be."""
+        start = window.model.start + of(window.origin + block * window.block)
+        is_cast = any(place.use.address.is_cast for place in window.served)
+        elements = None if is_cast else divided(start, window.buffer.type.stride)
+        return (elements, window.buffer.type.stride) if elements else (start, 1)
 
     def vector(self, window: Window) -> str:
         """The type that travels. Bytes do so as words, since compilers take their vectors apart."""
@@ -135,10 +149,12 @@ class Writer(Layout):
         )
 
     def _lanes(self, window: Window) -> tuple[str, int]:
-        element = window.model.element
-        if self._view(window) == "(uchar *)":
+        """Those of the vector as which the array is seen. Bytes may stand for anything."""
+        scalar, *others = scalars_of(window.model.element)
+        size = SCALAR_SIZES.get(scalar, window.block)
+        if others or scalar == "half" or size >= window.block:
             return "uchar", window.block
-        return element.scalar, window.block // element.scalar_size
+        return scalar, window.block // size
 
     def _move(self, window: Window, block: str, memory: str, stores: bool) -> str:
         (scalar, lanes), words, view = self._lanes(window), self.vector(window), self._view(window)
@@ -162,25 +178,21 @@ class Writer(Layout):
         target = f"{base}[{offset} + {index}]" if is_plain else f"{bracketed(pointer)}[{index}]"
         return f"{target} = {self.names[window]}{_row(window)}[{index}];"
 
-    def pointer(self, window: Window, pointee: str, stores: bool) -> str:
-        model = window.model
-        start, access = model.start + of(window.origin), model.use.access
-        space = self.space(window, stores)
+    def pointer(self, window: Window, pointee: str, stores: bool, block: int = 0) -> str:
+        (offset, unit), space = self._offset(window, block), self.space(window, stores)
+        name, element = window.model.pointer.name, window.model.element
         is_cast = any(place.use.address.is_cast for place in window.served)
-        stride = access.objects[0].type.stride
-        elements = None if is_cast else divided(start, stride)
-        base = model.pointer.name if elements else f"({space} uchar *){model.pointer.name}"
-        offset = elements or start
+        is_own = unit == window.buffer.type.stride and not is_cast
+        base = name if is_own or not offset.terms else f"({space} uchar *){name}"
+        address = f"{base} + {summand(offset)}" if offset.terms else base
         if (
-            elements
+            is_own
             and pointee == self.element(window)
-            and stride == model.element.size
+            and unit == element.size
             and not self._view(window)
         ):
-            return f"{base} + {summand(offset)}" if offset.terms else base
-        return f"({space} {pointee} *)" + (
-            f"({base} + {summand(offset)})" if offset.terms else base
-        )
+            return address
+        return f"({space} {pointee} *){bracketed(address)}"
 
     def element(self, window: Window) -> str:
         model = window.model
@@ -195,10 +207,8 @@ class Writer(Layout):
 
     def _view(self, window: Window) -> str:
         """The cast with which vloadn and vstoren take the array."""
-        element = window.model.element
-        if element.scalar == "half" or not element.is_number or element.scalar_size >= window.block:
-            return "(uchar *)"
-        return f"({element.scalar} *)" if element.width > 1 else ""
+        scalar = self._lanes(window)[0]
+        return "" if scalar == self.element(window) else f"({scalar} *)"
 
     def exchange(self, node: Node) -> str | None:
         if not self.uses_windows:
@@ -249,10 +259,11 @@ class Writer(Layout):
             arguments = (texts.get(c) or self.exchange(c) or self._inside(c) for c in node.children)
             held = f"{node.op}({', '.join(arguments)})"
         else:
-            root = root_lvalue(node)
+            is_part = is_field(place.use.access)
+            root = place.use.access.operand if is_part else root_lvalue(node)
             effects = "".join(f"{self._inside(one)}, " for one in self._effects(*root.children))
             held = f"{array}[{effects}{unbracketed(written(position))}]"
-            held += f".{root.op}" if root.kind in ("member", "swizzle") else ""
+            held += f".{root.op}" if root.kind in ("member", "swizzle") and not is_part else ""
             held = held if root is node else self._inside(node, {root: held})
         if not (test := self._hit_test(window, place)):
             return held
