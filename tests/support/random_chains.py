@@ -1,5 +1,6 @@
 """Random chains of transforms, made at one launch and held against the original at others."""
 
+import math
 import random
 import traceback
 from collections import Counter
@@ -25,6 +26,7 @@ from clwhy.transforms.registry import transforms
 _TYPES = {"float": np.float32, "double": np.float64, "uint": np.uint32}
 CHAINS_A_KERNEL = 3  # the driver then compiles the original once for several
 _LAUNCHES = 24  # of each build
+_GROUP = 4096  # the largest that PoCL launches
 _DRAWS = 8  # of a transform's parameters, before the next transform has its turn
 
 
@@ -136,7 +138,8 @@ class _Trial:
             for step in {repr(step): step for step in drawn}.values():
                 self.steps = [*chain.steps, step]
                 with suppress(CannotRewriteError):
-                    if (longer := chain.then(step)).exactness != "ablation":
+                    longer = chain.then(step)
+                    if longer.exactness != "ablation" and math.prod(longer.kernel.group) <= _GROUP:
                         return longer
         self.steps = list(chain.steps)
         return chain

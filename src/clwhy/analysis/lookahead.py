@@ -12,6 +12,7 @@ from typing import NamedTuple
 from clwhy.analysis import effects
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.builtins import builtin
+from clwhy.analysis.images import Sampling
 from clwhy.analysis.jumps import has_jump
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.pointers import address_operand, root_lvalue
@@ -287,7 +288,23 @@ class QuietTrip(Trip):
     """
 
     def __init__(self, survey: Survey, loop: Node, steady: Callable[[Node], bool]):
+        written = {image for one in survey.images if one.stores for image in one.objects}
+        # With such a sampler, any place may be read.
+        self._pixels = {
+            one.node: one
+            for one in survey.images
+            if written.isdisjoint(one.objects)
+            and all(isinstance(s, Sampling) and s.addressing != "none" for s in one.samplers)
+        }
         super().__init__(survey, loop, steady, lambda _: True)
+
+    @property
+    def loads_anew(self) -> bool:
+        loads = [
+            *(fetch.node for fetch in self.fetches),
+            *parts_of(self.steps) & self._pixels.keys(),
+        ]
+        return any(map(self.moves, loads))
 
     def _leaves(self, arm: list[Node], is_last: bool) -> bool:
         tested = effects.used_variables(self.loop.test)
@@ -297,6 +314,11 @@ class QuietTrip(Trip):
             if (node.kind, node.op) == ("assign", "=")
         )
         return super()._leaves(arm, False) or any(flags)
+
+    def _can_compute(self, node: Node) -> bool:
+        if (pixel := self._pixels.get(node)) is None:
+            return super()._can_compute(node)
+        return all(map(self._can_compute, pixel.operands))
 
     def _may_round_otherwise(self, node: Node) -> bool:
         """The loop does not compute again what this scout has."""

@@ -3,10 +3,23 @@
 import dataclasses
 
 import pytest
-from kernels import admits, chain_of, is_offered, is_refused, kernel_of, text_of, transformable
+from kernels import (
+    admits,
+    chain_of,
+    experiments,
+    is_offered,
+    is_refused,
+    kernel_of,
+    subject_of,
+    text_of,
+    transformable,
+    uncounted,
+)
 from waiting_loops import LOOPS_BY_STYLE, STEPS, M, N, subject
 
 from clwhy.analysis.private_arrays import arrays_in_memory
+from clwhy.frontend.tree import LOOPS
+from clwhy.rules.measured.looking_ahead import looking_ahead
 from clwhy.transforms.preconditions import NoAlias, all_hold
 
 
@@ -80,3 +93,60 @@ def test_the_body_keeps_its_comments_and_blank_lines():
 def test_the_loaded_values_stay_in_registers(kind):
     chain = chain_of(subject("store then exit"), STEPS[kind])
     assert not arrays_in_memory(chain.kernel.survey)
+
+
+IN_HELPERS = {
+    "returns from its loop": ("""
+int first(global const float *row, int n) {
+    for (int t = 0; t < n; t++)
+        if (row[t] > 0.9f) return t;
+    return -1;
+}""", "out[i] = first(a + i * n, n);", ["SkipBlocks"]),
+    "starts from data": ("""
+int next(global const float *p, int from, int size) {
+    for (int t = from; t < size; t++)
+        if (p[t] > 0.9f) return t;
+    return -1;
+}""", "out[i] = next(a, out[i], n);", ["SkipBlocks"]),
+    "can be inlined": ("""
+int run(global const float *row, int n) {
+    int t = 0;
+    while (t < n && row[t] < 0.9f) t++;
+    return t;
+}""", "out[i] = run(a + i * n, n);", ["ShareSearch", "SkipBlocks"]),
+    "loads where a float says": ("""
+float at(global const float *p, float z) { return p[(int)z]; }
+""", "float z = i; for (int t = 0; t < n && at(a, z) < 0.9f; t++) z += 0.5f; out[i] = z;",
+    ["SkipBlocks"]),
+}  # fmt: skip
+
+
+def offered(subject):
+    evidence = uncounted(subject)
+    loop = next(node for node in subject.survey.nodes if node.kind in LOOPS)
+    return [
+        type(one.chain.steps[-1]).__name__ for one in experiments(looking_ahead(evidence, loop, 99))
+    ]
+
+
+@pytest.mark.parametrize("name", IN_HELPERS)
+def test_a_search_is_found_through_helpers(name):
+    helper, body, wanted = IN_HELPERS[name]
+    head = "kernel void k(global const float *a, global float *out, int n)"
+    text = f"{helper}\n{head}\n{{\n    int i = get_global_id(0);\n    {body}\n}}"
+    assert offered(subject_of(text, (16,), (16,), a="random:2048", out="zeros:16", n=128)) == wanted
+
+
+@pytest.mark.parametrize(
+    ("mode", "wanted"), [("CLAMP", ["ShareSearch", "SkipBlocks"]), ("NONE", [])]
+)
+def test_an_image_is_read_ahead_only_through_a_sampler_that_clamps(mode, wanted):
+    text = f"""constant sampler_t s = CLK_ADDRESS_{mode} | CLK_FILTER_NEAREST;
+kernel void k(read_only image2d_t image, global int *out, int n)
+{{
+    int x = get_global_id(0), y = 0;
+    while (y < n && read_imagef(image, s, (int2)(x, y)).x < 0.9f) y++;
+    out[x] = y;
+}}"""
+    image = {"image": "random", "shape": [16, 128], "order": "RGBA", "type": "FLOAT"}
+    assert offered(subject_of(text, (16,), (16,), image=image, out="zeros:16", n=128)) == wanted

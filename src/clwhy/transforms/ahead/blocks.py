@@ -6,8 +6,7 @@ from clwhy.analysis.effects import declared_variables
 from clwhy.analysis.strides import Bound
 from clwhy.frontend.editor import Editor
 from clwhy.frontend.tree import Node
-from clwhy.transforms.ahead.scout import bracketed
-from clwhy.transforms.printing import printed
+from clwhy.transforms.printing import bracketed, printed
 
 
 def has_room(editor: Editor, bounds: Iterable[Bound], depth: int, skipped: str = "") -> str:
@@ -59,6 +58,6 @@ def _compared(editor: Editor, side: Node) -> str:
 
     text, bare = printed(editor, side, unchanged), side.bare
     if side.type.kind == "int" and side.type.scalar != bare.type.scalar:
-        return f"({side.type.scalar}){bracketed(text)}"
+        return f"({side.type.scalar}){bracketed(text, side)}"
     is_tight = bare.kind in ("name", "literal") or (bare.kind == "binary" and bare.op in "+-*/")
-    return text if is_tight and side.type.kind == "int" else bracketed(text)
+    return text if is_tight and side.type.kind == "int" else bracketed(text, side)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, cached_property
 
 from clwhy.analysis import effects
 from clwhy.analysis.accesses import Access
@@ -46,7 +46,9 @@ class EarlyLoads:
         accesses = survey.accesses if self._is_shared else inside
         self._stores = [one for one in accesses if one.stores and one.space == "global"]
         self.is_steady = cache(self._is_steady)
-        self.clamped: dict[Node, str] = {}  # each with the last index of its buffer
+        self.clamped: dict[
+            Node, tuple[Variable, str]
+        ] = {}  # its buffer's name there, and last index
 
     def require_apart(self, loads: Iterable[Node]) -> None:
         """Their buffers must not overlap those that are stored to meanwhile."""
@@ -65,10 +67,10 @@ class EarlyLoads:
         if not (access and pointer and len(access.objects) == 1):
             return False
         buffer, each = access.objects[0], pointer.type.stride
-        if not self._can_be_named(buffer) or buffer not in setting.buffer_bytes:
+        if (named := self._at_hand.get(buffer)) is None or buffer not in setting.buffer_bytes:
             return False
         length, rest = divmod(setting.buffer_bytes[buffer], each)
-        if rest or not 0 < length <= LIMIT or not _are_alike(pointer, buffer, setting):
+        if rest or not 0 < length <= LIMIT or not _are_alike(pointer, named, setting):
             return False
         factors, constant = self._factors(length)
         formula = math.prod((argument(f.name) for f in factors), start=number(constant))
@@ -76,14 +78,17 @@ class EarlyLoads:
         setting.require(
             AtMost(formula, number(LIMIT)), Equals(bytes_of(buffer.name), formula * each)
         )
-        words = [*([str(constant)] if constant > 1 else []), *(f.name for f in factors)]
-        self.clamped[load] = f"{' * '.join(words)} - 1" if factors else str(length - 1)
+        words = [
+            *([str(constant)] if constant > 1 else []),
+            *(self._at_hand[f].name for f in factors),
+        ]
+        self.clamped[load] = named, f"{' * '.join(words)} - 1" if factors else str(length - 1)
         return True
 
     def _factors(self, length: int) -> tuple[tuple[Variable, ...], int]:
         """The arguments that give the length, if any do, so that other sizes pass the guard."""
         numbers = self.setting.numbers
-        named = [p for p, value in numbers.items() if value > 1 and self._can_be_named(p)]
+        named = [p for p, value in numbers.items() if value > 1 and p in self._at_hand]
         sizes = range(1, _MOST_FACTORS + 1)
         ways = [*itertools.chain(*(itertools.combinations(named, size) for size in sizes))]
         ways += [(one,) * size for one in named for size in sizes[1:]]
@@ -91,11 +96,20 @@ class EarlyLoads:
         fitting = [(w, n) for w, (n, rest) in shares if not rest and n <= _MOST_PER_ELEMENT]
         return min(fitting, key=lambda pair: pair[1], default=((), length))
 
-    def _can_be_named(self, parameter: Variable) -> bool:
-        setting = self.setting
-        hidden = {variable.name for variable in effects.declared_variables(setting.body)}
-        is_own = effects.body_of(self.loop) is setting.body and parameter in setting.parameters
-        return is_own and parameter not in setting.changed and parameter.name not in hidden
+    @cached_property
+    def _at_hand(self) -> dict[Variable, Variable]:
+        """The kernel's parameters, each with what holds it in the function of the loop."""
+        setting, function = self.setting, self.setting.unit.function_of(self.loop)
+        hidden = {v.name for v in effects.declared_variables(effects.body_of(self.loop))}
+        found = {}
+        for own in (p for p in function.parameters if p.name not in hidden):
+            given: Variable | None = own
+            while given and given not in setting.parameters:
+                value = setting.definitions.of(given) if given.is_parameter else None
+                given = value.variable if value and _is_kept(value, given) else None
+            if given and not {given, own} & setting.changed:
+                found[given] = own
+        return found
 
     def _is_steady(self, load: Node) -> bool:
         pairs = [
@@ -138,6 +152,11 @@ class EarlyLoads:
         is_plain = all(not isinstance(s, Opaque) and s not in trip.changed for s in gap.symbols)
         size = Polynomial.of(load.size)
         return is_plain and any(setting.prover.is_nonnegative(way - size) for way in (gap, -gap))
+
+
+def _is_kept(value: Node, parameter: Variable) -> bool:
+    """The call converts nothing."""
+    return value.kind == "name" and value.type.stride == parameter.type.stride
 
 
 def _are_alike(pointer: Node, buffer: Variable, setting: Setting) -> bool:

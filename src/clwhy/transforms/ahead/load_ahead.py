@@ -28,9 +28,9 @@ from clwhy.frontend.tree import Node
 from clwhy.records.source import Source
 from clwhy.transforms.ahead.blocks import has_room, precede
 from clwhy.transforms.ahead.early_loads import EarlyLoads
-from clwhy.transforms.ahead.scout import Scout, bracketed, indent_step
+from clwhy.transforms.ahead.scout import Scout, indent_step
 from clwhy.transforms.base import Applied, Transform
-from clwhy.transforms.printing import UNROLL, nested, printed
+from clwhy.transforms.printing import UNROLL, bracketed, nested, printed
 from clwhy.transforms.setting import Setting, Site
 from clwhy.transforms.written_types import type_of
 
@@ -241,7 +241,7 @@ class _Writer:
     def _slot(self, node: Node) -> str | None:
         """What the load changes on its way, as in `*p++`, still has to be changed."""
         if node.kind == "assign" and (target := node.children[0]) in self._slots:
-            added = bracketed(self._using(node.children[1]))
+            added = bracketed(self._using(node.children[1]), node.children[1])
             return f"{self._editor.text(target)} = {self._slots[target]} {node.op[:-1]} {added}"
         if node not in self._slots:
             return None

@@ -1,7 +1,6 @@
 """Writes the steps of a scout, which runs ahead of a loop on copies of its variables."""
 
-import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from clwhy.analysis.effects import declared_variables
 from clwhy.analysis.lookahead import Choice, Exit, Fetch, Step, Trip, Update, flattened
@@ -12,7 +11,7 @@ from clwhy.analysis.values.intervals import NEGATED
 from clwhy.frontend.editor import Editor
 from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.ahead.early_loads import EarlyLoads
-from clwhy.transforms.printing import nested, printed
+from clwhy.transforms.printing import bracketed, conjunct, negated, nested, printed
 from clwhy.transforms.written_types import declaration
 
 _PARTS = ("member", "swizzle")
@@ -35,8 +34,7 @@ class Scout:
         self.indent = indent_step(editor, trip.loop)
         updated = (step.variable for step in flattened(steps) if isinstance(step, Update))
         self.copies = {v: editor.fresh(f"{v.name}_ahead") for v in dict.fromkeys(updated)}
-        self._survey = loads.setting.survey
-        self._clamps = {root_lvalue(node): (node, last) for node, last in loads.clamped.items()}
+        self._clamps = {root_lvalue(node): ends for node, ends in loads.clamped.items()}
         own = declared_variables(trip.body)
         self.outer = [variable for variable in self.copies if variable not in own]
 
@@ -74,10 +72,8 @@ class Scout:
 
     def test(self, guard: Guard, as_number: bool = False) -> str:
         """Safe beside `&&`. As a number, it is 0 or 1."""
-        text = spelled(guard, self.text)
-        if not guard.holds or guard.test.op in NEGATED:
-            return text
-        return f"!!{bracketed(text)}" if as_number else bracketed(text)
+        is_truth = not guard.holds or guard.test.op in NEGATED
+        return "!!" * (as_number and not is_truth) + spelled(guard, self.text(guard.test))
 
     def text(self, node: Node, is_step: bool = False) -> str:
         """The changes within it have been made by the steps around it."""
@@ -94,13 +90,13 @@ class Scout:
 
         return printed(self.editor, node, exchange)
 
-    def _clamped(self, element: Node, load: Node, last: str) -> str:
-        buffer, pointer = self._survey.access_at[load].objects[0], address_operand(element)
+    def _clamped(self, element: Node, buffer: Variable, last: str) -> str:
+        pointer = address_operand(element)
         assert pointer
         indexes = [child for child in element.children if child is not pointer]
-        terms = [bracketed(self.text(index)) for index in indexes]
+        terms = [bracketed(self.text(index), index) for index in indexes]
         if pointer.variable is not buffer:
-            terms.insert(0, f"{bracketed(self.text(pointer))} - {buffer.name}")
+            terms.insert(0, f"{bracketed(self.text(pointer), pointer)} - {buffer.name}")
         is_narrow = pointer.variable is buffer and all(i.type.size <= 4 for i in indexes)
         cast = "(uint)" if is_narrow else "(size_t)"
         index = f"min({cast}{bracketed(' + '.join(terms) or '0')}, {cast}{bracketed(last)})"
@@ -122,24 +118,9 @@ class Scout:
         )
 
 
-def spelled(guard: Guard, text_of: Callable[[Node], str]) -> str:
-    """A comparison of floats is not turned round, since either way fails for NaN."""
-    test, text = guard.test, text_of(guard.test)
-    if guard.holds:
-        return text
-    is_whole = test.op in NEGATED and test.children[0].type.kind != "float"
-    sides = [*map(text_of, test.children)] if is_whole else []
-    is_plain = text == f" {test.op} ".join(sides)
-    return f" {NEGATED[test.op]} ".join(sides) if is_plain else f"!{bracketed(text)}"
-
-
-def bracketed(text: str) -> str:
-    """Unless it is one name, call or element, or has its brackets."""
-    outline = text
-    while (flatter := re.sub(r"\([^()]*\)|\[[^\[\]]*\]", "@", outline)) != outline:
-        outline = flatter
-    is_macro = outline.rstrip("@").isupper()  # it may hide a sum
-    return text if re.fullmatch(r"@|\w[\w.@]*", outline) and not is_macro else f"({text})"
+def spelled(guard: Guard, text: str) -> str:
+    """Given its test's text. It is safe beside `&&`."""
+    return (conjunct if guard.holds else negated)(guard.test, text)
 
 
 def indent_step(editor: Editor, node: Node) -> str:

@@ -21,7 +21,7 @@ class Search:
             for step in flattened(trip.steps)
             if isinstance(step, Exit) and step.guard not in self.bounds
         ]
-        if not self._tests or not any(trip.moves(fetch.node) for fetch in trip.fetches):
+        if not self._tests or not trip.loads_anew:
             raise CannotRewriteError("no load decides when the loop ends", self.loop)
         self.editor = Editor(self.unit)
         self.editor.confine_names(self.unit.function_of(self.loop))

@@ -22,6 +22,7 @@ from clwhy.transforms.ahead.searches import Search
 from clwhy.transforms.base import Applied, PowerOfTwo, Transform
 from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.launch_map import LaunchMap
+from clwhy.transforms.memory.group_frame import local_keyword
 from clwhy.transforms.ndrange import ids
 from clwhy.transforms.preconditions import Dimensions, Divisible
 from clwhy.transforms.printing import BARRIER, nested, statement_lines
@@ -93,8 +94,7 @@ class _TeamWriter:
     def write(self) -> None:
         editor, body, lane, indent = self._editor, self._setting.body, self._lane, self._indent
         dimension = self._setting.dimensions
-        head = editor.unit.text[self._setting.kernel.start : body.start]
-        space = "__local" if "__global" in head else "local"
+        space = local_keyword(self._setting)
         scout = self._search.scout(keeps_state=False)
         team = self._approach(scout, self._team(scout))
         lines = [
@@ -155,7 +155,7 @@ class _TeamWriter:
                 if effects.changed_variables(one.test):
                     raise CannotRewriteError("a test on the way changes a variable", one.test)
                 needed |= effects.used_variables(one.test)
-                head = f"if ({spelled(one, self._editor.text)})"
+                head = f"if ({spelled(one, self._editor.text(one.test))})"
                 lines = nested(head, lines, self._indent)
             elif needed & (effects.changed_variables(one) | _declared_by(one)):
                 lines = [*self._repeated(one), *lines]
