@@ -104,16 +104,17 @@ def idle_groups(writer):
         [f"g * {size} < n / 8", "g % 2 == 0", "g >= s", "1", "1", "g == 0 || g == 3"]
     )
     extra = writer.pick(["", " + get_num_groups(0)"])
+    read = writer.pick(["size - 1 - t", "t", "0", "min((int)t + 1, size - 1)"])
     trips = writer.pick(["1", "2", "s % 3", "g % 2 + 1"])
     return [
         "local T part[64];" * (array == "part"),
         f"{writer.I} g = get_group_id(0), t = get_local_id(0);",
         f"int size = min((int){size}, (int)get_local_size(0));",
-        "if (t < size)",
+        writer.pick(["if (t < size)", "if (t < size + 2)", ""]),
         f"    {array}[t] = a[get_global_id(0)];",
         f"for (int j = 0; j < {trips}; j++) {{",
         f"    {_BARRIER}",
         f"    if (t < size && ({used}))",
-        f"        out[g * 64 + t] += {array}[size - 1 - t]{extra};",
+        f"        out[g * 64 + t] += {array}[{read}]{extra};",
         "}",
     ]

@@ -11,7 +11,8 @@ from clwhy.transforms.ndrange.drop_offset import DropOffset
 from clwhy.transforms.ndrange.fold_triangle import FoldTriangle
 from clwhy.transforms.ndrange.pack_groups import PackGroups
 from clwhy.transforms.ndrange.set_group import SetGroup
-from clwhy.transforms.ndrange.shrink_launch import ShrinkGroup, ShrinkLaunch
+from clwhy.transforms.ndrange.shrink_group import ShrinkGroup
+from clwhy.transforms.ndrange.shrink_launch import ShrinkLaunch
 from clwhy.transforms.ndrange.sift import Sift
 from clwhy.transforms.ndrange.sweep_range import SweepRange
 from clwhy.transforms.ndrange.ungroup import Ungroup
@@ -56,6 +57,8 @@ CASES = {
     "tally": ((8192,), (64,), {"nx": 20, "ny": 21, "nz": 19}, [ShrinkLaunch()], 7980 - 5814),
     "rect": ((64, 64), (8, 8), {"rect": [-3, 17, 30, 9]}, [SweepRange((4, 8))], 16 * 8),
     "counted": ((4096,), (64,), {"count": "random:2:900", "n": 4000}, [SweepRange((16,))], 256),
+    "padded": ((128, 16), (16, 16), {"n": 3}, [ShrinkGroup(), PackGroups(4)], 9 * 8),
+    "scan": ((1024,), (128,), {"n": 10}, [ShrinkGroup()], 10 * 8),
     "flags": ((4096,), (64,), {"n": 4000}, [Sift(Site(4), 8)], 512),
 }
 
@@ -122,6 +125,7 @@ def test_the_guard_admits_other_shapes_while_the_pieces_stay_apart():
     assert not admits(faces, nx=25)
     assert all(admits(shrunk("wavefront")[1], d=d) for d in (2, 60, 122))
     assert admits(shrunk("checker")[1], colour=0)
+    assert not admits(shrunk("padded")[1], n=4)
 
 
 @pytest.mark.parametrize(

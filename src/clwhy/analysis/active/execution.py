@@ -7,7 +7,7 @@ Of a float it keeps only whether that is 0, 1 or (as 2) anything else, since wei
 
 import itertools
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from operator import eq, ge, gt, le, lt, ne
 
@@ -34,6 +34,8 @@ _ORDER: dict[str, Callable[[float, float], bool]] = {
 }  # fmt: skip
 _LANES = {"x": 0, "y": 1, "z": 2, "w": 3, "s0": 0, "s1": 1, "s2": 2, "s3": 3}
 
+# A store may count only where each of some subscripts is below a length.
+Effects = Mapping[Node, tuple[tuple[Node, int], ...]]
 Values = dict[Variable, Polynomial]
 Choices = list[tuple[Polynomial, Polynomial]]
 
@@ -43,24 +45,24 @@ class _AnyoneError(Exception):
 
 
 def condition_of(
-    facts: Facts, effects: Collection[Node], named: Mapping[Node, Variable] | None = None
+    facts: Facts, effects: Effects, named: Mapping[Node, Variable] | None = None
 ) -> Polynomial:
-    """Not zero for each work-item that gets to one of these. `named` are read as symbols."""
+    """Not zero for each work-item that has one of these. `named` are read as symbols."""
     if facts.has_goto:
         return TRUE
-    symbols = frozenset((named or {}).items())
-    return _condition_of(facts.survey, frozenset(facts.numbers), frozenset(effects), symbols)
+    given = frozenset(effects.items()), frozenset((named or {}).items())
+    return _condition_of(facts.survey, frozenset(facts.numbers), *given)
 
 
 @lru_cache(maxsize=16)
 def _condition_of(
     survey: Survey,
     arguments: frozenset[Variable],
-    effects: frozenset[Node],
+    effects: frozenset[tuple[Node, tuple[tuple[Node, int], ...]]],
     named: frozenset[tuple[Node, Variable]],
 ) -> Polynomial:
-    execution, body = _Execution(survey, arguments, effects), survey.entries[survey.kernel].head
-    execution.named = dict(named)
+    execution = _Execution(survey, arguments, dict(effects))
+    execution.named, body = dict(named), survey.entries[survey.kernel].head
     try:
         execution.run(body)
     except _AnyoneError:
@@ -98,13 +100,14 @@ def _truth(value: Polynomial) -> Polynomial:
 
 
 class _Execution(Expressions):
-    def __init__(self, survey: Survey, arguments: Iterable[Variable], effects: Collection[Node]):
+    def __init__(self, survey: Survey, arguments: Iterable[Variable], effects: Effects):
         super().__init__(survey, is_exact=True)
         self.reached: dict[Polynomial, None] = {}
         self.named: dict[Node, Variable] = {}
         self._effects, self._escaped = effects, survey.escaped
         self._values: Values = {argument: Polynomial.of(argument) for argument in arguments}
         self._lanes: dict[Variable, list[Polynomial]] = {}
+        self._latest: dict[Node, Polynomial] = {}
         self._path = TRUE
         self._results: list[Choices] = [[]]  # of each call under way
         self._assigned: list[dict[Variable, Choices]] = []  # in each loop around
@@ -140,10 +143,13 @@ class _Execution(Expressions):
         if self._steps > _MOST_STEPS or node.is_opaque or node.kind == "block":
             raise _AnyoneError
         found = self._evaluated(node)
-        if node in self._effects and self._path != FALSE:
-            if self._path == TRUE:
+        self._latest[node] = found
+        if node in self._effects and (path := self._path) != FALSE:
+            for index, length in self._effects[node]:
+                path = both(path, operation("<", self._latest[index], Polynomial.of(length)))
+            if path == TRUE:
                 raise _AnyoneError
-            self.reached[self._path] = None
+            self.reached[path] = None
         return found if _size(found) <= _LARGEST_VALUE else self._unknown(node.type)
 
     def _evaluated(self, node: Node) -> Polynomial:

@@ -9,7 +9,7 @@ from typing import Literal
 from clwhy.analysis.active.boxes import Bound, Bounds, Box, Span, bounds_of, disjoint, hull, volume
 from clwhy.analysis.active.cases import Case, Cases
 from clwhy.analysis.active.digits import Digit, Digits
-from clwhy.analysis.active.execution import condition_of, operation
+from clwhy.analysis.active.execution import Effects, condition_of, operation
 from clwhy.analysis.active.host import ZERO, Host
 from clwhy.analysis.builtins import does
 from clwhy.analysis.prover.inequalities import ONE
@@ -17,7 +17,7 @@ from clwhy.analysis.prover.prover import Prover
 from clwhy.analysis.values.facts import Facts
 from clwhy.analysis.values.intervals import LIMITS
 from clwhy.analysis.values.polynomial import Polynomial, Symbol, WorkItem
-from clwhy.frontend.tree import Node, Variable
+from clwhy.frontend.tree import Variable
 
 Level = Literal["get_global_id", "get_group_id", "get_local_id"]
 SIZE_OF = {
@@ -42,9 +42,11 @@ class ActiveIds:
     limits: dict[tuple[Symbol, int], Polynomial] = field(default_factory=dict)
 
 
-def active_ids(facts: Facts, prover: Prover, level: Level) -> ActiveIds | None:
+def active_ids(
+    facts: Facts, prover: Prover, level: Level, effects: Effects | None = None
+) -> ActiveIds | None:
     """For a launch without an offset. None: nearly all may be active, or none is."""
-    (plain, cases), best = cases_of(facts, prover, level), None
+    (plain, cases), best = cases_of(facts, prover, level, effects), None
     for digits in _systems(plain, cases):
         found = Search(digits, level, cases).result(plain)
         if found and found.share * _WORTH_MORE_CODE <= (best.share if best else 1):
@@ -52,10 +54,12 @@ def active_ids(facts: Facts, prover: Prover, level: Level) -> ActiveIds | None:
     return best
 
 
-def cases_of(facts: Facts, prover: Prover, level: Level) -> tuple[Digits, list[Case]]:
+def cases_of(
+    facts: Facts, prover: Prover, level: Level, effects: Effects | None = None
+) -> tuple[Digits, list[Case]]:
     """With the ids as they are, each one digit."""
     host, dimensions = Host(facts), len(facts.launch.global_size)
-    condition = condition_of(facts, effects_of(facts, level))
+    condition = condition_of(facts, effects or effects_of(facts, level))
     cases = Cases(host, prover).of(condition.substituted(spelled(level, dimensions)))
     return Digits(host, level, dimensions), cases
 
@@ -69,14 +73,15 @@ def size_of(level: str, dimension: int) -> Polynomial:
     return items if level == "get_global_id" else side
 
 
-def effects_of(facts: Facts, level: Level) -> set[Node]:
+def effects_of(facts: Facts, level: Level) -> Effects:
     """What an idle group leaves in its local memory is lost with it."""
     own = ("private", "local") if level == "get_group_id" else ("private",)
     survey = facts.survey
     found = {access.node for access in survey.accesses if access.stores and access.space not in own}
     found |= {node for node in survey.unseen if not does(node, "read-only")}
     together = () if level == "get_group_id" else ("collective", "sub-group")
-    return found | {node for node in facts.nodes if does(node, "print", "external", *together)}
+    found |= {node for node in facts.nodes if does(node, "print", "external", *together)}
+    return dict.fromkeys(found, ())
 
 
 def spelled(level: Level, dimensions: int) -> dict[Symbol, Polynomial]:

@@ -26,7 +26,8 @@ from clwhy.transforms.ndrange.fold_triangle import FoldTriangle
 from clwhy.transforms.ndrange.pack_groups import PackGroups
 from clwhy.transforms.ndrange.round_up import RoundUp
 from clwhy.transforms.ndrange.set_group import SetGroup
-from clwhy.transforms.ndrange.shrink_launch import ShrinkGroup, ShrinkLaunch
+from clwhy.transforms.ndrange.shrink_group import ShrinkGroup
+from clwhy.transforms.ndrange.shrink_launch import ShrinkLaunch
 from clwhy.transforms.ndrange.sift import Sift
 from clwhy.transforms.ndrange.sweep_range import SweepRange
 from clwhy.transforms.ndrange.ungroup import Ungroup

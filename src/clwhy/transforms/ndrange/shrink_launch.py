@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from clwhy.analysis.active.boxes import Box, Span
 from clwhy.analysis.active.digits import Digit
+from clwhy.analysis.active.execution import Effects
 from clwhy.analysis.active.host import ZERO
 from clwhy.analysis.active.ids import ActiveIds, Level, active_ids, size_of
 from clwhy.analysis.effects import synchronises
@@ -32,19 +33,12 @@ class ShrinkLaunch(Transform, frozen=True):
     by_groups: bool = False
 
     def rewrite(self, setting: Setting) -> Applied:
-        return _shrunk(setting, "get_group_id" if self.by_groups else "get_global_id")
+        return shrunk(setting, "get_group_id" if self.by_groups else "get_global_id")
 
 
-class ShrinkGroup(Transform, frozen=True):
-    """Each group loses the work-items that only pass its barriers."""
-
-    def rewrite(self, setting: Setting) -> Applied:
-        return _shrunk(setting, "get_local_id")
-
-
-def _shrunk(setting: Setting, level: Level) -> Applied:
+def shrunk(setting: Setting, level: Level, effects: Effects | None = None) -> Applied:
     require_renumbering(setting, level)
-    if (active := active_ids(setting, setting.prover, level)) is None:
+    if (active := active_ids(setting, setting.prover, level, effects)) is None:
         raise CannotRewriteError(
             f"the sizes and arguments do not show which {_WHO[level]} are idle"
         )
