@@ -7,15 +7,15 @@ from kernels import admits, agreement, chain_of, is_refused, kernel_of, subject_
 
 from clwhy.records.launch import Launch
 from clwhy.transforms.host_code import c_code
-from clwhy.transforms.ndrange.drop_offset import DropOffset
-from clwhy.transforms.ndrange.fold_triangle import FoldTriangle
-from clwhy.transforms.ndrange.pack_groups import PackGroups
+from clwhy.transforms.idle.drop_offset import DropOffset
+from clwhy.transforms.idle.fold_triangle import FoldTriangle
+from clwhy.transforms.idle.pack_groups import PackGroups
+from clwhy.transforms.idle.shrink_group import ShrinkGroup
+from clwhy.transforms.idle.shrink_launch import ShrinkLaunch
+from clwhy.transforms.idle.sift import Sift
+from clwhy.transforms.idle.sweep_range import SweepRange
+from clwhy.transforms.idle.ungroup import Ungroup
 from clwhy.transforms.ndrange.set_group import SetGroup
-from clwhy.transforms.ndrange.shrink_group import ShrinkGroup
-from clwhy.transforms.ndrange.shrink_launch import ShrinkLaunch
-from clwhy.transforms.ndrange.sift import Sift
-from clwhy.transforms.ndrange.sweep_range import SweepRange
-from clwhy.transforms.ndrange.ungroup import Ungroup
 from clwhy.transforms.packaging import launch_words, package
 from clwhy.transforms.setting import Site
 

@@ -21,8 +21,8 @@ from clwhy.transforms.collectives.fold_plan import FoldPlan
 from clwhy.transforms.collectives.sections import Section, section_at
 from clwhy.transforms.collectives.share_section import ShareSection
 from clwhy.transforms.collectives.shorten_scan import ShortenScan, required_scans
+from clwhy.transforms.idle.pack_groups import PackGroups
 from clwhy.transforms.memory.promote_scalars import PromoteScalars
-from clwhy.transforms.ndrange.pack_groups import PackGroups
 from clwhy.transforms.program.inline_helper import InlineHelper
 from clwhy.transforms.setting import Setting
 

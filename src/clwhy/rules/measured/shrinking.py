@@ -17,20 +17,20 @@ from clwhy.rules.measured.families import tunable
 from clwhy.rules.measured.shapes import any_group_will_do, largest_group, remapping, usual_group
 from clwhy.rules.measured.spreading import items_held
 from clwhy.transforms.chain import Chain
+from clwhy.transforms.idle.drop_offset import DropOffset
+from clwhy.transforms.idle.fold_triangle import FoldTriangle
+from clwhy.transforms.idle.pack_groups import PackGroups
+from clwhy.transforms.idle.shrink_group import ShrinkGroup
+from clwhy.transforms.idle.shrink_launch import ShrinkLaunch
+from clwhy.transforms.idle.sift import Sift
+from clwhy.transforms.idle.sweep_range import SweepRange
+from clwhy.transforms.idle.ungroup import Ungroup
 from clwhy.transforms.memory.local_arrays import local_arrays
 from clwhy.transforms.memory.shrink_local import ShrinkLocal, fits
 from clwhy.transforms.ndrange.coarsen import Coarsen
 from clwhy.transforms.ndrange.compact import Compact
-from clwhy.transforms.ndrange.drop_offset import DropOffset
-from clwhy.transforms.ndrange.fold_triangle import FoldTriangle
-from clwhy.transforms.ndrange.pack_groups import PackGroups
 from clwhy.transforms.ndrange.round_up import RoundUp
 from clwhy.transforms.ndrange.set_group import SetGroup
-from clwhy.transforms.ndrange.shrink_group import ShrinkGroup
-from clwhy.transforms.ndrange.shrink_launch import ShrinkLaunch
-from clwhy.transforms.ndrange.sift import Sift
-from clwhy.transforms.ndrange.sweep_range import SweepRange
-from clwhy.transforms.ndrange.ungroup import Ungroup
 from clwhy.transforms.setting import Setting
 
 _PORTABLE_LOCAL_BYTES = 32 << 10

@@ -20,7 +20,7 @@ from clwhy.analysis.values.polynomial import Polynomial, Symbol, WorkItem
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import Formula, number
-from clwhy.transforms.ndrange.new_ids import NewIds, bracketed, require_renumbering, returning
+from clwhy.transforms.idle.new_ids import NewIds, bracketed, require_renumbering, returning
 from clwhy.transforms.preconditions import INT_MAX
 from clwhy.transforms.setting import Setting
 

@@ -3,9 +3,9 @@
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import global_size, local_size, number
+from clwhy.transforms.idle.new_ids import as_sum, as_type_of, require_renumbering
 from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.ndrange import ids
-from clwhy.transforms.ndrange.new_ids import as_sum, as_type_of, require_renumbering
 from clwhy.transforms.preconditions import Equals
 from clwhy.transforms.setting import Setting
 

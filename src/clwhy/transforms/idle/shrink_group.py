@@ -13,10 +13,10 @@ from clwhy.analysis.values.intervals import ANY
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.idle.shrink_launch import shrunk
 from clwhy.transforms.kernel import Kernel
 from clwhy.transforms.memory.local_arrays import local_arrays, subscripts
 from clwhy.transforms.memory.shrink_local import require_indexes_below
-from clwhy.transforms.ndrange.shrink_launch import shrunk
 from clwhy.transforms.setting import Setting
 
 Uses = list[tuple[Access, list[Node]]]  # each with its subscripts

@@ -17,9 +17,9 @@ from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import JUMPS, LOOPS, Node, Variable
 from clwhy.transforms.base import Applied, Dimension, Transform
 from clwhy.transforms.formulas import Formula, bytes_of, global_size, local_size, number
+from clwhy.transforms.idle.new_ids import as_sum, as_type_of, prepend, require_renumbering
 from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.ndrange import ids
-from clwhy.transforms.ndrange.new_ids import as_sum, as_type_of, prepend, require_renumbering
 from clwhy.transforms.preconditions import LIMIT, AtMost, Divisible, Equals
 from clwhy.transforms.setting import Setting
 

@@ -5,8 +5,8 @@ import dataclasses
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import global_offset, number
+from clwhy.transforms.idle.new_ids import as_sum, as_type_of
 from clwhy.transforms.ndrange import ids
-from clwhy.transforms.ndrange.new_ids import as_sum, as_type_of
 from clwhy.transforms.preconditions import Dimensions, Equals
 from clwhy.transforms.setting import Setting
 

@@ -1,0 +1,1 @@
+"""Changes that start fewer work-items which do nothing."""
