@@ -21,7 +21,7 @@ from clwhy.rules.registry import Rule
 
 _NOTABLE = 0.25  # of the time, for a loop or a branch
 _NOTABLE_DIVISIONS = 0.1
-_MODEST = 1.3  # a modelled gain below which the other arguments are tried at once too
+_MODEST = 1.3  # a modelled gain below which the strides are made constants too
 _SHORT = 64  # iterations; a longer loop stays one
 _MOST_COPIES = 256  # of the innermost body, in a nest that is unrolled
 _OVERHEAD = 0.15  # of a loop's instructions
@@ -271,8 +271,9 @@ def _experiments(
     if not isinstance(attempts[-1], Experiment) or evidence.measured.output_varies:
         change = f"Write in {named(values)}."
         yield evidence.attempt(change, FoldArguments(tuple(values)), decisive=True)
-    elif (gain or 1) < _MODEST:
-        yield from narrowest_path(evidence, _steady(evidence, with_strides=True)[1] | values)
+    else:
+        others = _steady(evidence, with_strides=(gain or 1) < _MODEST)[1]
+        yield narrowest_path(evidence, others | values)
 
 
 def _weak_suspect(evidence: Evidence) -> Suspect | None:
@@ -295,7 +296,7 @@ def _weak_suspect(evidence: Evidence) -> Suspect | None:
             yield from specialising.narrower_paths(evidence, values)
         else:
             yield from list(specialising.specialisations(evidence, values))[:1]
-            yield from specialising.narrowest_path(evidence, values)
+            yield specialising.narrowest_path(evidence, values)
 
     return Suspect(
         RULE.id,
@@ -306,6 +307,7 @@ def _weak_suspect(evidence: Evidence) -> Suspect | None:
         "If few values occur, build the kernel for each, or add a path for the usual.",
         needs_proof=True,
         experiments=experiments,
+        share=evidence.shares.of(code),
     )
 
 

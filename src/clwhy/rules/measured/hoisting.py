@@ -24,6 +24,7 @@ from clwhy.transforms.uniform.hoist_uniform import HoistUniform
 
 _CHANGE = "Compute the shared values once for each group, into local memory."
 _MOST_TURNS, _MOST_INLINED = 4, 6
+_WORTH_A_LAUNCH_S = 50e-6
 _SHARERS, _NARROWEST = 16, 16
 
 
@@ -38,7 +39,7 @@ def hoistings(evidence: Evidence, varying: Collection[int]) -> Iterator[Attempt]
         deeper = turns(start, hoist)
     if not (plain or deeper):
         yield evidence.attempt(_CHANGE, hoist)
-    for chain in (*plain[-1:], *deeper[-1:], *(deeper or plain)[-2::-1]):
+    for chain in (*deeper[-1:], *plain[-1:], *(deeper or plain)[-2::-1]):
         yield Experiment(_CHANGE, chain)
     if group := _sharing_group(evidence, varying):
         with suppress(CannotRewriteError):
@@ -47,7 +48,8 @@ def hoistings(evidence: Evidence, varying: Collection[int]) -> Iterator[Attempt]
     if (plain or deeper)[1:]:
         for chain in turns(evidence.chain, HoistUniform(hoist.longest, is_patient=False))[:1]:
             yield Experiment(_CHANGE, chain)
-    if ahead := turns(start, HoistUniform(hoist.longest, is_launch_wide=True)):
+    is_long = evidence.time_s is None or evidence.time_s >= _WORTH_A_LAUNCH_S
+    if is_long and (ahead := turns(start, HoistUniform(hoist.longest, is_launch_wide=True))):
         yield Experiment("Compute the shared values once, in an earlier launch.", ahead[-1])
 
 

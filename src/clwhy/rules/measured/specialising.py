@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+from clwhy.analysis.costly import wide_divisions
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.records.launch import shape
 from clwhy.records.units import listed
@@ -12,28 +13,33 @@ from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.program.specialise import Specialise, settled_loops
 
+_NOTABLE = 0.1  # of the time
+
 
 def specialisations(evidence: Evidence, values: Mapping[str, float]) -> Iterator[Attempt]:
     """Unrolling can cost what it gains, so the compiler's own choice is tried too."""
     setting = evidence.setting()
-    numbers = {p.name: int(values[p.name]) for p in setting.numbers if p.name in values}
-    remainders, first = CheapenRemainders(numbers), list[Transform]()
-    change = f"Add a path for {named(values)}"
-    if isinstance(remainders.apply(evidence.chain.kernel), Applied):
-        first, change = [remainders], f"{change} that does not divide"
-    if settled_loops(setting, setting.parameters_in(numbers)):
-        unrolled = Specialise(dict(values), unrolls=True)
-        yield evidence.attempt(f"{change}, and unroll its loops.", *first, unrolled)
-    yield evidence.attempt(f"{change}.", *first, Specialise(dict(values)), decisive=True)
+    if settled_loops(setting, {p: values[p.name] for p in setting.numbers if p.name in values}):
+        yield _path(evidence, Specialise(dict(values), unrolls=True))
+    yield _path(evidence, Specialise(dict(values)))
 
 
-def narrowest_path(evidence: Evidence, values: Mapping[str, float]) -> Iterator[Attempt]:
-    """Where each constant gains little, only all of them together may be worth a change."""
-    group = _group(evidence)
-    words = listed([*_each(values), *[f"groups of {shape(group)}"] * bool(group)])
-    yield evidence.attempt(
-        f"Add a path for {words}.", Specialise(dict(values), group, unrolls=True)
-    )
+def narrowest_path(evidence: Evidence, values: Mapping[str, float]) -> Attempt:
+    return _path(evidence, Specialise(dict(values), _group(evidence), unrolls=True))
+
+
+def _path(evidence: Evidence, path: Specialise) -> Attempt:
+    setting, steps = evidence.setting(), list[Transform]([path])
+    numbers = {p.name: int(path.values[p.name]) for p in setting.numbers if p.name in path.values}
+    words = [*_each(path.values), *[f"groups of {shape(path.group)}"] * bool(path.group)]
+    change = f"Add a path for {listed(words)}"
+    remainders = CheapenRemainders(numbers)
+    is_costly = evidence.shares.of(wide_divisions(setting.survey)) >= _NOTABLE
+    if is_costly and isinstance(remainders.apply(evidence.chain.kernel), Applied):
+        steps, change = [remainders, path], f"{change}, with no 64-bit division"
+    if path.unrolls and settled_loops(setting, setting.parameters_in(numbers)):
+        change += ", and unroll its loops"
+    return evidence.attempt(f"{change}.", *steps, decisive=not path.unrolls)
 
 
 def _group(evidence: Evidence) -> tuple[int, ...]:

@@ -416,7 +416,8 @@ def _is_fallback(node: Node) -> bool:
     """`t < 64 ? table[t] : ...`, as an earlier turn leaves it."""
     if node.kind != "conditional" or node.test.op not in ("<", "&&"):
         return False
-    return node.children[1].kind == "index" and node.children[1].type.space == "local"
+    names = (part.op for part in node.children[1].walk() if part.kind == "name")
+    return node.children[1].kind == "index" and "_table" in next(names, "")
 
 
 def _is_place(node: Node) -> bool:
