@@ -98,7 +98,6 @@ def sample(random, family):
 
 class _Writer:
     searches, appends, triangles = searches, appends, triangles
-    searches = searches
     long_folds, long_scans = staged_loops.long_folds, staged_loops.long_scans
 
     def __init__(self, random, family):
@@ -374,7 +373,6 @@ FAMILIES = (
     *("elements", "branches", "flat", "stencil", "transpose", "product", "rows", "sums", "strides"),
     *("atomics", "float_sum", "local_memory", "local_plane", "private_arrays", "arithmetic"),
     *("searches", "appends", "triangles"),
-    "searches",
     *("long_folds", "long_scans"),
     *("lockstep", "sweeps"),
     *("neighbours", "streams", "walks"),

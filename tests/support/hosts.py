@@ -291,15 +291,15 @@ def sums_out_of_order(device, build, launch, n):
         x, total = (cl.Buffer(context, flags, hostbuf=np.full(n, v, "f4")) for v in (value, 0))
         return gate, call(queue, x, total, gate), total, x
 
-    def finished(gate, event, total, _):
-        complete, found = cl.command_execution_status.COMPLETE, np.zeros(n, "f4")
-        has_waited = event.command_execution_status != complete
-        gate.set_status(complete)
-        cl.enqueue_copy(queue, found, total, wait_for=[event])
-        return has_waited, float(found[0])
-
-    results = [finished(*one) for one in [started(queue, 1), started(queue, 2)][::-1]]
-    results += [finished(*one) for one in [started(device.queue, 3), started(device.queue, 4)]]
+    results, complete = [], cl.command_execution_status.COMPLETE
+    for own, values in ((queue, (1, 2)), (device.queue, (3, 4))):
+        calls = [started(own, value) for value in values]
+        waited = [event.command_execution_status != complete for _, event, _, _ in calls]
+        for gate, *_ in calls[::-1]:  # PoCL ends neither while one is held, even of plain launches
+            gate.set_status(complete)
+        for has_waited, (_, event, total, _) in zip(waited, calls, strict=True):
+            cl.enqueue_copy(queue, found := np.zeros(n, "f4"), total, wait_for=[event])
+            results.append((has_waited, float(found[0])))
     if pasted.language == "python":
         return results, len({id(one) for one in made}), 0
     library.end()

@@ -1,9 +1,11 @@
 """Reductions and scans with an earlier launch, set against the original on a device."""
 
 import pytest
+from hosts import builds_of, sums_out_of_order
 from kernels import agreement, chain_of, subject_of, text_of
 from staged_kernels import FOLDS, SCANS, longest_loop
 
+from clwhy.transforms.packaging import package
 from clwhy.transforms.stages.split_fold import SplitFold
 from clwhy.transforms.stages.split_scan import SplitScan
 
@@ -33,3 +35,13 @@ def test_a_fold_gives_the_same(worker, name):
 def test_a_scan_gives_the_same(worker, name):
     text, launch, args = SCANS[name]
     assert_agrees(worker, subject_of(text, *launch, **args), stretched)
+
+
+@pytest.mark.parametrize("language", ["c", "python"])
+def test_the_host_code_keeps_its_order_and_its_scratch(host_worker, language):
+    text, launch, width, args = FOLDS["tree"]
+    subject, n = subject_of(text, *launch, **args), args["n"]
+    _, build = builds_of(package(chain_of(subject, split(width))), language=language)
+    results, buffers, left = host_worker.call(sums_out_of_order, build, subject.case.launch, n)
+    assert results == [(True, value * n) for value in (1, 2, 3, 4)]
+    assert (buffers, left) == (2, 0)  # a new one only where the last call may still be running
