@@ -1,11 +1,15 @@
 """Consecutive launches that hand their data on through memory, where one launch would do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from clwhy.cases.arguments import BufferArgument, Call
+from clwhy.records.run import RunFinding
 from clwhy.records.units import listed, size
+from clwhy.rules.host.handovers import handovers
+from clwhy.rules.host.host_trace import HostTrace, device_cost
 from clwhy.rules.registry import Rule
 
+_LEAST_SHARE = 0.05  # of the time from the first command to the last
 NAME_THE_OUTPUTS = (
     "Every buffer is still stored. If some are read by nothing else, name the others in "
     'outputs = ["NAME"], and those stores go too.'
@@ -32,4 +36,28 @@ def evidence(calls: Sequence[Call], first: int) -> str:
     return f"{said} hand {listed([*passed])} on through memory: {nbytes}, stored and loaded again."
 
 
-RULE = Rule(id="unfused-kernels", title="Consecutive launches could be one", order=105)
+def unfused_kernels(traced: HostTrace) -> Iterator[RunFinding]:
+    """One launch takes about as long as the longest of them, at best."""
+    for run in handovers(traced):
+        times = [device_cost(rows)[0] for rows in run]
+        saved_s = sum(times) - max(times)
+        if saved_s < _LEAST_SHARE * traced.working_s:
+            continue
+        names = listed([traced.process.kernel_name(rows["code"][0]) for rows in run])
+        yield traced.finding(
+            RULE,
+            run[0],
+            f"{names} were launched one after another {len(run[0]):,} times, with one size. In a "
+            "sample, each work-item takes up only elements that it has stored itself.",
+            "Do their work in one kernel, and keep what nothing else reads in variables. "
+            "`clwhy explain` writes that kernel for a case that has them as a sequence.",
+            (saved_s, "bound"),
+        )
+
+
+RULE = Rule(
+    id="unfused-kernels",
+    title="Consecutive launches could be one",
+    order=105,
+    trace=unfused_kernels,
+)

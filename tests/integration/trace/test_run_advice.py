@@ -1,7 +1,9 @@
 """Advice that can change a result is given only with proof, and failures are not passed over."""
 
+import sys
+
 import pytest
-from traced import compiled, found, marked_line, run
+from traced import PROGRAMS, compiled, found, marked_line, run
 
 from clwhy.analysis.footprint import footprint
 from clwhy.frontend.flatten import flatten
@@ -111,3 +113,11 @@ def test_a_good_launch_does_not_excuse_a_refused_one(how, count, tmp_path):
     _, report = run(tmp_path, compiled("failures"), how, flags=["--trace-only"])
     [finding] = found(report, "ignored-error")
     assert (finding["count"], finding["line"]) == (count, marked_line("failures.c", "LAUNCH"))
+
+
+@pytest.mark.parametrize(("arguments", "counts"), [((), [40]), (("neighbours",), [])])
+def test_passes_that_could_be_one(arguments, counts, tmp_path):
+    command = sys.executable, PROGRAMS / "passes.py", *arguments
+    done, report = run(tmp_path, *command, flags=NO_CAPTURES)
+    assert done.returncode == 0, done.stderr
+    assert [finding["count"] for finding in found(report, "unfused-kernels")] == counts

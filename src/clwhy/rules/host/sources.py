@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from clwhy.analysis.footprint import Footprint, footprint
+from clwhy.analysis.survey import Survey
 from clwhy.frontend.expand import tested_macros
 from clwhy.frontend.files import read_source
 from clwhy.frontend.flatten import Flat, flatten
@@ -41,6 +42,14 @@ class Sources:
             footprint(u, kernel.name) if u and kernel.name in u.functions else None for u in units
         }
         return found.pop() if len(found) == 1 else None
+
+    def survey(self, code: int) -> Survey | None:
+        """As the device of its first launch compiled it."""
+        kernel, launches = self._process.kernels.get(code), self._process.launches
+        devices = launches["device"][launches["code"] == code][:1].tolist()
+        unit = self._unit(kernel, devices[0]) if kernel and devices else None
+        is_read = kernel and unit and not kernel.options_vary and kernel.name in unit.functions
+        return Survey(unit, kernel.name) if kernel and unit and is_read else None
 
     def mentions(self, code: int, *words: str) -> bool | None:
         """In any branch of its program, headers included. Far cheaper than a footprint."""
