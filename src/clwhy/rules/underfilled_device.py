@@ -51,6 +51,7 @@ def diagnostics(kernel: KernelContext) -> Iterator[Diagnostic]:
 
 def suspect(evidence: Evidence) -> Suspect | None:
     from clwhy.rules.measured.spreading import waves_held
+    from clwhy.rules.measured.stages import can_be_staged
 
     launch, units = evidence.launch, evidence.model.units
     if units is None:
@@ -77,7 +78,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         if _shrinks_with_the_launch(activity.survey, hot[0]):
             message += f" The loop on line {line} gets shorter as the launch grows."
             advice = _MORE_GROUPS
-        elif _are_indivisible(activity, hot):
+        elif _are_indivisible(activity, hot) and not can_be_staged(evidence):
             # The model's gain is for the same work in smaller pieces.
             message += f" Each trip of the loop on line {line} needs the one before."
             advice, is_evident, gain = _BATCH, (gain or 0) >= _PLAINLY, None

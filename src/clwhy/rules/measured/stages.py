@@ -8,7 +8,7 @@ from clwhy.analysis.effects import accesses_in
 from clwhy.analysis.paths import enclosing
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node
-from clwhy.rules.measured.evidence import Attempt, Evidence
+from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment
 from clwhy.rules.measured.families import tunable
 from clwhy.rules.measured.shapes import largest_group
 from clwhy.rules.measured.spreading import items_held, power_of_two
@@ -30,6 +30,10 @@ _CPU_ITEMS = 1 << 17  # its groups run their work-items one by one, so short loo
 def more_launches(evidence: Evidence) -> Iterator[Attempt]:
     change = "Give the loop to many groups, in a launch of its own."
     return evidence.unless_refused(change, _more_launches(evidence))
+
+
+def can_be_staged(evidence: Evidence) -> bool:
+    return any(isinstance(attempt, Experiment) for attempt in more_launches(evidence))
 
 
 def _more_launches(evidence: Evidence) -> Iterator[Attempt]:

@@ -1,6 +1,7 @@
 """Explains a sequence: check each launch, time the whole, diagnose the launches that matter."""
 
 import dataclasses
+import math
 import time
 from collections.abc import Iterator
 from functools import cached_property
@@ -31,6 +32,7 @@ from clwhy.workflows.host_change import launch_numbers
 _ALL_COUNTED = 12  # of a longer sequence, each kernel's first launch is, and those that matter
 _MOST_DIAGNOSED = 6
 _LAUNCH_MATTERS, _KERNEL_MATTERS = 0.10, 0.05  # as shares of the time
+_NEAR_ITS_FLOOR = 2.5
 _FOR_FUSING = 0.5  # of the budget, at most
 _LARGE_OUTPUT_BYTES = 96 << 20
 _PART_TIMING_S, _SHARES_S = 0.2, 0.3
@@ -108,6 +110,7 @@ class _Study:
             began = time.monotonic()
             self.fixes.fuse(began + budget_s * _FOR_FUSING)
             budget_s = max(budget_s - (time.monotonic() - began), budget_s * (1 - _FOR_FUSING))
+        chosen = [index for index in chosen if not self._is_cured_by_fusing(index)]
         chosen_s = sum(self._seconds[index] for index in chosen)
         for index in chosen:
             self.fixes.prove(
@@ -199,6 +202,18 @@ class _Study:
             result, findings=tuple(findings), combined=None, sources={}, inferred_args={}
         )
         return remedies
+
+    def _is_cured_by_fusing(self, index: int) -> bool:
+        """Near its floor, a launch has less to gain alone, and its own fixes would exclude that."""
+        if not any(index in proof.reached for proof in self.fixes.fused):
+            return False
+        self._examine(index, 0)
+        alone = self._examined[index]
+        if (alone.verdict.times_floor or math.inf) > _NEAR_ITS_FLOOR:
+            return False
+        errors = (finding for finding in alone.findings if finding.severity == "error")
+        self._examined[index] = replace(alone, findings=tuple(errors))
+        return True
 
     def _offload(self, cpu: Cpu | None) -> Offload | None:
         if self._timed is None or self._terms.target or not self._is_sound:
