@@ -127,13 +127,15 @@ class _Trial:
         """Those that suit nearly any kernel come last more often, or they would crowd the rest."""
         common = ("AddOption", "Coarsen", "GatherRareIds", "Interleave", "RoundUp", "Spec", "SetG")
         common += ("Compact", "AddRestrict", "InlineHelper")
+        # A second jam multiplies the code, which a CPU's compiler then takes minutes over.
+        names = keeping_transforms() - ({"Jam"} & {type(step).__name__ for step in chain.steps})
         parameters = Parameters(self.random, chain.kernel)
 
         def lateness(name):
-            is_common = name.startswith(common) and name != "InterleaveChunks"
+            is_common = name == "Jam" or (name.startswith(common) and name != "InterleaveChunks")
             return self.random.random() * (8 if is_common else 1)
 
-        for name in [only] if only else sorted(sorted(keeping_transforms()), key=lateness):
+        for name in [only] if only else sorted(sorted(names), key=lateness):
             drawn = [parameters.drawn(name) for _ in range(_DRAWS)]
             for step in {repr(step): step for step in drawn}.values():
                 self.steps = [*chain.steps, step]

@@ -57,14 +57,14 @@ def small_and_planned(name):
     """The plans are made for a launch that fills the GPU."""
     group, size, args = KERNELS[name]
     text = (DATA / "blocking" / f"{name}.cl").read_text()
-    large = [side * (4096 if len(size) == 1 else 32) for side in size]
+    large = [side * (2560 if len(size) == 1 else 48) for side in size]
     evidence = uncounted(subject_of(text, large, group, **args))
     return subject_of(text, size, group, **args), experiments(jammed_items(evidence))
 
 
 @pytest.mark.parametrize(
     ("name", "within_groups"),
-    [(name, name in ("blur", "shortest_paths")) for name in KERNELS],
+    [(name, name == "blur") for name in KERNELS],
 )
 def test_the_planned_jam_keeps_the_result(worker, name, within_groups):
     subject, planned = small_and_planned(name)
@@ -76,10 +76,15 @@ def test_the_planned_jam_keeps_the_result(worker, name, within_groups):
 @pytest.mark.parametrize("name", ["sdk_product", "distances", "fingerprints", "flat_gram"])
 def test_each_tile_of_a_product_grows_along_one_dimension_only(name):
     subject, planned = small_and_planned(name)
-    chain = chain_of(subject, *planned[0].chain.steps)
-    assert chain.steps[-1].factors[:2] == (4, 4)
+    (only,) = planned
+    chain = chain_of(subject, *only.chain.steps)
+    columns, rows = chain.steps[-1].factors[:2]
+    assert min(columns, rows) > 1
     old, new = (local_arrays(Setting(kernel)) for kernel in (chain.original, chain.kernel))
-    assert sum(array.nbytes for array in new) == 4 * sum(array.nbytes for array in old)
+    assert (
+        sum(array.nbytes for array in new)
+        == (columns + rows) * sum(array.nbytes for array in old) / 2
+    )
 
 
 def test_one_name_may_hold_shared_values_and_each_parts_own(worker):

@@ -37,7 +37,7 @@ def test_the_work_items_of_a_group_must_reach_each_barrier_together():
 
 
 def test_a_spare_part_must_not_skip_what_it_needs_later():
-    hazards = ("int v = 0; if (x[i]) { z[i] = 1; v = 2; } meet(); z[i] += v;",)
+    hazards = ("int v = 0; if (x[i]) { z[i] += 1; v = 2; } meet(); z[i] += v;",)
     check(Jam((3,)), STAGED, "if (x[i]) z[i] = 1;", hazards)
 
 

@@ -23,7 +23,7 @@ from clwhy.transforms.memory.local_arrays import local_arrays
 from clwhy.transforms.memory.promote_scalars import PromoteScalars
 from clwhy.transforms.memory.separate_tiles import SeparateTiles
 from clwhy.transforms.ndrange.jam import Jam, are_lone, plan_of
-from clwhy.transforms.ndrange.round_up import RoundUp
+from clwhy.transforms.ndrange.round_up import RoundUp, is_guarded
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.ndrange.split_group_id import SplitGroupId
 from clwhy.transforms.program.inline_helper import InlineHelper
@@ -33,7 +33,7 @@ _Parts = Literal["work-items", "groups", "members"]  # the last are the work-ite
 
 _AXES = ("columns", "rows", "planes")
 _FACTORS, _ODD_FACTORS = (4, 8, 2), (6, 5, 3, 7)
-_MOST_PARTS = 64
+_MOST_PARTS, _WIDEST = 64, 8
 _MOST_PRIVATE_BYTES = 320  # of the kernel's own arrays; more would not stay in registers
 _MOST_INLINED = 12  # calls
 _MOST_TURNS, _MOST_LOOPS = 8, 2
@@ -59,8 +59,12 @@ def _jammed_items(evidence: Evidence, only_sharing: bool) -> Iterator[Attempt]:
     apart = _taken_apart(chain)
     sizes = apart.kernel.call.launch.global_size
     groups = [size // side for size, side in zip(sizes, apart.kernel.group, strict=True)]
-    yield from _family(evidence, apart, groups, "groups", only_sharing)
-    if math.prod(group) >= 2 * evidence.wave_size:
+    across = list(_family(evidence, apart, groups, "groups", only_sharing))
+    yield from across
+    shares_tiles = any(
+        _shares_tiles(apart, one.chain) for one in across if isinstance(one, Experiment)
+    )
+    if math.prod(group) >= 2 * evidence.wave_size and not shares_tiles:
         yield from _family(evidence, chain, group, "members", only_sharing)
 
 
@@ -79,11 +83,14 @@ def _family(
         chosen = across_rows if len(chosen) > 1 else chosen  # a wave's row stays whole
     axes = {}
     for d in dimensions:
-        dividing = [n for n in (*_FACTORS, *_ODD_FACTORS) if counts[d] % n == 0]
+        dividing = [n for n in (*_FACTORS[:-1], *_ODD_FACTORS) if counts[d] % n == 0][:2]
+        dividing += [2] * (counts[d] % 2 == 0)
         is_bound = parts == "members" or (parts == "work-items" and max(dividing, default=0) > 2)
-        factors = dividing[:3] if is_bound else [*_FACTORS, *dividing[:1]]
+        factors = dividing if is_bound else [*_FACTORS, *dividing[:1]]
         factors = [n for n in factors if n <= counts[d]]
         axes[_AXES[d]] = [*factors, 1] if d in chosen else [1, *sorted(factors)[:2]]
+    if chosen == {0, 1} and parts == "groups" and _fills(evidence, _MOST_PARTS, parts):
+        axes["columns"] = sorted(axes["columns"], key=lambda n: n != _WIDEST)
 
     def make(**values: int) -> Iterator[Attempt]:
         factors = tuple(values.get(axis, 1) for axis in _AXES[: len(counts)])
@@ -111,6 +118,18 @@ def jammed_along(evidence: Evidence, dimension: int) -> Iterator[Attempt]:
     yield from tunable(make, factor=(8, 4, 16))
 
 
+def _shares_tiles(before: Chain, after: Chain) -> bool:
+    """Along two dimensions. That saves all that a smaller group could, and more."""
+    jam = after.steps[-1]
+    assert isinstance(jam, Jam)
+    old, new = (sum(a.nbytes for a in local_arrays(Setting(c.kernel))) for c in (before, after))
+    return _is_block(jam.factors) and new < old * math.prod(jam.factors)
+
+
+def _is_block(factors: Sequence[int]) -> bool:
+    return sum(factor > 1 for factor in factors) > 1
+
+
 def _fills(evidence: Evidence, factor: int, parts: _Parts) -> bool:
     """Whether each unit still gets a group, and each group a whole wave."""
     launch, units, wave = evidence.launch, evidence.model.units or 1, evidence.wave_size
@@ -129,7 +148,9 @@ def _jammed(evidence: Evidence, chain: Chain, factors: tuple[int, ...], parts: _
     try:
         if parts == "work-items":
             chain = _rounded(evidence, chain, factors).then(Jam(factors))
-            chain = chain.then(SetGroup(_group_for(evidence, chain.kernel.call.launch)))
+            chain = chain.then(
+                SetGroup(_group_for(evidence, chain.kernel.call.launch, _is_block(factors)))
+            )
         else:
             chain = chain.then(Jam(factors, within_groups=parts == "members"))
     except CannotRewriteError as error:
@@ -139,21 +160,21 @@ def _jammed(evidence: Evidence, chain: Chain, factors: tuple[int, ...], parts: _
 
 
 def _rounded(evidence: Evidence, chain: Chain, factors: tuple[int, ...]) -> Chain:
-    """So that the factors divide the launch, and leave whole waves along its rows."""
+    """So that the factors divide the launch; and, where that takes no new guard, whole waves do."""
     sizes, (first, *others) = evidence.launch.global_size, factors
-    sides = (first * min(evidence.wave_size, sizes[0] // first) if first > 1 else 1, *others)
+    sides = (first * min(2 * evidence.wave_size, max(sizes[0] // first, 1)), *others)
+    if sizes[0] % first == 0 and not is_guarded(Setting(chain.kernel), 0):
+        sides = factors
     odd = tuple(d for d, side in enumerate(sides) if sizes[d] % side)
     return chain.then(RoundUp(odd), SetGroup(sides)) if odd else chain
 
 
-def _group_for(evidence: Evidence, launch: Launch) -> tuple[int, ...]:
+def _group_for(evidence: Evidence, launch: Launch, is_block: bool) -> tuple[int, ...]:
     """Small enough for each unit to get several."""
     share = launch.items // (4 * (evidence.model.units or 1))
     items = min(usual_group(evidence), max(1 << max(share.bit_length() - 1, 0), evidence.wave_size))
-    return (
-        fitted(evidence, launch, items=items, width=min(items, 4 * evidence.wave_size)).local_size
-        or ()
-    )
+    width = evidence.wave_size * (1 if is_block else 4)
+    return fitted(evidence, launch, items=items, width=min(items, width)).local_size or ()
 
 
 def jammed_loops(evidence: Evidence) -> Iterator[Attempt]:

@@ -109,7 +109,10 @@ class Plan:
                 parts = list(node.walk())
                 own = frozenset(self.seeds[part] for part in parts if part in self.seeds)
                 webs = {self.webs.at[part] for part in parts if part in self.webs.at}
-                self._read[node] = own | self.axes if self.stores.writes_common(node) else own, webs
+                self._read[node] = (
+                    own | self.axes if self.stores.traffic(node).stored else own,
+                    webs,
+                )
             own, webs = self._read[node]
             found = found.union(own, *(self.varies[web] for web in webs))
         return found
@@ -126,15 +129,26 @@ class Plan:
         looped = (node for node in loads if singles.intersection(loops_around(node)[:1]))
         return {axis for node in looped for axis in self.axes - self.axes_of(node)}
 
+    def repeated_loops(self, factors: Mapping[int, int]) -> int:
+        """The copies that a compiler would make of the loops that stay apart."""
+        return sum(
+            math.prod(factors[axis] for axis in step.axes)
+            for step in all_steps(self.steps)
+            if isinstance(step, Each) and step.axes
+            for whole in step.code
+            for node in with_callees(self.setting.survey, whole)
+            if node.kind in LOOPS and node.test.value != 0
+        )
+
     def array_bytes(self, space: str, factors: Sequence[int]) -> int:
-        """What the kernel's own arrays in that address space would come to."""
+        """What the kernel's own arrays would come to: all local ones, or the private that grow."""
         total = 0
         for variable, (web, *_) in ((v, webs) for v, webs in self.webs.of.items() if webs):
             parts = math.prod(factors[axis] for axis in self.varies[web])
             if variable.is_parameter and is_local_memory(variable) and space == "local":
                 total += parts * self.setting.argument_bytes[variable.name]
             elif variable.type.kind == "array" and variable.type.space == space:
-                total += parts * variable.type.size
+                total += parts * variable.type.size * (parts > 1 or space == "local")
         return total
 
     def webs_in(self, code: Iterable[Node]) -> list[Web]:
@@ -259,7 +273,7 @@ class Plan:
             return True
         if any(synchronises(self.setting.survey, node) for node in code):
             return True
-        return any(self.stores.reads_global(node) and not loops_around(node) for node in code)
+        return any(self.stores.traffic(node).loaded and not loops_around(node) for node in code)
 
     def _loop(self, node: Node) -> Step | None:
         body = loop_body(node)

@@ -22,6 +22,7 @@ from clwhy.transforms.jam.plan import (
     all_steps,
     inner_steps,
 )
+from clwhy.transforms.jam.stores import Traffic
 
 _MOST_REPEATED = 3  # declarations that one index may bring into a loop
 
@@ -35,8 +36,6 @@ class Run:
     # A store whose values all parts compute here, so that no load waits for another part's store.
     fetched: Node | None = None
     is_ordered: bool = False
-    loads: bool = False
-    stores: bool = False
 
     @property
     def code(self) -> list[Node]:
@@ -96,12 +95,13 @@ class Runs:
             if node in dropped:
                 continue
             is_split = len(step.code) == 1 and not step.is_ordered and self._is_split(node)
-            loads = any(map(stores.reads_global, step.code))
-            writes = not is_split and any(map(stores.writes_global, step.code))
+            traffic = stores.traffic(*step.code)
+            traffic = Traffic(traffic.loaded) if is_split else traffic
             run = found[-1] if found else None
-            if not (isinstance(run, Run) and _takes(run, step, loads, writes)):
+            if not (isinstance(run, Run) and _takes(run, step)) or traffic.meets(
+                stores.traffic(*run.code)
+            ):
                 found.append(run := Run(step.axes, is_ordered=step.is_ordered))
-            run.loads, run.stores = run.loads or loads, run.stores or writes
             if is_split:
                 run.fetched = node
             else:
@@ -113,10 +113,9 @@ class Runs:
         if node.kind != "assign" or not node.type.is_number or not node.is_statement:
             return False
         place, value = node.children
-        if not plan.stores.writes_global(place) or has_effects(unit, place):
+        if plan.stores.is_repeatable(node) or has_effects(unit, place):
             return False
-        loads = node.op != "=" or plan.stores.reads_global(value)
-        return loads and not plan.stores.writes_global(value) and not plan.stores.targets([value])
+        return not (plan.stores.traffic(value).stored or plan.stores.targets([value]))
 
     def _find_repeated(self) -> None:
         plan, facts = self._plan, self._plan.setting
@@ -165,10 +164,8 @@ class Runs:
         )
 
 
-def _takes(run: Run, step: Each, loads: bool, stores: bool) -> bool:
+def _takes(run: Run, step: Each) -> bool:
     if run.axes != step.axes or run.fetched or run.is_ordered or step.is_ordered:
-        return False
-    if (run.loads and stores) or (run.stores and loads):
         return False
     if is_listed_array(step.code[0]) or is_listed_array(run.code[0]):
         return False

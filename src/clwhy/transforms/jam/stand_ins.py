@@ -1,6 +1,6 @@
 """Passes a kernel's bounds test without a second copy of the code behind it.
 
-A part that fails the test copies one that passes, and leaves the stores to that one. No work-item
+A part that fails the test copies one that passes, and skips what cannot be repeated. No work-item
 then takes its parts one after another, which would keep a short launch waiting. The price is that
 the parts' addresses are no longer a constant apart.
 """
@@ -37,7 +37,7 @@ def tests_by_axis(plan: Plan, runs: Runs, step: Guarded) -> dict[Axes, list[Node
 
 
 def can_spare(plan: Plan, within: Guarded | None = None) -> bool:
-    """Whether a copy of a part stays a copy, though it skips the stores that others see."""
+    """Whether a copy of a part stays a copy, though it skips what cannot be repeated."""
     if any(a.atomic and not a.node.is_statement for a in plan.setting.survey.accesses):
         return False
     steps = all_steps(within.together if within else plan.steps)
@@ -45,7 +45,7 @@ def can_spare(plan: Plan, within: Guarded | None = None) -> bool:
     return all(
         plan.is_last_use(web, whole.code)
         for whole in wholes
-        if isinstance(whole, Each) and any(map(plan.stores.writes_common, whole.code))
+        if isinstance(whole, Each) and not plan.stores.is_repeatable(*whole.code)
         for web in plan.stores.targets(whole.code)
     )
 

@@ -5,10 +5,11 @@ Unlike `analysis.pointers`, it keeps two calls of one helper apart.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from clwhy.analysis.accesses import memory_type
 from clwhy.analysis.builtins import does
-from clwhy.analysis.effects import changed_variables, with_callees
+from clwhy.analysis.effects import changed_variables, synchronises, with_callees
 from clwhy.analysis.pointers import address_operand, root_lvalue
 from clwhy.analysis.values.facts import Facts
 from clwhy.analysis.webs import Web, Webs
@@ -16,10 +17,22 @@ from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node, Variable
 
 
+class Traffic(NamedTuple):
+    """By address space."""
+
+    loaded: frozenset[str] = frozenset()
+    stored: frozenset[str] = frozenset()
+
+    def meets(self, other: "Traffic") -> bool:
+        """Whether the loads of one may see the stores of the other."""
+        return bool(self.loaded & other.stored or self.stored & other.loaded)
+
+
 class Stores:
     def __init__(self, facts: Facts, webs: Webs, shares_local_memory: bool):
         self._facts, self._webs = facts, webs
         self._own = ("private",) if shares_local_memory else ("private", "local")
+        self._common = ("global", "local") if shares_local_memory else ("global",)
         self._held: defaultdict[Variable, set[Variable]] = defaultdict(set)  # what it points to
         moves = []
         for node in facts.body.walk():
@@ -48,32 +61,27 @@ class Stores:
             return "local" in self._own or any(variable in changed_variables(n) for n in code)
         return variable.type.space in self._own
 
-    def writes_common(self, node: Node) -> bool:
-        """To memory that the parts share, as work-items do."""
-        survey = self._facts.survey
-        stored = (
-            a for p in with_callees(survey, node) if (a := survey.access_at.get(p)) and a.stores
-        )
-        return self.writes_global(node) or any(a.space not in self._own for a in stored)
-
     def mentions(self, web: Web) -> list[Node]:
         """With those of the pointers to it."""
         holders = (holder for holder, held in self._held.items() if web.variable in held)
         return [*web.nodes, *(n for v in holders for one in self._webs.of[v] for n in one.nodes)]
 
-    def writes_global(self, node: Node) -> bool:
-        return any(stores for _, stores in self._global_traffic(node))
-
-    def reads_global(self, node: Node) -> bool:
-        return any(loads for loads, _ in self._global_traffic(node))
-
-    def _global_traffic(self, node: Node) -> Iterator[tuple[bool, bool]]:
-        survey = self._facts.survey
-        for part in with_callees(survey, node):
-            if (access := survey.access_at.get(part)) and access.space == "global":
-                yield access.loads, access.stores
+    def traffic(self, *code: Node) -> Traffic:
+        """In the memory that the parts share, as work-items do."""
+        survey, loaded, stored = self._facts.survey, set[str](), set[str]()
+        for part in (part for node in code for part in with_callees(survey, node)):
+            if (access := survey.access_at.get(part)) and access.space in self._common:
+                loaded.update([access.space] * access.loads)
+                stored.update([access.space] * access.stores)
             elif does(part, "image"):
-                yield does(part, "read-only"), not does(part, "read-only")
+                (loaded if does(part, "read-only") else stored).add("global")
+        return Traffic(frozenset(loaded), frozenset(stored))
+
+    def is_repeatable(self, *code: Node) -> bool:
+        """Whether a copy of a part that runs it too changes nothing more."""
+        traffic = self.traffic(*code)
+        waits = any(synchronises(self._facts.survey, node) for node in code)
+        return not (traffic.meets(traffic) or (traffic.stored and waits))
 
     def _spread(self, move: Node) -> bool:
         passed = set().union(*map(self._pointees, move.children))

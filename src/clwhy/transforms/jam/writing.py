@@ -2,16 +2,18 @@
 
 import dataclasses
 import itertools
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from clwhy.analysis.effects import declared_variables
+from clwhy.analysis.effects import declared_variables, synchronises
 from clwhy.analysis.jumps import has_jump
-from clwhy.analysis.values.loops import loops_around
+from clwhy.analysis.values.loops import counted_loop, loops_around
+from clwhy.analysis.values.polynomial import WorkItem
 from clwhy.analysis.webs import Web
 from clwhy.frontend.editor import CannotRewriteError, Editor
-from clwhy.frontend.tree import Node, Variable
+from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.records.source import Source
 from clwhy.transforms.declarators import Declarator, declarator_of
 from clwhy.transforms.declared_arrays import require_unmeasured
@@ -31,6 +33,7 @@ from clwhy.transforms.printing import BARRIER, UNROLL, nested, printed, statemen
 from clwhy.transforms.remarks import Remarks
 from clwhy.transforms.written_types import declaration, type_of
 
+_MOST_UNROLLED = 1024  # copies of a statement
 _LOOSE = ("||", ",")
 _SUMS = ("+", "-", "*", "/", "%")
 
@@ -46,6 +49,8 @@ class View:
 
 class Writer:
     """A transform says what its seeds become, and which parts are spare."""
+
+    adjacent: tuple[str, ...] = ()  # the ids in which parts along a later axis differ by one
 
     def __init__(self, plan: Plan, factors: Mapping[int, int], names: Mapping[int, str]):
         self.plan, self.factors, self.setting = plan, factors, plan.setting
@@ -179,7 +184,7 @@ class Writer:
             elif isinstance(step, Single):
                 above = self._above(step.node)
                 is_hinted = step.start is None  # else the loop is not the first thing written
-                lines += [line for line in above if is_hinted or not line.startswith("#")]
+                lines += [line for line in above if is_hinted or not _is_hint(line)]
                 lines += self._single(step)
             elif isinstance(step, Guarded):
                 lines += self._guarded(step)
@@ -194,7 +199,7 @@ class Writer:
             return []
         lines = self._remarks.above(statement.start)
         if statement in self._remarked:
-            return [line for line in lines if line.startswith("#")]
+            return [line for line in lines if _is_hint(line)]
         self._remarked.add(statement)
         return lines
 
@@ -282,9 +287,7 @@ class Writer:
         store, unit = run.fetched, self.setting.unit
         code = [*run.code, *(store.children[store.op == "=" :] if store else ())]
         above = self._above(run.code[0] if run.code else store or code[0])
-        before = [line for line in above if not line.startswith("#")] + self._shared_memory(
-            run.code
-        )
+        before = [line for line in above if not _is_hint(line)] + self._shared_memory(run.code)
         for node in run.code:
             if node.kind == "variable" and node.variable and not self._stays_inside(node, code):
                 before += self._storage(node.variable)
@@ -303,13 +306,16 @@ class Writer:
             text = f"{self.text(place, view)} {store.op[:-1]} {text if is_tight else f'({text})'}"
         lines += [*self._above(store), *self._wrapped(f"{held} = {text};", store)]
         stored = [f"{self.text(place, view)} = {held};{self._behind(store)}"]
-        stored = self._repeated([place]) + self._unless_spare([store], stored)
+        looks_up = self.plan.stores.traffic(*place.children).loaded
+        stored = self._repeated([place]) + (
+            self._unless_spare([store], stored) if looks_up else stored
+        )
         before.append(f"{type_of(unit, place)} {name}{self._lengths(run.axes)};")
         return before + self._loops(run.axes, _trimmed(lines)) + self._loops(run.axes, stored)
 
     def _unless_spare(self, code: Sequence[Node], lines: list[str]) -> list[str]:
-        """A spare part copies a real one, step by step, and leaves its stores to that one."""
-        if not (self.is_real and any(map(self.plan.stores.writes_common, code))):
+        """A spare part copies a real one, step by step. To store the same again does no harm."""
+        if not self.is_real or self.plan.stores.is_repeatable(*code):
             return lines
         head = f"if ({' && '.join(self.is_real)})"
         is_plain = len(code) == 1 and code[0].kind in ("assign", "call", "unary")
@@ -334,7 +340,7 @@ class Writer:
 
         lines = [
             *self._above(step.apart.code[0]),
-            "// A part beyond the bounds repeats another, and stores nothing.",
+            "// A part beyond the bounds repeats the work of another.",
         ]
         nothing, stand_ins = [], {}
         for axes, tests in terms.items():
@@ -457,8 +463,38 @@ class Writer:
         if len(arms) == 2:
             lines[-1:] = self._braced("} else", arms[1], bodies[1])
         if step.start is None:
-            return lines
+            return [UNROLL] * self._is_window(step) + lines
         return self._braced("", [*self._steps(step.start), *self._above(node), *lines])
+
+    def _is_window(self, step: Single) -> bool:
+        """A short loop over neighbours. Once it is unrolled, adjacent parts' loads merge."""
+        node, facts = step.node, self.setting
+        loop = counted_loop(node)
+        if (
+            loop is None
+            or synchronises(facts.survey, node)
+            or any(map(_is_hint, self._above(node)))
+        ):
+            return False
+        nest = [
+            counted_loop(one) for one in (*loops_around(node), *node.walk()) if one.kind in LOOPS
+        ]
+        trips = [one.trips(facts.polynomial) if one else None for one in nest]
+        if (
+            not all(trips)
+            or math.prod(filter(None, [*trips, *self.factors.values()])) > _MOST_UNROLLED
+        ):
+            return False
+        inside = (a for a in facts.survey.accesses if a.loads and lies_in(a.node, [node]))
+        offsets = [facts.offset(a) for a in inside if a.space != "private"]
+        return any(
+            (along := offset.coefficient(WorkItem(name, axis)))
+            and along.terms
+            and offset.coefficient(loop.counter) in (along, -along)
+            for offset in filter(None, offsets)
+            for axis in self.factors.keys() - {0}
+            for name in self.adjacent
+        )
 
     def header(self, step: Single) -> str:
         """A test that names what varies has one outcome, so the first part's serves."""
@@ -489,6 +525,10 @@ class Writer:
             heads = ["}", "else", ""] if head == "} else" else [*heads, ""]
         heads[-1] = f"{heads[-1]} {{".removeprefix(" " * (not heads[-1]))
         return [*heads, *self._indented(_trimmed(lines)), "}"]
+
+
+def _is_hint(line: str) -> bool:
+    return line.startswith("#")
 
 
 def _is_in_header(node: Node) -> bool:

@@ -47,6 +47,8 @@ class Jam(Transform, frozen=True):
             raise CannotRewriteError(f"it takes from 2 to {_MOST_PARTS} parts")
         factors = {d: factor for d, factor in enumerate(self.factors) if factor > 1}
         plan = plan_of(setting, factors, self.within_groups)
+        if plan.repeated_loops(factors) > _MOST_PARTS:
+            raise CannotRewriteError("the parts would take too many loops one after another")
         if self.within_groups:
             return _Members(plan, factors).applied()
         return (_Items if are_lone(setting) else _Groups)(plan, factors).applied()
@@ -119,7 +121,7 @@ class _Parts(Writer):
 
 
 class _Items(_Parts):
-    asks = ("get_global_size",)
+    asks, adjacent = ("get_global_size",), ("get_global_id",)
 
     def respelled(self, node: Node, view: View) -> str | None:
         if (d := self.sizes.get(node)) is not None:
@@ -143,7 +145,7 @@ class _Items(_Parts):
 
 
 class _Members(_Parts):
-    asks = ("get_global_size", "get_local_size")
+    asks, adjacent = ("get_global_size", "get_local_size"), ("get_global_id", "get_local_id")
 
     @property
     def _width(self) -> int:
@@ -241,9 +243,9 @@ class _Groups(_Parts):
         heading = [f"// Each group does the work of {_counted(self.factors)}."]
         if self._ragged:
             if not can_spare(self.plan):
-                raise CannotRewriteError("the groups do not divide, and no store can be left out")
+                raise CannotRewriteError("the groups do not divide, and a spare part would do harm")
             heading.append(
-                "// The offset is the old number of groups. Parts past it store nothing."
+                "// The offset is the old number of groups. Parts past it repeat the last."
             )
         for d, (first, count) in self._ragged.items():
             heading.append(
