@@ -126,6 +126,18 @@ TREES = {
             out[get_group_id(0) * 3 + c] = part[tx].x + part[63].w;
         SYNC;
     }""",
+    "with a test of the length": """
+    local int sum[64];
+    const int t = get_local_id(0), i = get_global_id(0);
+    if (i < n)
+        sum[t] = a[i];
+    int s = 64;
+    do {
+        s >>= 1;
+        SYNC;
+        if (t < s && i + s < n) sum[t] += sum[t + s];
+    } while (s > 1);
+    if (t == 0 && i < n) out[get_group_id(0)] = sum[0];""",
     "2D, a tile": """
     local int sums[8][8];
     const int lx = get_local_id(0), ly = get_local_id(1), t = ly * 8 + lx;

@@ -88,6 +88,11 @@ def sections(writer):
         "sum += v; row[i] = sum;",
         "tile[i] = sum; sum += v;",
         "if (v == 0) sum = 0;",
+        "sum = sum * (T)0.5f + v;",
+        "hash = hash * 31 + i; if (v == 2) hash -= (hash << 2) - 7;",
+        "queue += (int)v - 3; if (queue < 0) queue = 0; row[i] = queue;",
+        "queue = min(queue + 2 - (int)v, 9); at = max(at, queue);",
+        "bin[7] += i; if (v > 4) bin[6] = i;",
         "if (v == 1) continue;",
         "if (v > best) { best = v; at = i; }",
         "if (v >= best) { at = i; best = v; }",
@@ -103,14 +108,14 @@ def sections(writer):
         "if (v == 4 && i > s * 8) { at = i; break; }",
     ]
     heads = ["int i = 0; i < length; i++", "int i = 99; i >= s; i--", "uint i = 3; i <= 90; i += 2"]
-    body = ["int at = -1, kept = 0;", "T best = 1, last = 0;"]
+    body = ["int at = -1, kept = 0, queue = 1; uint hash = 3;", "T best = 1, last = 0;"]
     for _ in range(pick([1, 1, 2])):
         chosen = " ".join(writer.random.sample(steps, pick([1, 1, 2, 3])))
         source = pick(["tile[i]", "b[g + i]"])
         chosen = chosen.replace("(int)v", "(int)b[i]")
         body += [f"for ({pick(heads)}) {{ const T v = {source}; {chosen} }}"]
         body += [pick(["", "", "row[500] = sum;", "tile[kept % 128] = best;"])]
-    body += ["row[501] = best + last; row[502] = at + 1; row[503] = kept;"]
+    body += ["row[501] = best + last; row[502] = at + 1; row[503] = kept + hash % 97;"]
     test = pick(["t == 0", "t == size - 1", "!t && g < s", "get_global_id(0) == 0"])
     return [
         "local T tile[128]; local int bin[8];",

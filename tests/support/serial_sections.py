@@ -127,10 +127,13 @@ SHARED = {
         for (int i = 0; i < N; i++)
             bins[tile[i] & 7]++;"""
     + _SHOWN,
-    "sum in memory": """
+    "peak in local memory": """
     if (lid == 0)
         for (int i = 0; i < N; i++)
-            total += tile[i];"""
+            if (tile[i] > total) {
+                total = tile[i];
+                bins[2] = i;
+            }"""
     + _SHOWN,
     "first match": """
     if (lid == 0) {
@@ -164,6 +167,31 @@ SHARED = {
             tile[at] = -100;
         }"""
     + _SHOWN,
+    "hash, filter and queue": """
+    if (lid == 0) {
+        uint h = 5381;
+        int queue = 2, j = 0;
+        float level = 1;
+        while (j < n) {
+            h = (h << 5) + h + tile[j];
+            queue -= 1;
+            queue = max(queue + tile[j], 0);
+            level += 0.25f * (x[j] - level);
+            out[g * 256 + j] = queue;
+            j++;
+        }
+        out[g * 256 + 255] = h;
+        y[g] = level;
+    }""",
+    "private counts": """
+    if (lid == 0) {
+        uint counts[16] = {0};
+        for (int i = 0; i < N; i++)
+            counts[tile[i] & 15] += 2;
+        for (int b = 0; b < 16; b++)
+            tile[b] = counts[b];
+    }"""
+    + _SHOWN,
     "own start": """
     int sum = a[get_global_id(0)];
     const int weight = sum + 1;
@@ -175,7 +203,8 @@ SHARED = {
 }
 
 REFUSED = {
-    "clamp": "int s = 0; for (int i = 0; i < N; i++) { s = max(s + tile[i], 0); out[i] = s; }",
+    "two limits": "int s = 0; for (int i = 0; i < N; i++) out[i] = s = clamp(s + tile[i], 0, 9);",
+    "square": "uint h = 3; for (int i = 0; i < N; i++) h = h * h + tile[i]; out[g] = h;",
     "steering": "int s = 0; for (int i = 0; i < N; i++) if (s < 50) s += tile[i]; out[g] = s;",
     "two back": "for (int i = 2; i < N; i++) tile[i] += tile[i - 2];",
     "scatter": "for (int i = 0; i < N; i++) out[tile[i] + 20] = i;",

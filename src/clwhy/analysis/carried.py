@@ -1,13 +1,16 @@
 """What one trip of a loop hands to the next, in the forms that may be regrouped."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from clwhy.analysis.effects import has_effects, used_variables
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.pointers import root_lvalue
-from clwhy.analysis.reductions import operation_of
+from clwhy.analysis.reductions import combines, operation_of
 from clwhy.frontend.tree import Node, Unit, Variable
 
+# `v = a * v + b`, and `v = max(v + a, b)` or its like. A run of such steps is one such step.
+LINKED = ("linear", "floor", "ceiling")
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
@@ -16,7 +19,8 @@ class Accumulator:
     """Each change combines it with a term, or starts it afresh."""
 
     variable: Variable
-    # As `Reduction` has it; "<" or ">" to keep a term that compares so; "" if it only restarts.
+    # As `Reduction` has it; "<" or ">" to keep a term that compares so; "" if it only restarts;
+    # or one of LINKED.
     operation: str
     updates: tuple[Node, ...]
     restarts: tuple[Node, ...]
@@ -115,6 +119,102 @@ def accumulator(unit: Unit, body: Node, variable: Variable) -> Accumulator | Non
     return Accumulator(
         variable, operation, tuple(updates), tuple(restarts), frozenset(own), is_read
     )
+
+
+def linear(unit: Unit, body: Node, variable: Variable) -> Accumulator | None:
+    """A filter's state or a hash. Signed integers are left, since a factor could overflow."""
+    changes, ctype = _changes(body, variable), variable.type
+
+    def is_linear(node: Node) -> bool:
+        parts = [child for child in node.children if variable in used_variables(child)]
+        if node.variable is variable or not parts:
+            return True
+        free = [child not in parts for child in node.children]
+        symbol = node.op.removesuffix("=") if node.kind == "assign" else node.op
+        is_allowed = {
+            "": True, "+": True, "-": True, "*": any(free), "fma": any(free[:2]),
+            "mad": any(free[:2]), "mix": free[-1], "<<": free[-1],
+            "/": free[-1] and ctype.kind == "float",
+        }.get(symbol, False)  # fmt: skip
+        is_typed = all(n.type.scalar == ctype.scalar for n in (node, *parts))
+        is_typed &= ctype.kind == "float" or all(c.type.kind == "int" for c in node.children)
+        is_operation = node.kind in ("assign", "binary", "unary", "call") and not unit.callee(node)
+        return is_allowed and is_typed and is_operation and all(map(is_linear, parts))
+
+    is_plain = all(
+        one.is_statement and not any(n.changes_operand for n in one.children[-1].walk())
+        for one in changes
+    )
+    is_typed = ctype.scalar in ("float", "double", "uint", "ulong") and ctype.width == 1
+    if not (is_plain and is_typed and all(map(is_linear, changes))):
+        return None
+    return _linked(body, variable, "linear", changes, changes)
+
+
+def clamped(body: Node, variable: Variable) -> Accumulator | None:
+    """Each trip adds to an int, and then keeps it on one side of a constant, as a queue's length."""
+    changes, statements = _changes(body, variable), statements_of(body)
+    jumps = any(node.kind in ("continue", "break", "return") for node in body.walk())
+    if jumps or (variable.type.scalar, variable.type.width) != ("int", 1) or not changes:
+        return None
+    if not (found := clamp_of(changes[-1], variable)) or found.statement not in statements:
+        return None
+    sums = [*changes[:-1], *[changes[-1]] * (found.operand.variable is not variable)]
+    for step in changes[:-1]:
+        named = sum(node.variable is variable for node in step.walk())
+        is_sum = (
+            step.is_statement
+            and named == 1 + (step.op == "=")
+            and operation_of(step, variable) == "+"
+        )
+        if not is_sum or any(child.type.scalar != "int" for child in step.children):
+            return None
+    return _linked(body, variable, found.operation, changes, [*sums, found.statement])
+
+
+class Clamp(NamedTuple):
+    statement: Node
+    operation: str  # "floor" or "ceiling"
+    operand: Node  # the variable, or that plus a term
+    limit: Node
+
+
+def clamp_of(change: Node, variable: Variable) -> Clamp | None:
+    """`v = max(v + x, 0);` or `if (v < 0) v = 0;`."""
+    value, parent = change.children[-1], change.parent
+    if change.op != "=" or parent is None:
+        return None
+    if value.kind == "call" and value.op in ("max", "min") and value.type.scalar == "int":
+        operand, limit = sorted(value.children, key=lambda child: child.value is not None)
+        named = [node for node in operand.walk() if node.variable is variable]
+        is_sum = len(named) == 1 and (operand in named or combines(operand, variable) == "+")
+        is_pure = not any(node.changes_operand for node in operand.walk())
+        operation = "floor" if value.op == "max" else "ceiling"
+        return (
+            Clamp(change, operation, operand, limit)
+            if is_sum and is_pure and limit.value is not None
+            else None
+        )
+    branch = parent.parent if parent.kind == "block" and parent.children == [change] else parent
+    if branch is None or branch.kind != "if" or len(branch.children) > 2 or value.value is None:
+        return None
+    test = branch.test.bare
+    if (
+        test.op not in _MIRRORED
+        or test.children[0].variable is not variable
+        or test.children[1].value != value.value
+    ):
+        return None
+    return Clamp(branch, "floor" if "<" in test.op else "ceiling", test.children[0], value)
+
+
+def _linked(
+    body: Node, variable: Variable, operation: str, changes: list[Node], code: list[Node]
+) -> Accumulator | None:
+    if _is_changed_in_part(body, variable, changes):
+        return None
+    own = frozenset(node for one in code for node in one.walk() if node.variable is variable)
+    return Accumulator(variable, operation, tuple(changes), (), own, is_read=True)
 
 
 def _changes(body: Node, variable: Variable) -> list[Node]:

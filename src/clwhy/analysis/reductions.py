@@ -74,13 +74,13 @@ def operation_of(step: Node, variable: Variable) -> str | None:
         return "+"
     value = step.children[1]
     if step.op == "=":
-        return _combines(value, variable)
+        return combines(value, variable)
     # `whole += 0.5f` truncates at every step.
     truncates = variable.type.kind == "int" and value.type.kind == "float"
     return None if truncates else _OPERATORS.get(step.op[:-1])
 
 
-def _combines(value: Node, variable: Variable) -> str | None:
+def combines(value: Node, variable: Variable) -> str | None:
     """The one operation on the way from the variable to this value."""
     parts = value.children
     if value.kind == "call" and value.op in ("fma", "mad") and len(parts) == 3:
@@ -91,5 +91,5 @@ def _combines(value: Node, variable: Variable) -> str | None:
         operation, ways = _OPERATORS[value.op], parts[:1] if value.op == "-" else parts
     else:
         return None
-    leads = (way.variable is variable or _combines(way, variable) == operation for way in ways)
+    leads = (way.variable is variable or combines(way, variable) == operation for way in ways)
     return operation if any(leads) else None

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
@@ -39,6 +40,19 @@ class Level:
     pairs: set[tuple[int, int]]  # the work-items whose cells are kept and given up
     is_own: bool  # each work-item keeps its own cell
 
+    @property
+    def nodes(self) -> list[Node]:
+        """Of its steps, but for the cells and their indexes."""
+        inside = {node for cell in self.cells for node in cell.walk()}
+        parts = (part for action in self.actions for part in _parts(action))
+        return [node for part in parts for node in part.walk() if node not in inside]
+
+    @property
+    def variables(self) -> set[Variable]:
+        """Those that its steps take from outside."""
+        own = {node.variable for node in self.nodes if node.kind == "variable"}
+        return {n.variable for n in self.nodes if n.variable and n.variable not in own}
+
 
 @dataclass(frozen=True, eq=False)
 class Tree:
@@ -50,6 +64,7 @@ class Tree:
     keeps_upper: bool
     fences: set[str]
     counters: set[Variable]
+    strides: dict[Variable, int]  # the counters that steps read, as at the nearest level
     is_own: bool
 
     @property
@@ -169,45 +184,47 @@ def _tree(lanes: Lanes, run: Lockstep, levels: list[Level], statements: list[Nod
         if level.pairs != {(lane, lane ^ step) for lane in alive}:
             return None
         bits.append(int(math.log2(step)))
-    if len({_shape(lanes, level, run.counters) for level in levels}) > 1:
+    shapes = {_shape(level) for level in levels}
+    if len(shapes) > 1 or run.counters & live_after(statements[-1]):
         return None
-    if _shape(lanes, levels[0], run.counters) is None or run.counters & live_after(statements[-1]):
-        return None
+    strides = {}
+    for counter in sorted(levels[0].variables & run.counters, key=lambda variable: variable.start):
+        ratios = {
+            None
+            if values is None or len({*values}) > 1
+            else Fraction(values[0], 1 << bit - min(bits))
+            for level, bit in zip(levels, bits, strict=True)
+            for values in (action.held.get(counter) for action in level.actions)
+        }
+        if len(ratios) > 1 or not (ratio := ratios.pop()):
+            return None
+        strides[counter] = int(ratio)
     is_own = all(level.is_own for level in levels)
-    return Tree(statements, levels[0], bits, keeps_upper, run.fences, run.counters, is_own)
+    return Tree(statements, levels[0], bits, keeps_upper, run.fences, run.counters, strides, is_own)
 
 
-def parts_of(action: Action) -> list[Node]:
-    """What it computes, apart from tests of the ids."""
-    if not action.open_tests:
-        return [action.statement]
-    return [*(guard.test for guard in action.open_tests), *action.statement.children[1:]]
-
-
-def _shape(lanes: Lanes, level: Level, counters: set[Variable]) -> object:
-    """Equal for levels that do the same. None if the step itself has a say in that."""
+def _shape(level: Level) -> object:
+    """Equal for levels that do the same."""
     own = [n.variable for a in level.actions for n in a.statement.walk() if n.kind == "variable"]
-    seen = set[Variable | None]()
 
     def shape(node: Node) -> object:
         if node in level.cells:
             return level.cells[node]
-        seen.add(node.variable)
         variable = own.index(node.variable) if node.variable in own else node.variable
-        return (
-            node.kind,
-            node.op,
-            variable,
-            node.value,
-            node.type.scalar,
-            *map(shape, node.children),
-        )
+        itself = node.kind, node.op, variable, node.value, node.type.scalar
+        return *itself, *map(shape, node.children)
 
-    found = tuple(
-        (*(guard.holds for guard in action.open_tests), *map(shape, parts_of(action)))
+    return tuple(
+        (*(guard.holds for guard in action.open_tests), *map(shape, _parts(action)))
         for action in level.actions
     )
-    return None if seen & counters else found
+
+
+def _parts(action: Action) -> list[Node]:
+    """What it computes, apart from tests of the ids."""
+    if not action.open_tests:
+        return [action.statement]
+    return [*(guard.test for guard in action.open_tests), *action.statement.children[1:]]
 
 
 def commutes(tree: Tree) -> bool:

@@ -17,7 +17,7 @@ BUFFERS = {"a": "random:4096:40", "x": "random:4096", "out": "zeros:2048", "y": 
 
 
 def assert_agrees(worker, subject, chain):
-    allowed = ("identical", "close") if chain.exactness == "reordered" else ("identical",)
+    allowed = ("identical", "close") if chain.exactness != "identical" else ("identical",)
     assert agreement(worker, subject, chain).level in allowed
 
 

@@ -13,15 +13,18 @@ from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment
 from clwhy.rules.measured.families import tunable
+from clwhy.transforms.base import Transform
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.collectives.batch_scans import BatchScans
 from clwhy.transforms.collectives.carry_in_register import CarryInRegister, handed_on
 from clwhy.transforms.collectives.fold_group import FoldGroup
 from clwhy.transforms.collectives.fold_plan import FoldPlan
+from clwhy.transforms.collectives.rehome import RehomeVariables
 from clwhy.transforms.collectives.sections import Section, section_at
 from clwhy.transforms.collectives.share_section import ShareSection
 from clwhy.transforms.collectives.shorten_scan import ShortenScan, required_scans
 from clwhy.transforms.idle.pack_groups import PackGroups
+from clwhy.transforms.loops.count_loops import CountLoops
 from clwhy.transforms.memory.promote_scalars import PromoteScalars
 from clwhy.transforms.program.inline_helper import InlineHelper
 from clwhy.transforms.setting import Setting
@@ -83,9 +86,11 @@ def _packed(chain: Chain, items: int) -> Chain | None:
     counts = sorted(
         range(2, 2 * items // team), key=lambda n: (n * team % _WAVE, abs(n * team - items))
     )
-    fitting = ((n, d) for n in counts for d, number in enumerate(groups) if number % n == 0)
-    with suppress(CannotRewriteError, StopIteration):
-        return chain.then(PackGroups(*next(fitting)))
+    fitting = [(n, d) for n in counts for d, number in enumerate(groups) if number % n == 0]
+    ragged = [(n, groups.index(max(groups))) for n in counts[:1] if n <= max(groups)]
+    for count, dimension in [*fitting[:1], *ragged]:
+        with suppress(CannotRewriteError):
+            return chain.then(PackGroups(count, dimension))
     return None
 
 
@@ -109,7 +114,11 @@ def shorter_scans(evidence: Evidence) -> Iterator[Attempt]:
 
 
 def _involves_group(setting: Setting, call: Node) -> bool:
-    return any(does(n, "barrier", "work-item") for n in with_callees(setting.survey, call))
+    helper = setting.unit.callee(call)
+    nodes = [*with_callees(setting.survey, helper.body)] if helper and helper.body else []
+    accesses = filter(None, map(setting.survey.access_at.get, nodes))
+    stores = any(access.stores and access.space == "local" for access in accesses)
+    return stores or any(does(node, "barrier", "work-item") for node in nodes)
 
 
 def with_inlined(chain: Chain, is_wanted: Callable[[Setting, Node], bool]) -> Chain:
@@ -135,15 +144,15 @@ def shared_sections(evidence: Evidence) -> Iterator[Attempt]:
         yield from folded_groups(evidence)
     yield from tunable(
         lambda odd_runs: evidence.unless_refused(change, planned(odd_runs)),
-        odd_runs=(1, 0) if _has_plain_local_index(setting) else (0, 1),
+        odd_runs=(1, 0) if _is_unpadded(setting) else (0, 1),
     )
 
 
-def _has_plain_local_index(setting: Setting) -> bool:
+def _is_unpadded(setting: Setting) -> bool:
     """An index that the author has padded suits runs of a round length."""
     local = (a for a in setting.survey.accesses if a.space == "local")
     pads = (n for a in local for n in with_callees(setting.survey, a.node) if n.op in (">>", "/"))
-    return any(a.space == "local" for a in setting.survey.accesses) and not any(pads)
+    return not any(pads)
 
 
 def with_shared_sections(chain: Chain, odd_runs: bool = False) -> Chain | None:
@@ -188,22 +197,31 @@ def _loops(setting: Setting, section: Section) -> list[Node]:
 
 
 def _shared(chain: Chain, rank: int, odd_runs: bool) -> Chain:
-    def current() -> tuple[Setting, Section]:
-        setting = Setting(chain.kernel)
-        return setting, _sections(setting)[rank]
+    """After as few of the preparing steps as it needs."""
+    steps: list[Callable[[Setting, Section], Transform]] = [
+        lambda setting, section: CountLoops(),
+        lambda setting, section: RehomeVariables(setting.site_of(section.branch)),
+        lambda setting, section: PromoteScalars(),
+    ]
+    while True:
+        try:
+            setting = Setting((carried := _carried(chain, rank)).kernel)
+            branch = setting.site_of(_sections(setting)[rank].branch)
+            return carried.then(ShareSection(branch, odd_runs))
+        except CannotRewriteError:
+            setting, start = Setting(chain.kernel), chain
+            while steps and chain is start:
+                with suppress(CannotRewriteError):
+                    chain = chain.then(steps.pop(0)(setting, _sections(setting)[rank]))
+            if chain is start:
+                raise
 
-    setting, section = current()
-    for position in range(len(_loops(setting, section))):
-        for loop in counted_loops([_loops(setting, section)[position]]):
+
+def _carried(chain: Chain, rank: int) -> Chain:
+    setting = Setting(chain.kernel)
+    for position in range(len(_loops(setting, _sections(setting)[rank]))):
+        for loop in counted_loops([_loops(setting, _sections(setting)[rank])[position]]):
             if any(handed_on(setting, loop)):
                 chain = chain.then(CarryInRegister(setting.site_of(loop.node)))
-                setting, section = current()
-    try:
-        return chain.then(ShareSection(setting.site_of(section.branch), odd_runs))
-    except CannotRewriteError as error:
-        try:
-            chain = chain.then(PromoteScalars())
-            setting, section = current()
-            return chain.then(ShareSection(setting.site_of(section.branch), odd_runs))
-        except CannotRewriteError:
-            raise error from None
+                setting = Setting(chain.kernel)
+    return chain

@@ -18,12 +18,12 @@ from clwhy.analysis.lanes import Lanes
 from clwhy.analysis.lockstep import Lockstep
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.together import barrier_for, fenced
-from clwhy.analysis.trees import Row, Tree, parts_of
+from clwhy.analysis.trees import Row, Tree
 from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import JUMPS, LOOPS, Node, Variable
 from clwhy.transforms.base import Applied, Dimension, PowerOfTwo, Transform
-from clwhy.transforms.collectives.fold_plan import FoldPlan, Item
+from clwhy.transforms.collectives.fold_plan import FoldPlan, Item, all_items
 from clwhy.transforms.collectives.group_functions import local_keyword
 from clwhy.transforms.collectives.rewritten import Rewriter
 from clwhy.transforms.formulas import argument, global_size, number
@@ -148,7 +148,12 @@ class _FoldWriter:
                 lines.append(f"{local_keyword(self._setting)} {ctype} {self._cells[row]}[{count}];")
             self._registers[row] = self._editor.fresh(f"my_{base.op}")
             registers.append(f"{ctype} {self._registers[row]}[{plan.turns}];")
-        lines += [*registers, f"const uint {self._seat} = get_local_id({plan.dimension});"]
+        # A compiler that knows the seat's range decides most tests of the ids.
+        has_loops = any(item.arms and item.node.kind in LOOPS for item in all_items(plan.items))
+        seat = f"get_local_id({plan.dimension})" + f" % {self._team}" * (
+            has_loops or not plan.trees
+        )
+        lines += [*registers, f"const uint {self._seat} = {seat};"]
         if plan.rows and not self._is_flat:
             lines.append(f"const uint {self._slot} = {self._linear(range(3))};")
         return lines
@@ -323,9 +328,8 @@ class _FoldWriter:
         spelled = f"{space.get(variable.type.space, const)}{type_of(unit, variable)}"
         return f"{spelled} {variable.name}{turns}{sides}"
 
-    def _formulas(self, nodes: Iterable[Node]) -> list[str]:
-        plan = self._plan
-        needed = set().union(*map(plan.variables, nodes))
+    def _formulas(self, used: set[Variable]) -> list[str]:
+        plan, needed = self._plan, set(used)
         for variable, node in reversed(plan.formulas.items()):
             needed |= plan.variables(node) if variable in needed else set()
         chosen = (node for variable, node in plan.formulas.items() if variable in needed)
@@ -352,7 +356,7 @@ class _FoldWriter:
         body = [line for node in nodes for line in [*self._comments(node), *self._statement(node)]]
         if all(line.startswith(("//", "/*", "*")) for line in body):
             return [*body, *lines]
-        formulas = self._formulas(nodes)
+        formulas = self._formulas(set().union(*map(plan.variables, nodes)))
         if only is not None:
             return (
                 ["{", *(out.step + line for line in [*formulas, *body]), "}"] if formulas else body
@@ -402,7 +406,7 @@ class _FoldWriter:
         head, takes_part = f"{turn} < {plan.turns // 2}; {turn}++", f"{turn} < {gap}"
         if plan.is_in_runs:
             head, takes_part = f"{turn} < {plan.turns}; {turn} += 2", f"{turn} % (2 * {gap}) == 0"
-        combined = self._combined(tree, turn, self._registers, turn, f"{turn} + {gap}")
+        combined = self._combined(tree, True, f"{turn} + {gap}")
         chosen = nested(f"if ({takes_part})", combined, step)
         inner = [UNROLL, *nested(f"for (uint {turn} = 0; {head})", chosen, step)]
         declared = (n for one in tree.statements if one.kind == "declare" for n in one.children)
@@ -421,34 +425,25 @@ class _FoldWriter:
         lines.append(barrier_for(tree.fences))
         other = f"{self._slot} + {gap}" + f" * {below}" * (below > 1)
         test = f"{place} % (2 * {gap}) == 0" if plan.is_in_runs else f"{place} < {gap}"
-        level = nested(
-            f"if ({test})", self._combined(tree, 0, self._cells, self._slot, other), step
-        )
+        level = nested(f"if ({test})", self._combined(tree, False, other), step)
         return [*lines, *(nested(levels(width), [*level, BARRIER], step) if width > 1 else ())]
 
-    def _combined(
-        self, tree: Tree, turn: str | int, names: dict[Row, str], kept: str, given: str
-    ) -> list[str]:
-        plan, out, lines = self._plan, self._out, []
-        self._view(turn)
-        cells = tree.level.cells
-        out.texts |= {
-            n: f"{names[row]}[{kept if stays else given}]" for n, (row, stays) in cells.items()
-        }
-        for action in tree.level.actions:
-            parts = (
-                n
-                for part in parts_of(action)
-                for n in part.walk()
-                if cells.keys().isdisjoint(n.ancestors())
-            )
-            used = {node.variable for node in parts} & plan.varying
-            if used & plan.formulas.keys() or (
-                used and not (tree.is_own and plan.keeps_order(tree))
-            ):
-                raise CannotRewriteError(
-                    "the tree's steps depend on who takes them", action.statement
-                )
+    def _combined(self, tree: Tree, is_in_registers: bool, given: str) -> list[str]:
+        """One step, on a work-item's own turns or on the team's cells."""
+        plan, out, level = self._plan, self._out, tree.level
+        self._view(self._turn if is_in_registers else 0)
+        names, kept = (
+            (self._registers, self._turn) if is_in_registers else (self._cells, self._slot)
+        )
+        for node, (row, stays) in level.cells.items():
+            out.texts[node] = f"{names[row]}[{kept if stays else given}]"
+        lines = self._formulas(level.variables)
+        nearer = plan.turns if plan.is_in_runs else (1 << len(tree.bits)) // plan.turns
+        for counter, least in tree.strides.items():
+            times = least * (nearer if is_in_registers != plan.is_in_runs else 1)
+            value = self._gap + f" * {times}" * (times != 1)
+            lines.append(f"const {type_of(self._setting.unit, counter)} {counter.name} = {value};")
+        for action in level.actions:
             if tests := action.open_tests:
                 whole = action.statement.test
                 out.texts.pop(whole, None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -14,7 +15,7 @@ from clwhy.analysis.jumps import has_jump
 from clwhy.analysis.lanes import Lanes
 from clwhy.analysis.liveness import live_after
 from clwhy.analysis.lockstep import byte_offsets, elements, steering_arguments
-from clwhy.analysis.trees import Row, Tree, commutes, parts_of, rows_of, trees_in
+from clwhy.analysis.trees import Row, Tree, commutes, rows_of, trees_in
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.transforms.ndrange import ids
@@ -149,7 +150,7 @@ class FoldPlan:
                 found += map(Item, statement.children or [statement])
             elif not effects.synchronises(survey, statement) or does(statement, "fence"):
                 found += [Item(statement)] * (statement.kind != "empty")
-            elif statement.kind in ("block", "if", "for", "while"):
+            elif statement.kind in ("block", "if", *LOOPS):
                 arms = [self._items(statements_of(arm), rows) for arm in _arms(statement)]
                 found.append(Item(statement, "nest", arms))
                 if any(effects.synchronises(survey, head) for head in found[-1].heads):
@@ -166,24 +167,15 @@ class FoldPlan:
             return None
         if commutes(tree):
             return "any"
-        parts = (part for action in tree.level.actions for part in parts_of(action))
-        if tree.keeps_upper or any(
-            does(n, "query")
-            for p in parts
-            for n in p.walk()
-            if not set(n.ancestors()) & tree.level.cells.keys()
-        ):
+        # A step that looks beyond its cells must be taken by the work-item that took it before.
+        asks = any(does(node, "query") for node in tree.level.nodes) or tree.level.variables
+        if tree.keeps_upper or (asks and not tree.is_own):
             return None
         is_line = self.is_along_one(tree)
-        if tree.bits == sorted(tree.bits, reverse=True) and (
-            is_line or max(group[d + 1 :], default=1) == 1
-        ):
-            return "turns"
-        return (
-            "runs"
-            if tree.bits == sorted(tree.bits) and (is_line or max(group[:d], default=1) == 1)
-            else None
-        )
+        if tree.bits == sorted(tree.bits, reverse=True):
+            return "turns" if is_line or math.prod(group[d + 1 :]) == 1 else None
+        is_first = is_line or math.prod(group[:d]) == 1
+        return "runs" if is_first and tree.bits == sorted(tree.bits) else None
 
     def _kept_in_memory(self) -> set[Variable]:
         """The arrays that other code uses otherwise."""

@@ -31,21 +31,21 @@ static inline $T $name($T value, $T start, $local $T *parts, uint lane)
 	return value;
 }
 
-// since_restart
-/* Of the values of the lower lanes, from the last that is fresh. Lane 0 gets `start`. */
-static inline $T $name($T value, uchar fresh, $T start, $local $T *parts, $local uchar *marks, uint lane)
+// linked
+/* What the runs of all lower lanes leave. A run's link is $meaning. Lane 0 gets `start`. */
+static inline $T $name($T value, $L link, $T start, $local $T *parts, $local $L *links, uint lane)
 {
 	parts[lane] = value;
-	marks[lane] = fresh;
+	links[lane] = link;
 	barrier(CLK_LOCAL_MEM_FENCE);
 	for (uint gap = 1; gap < $count; gap *= 2) {
-		if (lane >= gap && !fresh) {
+		if (lane >= gap) {
 			value = $combined;
-			fresh = marks[lane - gap];
+			link $chained= links[lane - gap];
 		}
 		barrier(CLK_LOCAL_MEM_FENCE);
 		parts[lane] = value;
-		marks[lane] = fresh;
+		links[lane] = link;
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
 	value = lane > 0 ? parts[lane - 1] : start;

@@ -12,6 +12,12 @@ _NAMES = {
     "+": "sum", "*": "product", "&": "and", "|": "or", "^": "xor", "<": "least", ">": "greatest",
     "": "last",
 }  # fmt: skip
+# The type of a link, how two runs' values and links combine, and what a link is.
+_LINKS = {
+    "linear": ("", "link * parts[lane - gap] + value", "*", "its factor"),
+    "floor": ("long", "max(parts[lane - gap] + link, (long)value)", "+", "its terms' sum"),
+    "ceiling": ("long", "min(parts[lane - gap] + link, (long)value)", "+", "its terms' sum"),
+}
 
 
 def combined(operation: str, earlier: str, later: str) -> str:
@@ -42,12 +48,16 @@ class GroupFunctions:
         both = combined(operation, "parts[lane]", "parts[lane + gap]")
         return self._call("of_group", operation, ctype, both, [value, self._parts(ctype)])
 
-    def scan(self, operation: str, ctype: str, value: str, start: str, fresh: str = "") -> str:
+    def scan(self, operation: str, ctype: str, value: str, start: str, link: str = "") -> str:
+        """With a `link` and an operation that needs none, the link marks a restart."""
         both, parts = combined(operation, "parts[lane - gap]", "value"), self._parts(ctype)
-        if not fresh:
+        if not link:
             return self._call("before", operation, ctype, both, [value, start, parts])
-        arguments = [value, fresh, start, parts, self._parts("uchar", "marks")]
-        return self._call("since_restart", operation, ctype, both, arguments)
+        restart = ("uchar", f"link ? value : {both}", "|", "whether it starts afresh")
+        held, both, chained, meaning = _LINKS.get(operation, restart)
+        arguments = [value, link, start, parts, self._parts(held or ctype, "links")]
+        words = {"L": held or ctype, "chained": chained, "meaning": meaning}
+        return self._call("linked", operation, ctype, both, arguments, **words)
 
     def broadcast(self, ctype: str, value: str, owner: str | int) -> str:
         return self._call("from_lane", None, ctype, "", [value, str(owner), self._parts(ctype)])
@@ -66,7 +76,13 @@ class GroupFunctions:
         return self._scratch[ctype, stem]
 
     def _call(
-        self, kind: str, operation: str | None, ctype: str, both: str, arguments: list[str]
+        self,
+        kind: str,
+        operation: str | None,
+        ctype: str,
+        both: str,
+        arguments: list[str],
+        **words: str,
     ) -> str:
         stem = _word(ctype) if operation is None else _NAMES.get(operation, operation)
         if (kind, stem, ctype) not in self._declared:
@@ -80,6 +96,7 @@ class GroupFunctions:
                 half=half,
                 in_group=f" && lane + gap < {self.count}" * (2 * half != self.count),
                 combined=both,
+                **words,
             )
             step = self._editor.indent_step(self._setting.body)
             self._editor.add_above(self._setting.kernel, text.replace("\t", step).splitlines())

@@ -7,10 +7,13 @@ from dataclasses import dataclass, field
 from clwhy.analysis import effects
 from clwhy.analysis.accesses import Access, reaches_private_memory
 from clwhy.analysis.carried import (
+    LINKED,
     Accumulator,
     Selection,
     accumulator,
+    clamped,
     last_value,
+    linear,
     selections,
     statements_of,
 )
@@ -23,6 +26,7 @@ from clwhy.analysis.values.loops import CountedLoop, counted_loop
 from clwhy.analysis.values.polynomial import Opaque, Polynomial, Symbol, WorkItem
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node, Variable
+from clwhy.transforms.base import Exactness
 from clwhy.transforms.formulas import bytes_of
 from clwhy.transforms.loops.parallel_loops import carried_variables, require_headroom
 from clwhy.transforms.preconditions import AtMost
@@ -61,10 +65,14 @@ class LoopPlan:
         return [one for each in self.passes for one in each.scans]
 
     @property
-    def reorders(self) -> bool:
-        """Among floats, even the least may then be another zero."""
+    def exactness(self) -> Exactness:
+        """Among floats, even the least may be another zero, and a product of factors overflow."""
+        if any(
+            one.operation == "linear" and one.variable.type.kind == "float" for one in self.scans
+        ):
+            return "approximate"
         floats = (one for one in self.reductions if one.variable.type.kind == "float")
-        return any(floats) or any(one.rounds for one in self.scans)
+        return "reordered" if any(floats) or any(one.rounds for one in self.scans) else "identical"
 
 
 def plan_loop(setting: Setting, node: Node, lanes: int) -> LoopPlan:
@@ -158,9 +166,11 @@ class _Planner:
                 continue
             found = accumulator(unit, self.body, variable)
             if not found or (found.restarts and found.operation not in ("", *IDENTITIES)):
+                found = linear(unit, self.body, variable) or clamped(self.body, variable)
+            if not found:
                 at = self.setters[variable][0]
                 raise CannotRewriteError(f"the steps of {variable.name} cannot be regrouped", at)
-            needs_scan = found.is_read or found.restarts or plan.exits
+            needs_scan = found.is_read or found.restarts or found.operation in LINKED or plan.exits
             (scans if needs_scan else plan.reductions).append(found)
         return scans
 

@@ -51,6 +51,9 @@ class Rewriter:
 
     def around(self, statement: Node, arms: list[list[str]]) -> list[str]:
         """An `if` or a loop, with other bodies."""
+        if statement.kind == "do":
+            body = (self.step + line for line in arms[0])
+            return ["do {", *body, f"}} while ({self.text(statement.test)});"]
         if len(arms) == 1 or not arms[1]:
             return nested(self.header(statement), arms[0], self.step)
         first, second = ([self.step + line for line in arm] for arm in arms)

@@ -6,6 +6,7 @@ leave each other store to the leader.
 
 import re
 from collections.abc import Iterable
+from typing import get_args
 
 from clwhy.analysis import effects
 from clwhy.analysis.accesses import Access, reaches_private_memory
@@ -18,7 +19,7 @@ from clwhy.analysis.together import Together, barrier_for, fenced
 from clwhy.analysis.values.loops import counted_loop, loops_around
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import JUMPS, LOOPS, Node, Variable
-from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.base import Applied, Exactness, Transform
 from clwhy.transforms.collectives.group_functions import GroupFunctions
 from clwhy.transforms.collectives.loop_plan import LoopPlan, plan_loop
 from clwhy.transforms.collectives.rewritten import Rewriter
@@ -52,8 +53,8 @@ class ShareSection(Transform, frozen=True):
         )
         setting.require_no_alias({buffer for access in accesses for buffer in access.objects})
         writer = _SectionWriter(setting, section, plans, lanes, together, self.odd_runs)
-        reorders = any(plan.reorders for plan in plans.values())
-        return Applied(writer.written().source(), None, "reordered" if reorders else "identical")
+        exactness = max((plan.exactness for plan in plans.values()), key=get_args(Exactness).index)
+        return Applied(writer.written().source(), None, exactness)
 
 
 def _require_plain(setting: Setting, section: Section) -> None:
@@ -71,7 +72,7 @@ def _require_plain(setting: Setting, section: Section) -> None:
 
 def _plans(setting: Setting, statements: list[Node], lanes: int) -> dict[Node, LoopPlan]:
     """Of a nest, the outermost loop that can be shared; but no short one around a long one."""
-    refusals: list[CannotRewriteError] = []
+    refusals: dict[Node, CannotRewriteError] = {}
 
     def trips(node: Node) -> float:
         loop = counted_loop(node)
@@ -86,14 +87,19 @@ def _plans(setting: Setting, statements: list[Node], lanes: int) -> dict[Node, L
                 try:
                     inner = {node: plan_loop(setting, node, lanes)}
                 except CannotRewriteError as error:
-                    refusals.append(error)
+                    refusals[node] = error
                     inner = {} if is_short else within(node.children)
             found |= inner
         return found
 
-    if plans := within(statements):
-        return plans
-    raise refusals[0] if refusals else CannotRewriteError("the section has no long loop")
+    plans = within(statements)
+    longest = max(map(trips, plans), default=0)
+    for loop, error in refusals.items():  # one that is left would still hold the time
+        if trips(loop) >= longest and plans.keys().isdisjoint(loop.walk()):
+            raise error
+    if not plans:
+        raise CannotRewriteError("the section has no long loop")
+    return plans
 
 
 class _Hazards:

@@ -1,10 +1,11 @@
 """Writes one work-item's loop for a whole group, whose work-items all end with its results."""
 
-from clwhy.analysis.carried import Accumulator, Selection
+from clwhy.analysis.carried import LINKED, Accumulator, Selection, clamp_of
 from clwhy.analysis.effects import changed_variables
-from clwhy.frontend.editor import Editor
+from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.transforms.collectives.group_functions import GroupFunctions
+from clwhy.transforms.collectives.links import factor, term
 from clwhy.transforms.collectives.loop_plan import ATOMICS, IDENTITIES, LoopPlan
 from clwhy.transforms.collectives.rewritten import Rewriter
 from clwhy.transforms.ndrange.ids import operand
@@ -131,6 +132,15 @@ class SharedLoop:
     def _reset(self, one: Accumulator) -> None:
         """What it held before must count once."""
         identity, given = IDENTITIES.get(one.operation), self._constant_start(one.variable)
+        if one.operation == "linear":
+            identity = 0
+        elif clamp := one.operation in LINKED and clamp_of(one.updates[-1], one.variable):
+            identity = int(clamp.limit.value or 0)
+            side = 1 if one.operation == "floor" else -1
+            if not (given and side * ((given.value or 0) - identity) >= 0):
+                raise CannotRewriteError(
+                    f"{one.variable.name} may start beyond its limit", clamp.statement
+                )
         if identity is not None and not (given and given.value == identity):
             reset = [f"{one.variable.name} = {identity};"]
             self.lines += nested(f"if ({self._group.lane} > 0)", reset, self._out.step)
@@ -149,6 +159,14 @@ class SharedLoop:
                 if one.restarts:
                     marks[one] = self._named(f"{name}_is_fresh", "false", "bool", const=False)
                     after |= dict.fromkeys(one.restarts, f"{marks[one]} = true;")
+                elif one.operation == "linear":
+                    marks[one] = self._named(f"{name}_factor", "1", ctype, const=False)
+                    factors = {step: factor(self._out, step, one.variable) for step in one.updates}
+                    after |= {s: f"{marks[one]} *= {f};" for s, f in factors.items() if f != "1"}
+                elif one.operation in LINKED:
+                    marks[one] = self._named(f"{name}_change", "0", "long", const=False)
+                    terms = {step: term(self._out, step, one.variable) for step in one.updates}
+                    after |= {s: f"{marks[one]} += {t};" for s, t in terms.items() if t}
             ends = {arm: ["break;"] for arm in plan.exits}
             self._pass(self._out.sliced(self._loop.body, each.kept, after, ends))
             self.lines += [f"{v.name} = {start};" for v, start in self._starts.items()]
