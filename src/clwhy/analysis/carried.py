@@ -152,7 +152,7 @@ def linear(unit: Unit, body: Node, variable: Variable) -> Accumulator | None:
 
 
 def clamped(body: Node, variable: Variable) -> Accumulator | None:
-    """Each trip adds to an int, and then keeps it on one side of a constant, as a queue's length."""
+    """Each trip adds to an int and keeps it on one side of a constant, as a queue's length."""
     changes, statements = _changes(body, variable), statements_of(body)
     jumps = any(node.kind in ("continue", "break", "return") for node in body.walk())
     if jumps or (variable.type.scalar, variable.type.width) != ("int", 1) or not changes:

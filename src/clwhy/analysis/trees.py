@@ -9,6 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from clwhy.analysis import effects
+from clwhy.analysis.carried import statements_of
 from clwhy.analysis.lanes import Lanes, Values
 from clwhy.analysis.liveness import live_after
 from clwhy.analysis.lockstep import Action, Lockstep, UnknownControlError, byte_offsets, elements
@@ -227,9 +228,9 @@ def _parts(action: Action) -> list[Node]:
     return [*(guard.test for guard in action.open_tests), *action.statement.children[1:]]
 
 
-def commutes(tree: Tree) -> bool:
-    """Whether each row's cells may be combined in any order, but for rounding."""
-    cells, given, done = tree.level.cells, dict[Variable | None, Node](), set[Row]()
+def operations(tree: Tree) -> dict[Row, str] | None:
+    """Each row's, if its cells may be combined in any order, but for rounding."""
+    cells, given, found = tree.level.cells, dict[Variable | None, Node](), dict[Row, str]()
 
     def cell(node: Node) -> tuple[Row, bool] | None:
         return cells.get(given.get(node.variable, node))
@@ -237,41 +238,41 @@ def commutes(tree: Tree) -> bool:
     def is_pair(nodes: Sequence[Node], row: Row) -> bool:
         return len(nodes) == 2 and {*map(cell, nodes)} == {(row, True), (row, False)}
 
-    def compares(test: Node, row: Row) -> bool:
-        is_whole = row.example.type.kind == "int"  # NaN makes the order matter
-        return is_whole and test.op in ("<", "<=", ">", ">=") and is_pair(test.children, row)
+    def extreme(test: Node, holds: bool, taken: Node, row: Row) -> str | None:
+        """Among floats, NaN makes the order matter."""
+        compares = test.op in ("<", "<=", ">", ">=") and is_pair(test.children, row)
+        if not compares or row.example.type.kind != "int":
+            return None
+        return (
+            "min"
+            if (("<" in test.op) == holds) == (cell(taken) == cell(test.children[0]))
+            else "max"
+        )
 
     for action in tree.level.actions:
-        change, tests = action.statement, [guard.test for guard in action.open_tests]
+        change, tests = action.statement, action.open_tests
         if change.kind == "variable" and change.children and change.children[0] in cells:
-            if cells[change.children[0]][0] in done:
-                return False
+            if cells[change.children[0]][0] in found:
+                return None
             given[change.variable] = change.children[0]
             continue
-        if tests:
-            arms = [
-                n
-                for arm in change.children[1:]
-                for n in (arm.children if arm.kind == "block" else [arm])
-            ]
-            change = arms[0] if len(arms) == 1 else change
+        if len(tests) == 1 and len(change.children) == 2:
+            change, *others = statements_of(change.children[1]) or [change]
+            if others or change.op != "=":
+                return None
         if change.kind != "assign" or change.children[0] not in cells:
-            return False
+            return None
         (row, _), value = cells[change.children[0]], change.children[1]
         if tests:
-            is_free = (
-                len(tests) == 1
-                and change.op == "="
-                and compares(tests[0], row)
-                and cell(value) == (row, False)
-            )
+            is_taken = cell(value) == (row, False)
+            operation = extreme(tests[0].test, tests[0].holds, value, row) if is_taken else None
         elif change.op != "=":
-            is_free = change.op[:-1] in _COMMUTING and cell(value.bare) == (row, False)
-        elif value.kind == "conditional":
-            is_free = compares(value.test.bare, row) and is_pair(value.children[1:], row)
+            operation = change.op[:-1] if cell(value.bare) == (row, False) else None
+        elif value.kind == "conditional" and is_pair(value.children[1:], row):
+            operation = extreme(value.test.bare, True, value.children[1], row)
         else:
-            is_free = value.op in _COMMUTING and is_pair(value.children, row)
-        if not is_free or row in done:
-            return False
-        done.add(row)
-    return True
+            operation = value.op if is_pair(value.children, row) else None
+        if operation not in _COMMUTING or row in found:
+            return None
+        found[row] = operation
+    return found

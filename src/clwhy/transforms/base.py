@@ -46,6 +46,7 @@ class Transform(msgspec.Struct, frozen=True, tag=True, tag_field="name"):
 
     # False: it only renumbers work-items, and its proof holds whatever they compute.
     reads_operations: ClassVar[bool] = True
+    is_last: ClassVar[bool] = False  # no step may follow it
 
     def apply(self, kernel: Kernel) -> Applied | Refused:
         try:

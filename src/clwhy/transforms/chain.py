@@ -75,6 +75,10 @@ class Chain:
         """Raises CannotRewriteError, with the place, if one refuses."""
         chain = self
         for transform in transforms:
+            if chain.steps and chain.steps[-1].is_last:
+                raise CannotRewriteError(
+                    "the code has a branch for other devices, which is not read"
+                )
             result = transform.apply(chain.kernel)
             if isinstance(result, Refused):
                 raise CannotRewriteError(result.reason, result.location)

@@ -7,11 +7,13 @@ import pytest
 from barrier_trees import SCANS, SEEN_TREES, TREES, tree_kernel
 from kernels import agreement, chain_of, subject_of
 from serial_sections import FRAME, SHARED
+from support import needs_intel
 
 from clwhy.rules.measured.collectives import with_shared_sections
 from clwhy.transforms.collectives.batch_scans import BatchScans
 from clwhy.transforms.collectives.fold_group import FoldGroup
 from clwhy.transforms.collectives.shorten_scan import ShortenScan
+from clwhy.transforms.collectives.use_sub_groups import UseSubGroups
 
 BUFFERS = {"a": "random:4096:40", "x": "random:4096", "out": "zeros:2048", "y": "zeros:2048"}
 
@@ -51,3 +53,10 @@ def test_a_batch_of_scans_gives_each_its_sums(worker):
     text = tomllib.loads(golden.read_text())["text"]
     subject = subject_of(text, (256,), (64,), keys="random:256:99", ranks="zeros:256")
     assert_agrees(worker, subject, chain_of(subject, BatchScans()))
+
+
+@pytest.mark.parametrize("runtime", ["worker", pytest.param("intel", marks=needs_intel)])
+def test_a_tree_by_sub_groups_is_right_with_them_and_without(request, runtime):
+    text = tree_kernel(TREES["halving, several arrays"])
+    subject = subject_of(text, (512,), (64,), n=450, scratch="local:128", **BUFFERS)
+    assert_agrees(request.getfixturevalue(runtime), subject, chain_of(subject, UseSubGroups()))

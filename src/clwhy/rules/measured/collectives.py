@@ -24,6 +24,7 @@ from clwhy.transforms.collectives.sections import Section, section_at
 from clwhy.transforms.collectives.share_section import ShareSection
 from clwhy.transforms.collectives.shorten_scan import ShortenScan, required_scans
 from clwhy.transforms.idle.pack_groups import PackGroups
+from clwhy.transforms.collectives.use_sub_groups import UseSubGroups
 from clwhy.transforms.loops.count_loops import CountLoops
 from clwhy.transforms.memory.promote_scalars import PromoteScalars
 from clwhy.transforms.program.inline_helper import InlineHelper
@@ -35,6 +36,7 @@ _MOST_INLINED = 12
 _FILLING = 256  # work-items for each compute unit
 _LOCAL_BYTES = 256  # for each work-item; with more, a GPU holds too few of them
 _SHORT = 4  # trips of a section's loop for each work-item
+_SUB_GROUPS = frozenset(["cl_intel_subgroups", "cl_khr_subgroups"])
 _FOLD = "Let a small team do each group's work, with the tree's first steps in registers."
 
 
@@ -92,6 +94,13 @@ def _packed(chain: Chain, items: int) -> Chain | None:
         with suppress(CannotRewriteError):
             return chain.then(PackGroups(count, dimension))
     return None
+
+
+def sub_group_trees(evidence: Evidence) -> Iterator[Attempt]:
+    if _SUB_GROUPS.intersection(evidence.target.device.extensions):
+        with suppress(CannotRewriteError):
+            chain = with_inlined(evidence.chain, _involves_group).then(UseSubGroups())
+            yield Experiment("Take the tree's steps within sub-groups.", chain)
 
 
 def shorter_scans(evidence: Evidence) -> Iterator[Attempt]:

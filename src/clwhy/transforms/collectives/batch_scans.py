@@ -75,11 +75,9 @@ class _Batch:
         waits = [one for one in rest if does(one, "barrier")] if is_private else []
         kept = [one for one in rest if one not in waits and not self._only_counts(one)]
         kept = sorted({*kept, *self._needed(rest, kept)}, key=lambda one: one.start)
-        second = [line for one in kept for line in [*out.comments_above(one), *out.lines(one)]]
+        second = [line for one in kept for line in out.remarked(one)]
         if not is_private:  # the other memory keeps the barriers that the scan gave it
-            ahead = sum(
-                len([*out.comments_above(o), *out.lines(o)]) for o in kept if o in self._before
-            )
+            ahead = sum(len(out.remarked(o)) for o in kept if o in self._before)
             second.insert(ahead, barrier_for(scan.fences))
         head = out.header(self._loop.node)
         lines = [

@@ -8,7 +8,6 @@ commutes is regrouped, where that keeps neighbours' loads together.
 import dataclasses
 import math
 import re
-from collections.abc import Iterable
 
 from clwhy.analysis import effects
 from clwhy.analysis.accesses import memory_type, reaches_private_memory
@@ -24,7 +23,7 @@ from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import JUMPS, LOOPS, Node, Variable
 from clwhy.transforms.base import Applied, Dimension, PowerOfTwo, Transform
 from clwhy.transforms.collectives.fold_plan import FoldPlan, Item, all_items
-from clwhy.transforms.collectives.group_functions import local_keyword
+from clwhy.transforms.collectives.group_functions import linear_local_id, local_keyword
 from clwhy.transforms.collectives.rewritten import Rewriter
 from clwhy.transforms.formulas import argument, global_size, number
 from clwhy.transforms.ndrange import ids
@@ -121,7 +120,7 @@ class _FoldWriter:
         if stuck := next((v for v in self._arrays if v.is_parameter), None):
             raise CannotRewriteError(f"each work-item changes the argument {stuck.name}")
         lines += self._lines(plan.items, is_top=True)
-        text = "".join(f"\n{self._out.step}{line}" if line else "\n" for line in lines)
+        text = "".join(f"\n{self._out.step}{line}".rstrip(" \t") for line in lines)
         editor.replace_range(body.start, body.end, f"{{{text}\n}}")
         ids.free_group(self._setting, editor)
         return editor
@@ -155,17 +154,8 @@ class _FoldWriter:
         )
         lines += [*registers, f"const uint {self._seat} = {seat};"]
         if plan.rows and not self._is_flat:
-            lines.append(f"const uint {self._slot} = {self._linear(range(3))};")
+            lines.append(f"const uint {self._slot} = {linear_local_id(self._group)};")
         return lines
-
-    def _linear(self, dimensions: Iterable[int]) -> str:
-        parts = [
-            f"{math.prod(self._group[:d])} * " * (math.prod(self._group[:d]) > 1)
-            + f"get_local_id({d})"
-            for d in dimensions
-            if self._group[d] > 1
-        ]
-        return " + ".join(parts) or "0"
 
     def _view(self, turn: str | int) -> None:
         """From here on, code is written as that turn sees it."""
@@ -199,7 +189,7 @@ class _FoldWriter:
         texts |= {node: f"{self._registers[row]}[{turn}]" for node, row in plan.own.items()}
         for node, (row, tree) in plan.roots.items():
             others = [at for at in range(3) if at != d] if plan.is_along_one(tree) else []
-            texts[node] = f"{self._cells[row]}[{self._linear(others)}]"
+            texts[node] = f"{self._cells[row]}[{linear_local_id(self._group, others)}]"
 
     def _runs(self, items: list[Item]) -> list[list[Item]]:
         """Each is one item that runs once, or those that share a loop over the turns."""
@@ -287,18 +277,20 @@ class _FoldWriter:
             if any(one in self._plan.turned for one in run):
                 lines += self._turns(run, is_last=is_top and run is runs[-1])
                 continue
-            lines += self._comments(item.node)
-            if item.tree:
-                lines += self._tree(item.tree)
+            if item.tree or item.kind == "nest":
+                lines += self._out.comments_above(item.node)
+                lines += self._tree(item.tree) if item.tree else self._nest(item)
             else:
-                lines += self._nest(item) if item.kind == "nest" else self._statement(item.node)
+                lines += self._remarked(item.node)
         self._visible = outer
         return lines
 
-    def _comments(self, node: Node) -> list[str]:
+    def _remarked(self, node: Node) -> list[str]:
         whole = node.parent if node.kind == "variable" and node.parent else node
-        is_first = whole is node or whole.children[0] is node
-        return self._out.comments_above(whole) if is_first else []
+        lines, is_first = self._statement(node), whole is node or whole.children[0] is node
+        if not (lines and is_first):
+            return lines
+        return self._out.remarked(whole, None if whole is node else lines)
 
     def _statement(self, node: Node) -> list[str]:
         variable, out = node.variable if node.kind == "variable" else None, self._out
@@ -353,9 +345,11 @@ class _FoldWriter:
                 out.texts[jump] = "continue;" if only is None else "return;"
         arrays = (n.variable for n in nodes if n.kind == "variable" and n.variable in self._arrays)
         lines = [f"{self._declared(v, f'[{plan.turns}]')};" for v in arrays if v]
-        body = [line for node in nodes for line in [*self._comments(node), *self._statement(node)]]
-        if all(line.startswith(("//", "/*", "*")) for line in body):
-            return [*body, *lines]
+        body = [line for node in nodes for line in self._remarked(node)]
+        if not body:
+            return lines
+        while not body[0].strip():
+            lines, body = ["", *lines], body[1:]
         formulas = self._formulas(set().union(*map(plan.variables, nodes)))
         if only is not None:
             return (

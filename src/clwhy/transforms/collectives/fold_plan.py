@@ -15,7 +15,7 @@ from clwhy.analysis.jumps import has_jump
 from clwhy.analysis.lanes import Lanes
 from clwhy.analysis.liveness import live_after
 from clwhy.analysis.lockstep import byte_offsets, elements, steering_arguments
-from clwhy.analysis.trees import Row, Tree, commutes, rows_of, trees_in
+from clwhy.analysis.trees import Row, Tree, operations, rows_of, trees_in
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.transforms.ndrange import ids
@@ -165,7 +165,7 @@ class FoldPlan:
         is_whole = 1 << len(tree.bits) == self.lanes.count
         if not (self.is_along_one(tree) or is_whole):
             return None
-        if commutes(tree):
+        if operations(tree):
             return "any"
         # A step that looks beyond its cells must be taken by the work-item that took it before.
         asks = any(does(node, "query") for node in tree.level.nodes) or tree.level.variables

@@ -1,7 +1,9 @@
 """Calls of reductions, scans and broadcasts over a group, with the helpers that they need."""
 
 import functools
+import math
 import re
+from collections.abc import Sequence
 from importlib import resources
 from string import Template
 
@@ -35,6 +37,15 @@ def local_keyword(setting: Setting) -> str:
     return "__local" if "__global" in header else "local"
 
 
+def linear_local_id(group: Sequence[int], dimensions: Sequence[int] = (0, 1, 2)) -> str:
+    parts = [
+        f"{math.prod(group[:d])} * " * (math.prod(group[:d]) > 1) + f"get_local_id({d})"
+        for d in dimensions
+        if group[d] > 1
+    ]
+    return " + ".join(parts) or "0"
+
+
 class GroupFunctions:
     """Every work-item of the group must make each call, and all get the result."""
 
@@ -47,6 +58,11 @@ class GroupFunctions:
     def reduce(self, operation: str, ctype: str, value: str) -> str:
         both = combined(operation, "parts[lane]", "parts[lane + gap]")
         return self._call("of_group", operation, ctype, both, [value, self._parts(ctype)])
+
+    def reduce_by_sub_groups(self, operation: str, ctype: str, value: str) -> str:
+        words = {"builtin": operation.replace("+", "add"), "root": str(math.isqrt(self.count))}
+        both, arguments = combined(operation, "value", "parts[at]"), [value, self._parts(ctype)]
+        return self._call("by_sub_groups", operation, ctype, both, arguments, **words)
 
     def scan(self, operation: str, ctype: str, value: str, start: str, link: str = "") -> str:
         """With a `link` and an operation that needs none, the link marks a restart."""

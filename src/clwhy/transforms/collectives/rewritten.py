@@ -1,18 +1,19 @@
 """Writes statements again, with their comments, whole or in part."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
 
 from clwhy.analysis.paths import Guard
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node
 from clwhy.transforms.ndrange.ids import operand
 from clwhy.transforms.printing import nested, printed, statement_lines
+from clwhy.transforms.remarks import Remarks
 
 
 class Rewriter:
     def __init__(self, editor: Editor, body: Node):
         self.editor, self.step = editor, editor.indent_step(body)
+        self._remarks = Remarks(editor)
         self.texts: dict[Node, str] = {}  # what stands in place of some expressions
 
     def text(self, node: Node) -> str:
@@ -30,16 +31,21 @@ class Rewriter:
     def lines(self, statement: Node) -> list[str]:
         return statement_lines(self.editor, statement, self.texts.get)
 
-    def comments_above(self, statement: Node) -> list[str]:
-        block, unit = statement.parent, self.editor.unit
-        if block is None or block.kind != "block":
+    def comments_above(self, statement: Node, with_hints: bool = False) -> list[str]:
+        """With the empty lines. A loop's hints must stay only if the loop comes next."""
+        if statement.parent is None or statement.parent.kind != "block":
             return []
-        position = block.children.index(statement)
-        start = unit.statement_end(block.children[position - 1]) if position else block.start + 1
-        with suppress(CannotRewriteError):
-            found = self.editor.comments(start, statement.start)
-            return [line.strip() for comment in found for line in comment.splitlines()]
-        return []
+        lines = self._remarks.above(statement.start)
+        return [line for line in lines if with_hints or not line.startswith("#")]
+
+    def remarked(self, statement: Node, lines: list[str] | None = None) -> list[str]:
+        """With the comments above it and behind it."""
+        *own, last = self.lines(statement) if lines is None else lines
+        above = self.comments_above(statement, with_hints=lines is None)
+        return [*above, *own, last + self.comment_behind(statement)]
+
+    def comment_behind(self, statement: Node) -> str:
+        return self._remarks.behind(self.editor.unit.statement_end(statement))
 
     def header(self, statement: Node) -> str:
         if statement.kind != "for":
@@ -77,7 +83,7 @@ class Rewriter:
             is_whole = kept is None and inside.isdisjoint([*after, *instead])
             if node.kind == "block" and (is_body or not is_whole):
                 parts = (
-                    [*(self.comments_above(child) if kept is None else ()), *lines_of(child)]
+                    self.remarked(child, lines_of(child)) if kept is None else lines_of(child)
                     for child in node.children
                 )
                 found = [line for part in parts for line in part]

@@ -20,7 +20,7 @@ from clwhy.analysis.values.loops import counted_loop, loops_around
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import JUMPS, LOOPS, Node, Variable
 from clwhy.transforms.base import Applied, Exactness, Transform
-from clwhy.transforms.collectives.group_functions import GroupFunctions
+from clwhy.transforms.collectives.group_functions import GroupFunctions, linear_local_id
 from clwhy.transforms.collectives.loop_plan import LoopPlan, plan_loop
 from clwhy.transforms.collectives.rewritten import Rewriter
 from clwhy.transforms.collectives.sections import Section, section_at
@@ -189,7 +189,8 @@ class _SectionWriter:
             lines = [f"if ({' && '.join(tests)}) {{", *(out.step + line for line in lines), "}"]
         elif self._hides_names():
             lines = ["{", *(out.step + line for line in lines), "}"]
-        text = f"\n{editor.indentation(section.branch)}".join(lines)
+        margin = editor.indentation(section.branch)
+        text = "\n".join(f"{margin}{line}".rstrip() for line in lines).lstrip()
         if re.search(r"(?m)^\s*#(?!\s*pragma)", editor.written(editor.span(*self._range))):
             raise CannotRewriteError("a preprocessor directive is in the way", section.branch)
         editor.replace_range(*self._range, text)
@@ -220,11 +221,8 @@ class _SectionWriter:
                 and node.op not in hidden
             ):
                 return node.op
-        place, below, name = [], 1, self._editor.fresh("lane")
-        for dimension, side in enumerate(self._lanes.group):
-            place += [f"{below} * " * (below > 1) + f"get_local_id({dimension})"] * (side > 1)
-            below *= side
-        self._opening.append(f"const int {name} = {' + '.join(place)};")
+        name = self._editor.fresh("lane")
+        self._opening.append(f"const int {name} = {linear_local_id(self._lanes.group)};")
         return name
 
     def _take_leaders_values(self, shared: list[Node]) -> list[str]:
@@ -322,6 +320,7 @@ class _SectionWriter:
             elif not plan or plan.exits:
                 lines += self._hazards.before(self._accesses([statement]), is_led=False)
                 lines += self._out.lines(statement)
+                lines[-1] += self._out.comment_behind(statement)
         is_end = statements[-1] in self._section.statements
         return [*lines, *self._led([*led, *rest], is_end)]
 
@@ -361,7 +360,7 @@ class _SectionWriter:
         body = [
             line
             for one in statements
-            for line in [*([] if one in self._plans else out.comments_above(one)), *out.lines(one)]
+            for line in (out.lines(one) if one in self._plans else out.remarked(one))
         ]
         lines = self._hazards.before(self._accesses(statements), is_led=True)
         lines += nested(f"if ({group.lane} == {leader})", body, out.step)

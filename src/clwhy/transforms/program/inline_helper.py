@@ -248,16 +248,8 @@ def _acts(facts: Facts, builtin: Node) -> bool:
 def _is_fixed_place(facts: Facts, target: Node) -> bool:
     """No helper can change which place it is."""
     parts = target.children if target.kind in ("index", "name") else [target]
-    return all(_is_out_of_reach(facts, part) for part in parts)
-
-
-def _is_out_of_reach(facts: Facts, value: Node) -> bool:
-    """It has no effect, and no helper can change it."""
-    moves = reads_memory(value) or has_effects(facts.unit, value)
-    used = used_variables(value)
-    return (
-        not moves and facts.escaped.isdisjoint(used) and all(v.type.kind != "struct" for v in used)
-    )
+    moves = any(reads_memory(part) or has_effects(facts.unit, part) for part in parts)
+    return not moves and all(facts.escaped.isdisjoint(used_variables(part)) for part in parts)
 
 
 def _is_out_of_reach(facts: Facts, node: Node) -> bool:
@@ -292,7 +284,6 @@ def _statement_of(facts: Facts, call: Node) -> Node:
         if child not in path and not (node.op == "=" and _is_fixed_place(facts, child))
         if not _is_out_of_reach(facts, child)
     ]
-    beside = [other for other in beside if not _is_out_of_reach(facts, other)]
     if beside and (_stores(facts, call) or any(_stores(facts, other) for other in beside)):
         raise CannotRewriteError(
             "the call and the rest of its statement may affect each other", call
