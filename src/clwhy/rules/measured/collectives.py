@@ -23,8 +23,8 @@ from clwhy.transforms.collectives.rehome import RehomeVariables
 from clwhy.transforms.collectives.sections import Section, section_at
 from clwhy.transforms.collectives.share_section import ShareSection
 from clwhy.transforms.collectives.shorten_scan import ShortenScan, required_scans
-from clwhy.transforms.idle.pack_groups import PackGroups
 from clwhy.transforms.collectives.use_sub_groups import UseSubGroups
+from clwhy.transforms.idle.pack_groups import PackGroups
 from clwhy.transforms.loops.count_loops import CountLoops
 from clwhy.transforms.memory.promote_scalars import PromoteScalars
 from clwhy.transforms.program.inline_helper import InlineHelper
