@@ -13,7 +13,7 @@ import idle_kernels
 import lockstep_kernels
 import staged_loops
 import wide_generator
-from generated_loops import appends, searches, triangles
+from generated_loops import appends, lookups, searches, triangles
 from shared_work import costly_arithmetic, shared_work
 
 from clwhy.records.launch import Launch
@@ -97,7 +97,7 @@ def sample(random, family):
 
 
 class _Writer:
-    searches, appends, triangles = searches, appends, triangles
+    searches, lookups, appends, triangles = searches, lookups, appends, triangles
     long_folds, long_scans = staged_loops.long_folds, staged_loops.long_scans
 
     def __init__(self, random, family):
@@ -372,7 +372,7 @@ FAMILIES = (
     *("trees", "scans", "sections"),
     *("elements", "branches", "flat", "stencil", "transpose", "product", "rows", "sums", "strides"),
     *("atomics", "float_sum", "local_memory", "local_plane", "private_arrays", "arithmetic"),
-    *("searches", "appends", "triangles"),
+    *("searches", "lookups", "appends", "triangles"),
     *("long_folds", "long_scans"),
     *("lockstep", "sweeps"),
     *("neighbours", "streams", "walks"),

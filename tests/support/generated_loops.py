@@ -61,6 +61,18 @@ def searches(writer):
     return writer.line(["T sum = 0;", "int found = 0;", *before, *loop, result], is_needed=True)
 
 
+def lookups(writer):
+    """All search `b`, each for a key of its own."""
+    pick = writer.pick
+    value, key = pick(["b[j]", "b[j + s]", "b[2 * j]"]), pick(["a[i]", "key", "4"])
+    operator, is_held = pick([">", ">=", "<", "<="]), writer.maybe(0.3)
+    sides = ["v" if is_held else value, key][:: pick([1, -1])]
+    hit = pick(["{}", "!({})"]).format(f" {operator} ".join(sides))
+    head = f"for (int j = {pick(['0', 's'])}; j < (int)n; j++) {{"
+    body = [*[f"    T v = {value};"] * is_held, f"    if ({hit}) {{ out[i] = j; break; }}"]
+    return writer.line(["T key = a[i] + i % 2;", head, *body, "}"], is_needed=True)
+
+
 def appends(writer):
     """What each place gets does not depend on who took it, so any order gives the same output."""
     pick = writer.pick

@@ -168,8 +168,9 @@ def _experiments(evidence: Evidence, units: int) -> Iterator[Attempt]:
     from clwhy.rules.measured.shapes import legal_shapes, nearest, reshaped
     from clwhy.rules.measured.spreading import items_held, shared_sums, spread_loops
     from clwhy.rules.measured.stages import more_launches
-    from clwhy.rules.measured.tiles import tiled_rows
+    from clwhy.rules.measured.tiles import tiled_nests, tiled_rows
 
+    yield from tiled_nests(evidence)
     for attempt in spread_loops(evidence):
         if isinstance(attempt, Experiment):
             fills = attempt.chain.kernel.call.launch.items >= items_held(evidence)

@@ -128,7 +128,7 @@ class Prover:
         return self._holds(attempt) or self._runs_within(parts, low, high)
 
     def is_in_buffer(self, access: Access, guards: Sequence[Guard]) -> bool:
-        """Whether it would be in each turn of its loops, if it had no other guards than these."""
+        """Whether it would be in each turn of its loop, if it had no other guards than these."""
         offset, buffer = self.facts.exact.offset(access), access.objects[0]
 
         def attempt(scope: Scope) -> Needs | None:

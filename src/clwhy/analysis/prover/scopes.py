@@ -59,12 +59,12 @@ class Scope:
                     self.assume(guard.test, guard.holds)
 
     def reach_within(self, node: Node, kept: Iterable[paths.Guard]) -> None:
-        """As if only the loops around it, and those guards, led there."""
+        """As if only the nearest loop around it, and those guards, led there."""
         for guard in kept:
             self.assume(guard.test, guard.holds)
-        for guard in paths.guards(self._facts.survey, node):
-            if guard.loop:
-                self._enter(guard.loop, guard.test)
+        loops = [guard for guard in paths.guards(self._facts.survey, node) if guard.loop]
+        if loops and loops[-1].loop:
+            self._enter(loops[-1].loop, loops[-1].test)
 
     def start(self, loop: Node) -> tuple[Induction, Value, Value] | None:
         """With the counter's first value, and the operand of its step."""

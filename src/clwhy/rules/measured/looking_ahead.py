@@ -13,11 +13,13 @@ from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment
 from clwhy.rules.measured.families import tunable
 from clwhy.rules.measured.shapes import largest_group
 from clwhy.rules.measured.spreading import items_held, power_of_two
+from clwhy.rules.measured.tiles import local_bytes
 from clwhy.transforms.ahead.early_loads import EarlyLoads
 from clwhy.transforms.ahead.load_ahead import LoadAhead, forms_for, plan_waves
 from clwhy.transforms.ahead.searches import Search
 from clwhy.transforms.ahead.share_search import ShareSearch
 from clwhy.transforms.ahead.skip_blocks import SkipBlocks
+from clwhy.transforms.ahead.skip_by_peaks import SkipByPeaks, threshold
 from clwhy.transforms.base import Transform
 from clwhy.transforms.ndrange.ids import as_global, distance
 from clwhy.transforms.program.inline_getters import InlineGetters
@@ -34,6 +36,7 @@ _MOST_NODES = 5000  # of a block's code
 _MANY_BLOCKS = 4  # so that the last trips, which fill no block, matter little
 _LONG_SEARCH = 64  # trips
 _FEWEST_LANES, _MOST_LANES = 4, 32
+_MOST_PEAK_BYTES = 20 << 10
 _TEAMS_GROUP = 512
 _ADJACENT_BYTES = 16
 
@@ -54,6 +57,7 @@ def looking_ahead(evidence: Evidence, loop: Node, trips: float) -> Iterator[Atte
         [] if chain and chain.link in ("address", "bisection") else [*filter(_is_search, routes)]
     )
     line = routes[0].site.line
+    yield from _first_legal(_peaks(evidence, route, line, trips) for route in searches)
     yield from _first_legal(_teams(evidence, route, line, trips) for route in searches)
     blocks = _first_legal(_blocks(evidence, route, line, trips) for route in searches)
     yield from blocks
@@ -111,6 +115,27 @@ def _blocks(evidence: Evidence, route: _Route, line: int, trips: float) -> Itera
         yield evidence.attempt(change, *route.steps, SkipBlocks(route.site, depth))
 
     return tunable(make, depth=_depths(min(2 * math.sqrt(trips), 32), trips / 2))
+
+
+def _peaks(evidence: Evidence, route: _Route, line: int, trips: float) -> Iterator[Attempt]:
+    try:
+        found = threshold(Search(EarlyLoads(route.setting, route.site)))
+    except CannotRewriteError:
+        return
+    used = evidence.measured.resources.local_memory_bytes or 0
+    room = min(local_bytes(evidence) - used, _MOST_PEAK_BYTES) // found.load.type.size
+    first = min(power_of_two(int(2 * math.sqrt(trips))), 256)
+
+    def make(blocks: int, lanes: int) -> Iterator[Attempt]:
+        if trips >= _LONG_SEARCH and (blocks + 1) * lanes <= room:
+            change = (
+                f"Let each group find the extremes of {blocks} blocks of the search on line "
+                f"{line}, {lanes} lanes to a block, and skip by them."
+            )
+            yield evidence.attempt(change, *route.steps, SkipByPeaks(route.site, blocks, lanes))
+
+    lanes = (8, 4, 16, 1) if evidence.model.is_gpu else (1,)
+    yield from tunable(make, blocks=(first, first // 2 or 1, 2 * first), lanes=lanes)
 
 
 def _teams(evidence: Evidence, route: _Route, line: int, trips: float) -> Iterator[Attempt]:

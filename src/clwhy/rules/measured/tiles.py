@@ -94,6 +94,13 @@ def tiled_products(evidence: Evidence) -> Iterator[Attempt]:
     return evidence.unless_refused(_TILE, _tiled_products(evidence))
 
 
+def tiled_nests(evidence: Evidence) -> Iterator[Attempt]:
+    """Only where each work-item has a whole row of a product, so that tiling adds work-items."""
+    with suppress(CannotRewriteError):
+        if _unnested(evidence.chain) is not evidence.chain:
+            yield from (one for one in _tiled_products(evidence) if isinstance(one, Experiment))
+
+
 def _tiled_products(evidence: Evidence) -> Iterator[Attempt]:
     chain = _prepared(evidence, unnests=True)
     main = _main_loop(chain)
