@@ -143,6 +143,9 @@ def test_the_guard_admits_other_shapes_while_the_pieces_stay_apart():
         " if (i < n || a != b) y[i] = 1;",
         "float w = i < n ? 1 : 0.0f; if (w * x[i] != 0) y[i] = 1;",
         "float w = i < n ? 0.5f : 0.0f; w += 0.25f; if (w > 0) y[i] = 1;",
+        pytest.param(
+            "".join(f"if (i == {j}) return;" for j in range(400)) + "y[i] = 1;", id="many"
+        ),
         "switch (n) { case 0: if (i >= n) return; case 4: y[i] = 1; }",
         "if (i >= n) goto end; y[i] = 1; end: y[i] += 1;",
     ],

@@ -8,8 +8,8 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-from clwhy.analysis.active.execution import ONE_OF, operation
 from clwhy.analysis.active.host import ZERO, Host, direct_symbols, split
+from clwhy.analysis.active.terms import ONE_OF, operation
 from clwhy.analysis.prover.inequalities import ONE, constant_term
 from clwhy.analysis.prover.prover import Prover
 from clwhy.analysis.prover.symbolic import in_order, order_of

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from clwhy.analysis.active.cases import Case
-from clwhy.analysis.active.execution import operation
 from clwhy.analysis.active.host import ZERO, Host, direct_symbols, split
+from clwhy.analysis.active.terms import operation
 from clwhy.analysis.prover.inequalities import ONE
 from clwhy.analysis.prover.symbolic import in_order, order_of
 from clwhy.analysis.values.polynomial import Opaque, Polynomial, Symbol, WorkItem

@@ -11,6 +11,21 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from operator import eq, ge, gt, le, lt, ne
 
+from clwhy.analysis.active.terms import (
+    FALSE,
+    ONE_OF,
+    TRUE,
+    beyond,
+    both,
+    either,
+    extreme,
+    is_truth_value,
+    negated,
+    operated,
+    operation,
+    size_in_terms,
+    truth,
+)
 from clwhy.analysis.effects import changed_variables
 from clwhy.analysis.jumps import has_label
 from clwhy.analysis.survey import Survey
@@ -18,16 +33,14 @@ from clwhy.analysis.values.expressions import Expressions
 from clwhy.analysis.values.facts import Facts
 from clwhy.analysis.values.intervals import LIMITS, NEGATED
 from clwhy.analysis.values.loops import induction
-from clwhy.analysis.values.polynomial import Opaque, Polynomial, Symbol, apply, wrapped
+from clwhy.analysis.values.polynomial import Polynomial, Symbol, wrapped
 from clwhy.frontend.tree import LOOPS, VOID, CType, Function, Node, Variable
 
-TRUE, FALSE = Polynomial.of(1), Polynomial()
-# Its operands are an unknown that tells it from all others, then pairs of a condition and a value.
-ONE_OF = "one of"
 _KEPT = ("/", "%", "&", "|")
 _CASE = re.compile(r"case (- )?(0|[1-9]\d*)[uU]? :")
 _EXTREMES = ("min", "max", "clamp", "abs", "abs_diff")
 _MOST_STEPS, _LARGEST_VALUE = 6000, 1500
+_MOST_PATHS = 64  # conditions nest as deeply as there are paths, or ways out
 _LEAST_NORMAL = 1e-30  # a device may read less as zero
 _ORDER: dict[str, Callable[[float, float], bool]] = {
     "<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne,
@@ -70,33 +83,7 @@ def _condition_of(
     found = FALSE
     for path in execution.reached:
         found = either(found, path)
-    return found
-
-
-def operation(name: str, *operands: Polynomial) -> Polynomial:
-    return Polynomial.of(Opaque(name, operands))
-
-
-def both(first: Polynomial, second: Polynomial) -> Polynomial:
-    if FALSE in (first, second):
-        return FALSE
-    return second if first == TRUE else first if second == TRUE else operation("&&", first, second)
-
-
-def either(first: Polynomial, second: Polynomial) -> Polynomial:
-    if TRUE in (first, second):
-        return TRUE
-    return (
-        second if first == FALSE else first if second == FALSE else operation("||", first, second)
-    )
-
-
-def negated(value: Polynomial) -> Polynomial:
-    return operation("!", value) if value.constant is None else Polynomial.of(not value.constant)
-
-
-def _truth(value: Polynomial) -> Polynomial:
-    return negated(negated(value))
+    return found if size_in_terms(found) <= _MOST_PATHS * _LARGEST_VALUE // 4 else TRUE
 
 
 class _Execution(Expressions):
@@ -112,7 +99,7 @@ class _Execution(Expressions):
         self._results: list[Choices] = [[]]  # of each call under way
         self._assigned: list[dict[Variable, Choices]] = []  # in each loop around
         self._breaks: list[list[Polynomial]] = []
-        self._serial = self._steps = 0
+        self._serial = self._steps = self._exits = 0
 
     def run(self, node: Node) -> None:
         if self._path == FALSE:
@@ -147,10 +134,10 @@ class _Execution(Expressions):
         if node in self._effects and (path := self._path) != FALSE:
             for index, length in self._effects[node]:
                 path = both(path, operation("<", self._latest[index], Polynomial.of(length)))
-            if path == TRUE:
+            if path == TRUE or len(self.reached) > _MOST_PATHS:
                 raise _AnyoneError
             self.reached[path] = None
-        return found if _size(found) <= _LARGEST_VALUE else self._unknown(node.type)
+        return found if size_in_terms(found) <= _LARGEST_VALUE else self._unknown(node.type)
 
     def _evaluated(self, node: Node) -> Polynomial:
         children, is_integer = node.children, _is_integer(node.type)
@@ -176,7 +163,7 @@ class _Execution(Expressions):
         if not (is_integer and children and all(_is_integer(child.type) for child in children)):
             return self._skipped(node)
         if node.type.scalar == "bool" and node.kind in ("cast", "convert"):
-            return _truth(self.polynomial(children[0]))
+            return truth(self.polynomial(children[0]))
         if (node.kind, node.op) == ("unary", "!"):
             return negated(self.polynomial(children[0]))
         return self._read(node) if node.type.scalar != "bool" else self._skipped(node)
@@ -203,14 +190,14 @@ class _Execution(Expressions):
     def _read(self, node: Node) -> Polynomial:
         operands = tuple(map(self.polynomial, node.children))
         if node.kind == "call" and node.op in _EXTREMES:
-            return _extreme(node.op, operands)
-        is_truth = node.children[0].type.scalar == "bool" or _is_truth(operands[0])
+            return extreme(node.op, operands)
+        is_truth = node.children[0].type.scalar == "bool" or is_truth_value(operands[0])
         if node.kind in ("cast", "convert") and is_truth:
             return operands[0]
         if found := self._arithmetic(node, operands) or self._bitwise(node, operands):
             return self._fitted(node, found)
         if node.kind == "binary" and node.op in (*NEGATED, *_KEPT):
-            return _operated(node.op, *operands)
+            return operated(node.op, *operands)
         return self._unknown(node.type)
 
     def _unknown(self, ctype: CType = VOID) -> Polynomial:
@@ -254,7 +241,7 @@ class _Execution(Expressions):
                 new = {"+": old + operand, "-": old - operand, "*": old * operand}[operator]
                 new = wrapped(new, ctype.scalar) if ctype.scalar[0] == "u" else new
             elif operator in _KEPT:
-                new = _operated(operator, old, operand)
+                new = operated(operator, old, operand)
         elif operator and given and _is_real(ctype) and _is_real(source):
             new = self._of_reals(node, operator, old, operand)
         if target.kind != "name" or not target.variable:
@@ -273,7 +260,7 @@ class _Execution(Expressions):
             self._hold(parameter, argument)
         self._results.append([])
         self.run(helper.body)
-        results = [(_beyond(way, path), value) for way, value in self._results.pop()]
+        results = [(beyond(way, path), value) for way, value in self._results.pop()]
         self._path, self._values, self._assigned = path, values, assigned
         return self._one_of(results, call.type)
 
@@ -292,7 +279,7 @@ class _Execution(Expressions):
         path, before, results = self._path, self._values, []
         ends: list[tuple[Polynomial, Values]] = []
         passes = True
-        for way, arm in itertools.zip_longest((_truth(test), negated(test)), arms):
+        for way, arm in itertools.zip_longest((truth(test), negated(test)), arms):
             self._path = start = both(path, way)
             self._values = dict(before)
             if arm and arm.is_statement:
@@ -301,7 +288,10 @@ class _Execution(Expressions):
                 results.append(self.polynomial(arm))
             passes &= self._path == start
             if self._path != FALSE:
-                ends.append((both(way, _beyond(self._path, start)), self._values))
+                ends.append((both(way, beyond(self._path, start)), self._values))
+        self._exits += not passes
+        if self._exits > _MOST_PATHS:
+            raise _AnyoneError
         ways = [way for way, _ in ends]
         self._path = path if passes else both(path, either(*[*ways, FALSE, FALSE][:2]))
         self._values = {
@@ -332,12 +322,12 @@ class _Execution(Expressions):
         self._assigned.append({})
         self._breaks.append([])
         if node.kind != "do":
-            self._path = both(path, _truth(self._test(node.test)))
+            self._path = both(path, truth(self._test(node.test)))
         serial, changed = self._serial, changed_variables(node) & before.keys()
         self._forget(changed)
         self._path = both(self._path, self._counting(node, before))
         if node.kind != "do":
-            self._path = both(self._path, _truth(self._test(node.test)))
+            self._path = both(self._path, truth(self._test(node.test)))
         turn, values = self._path, dict(self._values)
         self.run(parts[0 if node.kind == "do" else -1])
         if node.kind != "while":  # a `continue` gets here from anywhere in the body
@@ -379,7 +369,7 @@ class _Execution(Expressions):
             while statement.kind == "case":
                 label = labels[statement]
                 enters = unmatched if label is None else operation("==", value, label)
-                self._path = both(path, either(_beyond(self._path, path), enters))
+                self._path = both(path, either(beyond(self._path, path), enters))
                 self._values = dict(before)
                 self._forget(changed)
                 statement = statement.children[0]
@@ -389,7 +379,7 @@ class _Execution(Expressions):
         has_default = any(self.unit.text.startswith("default", case.start) for case in cases)
         leaves = FALSE if has_default else unmatched
         for end in [*self._breaks[-1], self._path]:
-            leaves = either(leaves, _beyond(end, path))
+            leaves = either(leaves, beyond(end, path))
         self._leave(path, before, changed, serial)
         self._path = both(path, leaves)
 
@@ -409,9 +399,9 @@ class _Execution(Expressions):
         assigned, _ = self._assigned.pop(), self._breaks.pop()
         self._path, self._values = path, before
         for variable in sorted(changed, key=lambda variable: variable.start):
-            choices = [(_beyond(way, path), value) for way, value in assigned.get(variable, [])]
+            choices = [(beyond(way, path), value) for way, value in assigned.get(variable, [])]
             value = self._one_of([(TRUE, before[variable]), *choices], variable.type)
-            if _size(value) > _LARGEST_VALUE:
+            if size_in_terms(value) > _LARGEST_VALUE:
                 value = self._unknown(variable.type)
             # Another variable may have got its value in another trip.
             own = (s for s in value.symbols if isinstance(s, Variable) and s.start < serial)
@@ -421,37 +411,8 @@ class _Execution(Expressions):
             self._values[variable] = value.substituted(fresh)
 
 
-def _beyond(path: Polynomial, start: Polynomial) -> Polynomial:
-    """What a path adds to one that it continues."""
-    if path == start:
-        return TRUE
-    symbol = path.symbol
-    if isinstance(symbol, Opaque) and symbol.name == "&&":
-        return both(_beyond(symbol.operands[0], start), symbol.operands[1])
-    return path
-
-
 def _switch_of(case: Node) -> Node:
     return next(outer for outer in case.ancestors() if outer.kind == "switch")
-
-
-def _operated(name: str, left: Polynomial, right: Polynomial) -> Polynomial:
-    if name == "|" and FALSE in (left, right):
-        return left + right
-    if name == "|" and _is_truth(left) and _is_truth(right):
-        return operation("||", left, right)
-    if name == "&" and isinstance(left.symbol, Opaque) and left.symbol.name == "|":
-        return operation("|", *(_operated("&", part, right) for part in left.symbol.operands))
-    return apply(Opaque(name, (left, right)))
-
-
-def _extreme(name: str, operands: tuple[Polynomial, ...]) -> Polynomial:
-    if name == "clamp":
-        return operation("min", operation("max", *operands[:2]), operands[2])
-    if name in ("min", "max"):
-        return operation(name, *operands)
-    value = operands[0] - operands[1] if name == "abs_diff" else operands[0]
-    return operation("max", value, -value)
 
 
 def _lanes_of(value: Node) -> list[Node]:
@@ -475,15 +436,3 @@ def _is_integer(ctype: CType) -> bool:
 
 def _is_real(ctype: CType) -> bool:
     return ctype.kind == "float" and ctype.width == 1
-
-
-def _is_truth(value: Polynomial) -> bool:
-    symbol = value.symbol
-    return isinstance(symbol, Opaque) and symbol.name in (*NEGATED, "!", "&&", "||")
-
-
-@lru_cache(maxsize=4096)
-def _size(value: Polynomial) -> int:
-    symbols = (symbol for monomial, _ in value.terms for symbol, _ in monomial)
-    inner = (part for symbol in symbols if isinstance(symbol, Opaque) for part in symbol.operands)
-    return len(value.terms) + sum(map(_size, inner))

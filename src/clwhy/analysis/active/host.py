@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable
 
-from clwhy.analysis.active.execution import operation
+from clwhy.analysis.active.terms import operation
 from clwhy.analysis.prover.inequalities import FREE, ONE, Needs, constant_term
 from clwhy.analysis.values.facts import Facts
 from clwhy.analysis.values.polynomial import Opaque, Polynomial, Symbol

@@ -9,8 +9,9 @@ from typing import Literal
 from clwhy.analysis.active.boxes import Bound, Bounds, Box, Span, bounds_of, disjoint, hull, volume
 from clwhy.analysis.active.cases import Case, Cases
 from clwhy.analysis.active.digits import Digit, Digits
-from clwhy.analysis.active.execution import Effects, condition_of, operation
+from clwhy.analysis.active.execution import Effects, condition_of
 from clwhy.analysis.active.host import ZERO, Host
+from clwhy.analysis.active.terms import operation
 from clwhy.analysis.builtins import does
 from clwhy.analysis.prover.inequalities import ONE
 from clwhy.analysis.prover.prover import Prover
