@@ -9,7 +9,7 @@ from kernels import kernel_of
 from snapshots import assert_stored
 
 from clwhy.transforms.chain import Chain
-from clwhy.transforms.packaging import launch_words
+from clwhy.transforms.packaging import launch_words, launches_words
 from clwhy.transforms.registry import restored, stored, transforms
 
 CASES = sorted((Path(__file__).parent / "transforms").glob("*.toml"))
@@ -26,7 +26,8 @@ def described(chain):
     """What a host must do comes first; `git apply` skips it."""
     before, after = (one.source.files["k.cl"] for one in (chain.original, chain.kernel))
     lines = [f"exactness: {chain.exactness}\n"]
-    lines += [f"launch: {launch_words(chain)}\n"] if chain.changes_launch else []
+    words = launches_words(chain, "k") if chain.launch_map.earlier else launch_words(chain)
+    lines += [f"launch: {words}\n"] if chain.changes_launch else []
     lines += [f"only if: {one}\n" for one in chain.guard]
     diff = difflib.unified_diff(before.splitlines(True), after.splitlines(True), "a/k.cl", "b/k.cl")
     return "".join([*lines, *diff])

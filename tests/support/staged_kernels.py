@@ -340,6 +340,56 @@ NO_SCANS = {
     "lanes overlap": f"{_TILES} {{ s += x[i]; {_SYNC} out[i + l] = s; }}",
 }
 
+IN_ONE_GROUP = """
+#define BINS 24
+kernel void k(global const uchar *pixels, global uint *histogram, int n)
+{
+    local uint bins[BINS];
+    const int lid = get_local_id(0), side = get_local_size(0);
+    if (lid < BINS / 2) bins[lid] = bins[lid + BINS / 2] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int i = get_group_id(0) * n + lid; i < (get_group_id(0) + 1) * n; i += side)
+        atomic_inc(bins + pixels[i] % BINS);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int b = lid; b < BINS; b += side)
+        histogram[get_group_id(0) * BINS + b] = bins[b];
+}
+"""
+TALLY = """
+kernel void k(global const float *scores, global const int *votes, global int *tally, int n)
+{
+    if (get_global_id(0) > 0) return;
+    int i = 0;
+    while (i < n) {
+        int grade = scores[i] * 10;
+        if (grade > 2) tally[grade] += votes[i]; else tally[0]--;
+        ++i;
+    }
+}
+"""
+HISTOGRAMS = {
+    "in one group": (
+        IN_ONE_GROUP,
+        ((32,), (16,)),
+        8,
+        {"pixels": "random:2000:255", "histogram": "zeros:48", "n": 999},
+    ),
+    "tally": (
+        TALLY,
+        ((2,), (2,)),
+        1,
+        {"scores": "random:999", "votes": "random:999:9", "tally": "random:11:9", "n": 999},
+    ),
+}
+NO_HISTOGRAMS = {
+    "uses the count": f"{_EACH} out[0] += atomic_inc(at + (int)(x[i] * 9));",
+    "reads a bin": f"{_EACH} if (at[0] < 5) at[(int)(x[i] * 9)]++;",
+    "counts by a bin": f"{_EACH} at[at[i]]++;",
+    "weighs": f"{_EACH} out[(int)(x[i] * 9)] += x[i];",
+    "takes the greatest": f"{_EACH} atomic_max(at + (int)(x[i] * 9), i);",
+    "also sums": f"int s = 0; {_EACH} {{ at[(int)(x[i] * 9)]++; s += i; }} {_KEEP}",
+}
+
 
 def longest_loop(setting):
     return setting.site_of(next(node for node in setting.body.walk() if node.kind in LOOPS))

@@ -47,6 +47,7 @@ def long_folds(writer):
             (["T best = 4;", "int at = 0;"], ["if (a[j] <= best) { at = j; best = a[j]; }"], "at"),
             (["out[i] = 2;"], ["out[i] += a[j];"], "out[i] + 1"),
             ([], ["out[i] += a[j];"], "out[i]"),
+            ([], ["atomic_add(&count[(int)a[j] % bins], j);"], "1"),
         ]
     )
     lines = [*start, *_loop(writer, body), f"out[i] = {result};"]

@@ -3,10 +3,11 @@
 import pytest
 from hosts import builds_of, sums_out_of_order
 from kernels import agreement, chain_of, subject_of, text_of
-from staged_kernels import FOLDS, SCANS, longest_loop
+from staged_kernels import FOLDS, HISTOGRAMS, SCANS, longest_loop
 
 from clwhy.transforms.packaging import package
 from clwhy.transforms.stages.split_fold import SplitFold
+from clwhy.transforms.stages.split_histogram import SplitHistogram
 from clwhy.transforms.stages.split_scan import SplitScan
 
 
@@ -35,6 +36,15 @@ def test_a_fold_gives_the_same(worker, name):
 def test_a_scan_gives_the_same(worker, name):
     text, launch, args = SCANS[name]
     assert_agrees(worker, subject_of(text, *launch, **args), stretched)
+
+
+@pytest.mark.parametrize("name", HISTOGRAMS)
+def test_a_histogram_gives_the_same(worker, name):
+    text, launch, width, args = HISTOGRAMS[name]
+    subject = subject_of(text, *launch, **args)
+    assert_agrees(
+        worker, subject, lambda setting: SplitHistogram(longest_loop(setting), width, 4, 3)
+    )
 
 
 @pytest.mark.parametrize("language", ["c", "python"])

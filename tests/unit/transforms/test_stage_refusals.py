@@ -2,9 +2,10 @@
 
 import pytest
 from kernels import is_offered, is_refused, kernel_of
-from staged_kernels import NO_FOLDS, NO_SCANS, longest_loop
+from staged_kernels import NO_FOLDS, NO_HISTOGRAMS, NO_SCANS, longest_loop
 
 from clwhy.transforms.stages.split_fold import SplitFold
+from clwhy.transforms.stages.split_histogram import SplitHistogram
 from clwhy.transforms.stages.split_scan import SplitScan
 
 
@@ -22,10 +23,15 @@ def scan(setting):
     return SplitScan(longest_loop(setting), 5)
 
 
+def histogram(setting):
+    return SplitHistogram(longest_loop(setting), 1, 4, 3)
+
+
 def test_the_plain_forms_are_taken():
     each = "float s = 0; for (int i = 0; i < n; i++)"
     assert is_offered(fold, kernel(f"{each} s += x[i]; out[get_global_id(0)] = s;"))
     assert is_offered(scan, kernel(f"{each} {{ s += x[i]; out[i] = s; }}"))
+    assert is_offered(histogram, kernel(f"{each} atomic_inc(at + (int)(x[i] * 9));"))
 
 
 @pytest.mark.parametrize("name", NO_FOLDS)
@@ -36,3 +42,8 @@ def test_no_fold(name):
 @pytest.mark.parametrize("name", NO_SCANS)
 def test_no_scan(name):
     assert is_refused(scan, kernel(NO_SCANS[name]))
+
+
+@pytest.mark.parametrize("name", NO_HISTOGRAMS)
+def test_no_histogram(name):
+    assert is_refused(histogram, kernel(NO_HISTOGRAMS[name]))

@@ -4,7 +4,8 @@ import dataclasses
 import math
 from collections.abc import Iterator
 
-from clwhy.analysis.effects import accesses_in
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.effects import accesses_in, set_variables, used_variables
 from clwhy.analysis.paths import enclosing
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node
@@ -15,7 +16,9 @@ from clwhy.rules.measured.spreading import items_held, power_of_two
 from clwhy.transforms.program.inline_helper import InlineHelper
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.stages.deputies import Deputies
+from clwhy.transforms.stages.lead_in import Branch, way_back
 from clwhy.transforms.stages.split_fold import SplitFold
+from clwhy.transforms.stages.split_histogram import SplitHistogram, counts_in
 from clwhy.transforms.stages.split_scan import SplitScan
 from clwhy.transforms.stages.strides import StridedLoop, strided_loop
 
@@ -48,9 +51,45 @@ def _more_launches(evidence: Evidence) -> Iterator[Attempt]:
     if trips < _FEWEST_TRIPS * _FEWEST_SHARES:
         return
     evidence, setting, node = _in_the_kernel(evidence, setting, node)
-    stores = [a.node for a in accesses_in(setting.survey, node) if a.stores and a.space == "global"]
-    moves = not all(setting.is_invariant(one.children[-1], node) for one in stores if one.children)
-    yield from (_scans if moves else _folds)(evidence, setting, node, trips)
+    stores = [one for one in accesses_in(setting.survey, node) if one.stores]
+    moving = [one for one in stores if not _stays(one, node)]
+    if moving and all(one.loads for one in moving):
+        yield from _histograms(evidence, setting, node, trips)
+    elif any(one.space == "global" for one in moving):
+        yield from _scans(evidence, setting, node, trips)
+    else:
+        yield from _folds(evidence, setting, node, trips)
+
+
+def _stays(store: Access, loop: Node) -> bool:
+    address = {one for one in used_variables(store.operand) if one.type.kind != "array"}
+    moving = set_variables(loop)
+    return not store.atomic and address.isdisjoint(moving)
+
+
+def _histograms(evidence: Evidence, setting: Setting, node: Node, trips: int) -> Iterator[Attempt]:
+    """Each group clears and adds up all the bins, so a few large groups do best."""
+    (_, stores), deputies = counts_in(setting, node), Deputies(setting, node)
+    site, group = setting.site_of(node), power_of_two(largest_group(evidence))
+    is_shared = deputies.who == "all" and all(one.atomic for one in stores)
+    is_shared &= not any(isinstance(one, Branch) for one in way_back(setting, node))
+    width = math.gcd(evidence.launch.group_items, group) if is_shared else 1
+
+    def make(shares: int) -> Iterator[Attempt]:
+        lanes = min(group // width, shares)
+        change = f"Share line {site.line}'s counting {shares:,} ways, in an earlier launch."
+        yield evidence.attempt(change, SplitHistogram(site, width, lanes, shares // lanes))
+
+    yield from tunable(make, shares=_share_counts(evidence, deputies, trips))
+
+
+def _share_counts(evidence: Evidence, deputies: Deputies, trips: int) -> list[int]:
+    """Among how many each work-item's trips are shared, the likeliest first."""
+    held = items_held(evidence) if evidence.model.is_gpu else _CPU_ITEMS
+    most = power_of_two(trips // _FEWEST_TRIPS)
+    wanted = min(max(power_of_two(held // deputies.count), _FEWEST_SHARES), most)
+    counts = (wanted, wanted // 2, 2 * wanted, wanted // 4, 4 * wanted)
+    return [count for count in counts if _FEWEST_SHARES <= count <= most]
 
 
 def _is_repeated(setting: Setting, loop: Node) -> bool:
@@ -118,9 +157,6 @@ def _folds(evidence: Evidence, setting: Setting, node: Node, trips: int) -> Iter
     side = deputies.count if deputies.dimension == 1 else setting.sizes[0]
     widths = [math.gcd(side, evidence.wave_size), 1]
     width = widths[_walks_along_memory(setting, loop)]
-    held = items_held(evidence) if evidence.model.is_gpu else _CPU_ITEMS
-    most = power_of_two(trips // _FEWEST_TRIPS)
-    wanted = min(max(power_of_two(held // deputies.count), _FEWEST_SHARES), most)
 
     def make(shares: int, group: int) -> Iterator[Attempt]:
         lanes = min(max(power_of_two(min(group, largest_group(evidence))) // width, 1), shares)
@@ -130,9 +166,7 @@ def _folds(evidence: Evidence, setting: Setting, node: Node, trips: int) -> Iter
         )
         yield evidence.attempt(change, SplitFold(site, width, lanes, shares // lanes))
 
-    counts = (wanted, wanted // 2, 2 * wanted, wanted // 4, 4 * wanted)
-    shares = [count for count in counts if _FEWEST_SHARES <= count <= most]
-    yield from tunable(make, shares=shares, group=_GROUPS)
+    yield from tunable(make, shares=_share_counts(evidence, deputies, trips), group=_GROUPS)
 
 
 def _walks_along_memory(setting: Setting, loop: StridedLoop) -> bool:

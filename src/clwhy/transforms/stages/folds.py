@@ -72,17 +72,22 @@ def carried_by(setting: Setting, loop: StridedLoop) -> Carried:
     own |= {variable for one in picked for variable in one.variables}
     folds = [*_folds(setting, loop, own)]
     folded = {root_lvalue(fold.place).variable for fold in folds}
-    changed = set().union(*map(effects.changed_variables, loop.trip_parts))
-    trip = Node("block", 0, 0, children=loop.trip_parts)
-    held = effects.read_before_set(trip) | (after := read_after(loop.node))
-    for variable in sorted((changed - own - folded) & held | counters & after, key=_position):
-        raise CannotRewriteError(f"the loop hands {variable.name} on, and it is no fold", loop.node)
+    require_nothing_else(loop, {*own, *filter(None, folded)})
     in_header = set().union(*map(effects.used_variables, loop.node.children[:-1]))
     if in_header & {*folded, *(variable for one in picked for variable in one.variables)}:
         raise CannotRewriteError("the loop's header reads its result", loop.node)
     if not (folds or picked):
         raise CannotRewriteError("the loop folds nothing", loop.node)
     return Carried(tuple(folds), tuple(picked))
+
+
+def require_nothing_else(loop: StridedLoop, results: set[Variable]) -> None:
+    """No trip takes up what another has set, and no later code does, but for these variables."""
+    counters, after = {counter.variable for counter in loop.counters}, read_after(loop.node)
+    changed = set().union(*map(effects.changed_variables, loop.trip_parts)) - results - counters
+    held = effects.read_before_set(Node("block", 0, 0, children=loop.trip_parts)) | after
+    for variable in sorted(changed & held | counters & after, key=_position):
+        raise CannotRewriteError(f"the loop hands {variable.name} on, and it is no fold", loop.node)
 
 
 def _position(variable: Variable) -> int:

@@ -32,7 +32,7 @@ from clwhy.workflows.host_change import launch_numbers
 _ALL_COUNTED = 12  # of a longer sequence, each kernel's first launch is, and those that matter
 _MOST_DIAGNOSED = 6
 _LAUNCH_MATTERS, _KERNEL_MATTERS = 0.10, 0.05  # as shares of the time
-_NEAR_ITS_FLOOR = 2.5
+_NEAR_ITS_FLOOR = 3
 _FOR_FUSING = 0.5  # of the budget, at most
 _LARGE_OUTPUT_BYTES = 96 << 20
 _PART_TIMING_S, _SHARES_S = 0.2, 0.3
