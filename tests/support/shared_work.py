@@ -23,7 +23,6 @@ def shared_work(writer):
 
 def costly_arithmetic(writer):
     """Remainders of wide values, sines, and lookups in a table."""
-    writer.sample.aliases += [("a", "out")]
     pick = writer.pick
     modulus = pick(["2147483647u", "65521u", "998244353", "4294967291u", "s", "m + 1", "8191"])
     factor = pick(["1315423911UL", "0x9e3779b97f4a7c15UL", "131L", "(ulong)h"])

@@ -14,6 +14,7 @@ ulong power(ulong base, uint exponent, uint m)
 kernel void k(global const uint *x, global ulong *out, uint m, int width, int rounds)
 {
     size_t i = get_global_id(0), row = i / width;
+    row %= rounds;
     long h = 0;
     for (int r = 0; r < rounds; r++)
         h = (h * 131 + x[(i + r) % 128]) % 998244353;

@@ -42,7 +42,7 @@ class CheapenRemainders(Transform, frozen=True):
         dividend, divisor = node.children
         values = ranges.get(dividend, ANY) & LIMITS[node.type.scalar]
         if narrow := _narrow_type(node, values, ranges.get(divisor.bare, ANY)):
-            return _Division(node, narrow=narrow) if node.kind == "binary" else None
+            return _Division(node, narrow=narrow)
         if node.op not in ("%", "%=") or values.low < 0:
             return None
         given, fixed = divisor_of(setting, divisor), setting.parameters_in(self.values)
@@ -154,6 +154,10 @@ def _write(editor: Editor, sites: Iterable[_Division]) -> None:
 def _narrow(editor: Editor, node: Node, narrow: str) -> None:
     unit = editor.unit
     at = unit.operator_start(node)
+    if node.kind == "assign":
+        left, right = (f"({narrow}){editor.operand(child)}" for child in node.children)
+        editor.replace_range(at, node.end, f"= {left} {node.op[0]} {right}")
+        return
     for operand, start, end in (
         (node.children[0], node.start, at - 1),
         (node.children[1], at + 2, node.end),
