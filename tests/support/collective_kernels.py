@@ -100,6 +100,8 @@ def sections(writer):
         "best = max(best, sum);",
         "if (v == 5) at = i;",
         "if (v > 3) row[256 + kept++] = i;",
+        "if (v == 5) { row[256 + 2 * kept] = i; row[257 + 2 * kept] = sum; ++kept; }",
+        "kept = v > 1 ? kept + 1 : 0;",
         "kept += v != last; last = v;",
         "bin[(int)v]++;",
         "tile[i + 1] += tile[i];",

@@ -192,6 +192,24 @@ SHARED = {
             tile[b] = counts[b];
     }"""
     + _SHOWN,
+    "pairs and the longest run": """
+    if (lid == 0) {
+        int found = 0, run = 0, longest = 0;
+        bool any = false;
+        local int *p = tile;
+        for (uint i = 0; i != N; i++) {
+            const int v = *p++;
+            run = v > -15 ? run + 1 : 0;
+            longest = max(longest, run);
+            any = any || v == 7;
+            if (v > 10) {
+                out[g * 256 + 2 * found] = i;
+                out[g * 256 + 2 * found + 1] = v;
+                found++;
+            }
+        }
+        y[g] = 2 * longest + any;
+    }""",
     "own start": """
     int sum = a[get_global_id(0)];
     const int weight = sum + 1;
@@ -207,6 +225,7 @@ REFUSED = {
     "square": "uint h = 3; for (int i = 0; i < N; i++) h = h * h + tile[i]; out[g] = h;",
     "steering": "int s = 0; for (int i = 0; i < N; i++) if (s < 50) s += tile[i]; out[g] = s;",
     "two back": "for (int i = 2; i < N; i++) tile[i] += tile[i - 2];",
+    "overlap": "int c = 0; for (int i = 0; i < N; i++) { out[c] = i; out[c + 1] = 0; c++; }",
     "scatter": "for (int i = 0; i < N; i++) out[tile[i] + 20] = i;",
     "overwritten": "int c = 0; for (int i = 0; i < N; i++) { out[c] = i; if (tile[i]) c++; }",
     "in-place compaction": "int c = 0; for (int i = 0; i < N; i++) if (tile[i]) tile[c++] = 1;",

@@ -7,7 +7,7 @@ from clwhy.analysis.effects import has_effects, used_variables
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.reductions import combines, operation_of
-from clwhy.frontend.tree import Node, Unit, Variable
+from clwhy.frontend.tree import SCALAR_SIZES, Node, Unit, Variable
 
 # `v = a * v + b`, and `v = max(v + a, b)` or its like. A run of such steps is one such step.
 LINKED = ("linear", "floor", "ceiling")
@@ -104,7 +104,7 @@ def accumulator(unit: Unit, body: Node, variable: Variable) -> Accumulator | Non
             own.update(inside)
             continue
         elif len(inside) == 1 + (change.op == "="):
-            operation = operation_of(change, variable) or ""
+            operation = operation_of(change, variable) or _narrow_operation(change, variable)
         else:
             return None
         operations.add(operation)
@@ -121,8 +121,26 @@ def accumulator(unit: Unit, body: Node, variable: Variable) -> Accumulator | Non
     )
 
 
+def _narrow_operation(change: Node, variable: Variable) -> str:
+    """Of `sum = (ushort)(sum + x)` or `any = any || x > 0`, which are worked out in ints."""
+    value, ctype = change.children[-1], variable.type
+    while value.kind in ("cast", "convert") and value.type.scalar == ctype.scalar:
+        value = value.children[0]
+    is_own = value.kind == "binary" and value.children[0].bare.variable is variable
+    if change.op != "=" or not is_own or value.type.kind != "int" or ctype.kind != "int":
+        return ""
+    if ctype.scalar == "bool":  # the term may be skipped, and is now always worked out
+        is_plain = not any(
+            n.kind in ("index", "call", "member") or n.changes_operand or n.op == "*"
+            for n in value.walk()
+        )
+        return value.op[0] if value.op in ("||", "&&") and is_plain else ""
+    is_wide = value.children[0].type.size >= ctype.size
+    return value.op if is_wide and value.op in ("+", "*", "&", "|", "^") else ""
+
+
 def linear(unit: Unit, body: Node, variable: Variable) -> Accumulator | None:
-    """A filter's state or a hash. Signed integers are left, since a factor could overflow."""
+    """A filter's state, a hash, or `run = x ? run + 1 : 0`."""
     changes, ctype = _changes(body, variable), variable.type
 
     def is_linear(node: Node) -> bool:
@@ -136,6 +154,10 @@ def linear(unit: Unit, body: Node, variable: Variable) -> Accumulator | None:
             "mad": any(free[:2]), "mix": free[-1], "<<": free[-1],
             "/": free[-1] and ctype.kind == "float",
         }.get(symbol, False)  # fmt: skip
+        if node.kind == "conditional":
+            return free[0] and not has_effects(unit, node) and all(map(is_linear, parts))
+        if ctype.scalar in ("int", "long"):  # another factor than 0 or 1 could overflow
+            is_allowed &= symbol == "" or (symbol in ("+", "-") and len(parts) == 1)
         is_typed = all(n.type.scalar == ctype.scalar for n in (node, *parts))
         is_typed &= ctype.kind == "float" or all(c.type.kind == "int" for c in node.children)
         is_operation = node.kind in ("assign", "binary", "unary", "call") and not unit.callee(node)
@@ -145,7 +167,7 @@ def linear(unit: Unit, body: Node, variable: Variable) -> Accumulator | None:
         one.is_statement and not any(n.changes_operand for n in one.children[-1].walk())
         for one in changes
     )
-    is_typed = ctype.scalar in ("float", "double", "uint", "ulong") and ctype.width == 1
+    is_typed = ctype.scalar in SCALAR_SIZES and ctype.size >= 4 and ctype.width == 1
     if not (is_plain and is_typed and all(map(is_linear, changes))):
         return None
     return _linked(body, variable, "linear", changes, changes)
@@ -241,7 +263,7 @@ def _beaten(unit: Unit, test: Node, given: dict[Variable, Node]) -> tuple[Node, 
 
 def _keeps_better(unit: Unit, change: Node, variable: Variable) -> tuple[str, list[Node]] | None:
     """`if (x > top) top = x;` or `top = x > top ? x : top;`: the comparison, and the reads."""
-    if change.op != "=" or not change.is_statement:
+    if change.op != "=":
         return None
     value = change.children[1]
     branch = next(

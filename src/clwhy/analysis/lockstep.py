@@ -149,6 +149,10 @@ def elements(lanes: Lanes, code: Node) -> Iterator[tuple[Node, Variable]]:
             yield node, owner
 
 
+def is_element(node: Node) -> bool:
+    return node.kind == "index" or (node.kind, node.op) == ("unary", "*")
+
+
 def byte_offsets(lanes: Lanes, place: Node, held: Held | None = None) -> Values | None:
     """Of an element, or of where a pointer points, from the start of its array or argument."""
     if place.kind == "name" and place.variable:
@@ -159,6 +163,8 @@ def byte_offsets(lanes: Lanes, place: Node, held: Held | None = None) -> Values 
             place.type.kind == "pointer" and place.variable in lanes.survey.definitions.changed
         )
         return None if is_moved else lanes.same(0)
+    if (place.kind, place.op) == ("unary", "*") and place.children[0].type.is_address:
+        return byte_offsets(lanes, place.children[0], held)
     if place.takes_address and place.children[0].kind == "index":
         return byte_offsets(lanes, place.children[0], held)
     is_step = place.kind == "index" or (place.kind, place.op) == ("binary", "+")

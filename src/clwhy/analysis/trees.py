@@ -12,7 +12,14 @@ from clwhy.analysis import effects
 from clwhy.analysis.carried import statements_of
 from clwhy.analysis.lanes import Lanes, Values
 from clwhy.analysis.liveness import live_after
-from clwhy.analysis.lockstep import Action, Lockstep, UnknownControlError, byte_offsets, elements
+from clwhy.analysis.lockstep import (
+    Action,
+    Lockstep,
+    UnknownControlError,
+    byte_offsets,
+    elements,
+    is_element,
+)
 from clwhy.frontend.tree import Node, Variable
 
 _COMMUTING = ("+", "*", "&", "|", "^", "min", "max", "fmin", "fmax")
@@ -84,7 +91,7 @@ def rows_of(lanes: Lanes, nodes: Collection[Node]) -> list[Row]:
     for node, owner in elements(lanes, lanes.survey.regions[0].head):
         changes = (o.children[0] for o in node.ancestors() if o.changes_operand)
         is_stored = node in nodes and any(node in target.walk() for target in changes)
-        offsets = byte_offsets(lanes, node) if is_stored and node.kind == "index" else None
+        offsets = byte_offsets(lanes, node) if is_stored and is_element(node) else None
         if offsets is None or len(set(offsets)) < lanes.count:
             continue
         others = [row for row in found if row.owner is owner]
@@ -154,7 +161,7 @@ def _level(lanes: Lanes, actions: list[Action], rows: list[Row]) -> Level | None
             places = [
                 (row, holders)
                 for row in rows
-                if offsets is not None and row.owner is owner and node.kind == "index"
+                if offsets is not None and row.owner is owner and is_element(node)
                 if node.type.size == row.example.type.size
                 and (holders := row.holders(offsets[mask]))
             ]

@@ -26,7 +26,9 @@ from clwhy.transforms.collectives.shorten_scan import ShortenScan, required_scan
 from clwhy.transforms.collectives.use_sub_groups import UseSubGroups
 from clwhy.transforms.idle.pack_groups import PackGroups
 from clwhy.transforms.loops.count_loops import CountLoops
+from clwhy.transforms.loops.index_walkers import IndexWalkers
 from clwhy.transforms.memory.promote_scalars import PromoteScalars
+from clwhy.transforms.program.inline_getters import InlineGetters
 from clwhy.transforms.program.inline_helper import InlineHelper
 from clwhy.transforms.setting import Setting
 
@@ -136,7 +138,13 @@ def with_inlined(chain: Chain, is_wanted: Callable[[Setting, Node], bool]) -> Ch
         calls = (node for node in setting.body.walk() if setting.unit.callee(node))
         if not (call := next((one for one in calls if is_wanted(setting, one)), None)):
             break
-        chain = chain.then(InlineHelper(setting.site_of(call)))
+        try:
+            chain = chain.then(InlineHelper(setting.site_of(call)))
+        except CannotRewriteError as error:
+            try:
+                chain = chain.then(InlineGetters(formulas_too=True))
+            except CannotRewriteError:
+                raise error from None
     return chain
 
 
@@ -209,8 +217,10 @@ def _shared(chain: Chain, rank: int, odd_runs: bool) -> Chain:
     """After as few of the preparing steps as it needs."""
     steps: list[Callable[[Setting, Section], Transform]] = [
         lambda setting, section: CountLoops(),
+        lambda setting, section: IndexWalkers(),
         lambda setting, section: RehomeVariables(setting.site_of(section.branch)),
         lambda setting, section: PromoteScalars(),
+        lambda setting, section: InlineGetters(formulas_too=True),
     ]
     while True:
         try:

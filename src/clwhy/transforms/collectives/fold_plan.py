@@ -14,7 +14,7 @@ from clwhy.analysis.carried import statements_of
 from clwhy.analysis.jumps import has_jump
 from clwhy.analysis.lanes import Lanes
 from clwhy.analysis.liveness import live_after
-from clwhy.analysis.lockstep import byte_offsets, elements, steering_arguments
+from clwhy.analysis.lockstep import byte_offsets, elements, is_element, steering_arguments
 from clwhy.analysis.trees import Row, Tree, operations, rows_of, trees_in
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node, Variable
@@ -236,7 +236,7 @@ class FoldPlan:
             for row in rows:
                 if (
                     offsets is None
-                    or node.kind != "index"
+                    or not is_element(node)
                     or node.type.size != row.example.type.size
                 ):
                     continue

@@ -17,6 +17,8 @@ def factor(out: Rewriter, node: Node, variable: Variable) -> str:
         return factor(out, node.children[1], variable)
     rates = [factor(out, child, variable) for child in node.children]
     values = [_typed(out, child, variable.type.scalar) for child in node.children]
+    if node.kind == "conditional":
+        return f"({operand(out.editor, node.test, out.texts)} ? {rates[1]} : {rates[2]})"
     symbol = node.op.removesuffix("=")
     if len(rates) == 1:
         return _sum("0", symbol, rates[0])

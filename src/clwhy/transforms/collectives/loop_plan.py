@@ -1,5 +1,6 @@
 """How the trips of one work-item's loop can be dealt out to its group."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -79,6 +80,12 @@ def plan_loop(setting: Setting, node: Node, lanes: int) -> LoopPlan:
     loop = counted_loop(node)
     if loop is None:
         raise CannotRewriteError("the loop does not count its trips", node)
+    if loop.comparison == "!=" and loop.step_size(setting.polynomial).constant == 1:
+        if not setting.prover.is_nonnegative(
+            loop.distance(setting.exact.polynomial)
+        ) and not _rises_from_zero(loop):
+            raise CannotRewriteError("the loop's counter may start beyond its end", node)
+        loop = dataclasses.replace(loop, comparison="<" if loop.sign > 0 else ">")
     plan = LoopPlan(loop, _checked_step(setting, loop), live_after(node))
     plan.exits = [_exit_arm(jump, loop) for jump in exits(node)]
     if loop.counter in plan.live and not (plan.exits and plan.step == 1):
@@ -86,6 +93,10 @@ def plan_loop(setting: Setting, node: Node, lanes: int) -> LoopPlan:
     _Planner(setting, plan).fill()
     require_headroom(setting, loop, 3 * lanes)
     return plan
+
+
+def _rises_from_zero(loop: CountedLoop) -> bool:
+    return loop.first.value == 0 and loop.sign > 0 and loop.counter.type.scalar[0] == "u"
 
 
 def _checked_step(setting: Setting, loop: CountedLoop) -> int:
@@ -317,33 +328,43 @@ class _Planner:
         moving = effects.set_variables(self.plan.loop.node) | self.setting.escaped
         return not value.reads_memory and not (value.symbols - {but}) & moving
 
-    def _is_appended(self, accesses: list[Access]) -> bool:
+    def _is_appended(self, stores: list[Access]) -> bool:
         """`out[n++] = x`: a count that only rises, and moves on from each place that it fills."""
-        if len(accesses) != 1 or accesses[0].loads or accesses[0].node not in self.nodes:
+        used = set().union(*(effects.used_variables(store.node) for store in stores))
+        counts = [one for one in self.plan.scans if one.variable in used]
+        if len(counts) != 1 or any(store.loads or store.node not in self.nodes for store in stores):
             return False
-        store, address = accesses[0].node, address_reached(accesses[0])
-        used = effects.used_variables(store) & {one.variable for one in self.plan.scans}
-        if len(used) != 1 or len(address.indexes) != 1 or store.kind != "index":
+        (count,), (update, *others) = counts, counts[0].updates or [self.body]
+        rise = 1 if update.op in ("++", "x++") else update.op == "+=" and update.children[1].value
+        if others or count.restarts or not isinstance(rise, int) or count.variable.type.size < 4:
             return False
-        count = next(one for one in self.plan.scans if one.variable in used)
-        rises = all(_rises_by_one(update) for update in count.updates) and not count.restarts
-        use = next(node for node in store.walk() if node.variable in used)
-        index = address.indexes[0][0]
-        on_the_way = [*itertools.takewhile(lambda n: n is not store, use.ancestors())]
-        is_added = all(
-            n in count.updates
-            or (n.op == "+" and n.kind == "binary")
-            or (n.kind == "convert" and n.type.size >= 4)
-            for n in on_the_way
-        )
-        others = [n for n in store.walk() if n.type.kind != "array" and n is not use]
-        moving = effects.set_variables(self.plan.loop.node) | self.setting.escaped
-        loads = effects.reads_memory(index) or effects.reads_memory(address.base)
-        calls = any(self.setting.unit.callee(node) for node in store.walk())
-        is_steady = not (loads or calls or any(node.variable in moving for node in others))
-        if not (rises and is_added and is_steady and count.variable.type.size >= 4):
+        # Within an index, `n++` stands for the count itself.
+        itself = {self.setting.polynomial(update).symbol: Polynomial.of(count.variable)}
+        offsets = [
+            offset.substituted({s: value for s, value in itself.items() if s})
+            for store in stores
+            if (offset := self.setting.offset(store)) and self._holds_count(store, update)
+        ]
+        growth = offsets[0].coefficient(count.variable) if len(offsets) == len(stores) else None
+        if not (growth and growth.constant and self._holds_still(offsets[0], count.variable)):
             return False
-        return any(_moves_on(update, store) for update in count.updates)
+        gaps = [(offset - offsets[0]).constant for offset in offsets]
+        ends = [
+            gap + end
+            for gap, s in zip(gaps, stores, strict=True)
+            if gap is not None
+            for end in (0, s.size)
+        ]
+        fits = None not in gaps and max(ends) - min(ends) <= growth.constant * rise
+        return fits and len({store.node.end <= update.start for store in stores}) == 1
+
+    def _holds_count(self, store: Access, update: Node) -> bool:
+        """Whether it reads the count itself, which moves on once for each run of the store."""
+        variable, node = update.children[0].variable, store.node
+        named = effects.used_variables(node) - {variable}
+        is_copied = any(v.type.space == "private" for v in named & effects.set_variables(self.body))
+        narrows = any(n.kind in ("cast", "convert") and n.type.size < 4 for n in node.walk())
+        return not (is_copied or narrows) and _moves_on(update, node)
 
     def _is_tally(self, access: Access) -> bool:
         change, ctype = access.node.parent, access.node.type
@@ -408,10 +429,6 @@ class _Planner:
                 setting.require(AtMost(most * stride, bytes_of(owner.name)))
                 return True
         return False
-
-
-def _rises_by_one(update: Node) -> bool:
-    return update.op in ("++", "x++") or (update.op == "+=" and update.children[1].value == 1)
 
 
 def _moves_on(update: Node, store: Node) -> bool:

@@ -38,7 +38,7 @@ def section_at(setting: Setting, branch: Node, lanes: Lanes, together: Together)
         raise CannotRewriteError("the code is no section of one work-item", branch)
     leaves = [one.kind for one in arm] == ["return"] and block is setting.body
     statements = block.children[block.children.index(branch) + 1 :] if leaves else arm
-    if not statements or has_effects(setting.unit, branch.test):
+    if not statements:
         raise CannotRewriteError("the code is no section of one work-item", branch)
     entering, shared, firsts = lanes.everyone, [], []
     for guard in conjuncts(Guard(branch.test, not leaves)):
@@ -47,7 +47,7 @@ def section_at(setting: Setting, branch: Node, lanes: Lanes, together: Together)
         elif (dimension := _first_of_launch(setting, guard)) is not None:
             entering = entering & (lanes.local_ids(dimension) == 0)
             firsts.append(dimension)
-        elif together.agree_on(guard.test):
+        elif together.agree_on(guard.test) and not has_effects(setting.unit, guard.test):
             shared.append(guard)
         else:
             raise CannotRewriteError("the test may differ within a group", guard.test)
@@ -63,6 +63,8 @@ def section_at(setting: Setting, branch: Node, lanes: Lanes, together: Together)
 def _first_of_launch(setting: Setting, guard: Guard) -> int | None:
     """The dimension of `get_global_id(d) == 0`, however that is spelled."""
     test = guard.test
+    if has_effects(setting.unit, test):
+        return None
     value, is_zero = setting.exact.polynomial(test), not guard.holds
     if test.kind == "binary" and test.op in ("==", "!=", ">"):
         left, right = map(setting.exact.polynomial, test.children)

@@ -78,7 +78,11 @@ class SharedLoop:
         step, group = self._plan.step, self._group
         start = self._from_first(group.lane + f" * {step}" * (step > 1))
         advance = f"{self._counter} {self._sign}= {group.count * step}"
-        return self._header(start, self._out.text(self._loop.node.test), advance)
+        test = self._out.text(self._loop.node.test)
+        if self._loop.node.test.op == "!=":
+            bound = operand(self._editor, self._loop.bound, self._out.texts)
+            test = f"{self._counter} {self._loop.comparison} {bound}"
+        return self._header(start, test, advance)
 
     def _end(self) -> str:
         """The first value that the counter does not take, and no nearer than its first."""

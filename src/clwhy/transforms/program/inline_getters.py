@@ -20,39 +20,44 @@ _Texts = dict[Variable, str]
 class InlineGetters(Transform, frozen=True):
     """Each load then stands in the kernel, where a later step can serve it from elsewhere."""
 
+    formulas_too: bool = False  # also the helpers that load nothing
+
     def rewrite(self, setting: Setting) -> Applied:
-        calls = {call: call for call in getter_calls(setting)}
+        calls = {call: call for call in getter_calls(setting, self.formulas_too)}
 
         def inline(editor: Editor, chosen: Sequence[Node]) -> None:
             for call in chosen:
-                editor.replace(call, _Inliner(setting, editor).text(call, {}, is_alone=False))
+                editor.replace(
+                    call,
+                    _Inliner(setting, editor, self.formulas_too).text(call, {}, is_alone=False),
+                )
 
         return Applied(where_possible(setting.unit, calls, inline), reads_constants=False)
 
 
-def getter_calls(setting: Setting) -> list[Node]:
+def getter_calls(setting: Setting, formulas_too: bool = False) -> list[Node]:
     """In the kernel's body; and only the outermost, where one gives an argument to another."""
-    calls = [node for node in setting.body.walk() if _loads(setting, node)]
+    calls = [node for node in setting.body.walk() if _loads(setting, node, formulas_too)]
     return [call for call in calls if set(calls).isdisjoint(call.ancestors())]
 
 
-def _loads(setting: Setting, call: Node) -> bool:
+def _loads(setting: Setting, call: Node, formulas_too: bool) -> bool:
     helper = setting.unit.callee(call)
     accesses = accesses_in(setting.survey, helper.body) if helper and helper.body else []
-    reads = any(access.space == "global" for access in accesses)
+    reads = any(access.space == "global" for access in accesses) or bool(helper and formulas_too)
     return reads and call.type.is_number and not any(access.stores for access in accesses)
 
 
 class _Inliner:
-    def __init__(self, setting: Setting, editor: Editor):
-        self._setting, self._editor = setting, editor
+    def __init__(self, setting: Setting, editor: Editor, formulas_too: bool):
+        self._setting, self._editor, self._formulas_too = setting, editor, formulas_too
         own = (*setting.kernel.parameters, *declared_variables(setting.body))
         self._hiding = {variable.name for variable in own}
 
     def text(self, node: Node, held: _Texts, is_alone: bool = True) -> str:
         def exchange(part: Node) -> str | None:
             helper = self._setting.unit.callee(part)
-            if helper and _loads(self._setting, part):
+            if helper and _loads(self._setting, part, self._formulas_too):
                 found = self._call(part, helper, held)
             elif part.kind == "name" and part.variable in held:
                 found = held[part.variable]
