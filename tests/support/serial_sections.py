@@ -102,8 +102,8 @@ SHARED = {
         for (int i = 0; i < n; i++) {
             int sign = tile[i] > 0;
             if (sign != prev) {
-                out[g * 256 + count] = i;
-                count++;
+                const int slot = count++;
+                out[g * 256 + slot] = i;
             }
             prev = sign;
         }
@@ -214,8 +214,8 @@ SHARED = {
     int sum = a[get_global_id(0)];
     const int weight = sum + 1;
     if (lid == 0) {
-        for (int i = 1; i <= n; i++)
-            sum += tile[i] * weight + get_global_id(0);
+        for (local int *p = tile + 1; p < tile + n; p++)
+            sum += *p * weight + get_global_id(0);
         out[g] = sum;
     }""",
 }

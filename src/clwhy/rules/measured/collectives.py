@@ -26,6 +26,7 @@ from clwhy.transforms.collectives.shorten_scan import ShortenScan, required_scan
 from clwhy.transforms.collectives.use_sub_groups import UseSubGroups
 from clwhy.transforms.idle.pack_groups import PackGroups
 from clwhy.transforms.loops.count_loops import CountLoops
+from clwhy.transforms.loops.count_pointers import CountPointers
 from clwhy.transforms.loops.index_walkers import IndexWalkers
 from clwhy.transforms.memory.promote_scalars import PromoteScalars
 from clwhy.transforms.program.inline_getters import InlineGetters
@@ -217,6 +218,7 @@ def _shared(chain: Chain, rank: int, odd_runs: bool) -> Chain:
     """After as few of the preparing steps as it needs."""
     steps: list[Callable[[Setting, Section], Transform]] = [
         lambda setting, section: CountLoops(),
+        lambda setting, section: CountPointers(),
         lambda setting, section: IndexWalkers(),
         lambda setting, section: RehomeVariables(setting.site_of(section.branch)),
         lambda setting, section: PromoteScalars(),

@@ -331,7 +331,12 @@ class _Planner:
     def _is_appended(self, stores: list[Access]) -> bool:
         """`out[n++] = x`: a count that only rises, and moves on from each place that it fills."""
         used = set().union(*(effects.used_variables(store.node) for store in stores))
-        counts = [one for one in self.plan.scans if one.variable in used]
+        slots = {  # `slot = n++`
+            one: self.setting.definitions.holder(one.updates[0]) or one.variable
+            for one in self.plan.scans
+            if one.updates
+        }
+        counts = [one for one, slot in slots.items() if {slot, one.variable} & used]
         if len(counts) != 1 or any(store.loads or store.node not in self.nodes for store in stores):
             return False
         (count,), (update, *others) = counts, counts[0].updates or [self.body]
@@ -339,14 +344,15 @@ class _Planner:
         if others or count.restarts or not isinstance(rise, int) or count.variable.type.size < 4:
             return False
         # Within an index, `n++` stands for the count itself.
-        itself = {self.setting.polynomial(update).symbol: Polynomial.of(count.variable)}
+        named = slots[count] if count.variable not in used else count.variable
+        itself = {self.setting.polynomial(update).symbol: Polynomial.of(named)}
         offsets = [
             offset.substituted({s: value for s, value in itself.items() if s})
             for store in stores
-            if (offset := self.setting.offset(store)) and self._holds_count(store, update)
+            if (offset := self.setting.offset(store)) and self._holds_count(store, update, named)
         ]
-        growth = offsets[0].coefficient(count.variable) if len(offsets) == len(stores) else None
-        if not (growth and growth.constant and self._holds_still(offsets[0], count.variable)):
+        growth = offsets[0].coefficient(named) if len(offsets) == len(stores) else None
+        if not (growth and growth.constant and self._holds_still(offsets[0], named)):
             return False
         gaps = [(offset - offsets[0]).constant for offset in offsets]
         ends = [
@@ -358,13 +364,19 @@ class _Planner:
         fits = None not in gaps and max(ends) - min(ends) <= growth.constant * rise
         return fits and len({store.node.end <= update.start for store in stores}) == 1
 
-    def _holds_count(self, store: Access, update: Node) -> bool:
+    def _holds_count(self, store: Access, update: Node, variable: Variable) -> bool:
         """Whether it reads the count itself, which moves on once for each run of the store."""
-        variable, node = update.children[0].variable, store.node
+        node, statement = store.node, update
+        if variable is not update.children[0].variable:
+            statement = next(
+                outer
+                for outer in update.ancestors()
+                if outer.kind == "declare" or outer.is_statement
+            )
         named = effects.used_variables(node) - {variable}
         is_copied = any(v.type.space == "private" for v in named & effects.set_variables(self.body))
         narrows = any(n.kind in ("cast", "convert") and n.type.size < 4 for n in node.walk())
-        return not (is_copied or narrows) and _moves_on(update, node)
+        return not (is_copied or narrows) and _moves_on(statement, node)
 
     def _is_tally(self, access: Access) -> bool:
         change, ctype = access.node.parent, access.node.type

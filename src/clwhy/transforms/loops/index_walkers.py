@@ -48,7 +48,7 @@ def _counter(loop: Node) -> Variable | None:
 
 
 def _walks(setting: Setting, loop: Node) -> Iterator[tuple[Variable, Node]]:
-    """Each pointer, with its one step: at the end of a trip, or at its only use."""
+    """Each pointer, with its one step: at the end of a trip, or at its last use."""
     _, _, update, body = loop.children
     for pointer in sorted(
         changed_variables(loop) - declared_variables(loop), key=lambda v: v.start
@@ -66,7 +66,9 @@ def _walks(setting: Setting, loop: Node) -> Iterator[tuple[Variable, Node]]:
         if not (step.op in _BY_ONE or is_even) or not is_in_body:
             continue
         is_last = step.parent is body and all(use.start < step.end for use in uses)
-        is_only = step.op == "x++" and len(uses) == 1 and not step.is_statement
+        holder = next(node for node in (step, *step.ancestors()) if node.is_statement)
+        later = [use for use in uses if use.start >= holder.start]
+        is_only = step.op == "x++" and len(later) == 1 and not step.is_statement
         is_certain = is_last or (is_only and step.start >= body.start and _is_certain(step, body))
         if step in _parts(update) or (is_certain and not continues(loop)):
             yield pointer, step
