@@ -28,7 +28,8 @@ from clwhy.transforms.jam.plan import (
     lies_in,
     statements,
 )
-from clwhy.transforms.jam.writing import View, Writer
+from clwhy.transforms.jam.statements import View
+from clwhy.transforms.jam.writing import Writer
 from clwhy.transforms.ndrange.ids import require_own_code
 from clwhy.transforms.printing import nested
 from clwhy.transforms.setting import Setting, Site
@@ -160,7 +161,7 @@ class _Jammed(Writer):
         if not lies_in(code[0], self._tail):
             return [f"{start}{self._clamped(self.view)};"] if any(seeds) else []
         own = f"{self._first} + {self.view.parts[0]}"
-        ends = nested(f"if ({self.view.parts[0]} >= {self._left})", ["break;"], self.step)
+        ends = nested(f"if ({self.view.parts[0]} >= {self._left})", ["break;"], self.layout.step)
         return ends + [f"{start}{own};"] * any(seeds)
 
     def header(self, step: Single) -> str:

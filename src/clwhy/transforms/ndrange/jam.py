@@ -17,9 +17,10 @@ from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import Formula, bytes_of, global_size, local_size, number
-from clwhy.transforms.jam.plan import Plan, is_local_memory
+from clwhy.transforms.jam.plan import Plan, is_local_memory, lies_in
 from clwhy.transforms.jam.stand_ins import can_spare
-from clwhy.transforms.jam.writing import View, Writer
+from clwhy.transforms.jam.statements import View
+from clwhy.transforms.jam.writing import Writer
 from clwhy.transforms.ndrange import ids
 from clwhy.transforms.preconditions import LIMIT, AtMost, Divisible, Equals, NoOffset
 from clwhy.transforms.setting import Setting
@@ -88,6 +89,9 @@ def _require_independent(setting: Setting) -> None:
         raise CannotRewriteError("the kernel has effects that cannot be followed", at)
     if at := next((node for node in setting.nodes if does(node, "external")), None):
         raise CannotRewriteError(f"the kernel calls {at.op}", at)
+    arrays = (n for n in setting.nodes if n.kind == "variable" and not lies_in(n, [setting.body]))
+    if at := next((n for n in arrays if n.variable and n.variable.type.space == "local"), None):
+        raise CannotRewriteError("a kernel that it calls has local memory of its own", at)
     if groups_interact(survey):
         raise CannotRewriteError("the work-items talk to each other through memory")
 
@@ -268,7 +272,7 @@ class _Groups(_Parts):
                 unit = math.lcm(each, self._alignment())
                 stride = -(-nbytes // unit) * unit
                 self.setting.require(AtMost(bytes_of(parameter.name), number(stride)))
-                self.strides[parameter] = stride // each
+                self.storage.strides[parameter] = stride // each
                 parts = math.prod(self.factors[d] for d in self.plan.varies[web])
                 grown[parameter.name] = number(parts * stride)
         return grown

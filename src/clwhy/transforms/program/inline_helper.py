@@ -138,6 +138,12 @@ class _Inliner:
     def _require_same_meaning(self) -> None:
         """Each word of the helper must mean in the kernel what it meant where it stood."""
         facts, unit, body = self._facts, self._facts.unit, self._body
+        moved = [
+            *self._call.children,
+            *(c for n in body.walk() if n.kind in ("return", "variable") for c in n.children),
+        ]
+        if any(value.bare.op == "," for value in moved):
+            raise CannotRewriteError("a value is given with the comma operator", self._call)
         if any(node.kind in ("label", "other") and node.value is None for node in body.walk()):
             raise CannotRewriteError("the helper has code that cannot be moved", self._call)
         words = Counter(
@@ -218,7 +224,7 @@ class _Inliner:
         if value.kind == "convert" or value.type.scalar != self._call.type.scalar:
             return f"({self._result_type()})({text})"
         user = self._call.parent
-        is_whole = user is not None and user.kind in ("variable", "assign") and value.op != ","
+        is_whole = user is not None and user.kind in ("variable", "assign")
         return text if is_whole or value.kind in _PRIMARY else f"({text})"
 
 
