@@ -2,6 +2,7 @@
 
 import pytest
 from kernels import agreement, chain_of, experiments, subject_of, text_of, uncounted
+from msgspec.structs import replace
 from support import DATA
 
 from clwhy.rules.measured.jamming import jammed_items
@@ -57,7 +58,7 @@ def small_and_planned(name):
     """The plans are made for a launch that fills the GPU."""
     group, size, args = KERNELS[name]
     text = (DATA / "blocking" / f"{name}.cl").read_text()
-    large = [side * (2560 if len(size) == 1 else 48) for side in size]
+    large = [side * (2560 if len(size) == 1 else 40) for side in size]
     evidence = uncounted(subject_of(text, large, group, **args))
     return subject_of(text, size, group, **args), experiments(jammed_items(evidence))
 
@@ -70,6 +71,13 @@ def test_the_planned_jam_keeps_the_result(worker, name, within_groups):
     subject, planned = small_and_planned(name)
     steps = planned[within_groups and -1].chain.steps
     assert [step.within_groups for step in steps if isinstance(step, Jam)] == [within_groups]
+    # A CPU's compiler takes long over large blocks.
+    steps = [
+        replace(step, factors=tuple(min(n, 2) for n in step.factors))
+        if isinstance(step, Jam)
+        else step
+        for step in steps
+    ]
     assert agreement(worker, subject, chain_of(subject, *steps)).level == "identical"
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import synchronises, with_callees
+from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node
 from clwhy.records.launch import Launch, shape
@@ -15,9 +16,11 @@ from clwhy.rules.measured.families import tunable
 from clwhy.rules.measured.repeats import swept_loads
 from clwhy.rules.measured.savings import Runs
 from clwhy.rules.measured.shapes import fitted, usual_group
+from clwhy.rules.measured.spreading import items_held
 from clwhy.rules.measured.tiles import local_bytes
 from clwhy.transforms.base import refusal
 from clwhy.transforms.chain import Chain
+from clwhy.transforms.jam.plan import Plan
 from clwhy.transforms.loops.jam_loop import JamLoop
 from clwhy.transforms.memory.local_arrays import local_arrays
 from clwhy.transforms.memory.promote_scalars import PromoteScalars
@@ -33,7 +36,9 @@ _Parts = Literal["work-items", "groups", "members"]  # the last are the work-ite
 
 _AXES = ("columns", "rows", "planes")
 _FACTORS, _ODD_FACTORS = (4, 8, 2), (6, 5, 3, 7)
-_MOST_PARTS, _WIDEST = 64, 8
+_MOST_PARTS, _MOST_PARTS_ON_A_CPU = 64, 16  # its compiler takes long over more
+_MOST_RESULTS = 64 * 256  # of a group; more would not fit a unit's registers
+_MANY_REGISTERS = 255
 _MOST_PRIVATE_BYTES = 320  # of the kernel's own arrays; more would not stay in registers
 _MOST_INLINED = 12  # calls
 _MOST_TURNS, _MOST_LOOPS = 8, 2
@@ -81,16 +86,11 @@ def _family(
     chosen = set(sorted(plan.sharing)[:2]) or across_rows
     if parts == "members" and chain.kernel.group[0] <= evidence.wave_size:
         chosen = across_rows if len(chosen) > 1 else chosen  # a wave's row stays whole
+    likeliest = _likeliest(evidence, plan, parts, len(chosen))
     axes = {}
     for d in dimensions:
-        dividing = [n for n in (*_FACTORS[:-1], *_ODD_FACTORS) if counts[d] % n == 0][:2]
-        dividing += [2] * (counts[d] % 2 == 0)
-        is_bound = parts == "members" or (parts == "work-items" and max(dividing, default=0) > 2)
-        factors = dividing if is_bound else [*_FACTORS, *dividing[:1]]
-        factors = [n for n in factors if n <= counts[d]]
+        factors = sorted(_factors(counts[d], parts), key=lambda n: n != likeliest[d > 0])
         axes[_AXES[d]] = [*factors, 1] if d in chosen else [1, *sorted(factors)[:2]]
-    if chosen == {0, 1} and parts == "groups" and _fills(evidence, _MOST_PARTS, parts):
-        axes["columns"] = sorted(axes["columns"], key=lambda n: n != _WIDEST)
 
     def make(**values: int) -> Iterator[Attempt]:
         factors = tuple(values.get(axis, 1) for axis in _AXES[: len(counts)])
@@ -101,6 +101,25 @@ def _family(
             yield _jammed(evidence, chain, factors, parts)
 
     yield from tunable(make, **axes)
+
+
+def _factors(count: int, parts: _Parts) -> list[int]:
+    """Groups need not divide, and a launch of lone work-items can be rounded up."""
+    dividing = [n for n in (*_FACTORS[:-1], *_ODD_FACTORS) if count % n == 0][:2]
+    is_bound = parts == "members" or (parts == "work-items" and dividing)
+    factors = [*dividing, *[2] * (count % 2 == 0)] if is_bound else [*_FACTORS, *dividing[:1]]
+    return [n for n in factors if n <= count]
+
+
+def _likeliest(evidence: Evidence, plan: Plan, parts: _Parts, dimensions: int) -> tuple[int, int]:
+    """The factors along dimension 0 and along the others, as they did best on an H100."""
+    if dimensions == 1:
+        return (4, 4) if evidence.launch.items >= 2 * items_held(evidence) else (2, 2)
+    registers = evidence.target.architecture and evidence.target.architecture.max_registers
+    if parts != "groups" or (registers or 0) < _MANY_REGISTERS or not _fills(evidence, 64, parts):
+        return 4, 4
+    is_staged = any(does(node, "barrier") and loops_around(node) for node in plan.setting.nodes)
+    return 8, 8 if is_staged else 4
 
 
 def jammed_along(evidence: Evidence, dimension: int) -> Iterator[Attempt]:
@@ -135,10 +154,14 @@ def _fills(evidence: Evidence, factor: int, parts: _Parts) -> bool:
     launch, units, wave = evidence.launch, evidence.model.units or 1, evidence.wave_size
     most = {
         "work-items": launch.items // (units * wave),
-        "groups": launch.groups // units,
+        "groups": min(launch.groups // units, _MOST_RESULTS // launch.group_items),
         "members": launch.group_items // wave,
     }
-    return 1 < factor <= min(most[parts], _MOST_PARTS)
+    return (
+        1
+        < factor
+        <= min(most[parts], _MOST_PARTS if evidence.model.is_gpu else _MOST_PARTS_ON_A_CPU)
+    )
 
 
 def _jammed(evidence: Evidence, chain: Chain, factors: tuple[int, ...], parts: _Parts) -> Attempt:
