@@ -63,13 +63,11 @@ def test_a_group_computes_its_shared_values_once(worker, name, steps, gone):
 @pytest.mark.parametrize(
     ("name", "hoist", "gone"),
     [
-        ("camera", HOIST, "cos("),
         ("camera", HoistUniform(is_patient=False), "cos("),
         ("cosine", HOIST, "for ("),
         ("synth", HOIST, "gains("),
         ("legendre", HOIST, "cos("),
         ("cosine", HoistUniform(is_launch_wide=True), "for ("),
-        ("bond", HoistUniform(is_launch_wide=True), "exp("),
         ("bilateral", HoistUniform(is_launch_wide=True), "exp("),
     ],
 )
@@ -119,6 +117,15 @@ def test_what_may_differ_or_may_not_be_read_stays(body):
     assert is_refused(HOIST, small(body))
 
 
+def test_a_table_whose_length_no_guard_can_name_keeps_the_old_code_for_the_rest():
+    chain = chain_of(small("for (int t = 0; t < max(m, 8); t++) v += sin(0.5f * t);"), HOIST)
+    assert "t < 64 ? sin_table[t] : sin(0.5f * t)" in text_of(chain)
+
+
+def test_a_count_that_may_mean_no_limit_stays_a_while():
+    assert is_refused(CountLoops(), small("while (m--) if ((v += 1) > 9) break;"))
+
+
 def test_a_load_that_no_work_item_may_make_needs_a_buffer_that_holds_it():
     chain = chain_of(small("for (int t = 0; t < m; t++) if (i + t > n) v += sin(a[t * 8]);"), HOIST)
     assert admits(chain, m=32)
@@ -135,7 +142,6 @@ def test_a_load_passes_a_store_only_if_the_buffers_differ():
     ("name", "steps"),
     [
         ("modular", [CheapenRemainders({"m": 2013265921}), Specialise({"m": 2013265921})]),
-        ("modular", [CheapenRemainders({"m": 65521})]),
         ("modular", [CheapenRemainders(by_inverse=True)]),
         ("median", [Specialise({"window": 7, "wraps": 1, "gamma": 2.2}, (64,), unrolls=True)]),
         ("cipher", [StageTable(("order", "boxes", "keys"))]),

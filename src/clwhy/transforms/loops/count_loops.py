@@ -1,7 +1,7 @@
 """Writes each `while` that steps a counter as the `for` that it is, which other transforms read."""
 
 from clwhy.analysis.effects import body_of, changed_variables, escaped_variables, used_variables
-from clwhy.analysis.jumps import continues, has_jump
+from clwhy.analysis.jumps import continues, exits, has_jump
 from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
@@ -34,11 +34,14 @@ class CountLoops(Transform, frozen=True):
 def _count_down(setting: Setting, loop: Node) -> Node | None:
     """The `n` of `while (n--)`, if nothing else reads it. From below zero it would overflow."""
     test = loop.test.bare
+    stops_at_once = test.op == ">"
     if test.kind == "binary" and test.op in (">", "!=") and test.children[1].value == 0:
         test = test.children[0]
     counter = test.children[0].variable if test.op == "x--" else None
     if counter is None or counter.type.kind != "int" or counter.type.size < 4:
         return None
+    if exits(loop) and not (stops_at_once or counter.type.scalar[0] == "u"):
+        return None  # a negative count may mean no limit
     return test.children[0] if is_spent_by(setting, counter, loop, 1) else None
 
 

@@ -47,6 +47,15 @@ def require_sharing(setting: Setting, sharing: Sharing, cut: Cut) -> None:
     for axis in cut.axes:
         most = axis.room * abs(axis.step) if axis.is_known and not axis.is_fixed else None
         _require_loop(setting, axis.loop, most)
+    if cut.is_filled and not sharing.is_launch_wide:
+        users = [
+            n.parent
+            for part in code
+            for n in part.walk()
+            if n.kind == "name" and n.variable is cut.variable
+        ]
+        if users[1:] or not (users[0] and users[0].parent and users[0].parent.op == "="):
+            setting.require(Dimensions(setting.dimensions))  # two must not work on one element
     if cut.dealt:
         _require_loop(setting, cut.dealt, None)
 
@@ -68,6 +77,10 @@ def _require_loop(setting: Setting, loop: CountedLoop, most: int | None) -> None
     distance = setting.formula_if_known(loop.distance(setting.polynomial))
     if distance:
         _require_exact(setting, loop.first, loop.bound)
+    elif most is not None:
+        raise CannotRewriteError("a host cannot tell how long the loop is", loop.node)
+    elif ends[0]:
+        _require_exact(setting, loop.first)
     if most is not None and distance:
         setting.require(AtMost(distance, number(most)))
     for end in filter(None, ends if distance else ends[:1]):

@@ -18,7 +18,8 @@ from clwhy.transforms.memory.local_room import require_local_room
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.stages import writing
 from clwhy.transforms.uniform.conditions import require_sharing
-from clwhy.transforms.uniform.cuts import Cut, CutFinder
+from clwhy.transforms.uniform.cuts import Cut
+from clwhy.transforms.uniform.finder import CutFinder
 from clwhy.transforms.uniform.prologue import Prologue
 from clwhy.transforms.uniform.reader import Reader
 from clwhy.transforms.uniform.remainder import Remainder
@@ -120,9 +121,9 @@ def _remainder(finder: CutFinder) -> Remainder:
             c for c in cuts if c.reduction and remainder.live.intersection(c.reduction.statements)
         }
         single = [cut for cut in cuts if not (cut.axes or cut.dealt)]
-        if single and finder.saving_of(single) < _WORTH_A_BARRIER:
+        if single and finder.weights.saving_of(single) < _WORTH_A_BARRIER:
             unfit.update(single)
-        if cuts and not unfit and finder.saving_of(cuts) < _WORTH_A_BARRIER:
+        if cuts and not unfit and finder.weights.saving_of(cuts) < _WORTH_A_BARRIER:
             unfit.update(cuts)
         if (
             not (unfit or finder.sharing.is_launch_wide)

@@ -87,7 +87,11 @@ class Prologue:
             lines = nested(f"if ({flag}{row})", lines, self._step)
         if not is_own_row:
             return self._for_rows(lead, lines)
-        return self._block(lines) if lead.is_spread else self._by_the_first(lines)
+        if lead.is_spread:
+            return self._block(lines)
+        # In a launch of more dimensions several are first, and must not share an array.
+        crew = Crew((1, 1, 1)) if in_place and not self._slots.in_buffers else self._all
+        return nested(f"if ({crew.is_first})", lines, self._step)
 
     def _may_be_in_place(self, cut: Cut, cuts: list[Cut], recipe: Recipe) -> bool:
         """Whether an array can be built in its slot, and not be copied there."""

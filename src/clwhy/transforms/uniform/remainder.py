@@ -3,7 +3,8 @@
 from clwhy.analysis.reaching import Definition
 from clwhy.analysis.recipes import loop_body
 from clwhy.frontend.tree import LOOPS, Node, Variable
-from clwhy.transforms.uniform.cuts import Cut, CutFinder
+from clwhy.transforms.uniform.cuts import Cut
+from clwhy.transforms.uniform.finder import CutFinder
 
 
 class Remainder:

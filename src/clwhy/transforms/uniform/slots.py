@@ -13,7 +13,8 @@ from clwhy.transforms.memory.group_frame import local_keyword
 from clwhy.transforms.printing import Exchange, nested
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.uniform.copying import Lines, is_written, operand_text
-from clwhy.transforms.uniform.cuts import Cut, CutFinder, Rows, TableAxis
+from clwhy.transforms.uniform.cuts import Cut, Rows, TableAxis
+from clwhy.transforms.uniform.finder import CutFinder
 from clwhy.transforms.uniform.teams import Crew
 from clwhy.transforms.written_types import type_name, type_of
 
