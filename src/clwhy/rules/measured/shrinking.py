@@ -110,7 +110,8 @@ def _renumbered(
     usual, source = usual_group(evidence), evidence.chain.kernel.source
     items = [*tunable(make, size=(usual, usual // 2 or 1, 2 * usual))]
     cut = [one for one in made(groups) if one.chain.kernel.source == source]
-    return [*cut, *items] if made(items) else items + groups
+    # A CPU runs a group as one loop, which tests that differ among its work-items can slow.
+    return [*cut, *items] if made(items) and evidence.model.is_gpu else items + groups
 
 
 def made(attempts: Iterable[Attempt]) -> list[Experiment]:
