@@ -38,17 +38,22 @@ def explain(caller: Caller, launch: LaunchRequest, asked: ExplainRequest) -> Doc
 
 
 def tune(caller: Caller, launch: LaunchRequest, asked: TuneRequest) -> Document:
+    from clwhy.workflows.tune.pool import WorkerPool
+    from clwhy.workflows.tune.search import SearchOptions
     from clwhy.workflows.tune.table import read_table
-    from clwhy.workflows.tune.tune import SearchOptions
     from clwhy.workflows.tune.tune import tune as tune_case
 
     case = launch.case()
     table = read_table(case, asked.space)
     if launch.has_arrays:  # their files are new each time, so the journal could never be resumed
         os.environ["CLWHY_CACHE_DIR"] = tempfile.gettempdir()
-    effort = SearchOptions(asked.budget_s, asked.jobs, asked.seed, asked.fresh)
-    with caller.open_worker(asked.device, asked.timeout_s) as worker:
-        return tune_case(worker, case, table, effort, caller.tell, asked.tolerance)[0]
+    effort = SearchOptions(asked.budget_s, asked.seed, asked.fresh)
+    with (
+        WorkerPool(asked.device, asked.timeout_s, table, asked.jobs) as pool,
+        caller.open_worker(asked.device, asked.timeout_s) as worker,
+    ):
+        pool.lead(worker)
+        return tune_case(pool, case, table, effort, caller.tell, asked.tolerance)[0]
 
 
 def verify(caller: Caller, old: LaunchRequest, new: LaunchRequest, asked: OnDevice) -> Document:

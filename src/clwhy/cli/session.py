@@ -1,6 +1,6 @@
 """Opens the device for a command, with progress and notices on stderr."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from clwhy.cli.messages import progress, tell
@@ -11,13 +11,17 @@ from clwhy.runtime.worker import Worker
 
 
 @contextmanager
-def open_worker(wanted: str | None, timeout_s: float) -> Iterator[Worker]:
+def open_worker(
+    wanted: str | None, timeout_s: float, on_start: Callable[[Worker], None] = lambda worker: None
+) -> Iterator[Worker]:
+    """`on_start` gets it before a device is chosen."""
     with (
         progress("loading the OpenCL drivers") as show,
         Worker(wanted, timeout_s, show) as worker,
     ):
         for notice in worker.notices:
             tell(f"note: {notice}")
+        on_start(worker)
         kinds = {device.kind for device in worker.devices}
         if wanted is None and kinds and worker.device.kind != "gpu":
             why = "works" if "gpu" in kinds else "was found"

@@ -1,5 +1,6 @@
 """`clwhy tune`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -47,15 +48,11 @@ def tune(
       clwhy tune sgemm.toml --budget 300 --apply
     """
     from clwhy.cases.load import Flags, load_case
-    from clwhy.cli.fixes import deliver
     from clwhy.cli.messages import print_result, tell
-    from clwhy.cli.pages import save_page
     from clwhy.cli.session import failure_as_json, open_worker
-    from clwhy.report.tuning import tuning_text
-    from clwhy.report.wording import worded
+    from clwhy.workflows.tune.loading import loading_meanwhile
+    from clwhy.workflows.tune.pool import WorkerPool
     from clwhy.workflows.tune.table import read_table
-    from clwhy.workflows.tune.tune import SearchOptions
-    from clwhy.workflows.tune.tune import tune as tune_case
 
     if path.suffix.lower() != ".toml":
         raise InputError(f"tune takes a case file (.toml) that names the kernel; got {path}.")
@@ -64,13 +61,23 @@ def tune(
     case = load_case(path, Flags())
     table = read_table(case)
     try:
-        with failure_as_json(as_json), open_worker(device, timeout) as worker:
-            result, best = tune_case(
-                worker, case, table, SearchOptions(budget, jobs, seed, fresh), tell, tolerance
-            )
+        with failure_as_json(as_json), ExitStack() as stack:
+            pool = stack.enter_context(WorkerPool(device, timeout, table, jobs))
+            with loading_meanwhile():
+                stack.enter_context(open_worker(device, timeout, pool.lead))
+            from clwhy.workflows.tune.search import SearchOptions
+            from clwhy.workflows.tune.tune import tune as tune_case
+
+            effort = SearchOptions(budget, seed, fresh)
+            result, best = tune_case(pool, case, table, effort, tell, tolerance)
     except KeyboardInterrupt:
         tell("What was measured is kept. Run it again, without --fresh, to go on from here.")
         raise
+    from clwhy.cli.fixes import deliver
+    from clwhy.cli.pages import save_page
+    from clwhy.report.tuning import tuning_text
+    from clwhy.report.wording import worded
+
     result = worded(result)
     try:
         print_result(result, tuning_text, as_json)

@@ -117,7 +117,8 @@ def compile_case(worker: Worker, case: Case, target: Target | None = None) -> Co
     runnable = Runnable(flat.for_driver, options, case.kernel or "the program", case.launch, ())
     if case.source.binary:
         runnable = dataclasses.replace(runnable, binary=case.source.path)
-    tested = tested_macros(flat)
+    given = {option[2:].partition("=")[0] for option in source.options if option.startswith("-D")}
+    tested = [name for name in tested_macros(flat) if name not in given]  # asking takes a build
     try:
         predefined = worker.call(predefined_macros, tested, options) if tested else {}
         theirs = (

@@ -9,38 +9,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_RANDOM_START = 8
 _POOL = 2000  # of a larger space, each step rates a sample and the best one's neighbours
 _MOST_OBSERVATIONS = 250
 _LENGTHS = (0.7, 1.4, 2.8)  # each step takes the one that explains the times best
 _NOISE = 0.01
 _OPTIMISM = 1.5
+_TREND = 1.0  # the variance of each parameter's slope, beside that of the rest
 
 
 class Optimiser:
-    def __init__(
-        self,
-        points: NDArray[Any],
-        ordered: list[bool],
-        seed: int,
-        random_start: int = _RANDOM_START,
-    ):
+    def __init__(self, points: NDArray[Any], ordered: list[bool], seed: int):
         """`ordered` tells, for each column, whether near positions mean similar values."""
         self.times: dict[int, float | None] = {}  # None: it failed
+        self.best_s = math.inf
         self._points = points
         self._ordered = ordered
-        self._random_start = random_start
         self._spans = np.maximum(points.max(0) - points.min(0), 1)
+        self._middles = (points.max(0) + points.min(0)) / 2
         self._open = np.ones(len(points), bool)
         self._pending: set[int] = set()
         self._random = np.random.default_rng(seed)
 
-    @property
-    def best_s(self) -> float:
-        return min(self._working().values(), default=math.inf)
-
     def tell(self, row: int, time_s: float | None) -> None:
         self.times[row] = time_s
+        self.best_s = self.best_s if time_s is None else min(self.best_s, time_s)
         self._open[row] = False
         self._pending.discard(row)
 
@@ -49,15 +41,13 @@ class Optimiser:
         pool = np.flatnonzero(self._open)
         if not len(pool):
             return None
-        if len(self._working()) < self._random_start:
-            row = int(self._random.choice(pool))
-        else:
-            near = self._neighbours()
-            if near_best and len(near):
-                pool = near
-            elif len(pool) > _POOL:
-                pool = np.append(self._random.choice(pool, _POOL), near)
-            row = int(pool[np.argmin(self._bounds(pool))])
+        near = self._neighbours()
+        if near_best and len(near):
+            pool = near
+        elif len(pool) > _POOL:
+            pool = np.append(self._random.choice(pool, _POOL), near)
+        pool = self._random.permutation(pool)  # at first, many are as good as each other
+        row = int(pool[np.argmin(self._bounds(pool))])
         self._open[row] = False
         self._pending.add(row)
         return row
@@ -67,7 +57,8 @@ class Optimiser:
 
     def _neighbours(self) -> NDArray[Any]:
         """The untried rows that differ from the best in one parameter."""
-        working = self._working()
+        if not (working := self._working()):
+            return np.array([], int)
         best = self._points[min(working, key=working.__getitem__)]
         return np.flatnonzero(self._open & ((self._points != best).sum(1) == 1))
 
@@ -75,27 +66,42 @@ class Optimiser:
         """Scores are speeds, so that the model spends itself on the fast end, not on outliers."""
         working, best_s = self._working(), self.best_s
         speeds = {row: (best_s + 1e-9) / (time_s + 1e-9) for row, time_s in working.items()}
-        slowest = min(speeds.values())
-        rows = np.array(list(self.times))
+        slowest = min(speeds.values(), default=0)
+        rows = np.array(list(self.times), int)
         scores = -np.array([speeds.get(row, slowest) for row in self.times])
         if len(rows) > _MOST_OBSERVATIONS:
             best, rest = np.split(np.argsort(scores), [_MOST_OBSERVATIONS // 2])
             kept = np.append(best, self._random.choice(rest, len(best), replace=False))
             rows, scores = rows[kept], scores[kept]
-        return rows, (scores - scores.mean()) / (scores.std() or 1)
+        return rows, (scores - scores.mean()) / (scores.std() or 1) if len(rows) else scores
 
     def _bounds(self, pool: NDArray[Any]) -> NDArray[Any]:
+        """With no times yet, the least known come first: the far ends of the space."""
         seen, scores = self._observations()
         # Rows in flight narrow the uncertainty around them, which keeps parallel tries apart.
-        known = np.array([*seen, *self._pending])
-        among, count = self._distances(known, known), len(seen)
-        length = max(_LENGTHS, key=lambda one: _likelihood(among[:count, :count] / one, scores))
-        covariance = _matern(among / length) + _NOISE * np.eye(len(known))
-        across = _matern(self._distances(pool, known) / length)
+        known, count = np.array([*seen, *self._pending], int), len(seen)
+        among, slopes, pool_slopes = (
+            self._distances(known, known),
+            *map(self._trends, (known, pool)),
+        )
+        rest = slopes @ slopes.T + _NOISE * np.eye(len(known))
+        covariances = {length: _matern(among / length) + rest for length in _LENGTHS}
+        length = max(
+            _LENGTHS, key=lambda one: _likelihood(covariances[one][:count, :count], scores)
+        )
+        covariance = covariances[length]
+        across = _matern(self._distances(pool, known) / length) + pool_slopes @ slopes.T
         mean = across[:, :count] @ np.linalg.solve(covariance[:count, :count], scores)
-        variance = 1 - ((across @ np.linalg.inv(covariance)) * across).sum(1)
+        prior = 1 + (pool_slopes**2).sum(1)
+        variance = prior - ((across @ np.linalg.inv(covariance)) * across).sum(1)
         bounds: NDArray[Any] = mean - _OPTIMISM * np.sqrt(np.maximum(variance, 0))
         return bounds
+
+    def _trends(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """Speed often just grows or falls with a parameter. A few tries then show the way."""
+        places = (self._points[rows] - self._middles) / self._spans
+        trends: NDArray[Any] = places[:, self._ordered] * math.sqrt(_TREND)
+        return trends
 
     def _distances(self, left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
         squares = np.zeros((len(left), len(right)))
@@ -111,8 +117,7 @@ def _matern(distances: NDArray[Any]) -> NDArray[Any]:
     return covariance
 
 
-def _likelihood(distances: NDArray[Any], scores: NDArray[Any]) -> float:
+def _likelihood(covariance: NDArray[Any], scores: NDArray[Any]) -> float:
     """The logarithm, up to a constant, at the amplitude that suits the scores best."""
-    covariance = _matern(distances) + _NOISE * np.eye(len(scores))
     misfit = scores @ np.linalg.solve(covariance, scores)
     return -float(len(scores) * np.log(misfit + 1e-12) + np.linalg.slogdet(covariance)[1])

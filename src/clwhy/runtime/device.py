@@ -84,6 +84,10 @@ class Device:
             _TRUE_EVENTS[self.info.index] = self._check_events()
         return "event" if _TRUE_EVENTS[self.info.index] else "host"
 
+    def adopt_clock(self, clock: Literal["event", "host"]) -> None:
+        """As another process has found it on this device."""
+        _TRUE_EVENTS[self.info.index] = clock == "event"
+
     def build(self, source: str | bytes, options: str = "") -> BuiltProgram:
         """From text, or from a binary that this device gave."""
         if "cl_nv_compiler_options" in self.info.extensions:

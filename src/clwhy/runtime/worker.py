@@ -108,6 +108,11 @@ class Worker:
             self._faults[device.index] = builds_nothing(device, said) if said else None
         return self._faults[device.index]
 
+    def forget_faults(self) -> None:
+        """Each device gets another trial, in a new process."""
+        self.stop()
+        self._faults.clear()
+
     def use(self, wanted: str) -> None:
         """Later jobs run on this device."""
         if self.choose(wanted) != self.device:

@@ -1,6 +1,7 @@
 """The case as written: what every candidate is derived from and checked against."""
 
 import dataclasses
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from clwhy.cases.arguments import Runnable
@@ -16,14 +17,12 @@ from clwhy.records.errors import DeviceError, InputError
 from clwhy.records.tuning import Planned
 from clwhy.records.verification import Policy
 from clwhy.rules.illegal_launch import enqueue_failures
-from clwhy.runtime.timing import time_kernel
 from clwhy.runtime.worker import Worker
 from clwhy.verifier.candidate import Exactness, Rewrite
 from clwhy.verifier.verifier import Verifier
 from clwhy.workflows.explain.sequences.series import Series
 from clwhy.workflows.tune import bounds, jobs
 
-_TIMING_S = 0.05
 _UNSAFE = {"-cl-unsafe-math-optimizations", "-cl-mad-enable", "-cl-no-signed-zeros"}
 _RELAXED = {"-cl-fast-relaxed-math", "-cl-finite-math-only", *_UNSAFE}
 _APPROXIMATE = {"-cl-denorms-are-zero", "-cl-single-precision-constant", *_RELAXED}
@@ -31,27 +30,40 @@ _IMPLIED = {"-cl-fast-relaxed-math": _RELAXED, "-cl-unsafe-math-optimizations": 
 
 
 class Baseline:
-    def __init__(self, worker: Worker, subject: Subject | Series, policy: Policy, folder: Path):
+    """Candidates can be built at once, and run after `take`."""
+
+    allowance: bounds.OverrunAllowance
+    clock: jobs.Clock
+    runs: jobs.FirstRuns
+
+    def __init__(self, worker: Worker, subject: Subject | Series, policy: Policy):
+        self._worker = worker
         self.parts = parts_of(subject)
         self.predefined = self.parts[0].predefined
         self.runnable = bounds.with_margins(subject.runnable, worker.device)
         self._subject = dataclasses.replace(subject, runnable=self.runnable)
         self.target = identify(worker.device)
-        surveys = {part.kernel: part.survey for part in self.parts}
-        self.verifier = Verifier(worker, self.runnable, surveys, policy)
-        excess = bounds.all_excess(surveys, self.runnable)
+        self._surveys = {part.kernel: part.survey for part in self.parts}
+        self.verifier = Verifier(worker, self.runnable, self._surveys, policy)
+
+    def take(self, folder: Path) -> None:
+        """Checks and runs it. Its output is left in the folder, for all workers."""
+        worker = self._worker
+        with ThreadPoolExecutor(1) as analyst:
+            bounded = analyst.submit(bounds.all_excess, self._surveys, self.runnable)
+            resources, self.clock = worker.call(jobs.get_ready, self.runnable)
+        excess = bounded.result()
         self.allowance = bounds.OverrunAllowance(self.runnable, excess)
-        if rule := self.broken_rule(self.runnable, worker.call(jobs.build, self.runnable)):
+        if rule := self.broken_rule(self.runnable, resources):
             raise DeviceError(f"The case as written cannot be launched: {rule}")
         for stray in self.verifier.original.strays() if any(excess.values()) else ():
             if stray.site and stray.site.stores:
                 raise InputError(f"As written, {stray}. `clwhy explain` says more.")
         if lost := lost_children(worker, self.runnable):
             raise DeviceError(f"As written, {lost}")
-        timed = worker.call(time_kernel, self.runnable, _TIMING_S)
-        if varies := self.verifier.varies(timed.against_itself):
+        self.runs = worker.call(jobs.first_runs, self.runnable)
+        if varies := self.verifier.varies(self.runs.against_itself):
             raise InputError(f"As written, {varies}.")
-        self.timing = timed.timing
         self.verifier.share(folder)
 
     def variant(self, case: Case) -> Runnable:

@@ -10,7 +10,6 @@ from clwhy.frontend.program import read_program
 from clwhy.measure.overruns import excess
 from clwhy.records.device import DeviceInfo
 from clwhy.records.source import Source
-from clwhy.runtime.device import Device
 
 _MARGIN_BYTES = 1 << 20  # a multiple of every device's base alignment
 _WIDEST_VECTOR_BYTES = 128
@@ -57,14 +56,6 @@ def with_margins(runnable: Runnable, device: DeviceInfo) -> Runnable:
     room = (device.max_allocation_bytes or math.inf) - 2 * _MARGIN_BYTES
     fitting = [buffer.name for buffer in runnable.buffers if buffer.nbytes <= room]
     return runnable.with_margins(dict.fromkeys(fitting, _MARGIN_BYTES))
-
-
-def variant_excess(
-    device: Device, source: Source, predefined: Mapping[str, str], variant: Runnable
-) -> dict[str, float]:
-    """A job, so that the parsing is done side by side too."""
-    device.announce(f"bounding the indexes of {variant.kernel}")
-    return all_excess(read_surveys(source, predefined, variant), variant)
 
 
 def all_excess(surveys: Mapping[str, Survey | None], runnable: Runnable) -> dict[str, float]:

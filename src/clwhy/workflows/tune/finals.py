@@ -44,7 +44,8 @@ class Finals:
         self.candidates = candidates  # those that fail here are rewritten
         self.notes: list[str] = []
         self.unproved = baseline.verifier.doubt if baseline.verifier.is_hopeless else None
-        self.written_s = worker.call(time_kernel, baseline.runnable, _TIMING_S).timing.median_s
+        self.timing = worker.call(time_kernel, baseline.runnable, _TIMING_S).timing
+        self.written_s = self.timing.median_s
         self._worker = worker
         self._baseline = baseline
         self._space = space

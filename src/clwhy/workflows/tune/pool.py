@@ -1,18 +1,21 @@
 """Worker processes that share a search, each driven by a thread. Builds dominate, hence many."""
 
+import math
 import os
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Self
 
 from clwhy.records.device import DeviceInfo
-from clwhy.records.errors import DeviceError
+from clwhy.records.errors import DeviceError, InputError
+from clwhy.runtime.choice import ranked
 from clwhy.runtime.worker import Worker
-from clwhy.workflows.tune import jobs
+from clwhy.workflows.tune.table import TuneTable
 
 _MOST_WORKERS = 12
 _PROCESS_BYTES = 768 << 20  # an allowance for a driver's context and compiler
+_CANDIDATES_PER_WORKER = 4  # fewer do not repay its start
 _GRACE_S = 1.0
 
 
@@ -25,68 +28,120 @@ def affordable_workers(device: DeviceInfo, buffer_bytes: int) -> int:
     return max(1, min(spare, _MOST_WORKERS, memory // 2 // (2 * buffer_bytes + _PROCESS_BYTES)))
 
 
-class WorkerPool:
-    """Entering it starts the added workers, so that they load while the baseline is taken."""
+def useful_workers(table: TuneTable, device: DeviceInfo, configurations: int) -> int:
+    """CPU runtimes compile for each group shape. Others build once, if only the launch changes."""
+    if not (table.defines or table.option_names or device.kind == "cpu"):
+        return 1
+    return max(1, min(affordable_workers(device, 0), configurations // _CANDIDATES_PER_WORKER))
 
-    def __init__(self, first: Worker, size: int):
+
+class WorkerPool:
+    """Entering it starts the added workers: a GPU's driver can take seconds to open in each."""
+
+    first: Worker
+
+    def __init__(self, wanted: str | None, timeout_s: float, table: TuneTable, jobs: int | None):
         self.stopping = threading.Event()
-        self.size = size
-        self.joined = 0
-        self._workers = [first]
-        self._workers += [Worker(str(first.device.index), first.timeout_s) for _ in range(size - 1)]
-        self._threads = [
-            threading.Thread(target=self._serve, args=(number,), daemon=True)
-            for number in range(size)
-        ]
+        self.size = self.joined = 0
+        self._wanted, self._timeout_s, self._jobs = wanted, timeout_s, jobs
+        combinations = math.prod(map(len, table.values.values()))
+        self._likely_size = useful_workers(table, DeviceInfo(), combinations)
+        self._added: list[tuple[Worker, threading.Thread]] = []
         self._briefed = threading.Event()
         self._task: Callable[[Worker], None] = lambda worker: None
         self._error: Exception | None = None
 
     def __enter__(self) -> Self:
-        for thread in self._threads:
-            thread.start()
+        self.resize(self._likely_size)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop(0)
+        self._dismiss()
 
-    def run(self, task: Callable[[Worker], None], is_over: Callable[[], bool]) -> None:
-        """Each worker does the task, until `is_over` says so."""
+    def lead(self, first: Worker) -> None:
+        """Before it has chosen its device. One that takes a single process must take this one."""
+        self.first, likely = first, ranked(first.devices, self._wanted)[0]
+        if self._added and first.fault_of(likely):
+            self._dismiss()
+            self.stopping.clear()
+            self._briefed.clear()
+            first.forget_faults()
+        self._wanted = str(first.device.index)
+
+    def resize(self, size: int) -> None:
+        """Unless the user has chosen."""
+        self.size = self._jobs or size
+        for number in range(len(self._added) + 1, self.size):
+            worker = Worker(self._wanted, self._timeout_s)
+            thread = threading.Thread(
+                target=self._serve, args=(worker, number, self._wanted), daemon=True
+            )
+            self._added.append((worker, thread))
+            thread.start()
+
+    def brief(self, task: Callable[[Worker], None]) -> None:
+        """The added workers begin it at once."""
         self._task = task
         self._briefed.set()
-        while not (is_over() or self._error) and any(t.is_alive() for t in self._threads):
-            self.stopping.wait(0.02)
-        self._stop(_GRACE_S)  # the first worker is needed again, and slow to replace
+
+    def run(self, is_over: Callable[[], bool]) -> None:
+        """The first worker joins the task, until `is_over` says so."""
+        own = threading.Thread(target=self._serve_first, daemon=True)
+        threads, grace_s = [own, *(thread for _, thread in self._added)], 0.1
+        own.start()
+        try:
+            while not (is_over() or self._error) and any(t.is_alive() for t in threads):
+                self.stopping.wait(0.02)
+            grace_s = _GRACE_S  # the first worker is needed again, and slow to replace
+        finally:
+            self._dismiss()
+            own.join(grace_s)
+            _end([(self.first, own)])
         if self._error:
             raise self._error
 
-    def _stop(self, grace_s: float) -> None:
+    def _dismiss(self) -> None:
         self.stopping.set()
         self._briefed.set()
-        pairs = list(zip(self._threads, self._workers, strict=True))
-        for worker in self._workers[1:]:
-            worker.stop()
-        self._threads[0].join(max(grace_s, 0.1))
-        while alive := [(thread, worker) for thread, worker in pairs if thread.is_alive()]:
-            for thread, worker in alive:
-                worker.stop()
-                thread.join(0.02)
+        _end(self._added)
+        self._added = []
 
-    def _serve(self, number: int) -> None:
-        try:
-            if number == 0:
-                self._work(number)
+    def _serve(self, worker: Worker, number: int, wanted: str | None) -> None:
+        # A device may refuse a second process, or have no room for it. The others go on.
+        with self._relaying(), suppress(DeviceError, InputError), worker:
+            device = ranked(worker.devices, wanted)[0]
+            has_room = self._jobs or number < affordable_workers(device, 0)
+            if not has_room or self.stopping.is_set() or worker.fault_of(device):
                 return
-            # A device may refuse a second process, or have no room for it. The others go on.
-            with suppress(DeviceError), self._workers[number] as worker:
-                worker.call(jobs.warm_up)
-                self._work(number)
+            from clwhy.workflows.tune import jobs
+
+            worker.call(jobs.warm_up)
+            self._briefed.wait()
+            if number < self.size:
+                self._work(worker)
+
+    def _serve_first(self) -> None:
+        with self._relaying():
+            self._work(self.first)
+
+    def _work(self, worker: Worker) -> None:
+        if not self.stopping.is_set():
+            self.joined += 1
+            self._task(worker)
+
+    @contextmanager
+    def _relaying(self) -> Iterator[None]:
+        """A thread's error is raised by `run`."""
+        try:
+            yield
         except Exception as error:
             if not self.stopping.is_set():  # else it comes from the killing of its worker
                 self._error = error
 
-    def _work(self, number: int) -> None:
-        self._briefed.wait()
-        if number < self.size and not self.stopping.is_set():
-            self.joined += 1
-            self._task(self._workers[number])
+
+def _end(pairs: list[tuple[Worker, threading.Thread]]) -> None:
+    while alive := [(worker, thread) for worker, thread in pairs if thread.is_alive()]:
+        for worker, _ in alive:
+            worker.stop()
+        for _, thread in alive:
+            thread.join(0.02)

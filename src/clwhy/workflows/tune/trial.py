@@ -1,5 +1,6 @@
 """Tries one candidate after another on one worker. Whatever a candidate does costs only itself."""
 
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from clwhy.records.tuning import Candidate, Fate, Settings
 from clwhy.records.verification import Reason, Rejection
 from clwhy.runtime.worker import Worker
 from clwhy.verifier.candidate import RejectedError
-from clwhy.workflows.tune import bounds, jobs
+from clwhy.workflows.tune import jobs
 from clwhy.workflows.tune.baseline import Baseline
 from clwhy.workflows.tune.device_lock import DeviceLock
 from clwhy.workflows.tune.pool import WorkerPool
@@ -43,13 +44,20 @@ class StoppedError(Exception):
 
 
 class CandidateTester:
-    def __init__(self, worker: Worker, baseline: Baseline, lock: DeviceLock, pool: WorkerPool):
+    def __init__(
+        self,
+        worker: Worker,
+        baseline: Baseline,
+        lock: DeviceLock,
+        pool: WorkerPool,
+        may_launch: threading.Event,
+    ):
         self._worker = worker
         self._baseline = baseline
         self._device_lock = lock
         self._stopping = pool.stopping
         self._hopeless = _HOPELESS * (pool.size if lock.is_host else 1)
-        self._deadline_s = 10 * len(baseline.parts) + 10 * baseline.timing.first_s
+        self._may_launch = may_launch
         self._is_clean = True  # no candidate has run in this process
 
     def stock(self) -> None:
@@ -57,11 +65,15 @@ class CandidateTester:
         with self._device_lock.host_work():
             self._call(jobs.fill_buffers, self._baseline.runnable)
 
-    def test(self, settings: Settings, case: Case, best_s: float) -> Candidate:
-        """An earlier candidate may have spoiled memory, so blame needs a clean process."""
+    def test(self, settings: Settings, case: Case, best: Callable[[], float]) -> Candidate:
+        """`best` tells the best time so far.
+
+        An earlier candidate may have spoiled memory, so blame needs a clean process.
+        """
         while True:
             was_clean = self._is_clean
-            candidate = self._attempt(settings, case, best_s)
+            candidate = self._attempt(settings, case, best)
+            self._await_baseline()
             if self._stopping.is_set() and candidate.time_s is None:
                 raise StoppedError
             if candidate.outcome not in ("different-output", "crash", "hang"):
@@ -72,13 +84,14 @@ class CandidateTester:
                 return candidate
             self.stock()
 
-    def _attempt(self, settings: Settings, case: Case, best_s: float) -> Candidate:
+    def _attempt(self, settings: Settings, case: Case, best: Callable[[], float]) -> Candidate:
         try:
             variant = self._baseline.variant(case)
             if rule := self._vet(case, variant):
                 return Candidate(settings, "illegal-launch", detail=rule)
-            with self._worker.deadline(self._deadline_s):
-                return self._run(settings, variant, best_s)
+            baseline = self._baseline
+            with self._worker.deadline(10 * len(baseline.parts) + 10 * baseline.runs.first_s):
+                return self._run(settings, variant, best())
         except RejectedError as error:
             return Candidate(settings, outcome_of(error.rejection), detail=error.rejection.detail)
         except HangError as error:  # its advice on --timeout may not hold for a shortened one
@@ -90,10 +103,12 @@ class CandidateTester:
         """Before it runs at all: the rule that its launch breaks. It raises for an overrun."""
         baseline = self._baseline
         with self._device_lock.host_work():
-            if rule := baseline.broken_rule(variant, self._call(jobs.build, variant)):
-                return rule
-            predefined = baseline.predefined
-            excess = self._call(bounds.variant_excess, case.source, predefined, variant)
+            resources, excess = self._call(
+                jobs.build_and_bound, case.source, baseline.predefined, variant
+            )
+        if rule := baseline.broken_rule(variant, resources):
+            return rule
+        self._await_baseline()
         if baseline.allowance.covers(excess):
             return None
         with self._device_lock.alone():
@@ -108,7 +123,7 @@ class CandidateTester:
     def _run(self, settings: Settings, variant: Runnable, best_s: float) -> Candidate:
         self._is_clean = False
         with self._device_lock.first_launch():
-            time_s = self._call(jobs.first_launch, variant)
+            time_s = self._call(jobs.first_launch, variant, self._baseline.clock)
         with self._device_lock.host_work():
             if self._stopping.is_set():
                 raise StoppedError
@@ -119,9 +134,14 @@ class CandidateTester:
             with self._device_lock.alone():
                 time_s = min(time_s, self._call(jobs.fastest_launch, variant, SLOW * best_s))
         if not match.admitted:
-            gain = self._baseline.timing.min_s / max(time_s, 1e-12)
+            gain = self._baseline.runs.fastest_s / max(time_s, 1e-12)
             return Candidate(settings, "approximate", detail=beyond_tolerance(gain, match.output))
         return Candidate(settings, "slow" if time_s > SLOW * best_s else "timed", time_s)
+
+    def _await_baseline(self) -> None:
+        while not self._may_launch.wait(0.02):
+            if self._stopping.is_set():
+                raise StoppedError
 
     def _call(self, job: Callable[..., R], *arguments: Any) -> R:
         if self._stopping.is_set():

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from clwhy.analysis.group_use import group_use
@@ -12,10 +11,10 @@ from clwhy.measure.subject import Subject, prepare
 from clwhy.records.case import Case
 from clwhy.records.errors import InputError
 from clwhy.records.note import Note
+from clwhy.records.timing import Timing
 from clwhy.records.tuning import Tuning, Winner
 from clwhy.records.verification import Policy
 from clwhy.runtime.scratch import scratch_folder
-from clwhy.runtime.worker import Worker
 from clwhy.workflows.explain.sequences.series import prepare_series
 from clwhy.workflows.tune import bounds
 from clwhy.workflows.tune.baseline import Baseline, parts_of, planned
@@ -23,50 +22,40 @@ from clwhy.workflows.tune.finals import Finals
 from clwhy.workflows.tune.importance import parameters
 from clwhy.workflows.tune.journal import Journal
 from clwhy.workflows.tune.plan import Arguments
-from clwhy.workflows.tune.pool import WorkerPool, affordable_workers
-from clwhy.workflows.tune.search import Search
+from clwhy.workflows.tune.pool import WorkerPool, affordable_workers, useful_workers
+from clwhy.workflows.tune.search import Search, SearchOptions
 from clwhy.workflows.tune.space import Space
 from clwhy.workflows.tune.table import TuneTable
 
-_CANDIDATES_PER_WORKER = 4  # fewer do not repay its start
-
-
-@dataclass(frozen=True)
-class SearchOptions:
-    budget_s: float = 60.0
-    jobs: int | None = None  # None: as the cores and the memory allow
-    seed: int = 0
-    fresh: bool = False
-
 
 def tune(
-    worker: Worker,
+    pool: WorkerPool,
     case: Case,
     table: TuneTable,
     effort: SearchOptions,
     on_progress: Callable[[str], None] = lambda text: None,
     tolerance: float | None = None,
 ) -> tuple[Tuning, Case | None]:
-    began, device = time.monotonic(), worker.device
+    began, worker = time.monotonic(), pool.first
+    device = worker.device
     space = Space(table, case, device)
     policy = Policy(tolerance, case.absolute_error, table.may_differ or case.may_differ)
-    with (
-        scratch_folder() as folder,
-        WorkerPool(worker, effort.jobs or _useful_workers(worker, space)) as pool,
-    ):
+    useful = useful_workers(table, device, len(space))
+    pool.resize(useful)
+    with scratch_folder() as folder:
         subject = prepare_series(worker, case) if case.launches else prepare(worker, case)
         _check_table(table, parts_of(subject))
-        pool.size = effort.jobs or min(
-            pool.size, affordable_workers(device, subject.runnable.nbytes)
-        )
-        baseline = Baseline(worker, subject, policy, Path(folder))
+        pool.resize(min(useful, affordable_workers(device, subject.runnable.nbytes)))
+        baseline = Baseline(worker, subject, policy)
         journal = Journal(baseline.runnable, device, policy)
+        search = Search(space, baseline, journal, effort, began)
+        if effort.budget_s:
+            search.begin(pool, on_progress)
+        baseline.take(Path(folder))
         if effort.fresh:
             journal.forget()
-        search = Search(space, baseline, journal, effort.seed, began)
         search_began = time.monotonic()
-        if not baseline.verifier.is_hopeless:
-            search.run(pool, effort.budget_s, on_progress)
+        search.run(pool, 0 if baseline.verifier.is_hopeless else effort.budget_s)
         search_s = time.monotonic() - search_began
 
         finals = Finals(worker, baseline, space, list(search.tried.values()))
@@ -88,16 +77,9 @@ def tune(
         unproved=finals.unproved,
         parameters=parameters(space, finals.candidates),
         candidates=tuple(finals.candidates),
-        notes=(*finals.notes, *_caveats(baseline, space, winner)),
+        notes=(*finals.notes, *_caveats(baseline, finals.timing, space, winner)),
     )
     return result, space.case(winner.settings) if winner else None
-
-
-def _useful_workers(worker: Worker, space: Space) -> int:
-    """CPU runtimes compile for each group shape. Others build once, if only the launch changes."""
-    if not (space.table.defines or space.table.option_names or worker.device.kind == "cpu"):
-        return 1
-    return max(1, min(affordable_workers(worker.device, 0), len(space) // _CANDIDATES_PER_WORKER))
 
 
 def _check_arguments(args: Arguments, parts: list[Subject]) -> None:
@@ -125,13 +107,15 @@ def _check_table(table: TuneTable, parts: list[Subject]) -> None:
         )
 
 
-def _caveats(baseline: Baseline, space: Space, winner: Winner | None) -> Iterator[str]:
+def _caveats(
+    baseline: Baseline, timing: Timing, space: Space, winner: Winner | None
+) -> Iterator[str]:
     subject = baseline.parts[0]
     for read in (baseline.verifier.original.known_strays or ())[:1]:
         yield Note("tune.original-strays", read=str(read))
-    if baseline.timing.event_to_host_ratio is None:
+    if timing.event_to_host_ratio is None:
         yield Note("tune.false-clock")
-    elif baseline.timing.clock == "host":
+    elif timing.clock == "host":
         yield Note("tune.clocks-disagree")
     if winner is None:
         return

@@ -23,7 +23,7 @@ def tuned(
     axes = [sorted(values) for values in family.axes.values()]
     places = np.array([*itertools.product(*(range(len(axis)) for axis in axes))])
     members = [*itertools.product(*axes)]
-    optimiser = Optimiser(places, [True] * len(axes), seed=0, random_start=0)
+    optimiser = Optimiser(places, [True] * len(axes), seed=0)
     optimiser.tell(members.index(guess.experiment.values), 1 / guess.factor)
     tried, best, fruitless = list[Step](), guess.factor, 0
 
