@@ -33,9 +33,15 @@ class Caller(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self.tell(record.getMessage())
 
+    def open_worker(
+        self, wanted: str | None, timeout_s: float
+    ) -> contextlib.AbstractContextManager[Worker]:
+        return self.attended(Worker(wanted, timeout_s))
+
     @contextlib.contextmanager
-    def open_worker(self, wanted: str | None, timeout_s: float) -> Iterator[Worker]:
-        with Worker(wanted, timeout_s, self.step) as worker:
+    def attended(self, worker: Worker) -> Iterator[Worker]:
+        worker.on_step = self.step
+        with worker:
             for notice in worker.notices:
                 self.tell(notice)
             yield worker

@@ -48,12 +48,11 @@ def tune(caller: Caller, launch: LaunchRequest, asked: TuneRequest) -> Document:
     if launch.has_arrays:  # their files are new each time, so the journal could never be resumed
         os.environ["CLWHY_CACHE_DIR"] = tempfile.gettempdir()
     effort = SearchOptions(asked.budget_s, asked.seed, asked.fresh)
-    with (
-        WorkerPool(asked.device, asked.timeout_s, table, asked.jobs) as pool,
-        caller.open_worker(asked.device, asked.timeout_s) as worker,
-    ):
-        pool.lead(worker)
-        return tune_case(pool, case, table, effort, caller.tell, asked.tolerance)[0]
+    with WorkerPool(asked.device, asked.timeout_s, asked.jobs) as pool:
+        pool.expect(table)
+        with caller.attended(pool.first):
+            pool.choose_device()
+            return tune_case(pool, case, table, effort, caller.tell, asked.tolerance)[0]
 
 
 def verify(caller: Caller, old: LaunchRequest, new: LaunchRequest, asked: OnDevice) -> Document:

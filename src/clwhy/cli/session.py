@@ -1,7 +1,7 @@
 """Opens the device for a command, with progress and notices on stderr."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from clwhy.cli.messages import progress, tell
 from clwhy.records.errors import DeviceError
@@ -10,20 +10,19 @@ from clwhy.records.json import to_json
 from clwhy.runtime.worker import Worker
 
 
+def open_worker(wanted: str | None, timeout_s: float) -> AbstractContextManager[Worker]:
+    return attended(Worker(wanted, timeout_s))
+
+
 @contextmanager
-def open_worker(
-    wanted: str | None, timeout_s: float, on_start: Callable[[Worker], None] = lambda worker: None
-) -> Iterator[Worker]:
-    """`on_start` gets it before a device is chosen."""
-    with (
-        progress("loading the OpenCL drivers") as show,
-        Worker(wanted, timeout_s, show) as worker,
-    ):
+def attended(worker: Worker, on_start: Callable[[], None] = lambda: None) -> Iterator[Worker]:
+    """Enters it. `on_start` is called before a device is chosen."""
+    with progress("loading the OpenCL drivers") as worker.on_step, worker:
         for notice in worker.notices:
             tell(f"note: {notice}")
-        on_start(worker)
+        on_start()
         kinds = {device.kind for device in worker.devices}
-        if wanted is None and kinds and worker.device.kind != "gpu":
+        if worker.wanted is None and kinds and worker.device.kind != "gpu":
             why = "works" if "gpu" in kinds else "was found"
             tell(f"note: No GPU {why}. Using {worker.device.name}.")
         yield worker

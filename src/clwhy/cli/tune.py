@@ -10,7 +10,10 @@ from clwhy.records.errors import InputError
 from clwhy.records.limits import DEFAULT_TIMEOUT_S
 
 if TYPE_CHECKING:
+    from clwhy.records.case import Case
     from clwhy.records.tuning import Tuning
+    from clwhy.workflows.tune.pool import WorkerPool
+    from clwhy.workflows.tune.table import TuneTable
 
 
 def tune(
@@ -47,33 +50,22 @@ def tune(
       clwhy tune sgemm.toml
       clwhy tune sgemm.toml --budget 300 --apply
     """
-    from clwhy.cases.load import Flags, load_case
-    from clwhy.cli.messages import print_result, tell
-    from clwhy.cli.session import failure_as_json, open_worker
-    from clwhy.workflows.tune.loading import loading_meanwhile
     from clwhy.workflows.tune.pool import WorkerPool
-    from clwhy.workflows.tune.table import read_table
 
     if path.suffix.lower() != ".toml":
         raise InputError(f"tune takes a case file (.toml) that names the kernel; got {path}.")
     check_output("--patch", patch_file)
     check_output("--html", html)
-    case = load_case(path, Flags())
-    table = read_table(case)
-    try:
-        with failure_as_json(as_json), ExitStack() as stack:
-            pool = stack.enter_context(WorkerPool(device, timeout, table, jobs))
-            with loading_meanwhile():
-                stack.enter_context(open_worker(device, timeout, pool.lead))
-            from clwhy.workflows.tune.search import SearchOptions
-            from clwhy.workflows.tune.tune import tune as tune_case
+    with WorkerPool(device, timeout, jobs) as pool:  # its first worker loads along with all this
+        from clwhy.cases.load import Flags, load_case
+        from clwhy.workflows.tune.table import read_table
 
-            effort = SearchOptions(budget, seed, fresh)
-            result, best = tune_case(pool, case, table, effort, tell, tolerance)
-    except KeyboardInterrupt:
-        tell("What was measured is kept. Run it again, without --fresh, to go on from here.")
-        raise
+        case = load_case(path, Flags())
+        table = read_table(case)
+        pool.expect(table)
+        result, best = _tuned(pool, case, table, (budget, seed, fresh), tolerance, as_json)
     from clwhy.cli.fixes import deliver
+    from clwhy.cli.messages import print_result
     from clwhy.cli.pages import save_page
     from clwhy.report.tuning import tuning_text
     from clwhy.report.wording import worded
@@ -88,6 +80,31 @@ def tune(
             save_page(result, html)
     if not as_json:
         print(f"\n{_next_step(result, device, apply)}")
+
+
+def _tuned(
+    pool: "WorkerPool",
+    case: "Case",
+    table: "TuneTable",
+    options: tuple[float, int, bool],
+    tolerance: float | None,
+    as_json: bool,
+) -> tuple["Tuning", "Case | None"]:
+    from clwhy.cli.messages import tell
+    from clwhy.cli.session import attended, failure_as_json
+    from clwhy.workflows.tune.loading import loading_meanwhile
+
+    try:
+        with failure_as_json(as_json), ExitStack() as stack:
+            with loading_meanwhile():
+                stack.enter_context(attended(pool.first, pool.choose_device))
+            from clwhy.workflows.tune.search import SearchOptions
+            from clwhy.workflows.tune.tune import tune as tune_case
+
+            return tune_case(pool, case, table, SearchOptions(*options), tell, tolerance)
+    except KeyboardInterrupt:
+        tell("What was measured is kept. Run it again, without --fresh, to go on from here.")
+        raise
 
 
 def _next_step(result: "Tuning", device: str | None, applied: bool) -> str:

@@ -49,8 +49,9 @@ def span_s(first: Timeable, last: Timeable) -> float:
     return float(last.profile.end - first.profile.start) * 1e-9
 
 
-def open_context(handle: cl.Device) -> cl.Context:
-    return cl.Context([handle])
+def open_context(handle: cl.Device, opened: int | None = None) -> cl.Context:
+    """It takes over one that was `opened` without pyopencl."""
+    return cl.Context.from_int_ptr(opened, retain=False) if opened else cl.Context([handle])
 
 
 class Device:

@@ -9,7 +9,7 @@ import os
 import shutil
 from pathlib import Path
 
-_NVIDIA_LIBRARY = "libnvidia-opencl.so.1"
+NVIDIA_LIBRARY = "libnvidia-opencl.so.1"
 
 
 def vendors_folder() -> Path:
@@ -26,21 +26,21 @@ def register_hidden_nvidia(scratch: Path) -> str | None:
     if any(b"nvidia" in path.read_bytes() for path in registered):
         return None
     try:
-        ctypes.CDLL(_NVIDIA_LIBRARY)
+        ctypes.CDLL(NVIDIA_LIBRARY)
     except OSError:
         return None
     mended = scratch / "vendors"
     mended.mkdir(exist_ok=True)
     for path in registered:
         shutil.copyfile(path, mended / path.name)
-    (mended / "nvidia.icd").write_text(_NVIDIA_LIBRARY + "\n")
+    (mended / "nvidia.icd").write_text(NVIDIA_LIBRARY + "\n")
     os.environ["OCL_ICD_VENDORS"] = str(mended)
     if "nvidia" in os.environ.get("OCL_ICD_FILENAMES", ""):
         return None  # loaders that read that variable see it already
     return (
         "NVIDIA's OpenCL driver is installed but has no ICD file, so other programs may not see "
         "it. clwhy loads it anyway. To mend it for all: "
-        f"mkdir -p {vendors} && echo {_NVIDIA_LIBRARY} > {vendors}/nvidia.icd"
+        f"mkdir -p {vendors} && echo {NVIDIA_LIBRARY} > {vendors}/nvidia.icd"
     )
 
 

@@ -1,6 +1,8 @@
 """The worker process: reads jobs from its parent and runs them on a device."""
 
 import functools
+import importlib
+import json
 import logging
 import os
 import pickle
@@ -14,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from clwhy.records.errors import BuildError, ClwhyError, DeviceError
+from clwhy.runtime.head_start import HeadStart, open_early
 from clwhy.runtime.icd import register_hidden_nvidia
 from clwhy.runtime.scratch import full_disk
 
@@ -27,7 +30,7 @@ class _Relay(logging.Handler):
         self._send("warning", record.getMessage().removeprefix("warning: "))
 
 
-def main(scratch: Path) -> None:
+def main(scratch: Path, start: HeadStart | None, wanted: str | None) -> None:
     # Drivers and kernels print to stdout, so replies get a descriptor of their own.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
@@ -43,6 +46,7 @@ def main(scratch: Path) -> None:
     # pyopencl's own cache would hide build logs and build times.
     os.environ["PYOPENCL_NO_CACHE"] = "1"
     hidden_driver = register_hidden_nvidia(scratch)
+    early = open_early(start, wanted) if start else None
     jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(jobs, scratch), daemon=True).start()
 
@@ -51,11 +55,17 @@ def main(scratch: Path) -> None:
     from clwhy.runtime.device import Device, DriverError, open_context
     from clwhy.runtime.discovery import find_devices
 
+    if start:
+        importlib.import_module(start.module)
     found, notices = find_devices()
+    opened = early.result() if early else {}
     send("result", ([info for info, _ in found], [*filter(None, [hidden_driver]), *notices]))
 
     device, step = None, "opening the device"
-    context_of = functools.lru_cache(maxsize=1)(open_context)  # a GPU's takes long to make
+
+    @functools.lru_cache(maxsize=1)  # a GPU's takes long to make
+    def context_of(handle: Any) -> Any:
+        return open_context(handle, opened.pop(handle.int_ptr, None))
 
     def announce(next_step: str) -> None:
         nonlocal step
@@ -102,4 +112,5 @@ def _end(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    head_start, name = json.loads(sys.argv[2])
+    main(Path(sys.argv[1]), head_start and HeadStart(*head_start), name)

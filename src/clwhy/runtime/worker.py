@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 import logging
 import os
 import pickle
@@ -28,7 +29,10 @@ from clwhy.runtime.choice import builds_nothing, ranked
 from clwhy.runtime.scratch import describe_death, full_disk, scratch_folder
 
 if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
+
     from clwhy.runtime.device import Device
+    from clwhy.runtime.head_start import HeadStart
 
 _START_TIMEOUT_S = 30.0  # loading Python and the drivers is not the kernel's doing
 _EXIT_S = 2.0
@@ -49,18 +53,18 @@ class Worker:
         timeout_s: float = DEFAULT_TIMEOUT_S,
         on_step: Callable[[str], None] = lambda step: None,
         environment: Mapping[str, str] | None = None,
+        head_start: HeadStart | None = None,
     ):
         self.timeout_s = timeout_s
-        self._wanted = wanted
-        self._on_step = on_step
+        self.wanted = wanted
+        self.on_step = on_step
+        self._head_start = head_start
         self._environment = environment or {}
         self._step = ""
         self._faults: dict[int, Anomaly | None] = {}
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
-        self._scratch = scratch_folder()
-        self._log = Path(self._scratch.name, "worker.log")
         try:
             self._start()
         except BaseException:
@@ -70,11 +74,20 @@ class Worker:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
-        self._scratch.cleanup()
+        if scratch := self.__dict__.pop("_scratch", None):
+            scratch.cleanup()
+
+    @functools.cached_property
+    def _scratch(self) -> TemporaryDirectory[str]:
+        return scratch_folder()
+
+    @property
+    def _log(self) -> Path:
+        return Path(self._scratch.name, "worker.log")
 
     @property
     def device(self) -> DeviceInfo:
-        return self.choose(self._wanted)
+        return self.choose(self.wanted)
 
     def choose(self, wanted: str | None) -> DeviceInfo:
         """The best that `wanted` can mean, of those that build."""
@@ -117,7 +130,7 @@ class Worker:
         """Later jobs run on this device."""
         if self.choose(wanted) != self.device:
             self.stop()  # a process keeps the device of its first job
-        self._wanted = wanted
+        self.wanted = wanted
 
     def call(
         self, job: Callable[Concatenate[Device, P], R], *args: P.args, **kwargs: P.kwargs
@@ -146,10 +159,12 @@ class Worker:
             process.stdin.close()
         return process.wait()
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def spawn(self) -> subprocess.Popen[bytes]:
+        """Starts the process, and does not wait for it. This may come ahead of entering."""
+        early = json.dumps([self._head_start, self._head_start and self.wanted])
         with self._log.open("wb") as log:
             self._process = process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "clwhy.runtime.serve", self._scratch.name],
+                [sys.executable, "-P", "-m", "clwhy.runtime.serve", self._scratch.name, early],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -159,8 +174,18 @@ class Worker:
             )
         self._messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=_relay, args=(process.stdout, self._messages), daemon=True).start()
+        return process
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        process = self._process or self.spawn()
         self._step = "loading the OpenCL drivers"
-        self.devices, self.notices = self._reply(max(self.timeout_s, _START_TIMEOUT_S))
+        try:
+            self.devices, self.notices = self._reply(max(self.timeout_s, _START_TIMEOUT_S))
+        except (CrashError, HangError):
+            if not self._head_start:
+                raise
+            self._head_start = None  # the device's own trial is to show what is wrong with it
+            return self._start()
         return process
 
     def _send(self, device: DeviceInfo, *request: object) -> None:
@@ -185,7 +210,7 @@ class Worker:
                 return payload
             if kind == "step":
                 self._step = payload
-                self._on_step(payload)
+                self.on_step(payload)
             elif kind == "warning":
                 _warn(payload)
             elif kind == "closed":

@@ -5,13 +5,16 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import DeviceError, InputError
 from clwhy.runtime.choice import ranked
+from clwhy.runtime.head_start import HeadStart
 from clwhy.runtime.worker import Worker
-from clwhy.workflows.tune.table import TuneTable
+
+if TYPE_CHECKING:
+    from clwhy.workflows.tune.table import TuneTable
 
 _MOST_WORKERS = 12
 _PROCESS_BYTES = 768 << 20  # an allowance for a driver's context and compiler
@@ -28,7 +31,7 @@ def affordable_workers(device: DeviceInfo, buffer_bytes: int) -> int:
     return max(1, min(spare, _MOST_WORKERS, memory // 2 // (2 * buffer_bytes + _PROCESS_BYTES)))
 
 
-def useful_workers(table: TuneTable, device: DeviceInfo, configurations: int) -> int:
+def useful_workers(table: "TuneTable", device: DeviceInfo, configurations: int) -> int:
     """CPU runtimes compile for each group shape. Others build once, if only the launch changes."""
     if not (table.defines or table.option_names or device.kind == "cpu"):
         return 1
@@ -36,32 +39,34 @@ def useful_workers(table: TuneTable, device: DeviceInfo, configurations: int) ->
 
 
 class WorkerPool:
-    """Entering it starts the added workers: a GPU's driver can take seconds to open in each."""
+    """All start as early as they can: a GPU's driver may take seconds to open in each."""
 
-    first: Worker
-
-    def __init__(self, wanted: str | None, timeout_s: float, table: TuneTable, jobs: int | None):
+    def __init__(self, wanted: str | None, timeout_s: float, jobs: int | None):
         self.stopping = threading.Event()
         self.size = self.joined = 0
         self._wanted, self._timeout_s, self._jobs = wanted, timeout_s, jobs
-        combinations = math.prod(map(len, table.values.values()))
-        self._likely_size = useful_workers(table, DeviceInfo(), combinations)
+        self.first = self._worker(0)
         self._added: list[tuple[Worker, threading.Thread]] = []
         self._briefed = threading.Event()
         self._task: Callable[[Worker], None] = lambda worker: None
         self._error: Exception | None = None
 
     def __enter__(self) -> Self:
-        self.resize(self._likely_size)
+        self.first.spawn()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._dismiss()
+        self.first.__exit__()
 
-    def lead(self, first: Worker) -> None:
-        """Before it has chosen its device. One that takes a single process must take this one."""
-        self.first, likely = first, ranked(first.devices, self._wanted)[0]
-        if self._added and first.fault_of(likely):
+    def expect(self, table: "TuneTable") -> None:
+        """Adds as many as a GPU would likely use."""
+        self.resize(useful_workers(table, DeviceInfo(), math.prod(map(len, table.values.values()))))
+
+    def choose_device(self) -> None:
+        """Once the first is entered. A device that takes just one process must take that."""
+        first = self.first
+        if self._added and first.fault_of(ranked(first.devices, self._wanted)[0]):
             self._dismiss()
             self.stopping.clear()
             self._briefed.clear()
@@ -72,10 +77,8 @@ class WorkerPool:
         """Unless the user has chosen."""
         self.size = self._jobs or size
         for number in range(len(self._added) + 1, self.size):
-            worker = Worker(self._wanted, self._timeout_s)
-            thread = threading.Thread(
-                target=self._serve, args=(worker, number, self._wanted), daemon=True
-            )
+            worker = self._worker(number)
+            thread = threading.Thread(target=self._serve, args=(worker, number), daemon=True)
             self._added.append((worker, thread))
             thread.start()
 
@@ -100,16 +103,20 @@ class WorkerPool:
         if self._error:
             raise self._error
 
+    def _worker(self, number: int) -> Worker:
+        start = HeadStart("clwhy.workflows.tune.jobs", 2 * (number + 1) * _PROCESS_BYTES)
+        return Worker(self._wanted, self._timeout_s, head_start=start)
+
     def _dismiss(self) -> None:
         self.stopping.set()
         self._briefed.set()
         _end(self._added)
         self._added = []
 
-    def _serve(self, worker: Worker, number: int, wanted: str | None) -> None:
+    def _serve(self, worker: Worker, number: int) -> None:
         # A device may refuse a second process, or have no room for it. The others go on.
         with self._relaying(), suppress(DeviceError, InputError), worker:
-            device = ranked(worker.devices, wanted)[0]
+            device = ranked(worker.devices, worker.wanted)[0]
             has_room = self._jobs or number < affordable_workers(device, 0)
             if not has_room or self.stopping.is_set() or worker.fault_of(device):
                 return
