@@ -175,6 +175,8 @@ def report_live(run):
     low, middle, high = np.percentile(ratios or [math.nan], [5, 50, 95])
     print(f"Its kernel times over the sweep's: median {middle:.3f}, 90% in {low:.3f}..{high:.3f}.")
     moments = [[at_s for at_s, _ in tries.values()] for tries in run["peer"]]
+    first_s = statistics.median([at[0] for at in moments if at] or [math.nan])
+    print(f"Its first try ends after {first_s:.1f} s. Replays leave out that start.")
     steps = [after - before for at in moments for before, after in itertools.pairwise(at)]
     return statistics.median(reached), statistics.median(steps or [math.nan])
 

@@ -14,7 +14,11 @@ _MOST_OBSERVATIONS = 250
 _LENGTHS = (0.7, 1.4, 2.8)  # each step takes the one that explains the times best
 _NOISE = 0.01
 _OPTIMISM = 1.5
-_TREND = 1.0  # the variance of each parameter's slope, beside that of the rest
+# Speed often just grows or falls with a parameter, and a few tries then show the way. This is the
+# variance of such a slope, and the number of tries for which one is expected.
+_TREND, _TREND_TRIES = 1.0, 20
+_STALE = 16  # tries without progress, after which most look for another peak
+_PROGRESS = 1.02
 
 
 class Optimiser:
@@ -23,15 +27,18 @@ class Optimiser:
         self.times: dict[int, float | None] = {}  # None: it failed
         self.best_s = math.inf
         self._points = points
-        self._ordered = ordered
+        self._ordered = np.array(ordered)
         self._spans = np.maximum(points.max(0) - points.min(0), 1)
         self._middles = (points.max(0) + points.min(0)) / 2
         self._open = np.ones(len(points), bool)
+        self._fruitless = 0
         self._pending: set[int] = set()
         self._random = np.random.default_rng(seed)
 
     def tell(self, row: int, time_s: float | None) -> None:
         self.times[row] = time_s
+        gains = time_s is not None and time_s * _PROGRESS < self.best_s
+        self._fruitless = 0 if gains else self._fruitless + 1
         self.best_s = self.best_s if time_s is None else min(self.best_s, time_s)
         self._open[row] = False
         self._pending.discard(row)
@@ -46,6 +53,8 @@ class Optimiser:
             pool = near
         elif len(pool) > _POOL:
             pool = np.append(self._random.choice(pool, _POOL), near)
+        if self._fruitless >= _STALE and not near_best and len(self.times) % 3:
+            pool = self._far(pool)
         pool = self._random.permutation(pool)  # at first, many are as good as each other
         row = int(pool[np.argmin(self._bounds(pool))])
         self._open[row] = False
@@ -61,6 +70,14 @@ class Optimiser:
             return np.array([], int)
         best = self._points[min(working, key=working.__getitem__)]
         return np.flatnonzero(self._open & ((self._points != best).sum(1) == 1))
+
+    def _far(self, pool: NDArray[Any]) -> NDArray[Any]:
+        """The half that is least like the fastest so far."""
+        working = self._working()
+        fastest = np.array(sorted(working, key=working.__getitem__)[:_STALE], int)
+        gaps = self._distances(pool, fastest).min(1, initial=math.inf)
+        far: NDArray[Any] = pool[gaps >= np.median(gaps)]
+        return far
 
     def _observations(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """Scores are speeds, so that the model spends itself on the fast end, not on outliers."""
@@ -80,35 +97,33 @@ class Optimiser:
         seen, scores = self._observations()
         # Rows in flight narrow the uncertainty around them, which keeps parallel tries apart.
         known, count = np.array([*seen, *self._pending], int), len(seen)
-        among, slopes, pool_slopes = (
-            self._distances(known, known),
-            *map(self._trends, (known, pool)),
-        )
-        rest = slopes @ slopes.T + _NOISE * np.eye(len(known))
+        among, places, others = self._distances(known, known), *map(self._places, (known, pool))
+        trend = _TREND * (count < _TREND_TRIES)
+        rest = trend * places @ places.T + _NOISE * np.eye(len(known))
         covariances = {length: _matern(among / length) + rest for length in _LENGTHS}
         length = max(
             _LENGTHS, key=lambda one: _likelihood(covariances[one][:count, :count], scores)
         )
         covariance = covariances[length]
-        across = _matern(self._distances(pool, known) / length) + pool_slopes @ slopes.T
+        across = _matern(self._distances(pool, known) / length) + trend * others @ places.T
         mean = across[:, :count] @ np.linalg.solve(covariance[:count, :count], scores)
-        prior = 1 + (pool_slopes**2).sum(1)
+        prior = 1 + trend * (others**2).sum(1)
         variance = prior - ((across @ np.linalg.inv(covariance)) * across).sum(1)
         bounds: NDArray[Any] = mean - _OPTIMISM * np.sqrt(np.maximum(variance, 0))
         return bounds
 
-    def _trends(self, rows: NDArray[Any]) -> NDArray[Any]:
-        """Speed often just grows or falls with a parameter. A few tries then show the way."""
-        places = (self._points[rows] - self._middles) / self._spans
-        trends: NDArray[Any] = places[:, self._ordered] * math.sqrt(_TREND)
-        return trends
+    def _places(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """Of the ordered parameters, from -0.5 to 0.5."""
+        places: NDArray[Any] = (self._points[rows] - self._middles) / self._spans
+        return places[:, self._ordered]
 
     def _distances(self, left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
-        squares = np.zeros((len(left), len(right)))
-        for column, is_ordered in enumerate(self._ordered):
-            steps = self._points[left, column, None] - self._points[right, column]
-            squares += (steps / self._spans[column]) ** 2 if is_ordered else steps != 0
-        return np.sqrt(squares)
+        near, far = self._places(left), self._places(right)
+        squares = (near**2).sum(1)[:, None] + (far**2).sum(1) - 2 * near @ far.T
+        for column in np.flatnonzero(~self._ordered):
+            squares += self._points[left, column, None] != self._points[right, column]
+        distances: NDArray[Any] = np.sqrt(np.maximum(squares, 0))
+        return distances
 
 
 def _matern(distances: NDArray[Any]) -> NDArray[Any]:

@@ -49,9 +49,13 @@ def span_s(first: Timeable, last: Timeable) -> float:
     return float(last.profile.end - first.profile.start) * 1e-9
 
 
-def open_context(handle: cl.Device, opened: int | None = None) -> cl.Context:
-    """It takes over one that was `opened` without pyopencl."""
-    return cl.Context.from_int_ptr(opened, retain=False) if opened else cl.Context([handle])
+def open_context(handle: cl.Device) -> cl.Context:
+    return cl.Context([handle])
+
+
+def adopt_context(address: int) -> cl.Context:
+    """One that was opened without pyopencl."""
+    return cl.Context.from_int_ptr(address, retain=False)
 
 
 class Device:

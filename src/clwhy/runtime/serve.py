@@ -52,7 +52,7 @@ def main(scratch: Path, start: HeadStart | None, wanted: str | None) -> None:
 
     # Imported late: the loader reads the environment once.
     from clwhy.runtime.build_trial import build_failure
-    from clwhy.runtime.device import Device, DriverError, open_context
+    from clwhy.runtime.device import Device, DriverError, adopt_context, open_context
     from clwhy.runtime.discovery import find_devices
 
     if start:
@@ -65,7 +65,8 @@ def main(scratch: Path, start: HeadStart | None, wanted: str | None) -> None:
 
     @functools.lru_cache(maxsize=1)  # a GPU's takes long to make
     def context_of(handle: Any) -> Any:
-        return open_context(handle, opened.pop(handle.int_ptr, None))
+        is_open = opened and handle.int_ptr in opened
+        return adopt_context(opened.pop(handle.int_ptr)) if is_open else open_context(handle)
 
     def announce(next_step: str) -> None:
         nonlocal step

@@ -5,7 +5,7 @@ from pathlib import Path
 import pyopencl as cl
 import pytest
 
-from clwhy.runtime.device import open_context
+from clwhy.runtime.device import adopt_context
 from clwhy.runtime.head_start import HeadStart, open_early
 
 
@@ -26,7 +26,7 @@ def pocl():
 def test_pyopencl_takes_over_the_context(pocl):
     device, library = pocl
     opened = open_early(HeadStart("", 0, library), device.name[:6].upper()).result()
-    context = open_context(device, opened[device.int_ptr])
+    context = adopt_context(opened[device.int_ptr])
     assert (context.int_ptr, context.devices) == (opened[device.int_ptr], [device])
 
 

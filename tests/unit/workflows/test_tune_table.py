@@ -188,3 +188,14 @@ def test_the_optimiser_gives_each_row_once():
         optimiser.tell(row, 1.0)
         rows.append(row)
     assert sorted(rows) == list(range(30))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_optimiser_follows_a_trend_after_its_first_round(seed):
+    points = np.array(list(itertools.product(range(4), repeat=5)))
+    times = 1 + np.abs(points - [3, 0, 3, 3, 0]).sum(1) / 5
+    optimiser = Optimiser(points, [True] * 5, seed)
+    for size in (8, 4):
+        for row in [optimiser.ask() for _ in range(size)]:
+            optimiser.tell(row, times[row])
+    assert optimiser.best_s == 1
