@@ -1,5 +1,6 @@
 """Experiments that move adjacent elements as vectors: of neighbours, of rows and of records."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,19 +9,22 @@ from clwhy.analysis.accesses import WIDEST_REQUEST, Access
 from clwhy.analysis.effects import accesses_in
 from clwhy.analysis.values.loops import counted_loop, loops_around
 from clwhy.frontend.editor import CannotRewriteError
-from clwhy.frontend.tree import Node
+from clwhy.frontend.tree import LOOPS, Node
 from clwhy.records.counts import AccessCount
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment
 from clwhy.rules.measured.families import tunable
 from clwhy.rules.measured.shapes import any_group_will_do, remapping
 from clwhy.rules.measured.spreading import items_held
 from clwhy.transforms.base import Transform
+from clwhy.transforms.loops.count_loops import CountLoops
 from clwhy.transforms.loops.drop_stride import DropStride
+from clwhy.transforms.loops.index_walkers import IndexWalkers
 from clwhy.transforms.ndrange.ids import as_global
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.program.inline_getters import InlineGetters, getter_calls
 from clwhy.transforms.program.inline_helper import InlineHelper
 from clwhy.transforms.setting import Setting, global_id
+from clwhy.transforms.wide.count_turns import CountTurns
 from clwhy.transforms.wide.numbers import constant_part
 from clwhy.transforms.wide.widen import Widen
 from clwhy.transforms.wide.widen_loop import WidenLoop
@@ -116,6 +120,17 @@ def _scattered(evidence: Evidence) -> Iterator[tuple[Access, AccessCount]]:
             yield from ((access, counted) for access in evidence.accesses_of([counted]))
 
 
+def indexing(evidence: Evidence) -> list[Transform]:
+    """What turns a loop that walks pointers into one over an index."""
+    chain, setting = evidence.chain, evidence.setting()
+    loops = [setting.site_of(node) for node in setting.body.walk() if node.kind in LOOPS]
+    if any(variable.type.kind == "pointer" for variable in setting.changed):
+        for step in (*map(CountTurns, loops[:1]), CountLoops(), IndexWalkers()):
+            with suppress(CannotRewriteError):
+                chain = chain.then(step)
+    return [*chain.steps[len(evidence.chain.steps) :]]
+
+
 def wide_rows(evidence: Evidence) -> Iterator[Attempt]:
     """For the loop with most of them: fetched by the group, and by each work-item."""
     if evidence.subject.survey is None:
@@ -155,17 +170,16 @@ def _wide_row(
 
     most = (_LINE if staged or size >= 4 else _LINE // 4) // size
     choices = (n for n in (most, most // 2, most // 4, most // 8) if n > 1)
-    yield from tunable(make, turns=[n for n in choices if _is_reached(setting, loop, n)] or [2])
+    counted = counted_loop(loop)
+    trips = setting.most_trips(counted) if counted else math.inf
+    reached = [n for n in choices if n <= trips] or [2]
+    dividing = [n for n in reached[:2] if trips % n == 0]
+    yield from tunable(make, turns=[*dividing[:1], *reached])
 
 
 def _kinds(loop: Node) -> list[str]:
     """What inlining leaves alike."""
     return [node.kind for node in loop.walk() if node.is_statement or node.kind == "index"]
-
-
-def _is_reached(setting: Setting, loop: Node, turns: int) -> bool:
-    counted = counted_loop(loop)
-    return counted is None or setting.most_trips(counted) >= turns
 
 
 def _regrouping(evidence: Evidence) -> list[Transform]:

@@ -1,12 +1,13 @@
 """Deals out interleaved elements to work-items that each walked a chunk of their own."""
 
-from clwhy.analysis.effects import used_variables
+from clwhy.analysis.effects import accesses_in, declared_variables, used_variables
 from clwhy.analysis.jumps import exits
+from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.values.facts import least_of
 from clwhy.analysis.values.loops import CountedLoop
 from clwhy.analysis.values.polynomial import Opaque, Polynomial, WorkItem
 from clwhy.frontend.editor import CannotRewriteError, Editor
-from clwhy.frontend.tree import Node, Variable
+from clwhy.frontend.tree import CType, Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.loops.parallel_loops import parallel_loop
@@ -34,7 +35,9 @@ class InterleaveChunks(Transform, frozen=True):
 def _by_index(facts: Setting, loop: CountedLoop) -> dict[Node, str]:
     """`for (k = 0; k < chunk; k++)`, with `id * chunk + k` inside."""
     chunk = facts.polynomial(loop.bound)
-    places = spellings(facts, Polynomial.of(_ID) * chunk + Polynomial.of(loop.counter))
+    element = Polynomial.of(_ID) * chunk + Polynomial.of(loop.counter)
+    pointed = _through_pointers(facts, loop, element)
+    places = [*spellings(facts, element), *pointed]
     start, test, step, _ = loop.node.children
     header = [start, test.children[0], step]
     in_reach = all(loop.body in place.ancestors() for place in places)
@@ -44,7 +47,28 @@ def _by_index(facts: Setting, loop: CountedLoop) -> dict[Node, str]:
         raise CannotRewriteError("the id or the counter has another use")
     _require_rising_exits(facts, loop)
     text = f"get_global_id(0) + {loop.counter.name} * get_global_size(0)"
-    return {place: typed(text, place) for place in places}
+    return {p: f"{pointed[p]}[{text}]" if p in pointed else typed(text, p) for p in places}
+
+
+def _through_pointers(facts: Setting, loop: CountedLoop, element: Polynomial) -> dict[Node, str]:
+    """Each `p[k]` where `p = buffer + id * chunk`, with the name of its buffer."""
+    hidden, found = {variable.name for variable in declared_variables(facts.body)}, {}
+    for access in accesses_in(facts.survey, loop.body):
+        node, offset = root_lvalue(access.node), facts.offset(access)
+        if node.kind != "index" or offset is None or facts.body not in node.ancestors():
+            continue
+        buffer, (pointer, index) = access.objects[0], node.children
+        is_plain = pointer.kind == "name" and index.bare.variable is loop.counter
+        is_alike = buffer.is_parameter and _held(pointer.type) == _held(buffer.type)
+        first = (element - Polynomial.of(loop.counter)) * Polynomial.of(buffer.type.stride)
+        is_own = as_global(facts.polynomial(pointer)) == Polynomial.of(buffer) + first
+        if is_plain and is_alike and is_own and buffer.name not in hidden:
+            found[node] = buffer.name
+    return found
+
+
+def _held(pointer: CType) -> object:
+    return pointer.element and (pointer.element.scalar, pointer.element.fields, pointer.stride)
 
 
 def _by_header(facts: Setting, editor: Editor, loop: CountedLoop) -> dict[Node, str]:

@@ -242,7 +242,7 @@ def replace_all(
 ) -> None:
     """Also drops the declarations that only the replaced code used, unless `added` code does."""
     require_own_code(facts, texts)
-    dropped = _orphans(facts, texts, added)
+    dropped = orphans(facts, texts, added)
     for declaration in dropped:
         editor.remove(declaration)
     covered = {*texts, *dropped}
@@ -251,7 +251,7 @@ def replace_all(
             editor.replace(node, text)
 
 
-def _orphans(facts: Facts, texts: Mapping[Node, str], added: Iterable[str]) -> list[Node]:
+def orphans(facts: Facts, texts: Mapping[Node, str], added: Iterable[str]) -> list[Node]:
     """A variable that the new text names stays, and so does all that it needs."""
     idle = _with_feeders(facts, texts)
     words = set(re.findall(r"\w+", " ".join([*texts.values(), *added])))

@@ -41,6 +41,7 @@ class LanePlan:
     rest: list[Node] = field(default_factory=list)  # the statements behind the preamble
     tests: list[SplitTest] = field(default_factory=list)
     shared: dict[Node, str] = field(default_factory=dict)  # divisions, as all lanes have them
+    shortcuts: dict[Node, str] = field(default_factory=dict)  # what goes before a test
     end: str | None = None  # of the ids, where the lanes may not divide that
     loop: CountedLoop | None = None  # a long one among the rest, which the lanes go inside
 
@@ -81,6 +82,8 @@ class LaneLoop:
         line = f"const int {plan.first} = get_global_id(0) * {plan.lanes};"
         edits = [Edit(opened, opened, f"\n{margin}{line}"), *self._removals()]
         lines = []
+        if not plan.end:  # or else the last run needs the tests whole
+            self._cut_short()
         for test in plan.tests:
             if test.left:
                 lines += self._early_exit(test)
@@ -99,6 +102,13 @@ class LaneLoop:
                 raise CannotRewriteError("the kernel returns from inside a loop", node)
             if node.kind == "return":
                 texts[node] = "continue;"
+
+    def _cut_short(self) -> None:
+        texts = self._writer.texts
+        texts |= self._plan.shared
+        for test, before in self._plan.shortcuts.items():
+            if test not in texts:
+                texts[test] = f"({before} {printed(self._editor, test, texts.get)})"
 
     def _early_exit(self, test: SplitTest) -> list[str]:
         writer = self._writer
@@ -122,7 +132,7 @@ class LaneLoop:
             last = [*writer.block(head, self._body(plan.deferred, plan.rest, [])), "return;"]
             lines += writer.block(f"if ({plan.first} + {plan.lanes} > {plan.end})", last)
         writer.uses_windows = True
-        writer.texts |= plan.shared
+        self._cut_short()
         if plan.loop:
             return [*lines, *self._around(plan.loop)]
         writer.unchanged = writer.only_in_addresses(plan.statements)

@@ -86,6 +86,7 @@ class Reader:
         self.given: dict[Node, Value] = {}  # in place of the expressions that give the id
         self.passed: dict[Node, bool] = {}  # the outcomes of tests made ahead of the lanes
         self.divisions: dict[Node, Value] = {}  # that the lanes can share
+        self.comparisons: dict[Node, Value] = {}
         self.values: dict[Node, Value] = {}  # when each was last read
         self.way, self.loops = Way(), tuple[ShortLoop, ...]()
         self.uses: list[Use] | None = None  # None: they are not noted
@@ -270,6 +271,7 @@ class Reader:
             found = self._whole(node, parts)._replace(ways=(UNSURE, UNSURE))
             if is_counted:
                 found = self.algebra.compared(node.op, parts[0], parts[1], types[0])
+                self.comparisons |= {node: found} if self.uses is not None else {}
             return self._as_tests(node, found)
         if node.kind == "unary" and node.op in ("+", "-") and is_integer(node.type):
             return self.algebra.binary(node.op, Value(of(0)), parts[0], node.type)

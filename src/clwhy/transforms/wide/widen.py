@@ -4,9 +4,7 @@ The kernel's own code runs once for each lane, in a loop that the compiler unrol
 same for all lanes stays ahead of that loop, and so do the bounds tests.
 """
 
-import re
-
-from clwhy.analysis.effects import accesses_in, changed_variables, is_pure, set_variables
+from clwhy.analysis.effects import accesses_in, changed_variables, is_pure
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.values.polynomial import Polynomial
 from clwhy.frontend.editor import CannotRewriteError, Editor
@@ -20,8 +18,9 @@ from clwhy.transforms.printing import bracketed
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.wide.lane_loop import LaneLoop, LanePlan, SplitTest
 from clwhy.transforms.wide.long_loop import enter_loop, long_loop
-from clwhy.transforms.wide.numbers import atoms, constant_part, of, operand, written
+from clwhy.transforms.wide.numbers import atoms, constant_part, of, written
 from clwhy.transforms.wide.preamble import Preamble, guard_of
+from clwhy.transforms.wide.shortcuts import shared_divisions, shortcuts
 from clwhy.transforms.wide.values import Value, Way
 from clwhy.transforms.wide.walker import Walker
 from clwhy.transforms.wide.windows import Window, plan_windows
@@ -114,24 +113,13 @@ class _Planner:
         if not (any(phases) and plan.rest):
             raise CannotRewriteError("no neighbours' accesses lie side by side in aligned vectors")
         setting.require_no_alias()
-        plan.shared = self._shared_divisions()
+        windows = [window for some in phases for window in some]
+        plan.shared = shared_divisions(walker, plan.statements)
+        plan.shortcuts = shortcuts(walker, windows)
         self._numbers.settle()
         writers = [Writer(walker, phases[0])]
         writers += [Writer(walker, windows, writers[0]) for windows in phases[1:]]
         return LaneLoop(setting, self._preamble, plan, writers).source()
-
-    def _shared_divisions(self) -> dict[Node, str]:
-        """Written alike in each lane, such as `first / width`, a compiler makes one of them."""
-        own = {v.name for node in self._plan.statements for v in set_variables(node)}
-        texts = {}
-        for node, value in self._walker.divisions.items():
-            is_named = all(atom.name for atom in atoms(value.amount))
-            text = operand(value.amount) if is_named else ""
-            is_plain = text and own.isdisjoint(re.findall(r"\w+", text))
-            if is_plain and self._numbers.holds_always(value.needs):
-                self._numbers.rely_on(value.needs)
-                texts[node] = text if node.type.scalar == "int" else f"({node.type.scalar}){text}"
-        return texts
 
     def _phase(self, index: int, statements: list[Node]) -> list[Window]:
         """The second is the body of the long loop, in any one of its turns."""

@@ -6,14 +6,10 @@ The turns keep their order, so a sum comes out as before.
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
 from clwhy.analysis.effects import (
     accesses_in,
     changed_variables,
-    has_effects,
-    reads_memory,
-    used_variables,
 )
 from clwhy.analysis.jumps import exits
 from clwhy.frontend.editor import CannotRewriteError
@@ -21,18 +17,16 @@ from clwhy.frontend.edits import Edit
 from clwhy.frontend.expand import Span
 from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied, PowerOfTwo, Transform
-from clwhy.transforms.printing import UNROLL, bracketed
+from clwhy.transforms.printing import UNROLL
 from clwhy.transforms.setting import Setting, Site
-from clwhy.transforms.wide.numbers import atoms, constant_part, divided, of
-from clwhy.transforms.wide.reader import is_integer
+from clwhy.transforms.wide.numbers import atoms, constant_part, of
 from clwhy.transforms.wide.staging import Stager
 from clwhy.transforms.wide.stretches import copy_lines, settle_all, walker_at
-from clwhy.transforms.wide.values import Value, exactly
+from clwhy.transforms.wide.turns import Turns, turns_of
+from clwhy.transforms.wide.values import Value
 from clwhy.transforms.wide.walker import Walker
 from clwhy.transforms.wide.windows import plan_windows
 from clwhy.transforms.wide.writer import Writer
-
-_UNCOUNTED = "the loop's turns cannot be counted ahead"
 
 
 class WidenLoop(Transform, frozen=True):
@@ -49,7 +43,7 @@ class WidenLoop(Transform, frozen=True):
         walker = walker_at(setting, [loop], self.turns)
         if loop.kind == "for":
             walker.run(loop.children[0])
-        count = _count(walker, loop, self.turns)
+        count = turns_of(walker, loop, self.turns)
         repeated = loop.children[1:] if loop.kind == "for" else loop.children
         accesses = [access for part in repeated for access in accesses_in(setting.survey, part)]
         copies = _enter(
@@ -69,64 +63,6 @@ class WidenLoop(Transform, frozen=True):
         _print(writer, advances, setting, loop, count, copies, walker.lane.name, self.turns)
         has_floats = any(node.type.kind == "float" for node in loop.walk())
         return Applied(walker.editor.source(), exactness="reordered" if has_floats else "identical")
-
-
-class _Count(NamedTuple):
-    whole: str | None  # the test that so many more turns follow. None: they do if one does.
-    is_alike: bool  # for all work-items
-    taken: Node | None  # the `n--` that is the test
-
-
-def _sides(setting: Setting, loop: Node) -> tuple[list[Node | None], Node | None]:
-    """Of its test, where None is a zero; and the `n--` whose variable stands for it."""
-    test, taken = loop.test.bare, None
-    compares = test.kind == "binary" and test.op in ("<", "<=", ">", ">=", "!=")
-    first, second = test.children if compares else (test, None)
-    if first.op == "x--" and (second is None or (second.value == 0 and test.op in (">", "!="))):
-        first, taken = first.children[0], first
-    for side in filter(None, (first, second)):
-        is_counted = is_integer(side.type) or side.type.kind == "pointer"
-        if has_effects(setting.unit, side) or reads_memory(side) or not is_counted:
-            raise CannotRewriteError(_UNCOUNTED, loop)
-    return [first, second], taken
-
-
-def _growth(walker: Walker, loop: Node, side: Node) -> int:
-    """What each turn adds to it. Zero if that is no constant."""
-    growth = walker.growth(loop)
-    with walker.unnoted():
-        before = walker.read(side)
-        for variable in changed_variables(loop):
-            held, step = walker.held.get(variable), growth.get(variable)
-            grown = held and step and held._replace(amount=held.amount + step.amount)
-            walker.held[variable] = grown or walker.algebra.unknown()
-        after = walker.read(side)
-    return 0 if after.needs else (after.amount - before.amount).constant or 0
-
-
-def _count(walker: Walker, loop: Node, turns: int) -> _Count:
-    (sides, taken), numbers, op = _sides(walker.setting, loop), walker.numbers, loop.test.bare.op
-    moving = [side for side in sides if side and changed_variables(loop) & used_variables(side)]
-    if len(moving) != 1 or not (step := _growth(walker, loop, moving[0])):
-        raise CannotRewriteError(_UNCOUNTED, loop)
-    lower, upper = sides if (step > 0) == (moving[0] is sides[0]) else sides[::-1]
-    if op[:1] in ("<", ">") and (op[0] == "<") != (lower is sides[0]):
-        raise CannotRewriteError(_UNCOUNTED, loop)
-    with walker.unnoted():
-        low, high = (walker.read(side) if side else Value(of(0)) for side in (lower, upper))
-    ctype, is_closed = moving[0].type, op in ("<=", ">=")
-    distance = high.amount - low.amount + of(int(is_closed))
-    needs = exactly(low, ctype) | exactly(high, ctype)
-    is_known = numbers.known(distance) is not None and numbers.holds_always(needs)
-    numbers.rely_on(needs if is_known else ())
-    counted = divided(distance, abs(step)) if is_known and not taken else None
-    if counted is not None and numbers.ask(numbers.multiple(counted, turns)):
-        return _Count(None, True, None)
-    lesser, greater = (bracketed(walker.editor.text(s), s) if s else "0" for s in (lower, upper))
-    room = abs(step) * (turns - 1) // ctype.stride + (not is_closed)
-    whole = f"{greater} >= {room}" if lesser == "0" else f"{greater} - {lesser} >= {room}"
-    may_wrap = lesser != "0" and ctype.kind != "pointer"
-    return _Count(f"{lesser} < {greater} && " * may_wrap + whole, is_known, taken)
 
 
 def _enter(walker: Walker, loop: Node, repeated: list[Node], saves: bool) -> dict[Variable, str]:
@@ -178,7 +114,7 @@ def _print(
     advances: list[str],
     setting: Setting,
     loop: Node,
-    count: _Count,
+    count: Turns,
     copies: dict[Variable, str],
     lane: str,
     turns: int,
