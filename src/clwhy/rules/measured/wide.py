@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from clwhy.analysis.accesses import WIDEST_REQUEST, Access
-from clwhy.analysis.effects import accesses_in
+from clwhy.analysis.effects import accesses_in, changed_variables
 from clwhy.analysis.values.loops import counted_loop, loops_around
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node
@@ -137,7 +137,7 @@ def wide_rows(evidence: Evidence) -> Iterator[Attempt]:
         return
     setting, weights, sizes = evidence.setting(), Counter[Node](), dict[Node, int]()
     for access, counted in _scattered(evidence):
-        for loop in loops_around(access.node)[:2]:
+        for loop in (o for o in loops_around(access.node)[:2] if _may_walk(setting, access, o)):
             weights[loop] += counted.count
             sizes[loop] = max(sizes.get(loop, 1), counted.bytes_each)
     for staged in (True, False) if evidence.model.is_gpu else (False,):
@@ -147,6 +147,14 @@ def wide_rows(evidence: Evidence) -> Iterator[Attempt]:
             for attempt in _wide_row(evidence, setting, loop, sizes[loop], staged)
         ]
         yield from [one for one in attempts if isinstance(one, Experiment)][:1] or attempts[:1]
+
+
+def _may_walk(setting: Setting, access: Access, loop: Node) -> bool:
+    """Whether each turn may move the address by a little."""
+    offset, changed = setting.offset(access), changed_variables(loop)
+    slopes = (offset.coefficient(v) for v in changed & offset.symbols) if offset else ()
+    steps = (slope.substituted(setting.known).constant for slope in slopes if slope)
+    return offset is None or any(step and abs(step) < _LINE // 4 for step in steps)
 
 
 def _wide_row(

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from clwhy.analysis.effects import body_of, changed_variables, declared_variables, used_variables
 from clwhy.analysis.jumps import exits, has_jump
+from clwhy.analysis.paths import enclosing
 from clwhy.analysis.values.polynomial import COMPARISONS
 from clwhy.frontend.tree import JUMPS, LOOPS, VOID, Function, Node, Variable
 from clwhy.transforms.wide.numbers import Atom, atoms, of, steps_of
@@ -104,6 +105,10 @@ class Walker(Reader):
         if node.kind == "while" and self._is_skipped(node):
             return
         start, around = self.way, self.loops
+        if self.uses is None and not self._leads_to_stop(node):  # nothing in it is asked for
+            self.forget(node)
+            self.way = start.then(UNSURE) if exits(node) else start
+            return
         growth, before = self.growth(node), dict(self.held)
         counter = node.test.children[0].bare.variable if node.test.kind == "binary" else None
         short = self._short(node, counter, growth[counter]) if counter in growth else None
@@ -254,13 +259,17 @@ class Walker(Reader):
     def result(self, helper: Function) -> Value:
         assert helper.body
         returns = [node for node in helper.body.walk() if node.kind == "return" and node.children]
-        if self.stop and helper.body in self.stop.ancestors():
+        if self._leads_to_stop(helper.body):
             self.run(helper.body)
         elif 0 < len(returns) <= _MOST_BRANCHES:
-            return self._returned(helper.body.children, returns[0].children[0])
-        else:
-            self.run(helper.body)
+            like = returns[0].children[0]
+            if like.type.kind in ("int", "pointer"):
+                return self._returned(helper.body.children, like)
         return self.algebra.unknown()
+
+    def _leads_to_stop(self, node: Node) -> bool:
+        is_sought = self.stop is not None and not self._is_trying
+        return is_sought and node in enclosing(self.setting.survey, self.stop or node)[1:]
 
     def _returned(self, statements: Sequence[Node], like: Node) -> Value:
         for index, statement in enumerate(statements):
