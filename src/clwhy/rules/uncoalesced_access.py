@@ -261,18 +261,14 @@ def _gain(evidence: Evidence, wasteful: list[AccessCount]) -> float | None:
 
 
 def _experiments(evidence: Evidence, wasteful: list[AccessCount]) -> Iterator[Attempt]:
-    from clwhy.rules.measured.shapes import remapping
     from clwhy.rules.measured.spreading import shared_sums, spread_loops
     from clwhy.rules.measured.tiles import tiled_rows, tiled_transposes
-    from clwhy.rules.measured.wide import indexing, wide_records, wide_rows
-    from clwhy.transforms.loops.interleave_chunks import InterleaveChunks
+    from clwhy.rules.measured.wide import interleaved_chunks, wide_records, wide_rows
 
     yield from tiled_transposes(evidence)
     yield from _swaps(evidence)
     yield from _transposed_ids(evidence, wasteful[0])
-    if any(node.kind in LOOPS for node in evidence.setting().nodes):
-        change, steps = "Interleave the work-items' chunks", indexing(evidence)
-        yield from remapping(evidence, change, InterleaveChunks(), after=steps)
+    yield from interleaved_chunks(evidence)
     yield from wide_rows(evidence)
     yield from wide_records(evidence)
     yield from spread_loops(evidence, only_along_memory=True)

@@ -2,9 +2,20 @@
 
 import pytest
 from hazards import check
-from kernels import admits, chain_of, is_refused, kernel_of, text_of
+from kernels import (
+    admits,
+    chain_of,
+    experiments,
+    is_refused,
+    kernel_of,
+    subject_of,
+    text_of,
+    uncounted,
+)
 from wide_kernels import STYLES, last_loop, widened
 
+from clwhy.rules.measured.wide import interleaved_chunks
+from clwhy.transforms.setting import Setting, global_id
 from clwhy.transforms.wide.widen import Widen
 from clwhy.transforms.wide.widen_record import WidenRecord
 
@@ -107,3 +118,21 @@ def test_a_record_is_not_stored_past_a_return():
     body = "int i = get_global_id(0) * 4; b[i] = 1; b[i + 1] = 1; @ b[i + 2] = 1; b[i + 3] = 1;"
     assert not is_refused(WidenRecord("b"), kernel(body.replace("@", "")))
     assert is_refused(WidenRecord("b"), kernel(body.replace("@", "if (a[i]) return;")))
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "global uchar *end = from + n; while (from < end) *to++ = *from++;",
+        "int left = n; while (left--) { *to = *from; to++; from++; }",
+        "for (global uchar *p = from; p != from + n; p++, to++) *to += *p;",
+        "for (int j = 0; j < n; j++) to[j] = from[j];",
+    ],
+)
+def test_chunks_that_pointers_walk_are_exchanged_for_strides(loop):
+    start = "int i = get_global_id(0); global uchar *from = a + i * n, *to = b + i * n;"
+    text = f"kernel void k(global uchar *a, global uchar *b, int n) {{ {start}\n{loop}\n}}"
+    subject = subject_of(text, (64,), (32,), a="zeros:1024", b="zeros:1024", n=16)
+    [experiment] = experiments(interleaved_chunks(uncounted(subject)))
+    setting = Setting(experiment.chain.kernel)
+    assert {setting.stride(access, global_id(0)) for access in setting.survey.accesses} == {1}

@@ -104,10 +104,9 @@ def remapping(
     transform: Transform,
     items: int | None = None,
     width: int | None = None,
-    after: Iterable[Transform] = (),
 ) -> Iterator[Attempt]:
     """With a fitting group, unless the transform sets one. Nothing if the launch is illegal."""
-    attempt = evidence.attempt(f"{change}.", *after, transform)
+    attempt = evidence.attempt(f"{change}.", transform)
     if isinstance(attempt, RefusedChange):
         yield attempt
         return

@@ -1,5 +1,6 @@
 """Experiments that move adjacent elements as vectors: of neighbours, of rows and of records."""
 
+import dataclasses
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from clwhy.transforms.base import Transform
 from clwhy.transforms.loops.count_loops import CountLoops
 from clwhy.transforms.loops.drop_stride import DropStride
 from clwhy.transforms.loops.index_walkers import IndexWalkers
+from clwhy.transforms.loops.interleave_chunks import InterleaveChunks
 from clwhy.transforms.ndrange.ids import as_global
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.program.inline_getters import InlineGetters, getter_calls
@@ -32,12 +34,13 @@ from clwhy.transforms.wide.widen_record import WidenRecord
 
 _LINE = 128  # bytes, which a row's stretch should fill
 _STAGING_GROUP = 128
-_MOST_LANES = 16
+_LANES = (2, 4, 8, 16)
 _MOST_PER_ITEM = 32  # bytes of the widest elements, at first
 _MOSTLY = 0.5  # of the accesses to global memory
 _MOST_RECORDS = 4
 _MOST_INLINED = 4  # calls
 _NOTABLE = 0.0005  # of the count of operations
+_HOW = {True: "together, through local memory", False: "as aligned vectors"}
 
 
 def _plain(evidence: Evidence) -> list[AccessCount]:
@@ -48,57 +51,65 @@ def _is_adjacent(access: AccessCount) -> bool:
     return access.bytes_each < WIDEST_REQUEST and 0 < abs(access.stride_bytes or 0) < WIDEST_REQUEST
 
 
-def adjacent_accesses(evidence: Evidence) -> list[AccessCount]:
-    """Those of neighbours side by side, if they are most, and work-items can be spared."""
+def _mostly_adjacent(evidence: Evidence) -> list[AccessCount]:
     plain = _plain(evidence)
     adjacent = [access for access in plain if _is_adjacent(access)]
     is_most = sum(a.count for a in adjacent) >= _MOSTLY * sum(a.count for a in plain)
-    return adjacent if is_most and evidence.launch.items >= 2 * items_held(evidence) else []
+    return adjacent if is_most and evidence.subject.survey else []
+
+
+def adjacent_accesses(evidence: Evidence) -> list[AccessCount]:
+    """Those of neighbours side by side, if they are most, and work-items can be spared."""
+    return _mostly_adjacent(evidence) if evidence.launch.items >= 2 * items_held(evidence) else []
+
+
+def _prepared(evidence: Evidence, *steps: Transform) -> Evidence:
+    """To plan with, after those of the steps that apply. Its counts are the old kernel's."""
+    chain = evidence.chain
+    for step in steps:
+        with suppress(CannotRewriteError):
+            chain = chain.then(step)
+    return evidence if chain is evidence.chain else dataclasses.replace(evidence, made_by=chain)
+
+
+def _inlined(evidence: Evidence, buffers: set[str]) -> Evidence:
+    """With the helpers' accesses to them in the kernel itself."""
+    for _ in range(_MOST_INLINED):
+        setting = evidence.setting()
+        bodies = {n: helper.body for n in setting.body.walk() if (helper := setting.unit.callee(n))}
+        made = {call: accesses_in(setting.survey, body) for call, body in bodies.items() if body}
+        calls = [c for c in made if any(a.objects[0].name in buffers for a in made[c])]
+        later = _prepared(evidence, *(InlineHelper(setting.site_of(call)) for call in calls[:1]))
+        if later is evidence:
+            break
+        evidence = later
+    return evidence
 
 
 def wider_items(evidence: Evidence) -> Iterator[Attempt]:
-    sizes = [access.bytes_each for access in _plain(evidence) if _is_adjacent(access)]
-    if evidence.subject.survey is None or not sizes:
+    if not (adjacent := _mostly_adjacent(evidence)):
         return
-    likeliest = min(WIDEST_REQUEST // min(sizes), _MOST_PER_ITEM // max(sizes))
-    counts = (n for n in (2, 4, 8, _MOST_LANES) if evidence.launch.global_size[0] % n == 0)
+    setting, steps = evidence.setting(), list[Transform]()
+    steps += [DropStride(setting.site_of(n)) for n in setting.body.children[-1:] if n.kind == "for"]
+    steps += [InlineGetters()] * bool(getter_calls(setting))
+    ready = _inlined(_prepared(evidence, *steps), {name for a in adjacent for name in a.buffers})
+    setting, busiest = ready.setting(), max(adjacent, key=lambda access: access.count)
+    narrowest = min(a.bytes_each for a in adjacent if a.count >= _MOSTLY * busiest.count)
+    widest = max(max(a.bytes_each, abs(a.stride_bytes or 0)) for a in adjacent)
+    bytes_moved = sum(a.count * a.bytes_each for a in _plain(evidence)) / evidence.launch.items
+    likeliest = min(WIDEST_REQUEST // narrowest, _MOST_PER_ITEM // widest)
+    likeliest = min(likeliest, 4) if bytes_moved > _LINE // 2 else likeliest  # for the registers
+    counts = (lanes for lanes in _LANES if setting.sizes[0] % lanes == 0)
     choices = sorted(counts, key=lambda n: (abs(n.bit_length() - likeliest.bit_length()), n))
-    inlining, setting = _inlining(evidence)
+    is_flat = sum(size > 1 for size in setting.sizes) == 1
+    width = None if is_flat or not evidence.model.is_gpu else evidence.wave_size
 
     def make(lanes: int, items: int) -> Iterator[Attempt]:
         change = f"Give each work-item {lanes} adjacent elements, and move them as vectors"
-        widen = Widen(lanes, _lead(setting, lanes))
-        is_flat = sum(size > 1 for size in evidence.launch.global_size) == 1
-        width = None if is_flat or not evidence.model.is_gpu else evidence.wave_size
-        return remapping(evidence, change, widen, items, width, after=inlining)
+        return remapping(ready, change, Widen(lanes, _lead(setting, lanes)), items, width)
 
     if choices:
         yield from tunable(make, lanes=choices[:3], items=(256, 128))
-
-
-def _inlining(evidence: Evidence) -> tuple[list[Transform], Setting]:
-    """What brings the helpers' accesses into the kernel, and the kernel then."""
-    chain, setting = evidence.chain, evidence.setting()
-    if (last := setting.body.children[-1]).kind == "for":
-        with suppress(CannotRewriteError):
-            chain = chain.then(DropStride(setting.site_of(last)))
-    with suppress(CannotRewriteError):
-        chain = chain.then(InlineGetters()) if getter_calls(setting) else chain
-    for _ in range(_MOST_INLINED):
-        setting = Setting(chain.kernel)
-        bodies = {n: helper.body for n in setting.body.walk() if (helper := setting.unit.callee(n))}
-        working = (
-            n
-            for n, body in bodies.items()
-            if body and any(a.space == "global" for a in accesses_in(setting.survey, body))
-        )
-        if (call := next(working, None)) is None:
-            break
-        try:
-            chain = chain.then(InlineHelper(setting.site_of(call)))
-        except CannotRewriteError:
-            break
-    return [*chain.steps[len(evidence.chain.steps) :]], Setting(chain.kernel)
 
 
 def _lead(setting: Setting, lanes: int) -> int:
@@ -111,42 +122,49 @@ def _lead(setting: Setting, lanes: int) -> int:
     return 0
 
 
+def interleaved_chunks(evidence: Evidence) -> Iterator[Attempt]:
+    """A loop that walks pointers first becomes one over an index."""
+    setting, steps = evidence.setting(), list[Transform]()
+    if any(variable.type.kind == "pointer" for variable in setting.changed):
+        loops = [setting.site_of(node) for node in setting.body.walk() if node.kind in LOOPS]
+        steps = [*map(CountTurns, loops[:1]), CountLoops(), IndexWalkers()]
+    if any(node.kind in LOOPS for node in setting.nodes):
+        change = "Interleave the work-items' chunks"
+        yield from remapping(_prepared(evidence, *steps), change, InterleaveChunks())
+
+
 def _scattered(evidence: Evidence) -> Iterator[tuple[Access, AccessCount]]:
     """Those in which a work-item is far from its neighbours, or takes several narrow elements."""
     done = sum(one.count for one in evidence.counts.operations)
-    for counted in (access for access in _plain(evidence) if access.count >= _NOTABLE * done):
+    for counted in _plain(evidence) if evidence.subject.survey else ():
         apart = abs(counted.stride_bytes) if counted.stride_bytes is not None else _LINE
-        if apart >= 2 * counted.bytes_each and apart >= 8:
+        if counted.count >= _NOTABLE * done and apart >= max(2 * counted.bytes_each, 4):
             yield from ((access, counted) for access in evidence.accesses_of([counted]))
-
-
-def indexing(evidence: Evidence) -> list[Transform]:
-    """What turns a loop that walks pointers into one over an index."""
-    chain, setting = evidence.chain, evidence.setting()
-    loops = [setting.site_of(node) for node in setting.body.walk() if node.kind in LOOPS]
-    if any(variable.type.kind == "pointer" for variable in setting.changed):
-        for step in (*map(CountTurns, loops[:1]), CountLoops(), IndexWalkers()):
-            with suppress(CannotRewriteError):
-                chain = chain.then(step)
-    return [*chain.steps[len(evidence.chain.steps) :]]
 
 
 def wide_rows(evidence: Evidence) -> Iterator[Attempt]:
     """For the loop with most of them: fetched by the group, and by each work-item."""
-    if evidence.subject.survey is None:
-        return
-    setting, weights, sizes = evidence.setting(), Counter[Node](), dict[Node, int]()
+    walking: dict[Node, list[AccessCount]] = {}
     for access, counted in _scattered(evidence):
-        for loop in (o for o in loops_around(access.node)[:2] if _may_walk(setting, access, o)):
-            weights[loop] += counted.count
-            sizes[loop] = max(sizes.get(loop, 1), counted.bytes_each)
-    for staged in (True, False) if evidence.model.is_gpu else (False,):
-        attempts = [
-            attempt
-            for loop, _ in weights.most_common(2)
-            for attempt in _wide_row(evidence, setting, loop, sizes[loop], staged)
-        ]
-        yield from [one for one in attempts if isinstance(one, Experiment)][:1] or attempts[:1]
+        for loop in loops_around(access.node)[:2]:
+            if _may_walk(evidence.setting(), access, loop):
+                walking.setdefault(loop, []).append(counted)
+    refusals: list[Attempt] = []
+    for loop in sorted(walking, key=lambda loop: -sum(a.count for a in walking[loop]))[:2]:
+        size = max(access.bytes_each for access in walking[loop])
+        line, ready = evidence.setting().site_of(loop).line, evidence
+        if evidence.setting().body not in loop.ancestors():
+            ready = _inlined(evidence, {name for a in walking[loop] for name in a.buffers})
+            alike = (node for node in ready.setting().body.walk() if _kinds(node) == _kinds(loop))
+            ready, loop = (ready, moved) if (moved := next(alike, None)) else (evidence, loop)
+        alone = list(_wide_row(ready, loop, line, size, staged=False))
+        if any(isinstance(attempt, Experiment) for attempt in alone):
+            if evidence.model.is_gpu:
+                yield from _wide_row(_regrouped(ready), loop, line, size, staged=True)
+            yield from alone
+            return
+        refusals += alone
+    yield from refusals[:1]
 
 
 def _may_walk(setting: Setting, access: Access, loop: Node) -> bool:
@@ -157,63 +175,54 @@ def _may_walk(setting: Setting, access: Access, loop: Node) -> bool:
     return offset is None or any(step and abs(step) < _LINE // 4 for step in steps)
 
 
+def _kinds(loop: Node) -> list[str]:
+    """What inlining leaves alike."""
+    parts = loop.walk() if loop.kind in LOOPS else ()
+    return [node.kind for node in parts if node.is_statement or node.kind == "index"]
+
+
 def _wide_row(
-    evidence: Evidence, setting: Setting, loop: Node, size: int, staged: bool
+    evidence: Evidence, loop: Node, line: int, size: int, staged: bool
 ) -> Iterator[Attempt]:
-    before, site = list[Transform](), setting.site_of(loop)
-    line = site.line
-    if setting.body not in loop.ancestors():
-        steps, inlined = _inlining(evidence)
-        alike = (
-            n for n in inlined.body.walk() if n.kind == loop.kind and _kinds(n) == _kinds(loop)
-        )
-        if moved := next(alike, None):
-            before, site = steps, inlined.site_of(moved)
-    before += _regrouping(evidence) if staged else []
-    how = "together, through local memory" if staged else "as aligned vectors"
+    setting = evidence.setting()
+    site, counted = setting.site_of(loop), counted_loop(loop)
 
     def make(turns: int) -> Iterator[Attempt]:
-        change = f"Fetch {turns} turns of the loop on line {line} {how}."
-        yield evidence.attempt(change, *before, WidenLoop(site, turns, staged))
+        change = f"Fetch {turns} turns of the loop on line {line} {_HOW[staged]}."
+        yield evidence.attempt(change, WidenLoop(site, turns, staged))
 
     most = (_LINE if staged or size >= 4 else _LINE // 4) // size
-    choices = (n for n in (most, most // 2, most // 4, most // 8) if n > 1)
-    counted = counted_loop(loop)
     trips = setting.most_trips(counted) if counted else math.inf
-    reached = [n for n in choices if n <= trips] or [2]
-    dividing = [n for n in reached[:2] if trips % n == 0]
+    reached = [most >> n for n in range(4) if 1 < most >> n <= trips] or [2]
+    dividing = [turns for turns in reached[:2] if trips % turns == 0]
     yield from tunable(make, turns=[*dividing[:1], *reached])
 
 
-def _kinds(loop: Node) -> list[str]:
-    """What inlining leaves alike."""
-    return [node.kind for node in loop.walk() if node.is_statement or node.kind == "index"]
-
-
-def _regrouping(evidence: Evidence) -> list[Transform]:
-    sizes, group = evidence.launch.global_size, evidence.chain.kernel.call.launch.local_size
-    wanted = (_STAGING_GROUP, *[1] * (len(sizes) - 1))
-    is_free = sizes[0] % _STAGING_GROUP == 0 and any_group_will_do(evidence)
-    return [SetGroup(wanted)] if is_free and group != wanted else []
+def _regrouped(evidence: Evidence) -> Evidence:
+    launch = evidence.chain.kernel.call.launch
+    wanted = (_STAGING_GROUP, *[1] * (len(launch.global_size) - 1))
+    is_free = launch.global_size[0] % _STAGING_GROUP == 0 and any_group_will_do(evidence)
+    return _prepared(evidence, *[SetGroup(wanted)] * (is_free and launch.local_size != wanted))
 
 
 def wide_records(evidence: Evidence) -> Iterator[Attempt]:
     """Of all the buffers for which that can be done."""
-    if evidence.subject.survey is None:
-        return
     weights = Counter[str]()
     for access, counted in _scattered(evidence):
-        weights[access.objects[0].name] += counted.count
-    buffers = [name for name, _ in weights.most_common(_MOST_RECORDS)]
-    for staged in (False, True) if evidence.model.is_gpu else (False,):
-        chain, steps = evidence.chain, list[WidenRecord]()
+        is_record = abs(counted.stride_bytes or 0) <= 2 * _LINE
+        weights[access.objects[0].name] += counted.count * is_record
+    wanted = [name for name, weight in weights.most_common(_MOST_RECORDS) if weight]
+    alone = _prepared(evidence, *map(WidenRecord, wanted))
+    done = alone.chain.steps[len(evidence.chain.steps) :] if wanted else ()
+    buffers = [step.buffer for step in done if isinstance(step, WidenRecord)]
+    change = f"Move the records of {' and '.join(buffers)}"
+    if buffers and evidence.model.is_gpu:
+        together, is_staged = _inlined(evidence, set(buffers)), False
         for buffer in buffers:
-            for step in dict.fromkeys([WidenRecord(buffer, staged), WidenRecord(buffer)]):
-                with suppress(CannotRewriteError):
-                    chain = chain.then(step)
-                    steps.append(step)
-                    break
-        how = "together, through local memory" if staged else "as aligned vectors"
-        if any(step.staged == staged for step in steps):
-            names = " and ".join(step.buffer for step in steps)
-            yield Experiment(f"Move the records of {names} {how}.", chain)
+            later = _prepared(together, WidenRecord(buffer, staged=True))
+            is_staged |= later is not together
+            together = _prepared(later, *[WidenRecord(buffer)] * (later is together))
+        if is_staged:
+            yield Experiment(f"{change} {_HOW[True]}.", together.chain)
+    if buffers:
+        yield Experiment(f"{change} {_HOW[False]}.", alone.chain)
