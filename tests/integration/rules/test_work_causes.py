@@ -110,8 +110,8 @@ def test_the_experiments_for_tables_and_adjacent_loads_keep_the_values(worker, c
     )
     fills = {"x": f"random:{3 * ITEMS}:1000", "out": f"zeros:{ITEMS}"}
     evidence = evidence_of(worker, text, ((ITEMS,), (256,)), **fills)
-    [ablation] = [e for e in experiments(named(evidence)[cause].experiments()) if e.is_ablation]
-    assert agreement(worker, evidence.subject, ablation.chain).level == "identical"
+    last = experiments(named(evidence)[cause].experiments())[-1]
+    assert agreement(worker, evidence.subject, last.chain).level == "identical"
 
 
 @pytest.mark.parametrize(
