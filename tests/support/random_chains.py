@@ -20,6 +20,7 @@ from clwhy.frontend.program import read_program
 from clwhy.records.source import Source
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.kernel import Kernel
+from clwhy.transforms.ndrange.jam import Jam
 from clwhy.transforms.packaging import package
 from clwhy.transforms.registry import transforms
 
@@ -27,6 +28,7 @@ _TYPES = {"float": np.float32, "double": np.float64, "uint": np.uint32}
 CHAINS_A_KERNEL = 3  # the driver then compiles the original once for several
 _LAUNCHES = 24  # of each build
 _GROUP = 4096  # the largest that PoCL launches
+_PARTS = 8  # of a jam; a CPU's compiler takes minutes over many
 _DRAWS = 8  # of a transform's parameters, before the next transform has its turn
 
 
@@ -127,18 +129,21 @@ class _Trial:
         """Those that suit nearly any kernel come last more often, or they would crowd the rest."""
         common = ("AddOption", "Coarsen", "GatherRareIds", "Interleave", "RoundUp", "Spec", "SetG")
         common += ("Compact", "AddRestrict", "InlineHelper")
-        # A second jam multiplies the code, which a CPU's compiler then takes minutes over.
-        names = keeping_transforms() - ({"Jam"} & {type(step).__name__ for step in chain.steps})
         parameters = Parameters(self.random, chain.kernel)
 
         def lateness(name):
-            is_common = name == "Jam" or (name.startswith(common) and name != "InterleaveChunks")
+            is_common = name.startswith(common) and name != "InterleaveChunks"
             return self.random.random() * (8 if is_common else 1)
 
-        for name in [only] if only else sorted(sorted(names), key=lateness):
+        for name in [only] if only else sorted(sorted(keeping_transforms()), key=lateness):
             drawn = [parameters.drawn(name) for _ in range(_DRAWS)]
             for step in {repr(step): step for step in drawn}.values():
                 self.steps = [*chain.steps, step]
+                if (
+                    math.prod(n for s in self.steps if isinstance(s, Jam) for n in s.factors)
+                    > _PARTS
+                ):
+                    continue
                 with suppress(CannotRewriteError):
                     longer = chain.then(step)
                     if longer.exactness != "ablation" and math.prod(longer.kernel.group) <= _GROUP:
