@@ -132,13 +132,13 @@ def test_a_walking_pointer_of_each_part_keeps_its_buffer():
 def test_a_jammed_loop_meets_equal_centres_in_the_old_order(worker):
     text = """kernel void k(global const int *points, global const int *centres,
         global int *nearest, int count) {
-    int p = get_global_id(0), least = INT_MAX, best = -1, c, d, far;
+    int p = get_global_id(0), min = INT_MAX, best = -1, c, d, far;
     for (c = 0; c < count; c++) {
         far = 0;
         for (d = 0; d < 3; d++)
             far += abs(points[d * 64 + p] - centres[c * 3 + d]);
-        if (far >= least) continue;
-        least = far;
+        if (far >= min) continue;
+        min = far;
         best = c;
     }
     nearest[p] = best;

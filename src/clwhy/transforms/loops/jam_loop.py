@@ -12,6 +12,7 @@ from clwhy.analysis.effects import (
     has_unseen_effects,
     read_before_set,
     synchronises,
+    used_variables,
 )
 from clwhy.analysis.jumps import exits, has_jump
 from clwhy.analysis.values.loops import CountedLoop, counted_loop
@@ -97,6 +98,9 @@ class _Turns(Plan):
             raise CannotRewriteError("the loop synchronises, or has unseen effects", loop.node)
         if not setting.is_invariant(loop.bound, loop.node):
             raise CannotRewriteError("the loop's bound may change", loop.node)
+        hidden = {variable.name for variable in declared_variables(loop.body)}
+        if any(v.name in hidden for v in (loop.counter, *used_variables(loop.bound))):
+            raise CannotRewriteError("the loop's body hides a name of its header", loop.node)
         is_signed = not loop.counter.type.scalar.startswith("u")
         if is_signed and not setting.prover.is_nonnegative(setting.exact.polynomial(loop.first)):
             raise CannotRewriteError("the count of the turns left might overflow", loop.node)
@@ -153,7 +157,7 @@ class _Jammed(Writer):
         return f"{self._first} + {self._least(view.parts[0], f'{self._left} - 1')}"
 
     def _least(self, small: int | str, other: str) -> str:
-        return f"min({'' if self._type == 'int' else f'({self._type})'}{small}, {other})"
+        return self.least(f"{'' if self._type == 'int' else f'({self._type})'}{small}", other)
 
     def opening(self, code: Sequence[Node]) -> list[str]:
         seeds = (n for whole in code for n in whole.walk() if n in self.plan.seeds)

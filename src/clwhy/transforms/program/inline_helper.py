@@ -21,6 +21,7 @@ from clwhy.records.source import Source
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.branches import ends_in_return
 from clwhy.transforms.declarators import declarator_of
+from clwhy.transforms.declared_arrays import require_unmeasured
 from clwhy.transforms.parts import names_in
 from clwhy.transforms.printing import nested, printed, statement_lines
 from clwhy.transforms.remarks import Remarks
@@ -138,6 +139,9 @@ class _Inliner:
     def _require_same_meaning(self) -> None:
         """Each word of the helper must mean in the kernel what it meant where it stood."""
         facts, unit, body = self._facts, self._facts.unit, self._body
+        require_unmeasured(
+            unit, body.walk(), (p for p in self._helper.parameters if p.type.element)
+        )
         moved = [
             *self._call.children,
             *(c for n in body.walk() if n.kind in ("return", "variable") for c in n.children),
