@@ -241,3 +241,34 @@ def longest_fusion(folder, pipeline):
     series = series_of(sequence(folder, pipeline.source, pipeline.top, *pipeline.launches))
     found = [one for one in candidates(series, math.inf) if isinstance(one, Fusion)]
     return series, max(found, key=lambda one: len(one.indexes), default=None)
+
+
+def random_pipeline(random):
+    """Passes over buffers of 80 elements. None races with itself, but two may need to stay apart."""
+    pick, names = random.choice, ["a", "b", "c", "d"]
+    kernels, launches, source = [], [], "a"
+    for number in range(random.randint(2, 4)):
+        target, i, v = pick(names), pick(["i", "i", "at", "v"]), pick(["t", "value", "a"])
+        reads = (
+            [i] if target == source else [i, i, i, f"{i} + 1", f"({i} + 5) % 64", "0", f"63 - {i}"]
+        )
+        load, end = f"x[{pick(reads)}]", pick(["n", "n", "n - 3"])
+        work = pick(
+            [
+                [f"y[{i}] = {load} * 2 + {number};"],
+                [f"int {v} = {load};", f"y[{i}] = {v} * {v} + n;"],
+                [f"y[{i}] += {load};"],
+                [f"if ({load} > 4) y[{i}] = 1; else y[{i}] = {i};"],
+                [f"if ({load} & 1) y[{i}] = 7;"],
+                [f"if ({load} & 1) {{ y[{i}] = 7; return; }}", f"y[{i}] = {load};"],
+                [f"n = {load};", f"y[{i}] = 0;", f"for (int j = 0; j < 3; j++) y[{i}] += n;"],
+            ]
+        )
+        guards = [[f"if ({i} >= {end}) return;", *work], [f"if ({i} < {end}) {{", *work, "}"], work]
+        lines = [f"{pick(['int', 'int', 'uint'])} {i} = get_global_id(0);", *pick(guards)]
+        head = f"kernel void k{number}(global const int *x, global int *y, int n)"
+        kernels.append("\n".join([head, "{", *(f"    {line}" for line in lines), "}"]))
+        launches.append(launch(f"k{number}", "[64]", x=source, y=target, n=pick([60, 60, 40])))
+        source = target
+    used = {name: "random:80:9" for name in names if any(f'"{name}"' in one for one in launches)}
+    return Pipeline("\n\n".join(kernels) + "\n", top([source], **used), launches)

@@ -166,7 +166,8 @@ def _folds(evidence: Evidence, setting: Setting, node: Node, trips: int) -> Iter
         )
         yield evidence.attempt(change, SplitFold(site, width, lanes, shares // lanes))
 
-    yield from tunable(make, shares=_share_counts(evidence, deputies, trips), group=_GROUPS)
+    groups = _GROUPS if evidence.model.is_gpu else _GROUPS[::-1]
+    yield from tunable(make, shares=_share_counts(evidence, deputies, trips), group=groups)
 
 
 def _walks_along_memory(setting: Setting, loop: StridedLoop) -> bool:

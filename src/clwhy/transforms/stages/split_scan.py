@@ -129,6 +129,8 @@ class _ScanSplitter:
             does(node, "query") and not does(node, "work-item", "image") for node in setting.nodes
         ):
             raise CannotRewriteError("the kernel asks about its launch")
+        if any(one.step and effects.reads_memory(one.step) for one in loop.counters):
+            raise CannotRewriteError("a loop without trips would not have read its step", loop.node)
         setting.require_no_alias()
         counter = loop.tested
         start = loop.node.children[0] if loop.node.kind == "for" else None
