@@ -134,7 +134,9 @@ def _peaks(evidence: Evidence, route: _Route, line: int, trips: float) -> Iterat
             )
             yield evidence.attempt(change, *route.steps, SkipByPeaks(route.site, blocks, lanes))
 
-    lanes = (8, 4, 16, 1) if evidence.model.is_gpu else (1,)
+    # More lanes read a long block in fewer requests, and have more to join.
+    likeliest = (8, 4, 16, 1) if trips > first * _LONG_SEARCH else (2, 4, 8, 1)
+    lanes = likeliest if evidence.model.is_gpu else (1,)
     yield from tunable(make, blocks=(first, first // 2 or 1, 2 * first), lanes=lanes)
 
 
