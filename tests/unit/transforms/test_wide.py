@@ -136,3 +136,10 @@ def test_chunks_that_pointers_walk_are_exchanged_for_strides(loop):
     [experiment] = experiments(interleaved_chunks(uncounted(subject)))
     setting = Setting(experiment.chain.kernel)
     assert {setting.stride(access, global_id(0)) for access in setting.survey.accesses} == {1}
+
+
+def test_a_load_does_not_cross_the_barrier_that_keeps_it_from_a_store():
+    body = """int i = get_global_id(0); uchar v = @[i ^ 1];
+barrier(CLK_GLOBAL_MEM_FENCE); b[i] = v + a[i];"""
+    assert not is_refused(Widen(4), kernel(body.replace("@", "a")))
+    assert is_refused(Widen(4), kernel(body.replace("@", "b")))

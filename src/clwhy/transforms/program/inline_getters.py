@@ -32,7 +32,12 @@ class InlineGetters(Transform, frozen=True):
                     _Inliner(setting, editor, self.formulas_too).text(call, {}, is_alone=False),
                 )
 
-        return Applied(where_possible(setting.unit, calls, inline), reads_constants=False)
+        # A product that is returned may now be fused with the caller's sum.
+        has_floats = any(node.type.kind == "float" for node in setting.nodes)
+        return Applied(
+            where_possible(setting.unit, calls, inline),
+            exactness="reordered" if has_floats else "identical",
+        )
 
 
 def getter_calls(setting: Setting, formulas_too: bool = False) -> list[Node]:
@@ -77,6 +82,8 @@ class _Inliner:
     def _require_same_meaning(self, part: Node) -> None:
         unit = self._setting.unit
         is_own = unit.function_of(part) is self._setting.kernel
+        if not is_own and part.takes_address and part.children[0].type.space == "private":
+            raise CannotRewriteError("the helper is more than a formula", part)
         if not is_own and part.kind in ("name", "call") and part.op in self._hiding:
             raise CannotRewriteError("a variable of the kernel hides a name from the helper", part)
         if (
@@ -151,6 +158,9 @@ class _Inliner:
             )
             for arm, texts in zip(node.children[1:], (then, other), strict=False):
                 self._run(arm, texts)
+            held |= {
+                variable: text for variable, text in then.items() if other.get(variable) == text
+            }
             for variable in (v for v in then if v in other and then[v] != other[v]):
                 if variable.type.size < 4:
                     raise CannotRewriteError("the helper is more than a formula", node)

@@ -1,5 +1,6 @@
 """Finds a long loop that all lanes run alike, so that the lanes can go inside it."""
 
+import re
 from collections.abc import Sequence
 
 from clwhy.analysis.effects import (
@@ -42,7 +43,7 @@ def long_loop(
         is_plain = all(is_pure(survey, end) for end in ends) and not exits(node)
         if is_own and is_alike and is_plain and not any(map(has_jump, rest[:index])):
             kept = carried(setting, deferred, rest[:index], rest[index:])
-            return loop if all(map(_can_be_element, kept)) else None
+            return loop if all(_can_be_element(setting, step) for step in kept) else None
     return None
 
 
@@ -71,10 +72,12 @@ def carried(
     return [step for step in steps if step.variable in used and step not in again]
 
 
-def _can_be_element(declarator: Node) -> bool:
-    return bool(declarator.variable) and (
-        not declarator.children or declarator.children[0].type.kind != "array"
-    )
+def _can_be_element(setting: Setting, declarator: Node) -> bool:
+    """Of an array with one for each lane. The tree does not show what `sizeof` names."""
+    name = declarator.variable.name if declarator.variable else ""
+    text = setting.unit.text[setting.body.start : setting.body.end]
+    is_list = any(value.type.kind in ("array", "struct") for value in declarator.children)
+    return bool(name) and not (is_list or re.search(rf"sizeof[ (*]*{name}\b", text))
 
 
 def enter_loop(walker: Walker, loop: CountedLoop) -> None:

@@ -170,8 +170,10 @@ class Preamble:
                 raise CannotRewriteError("the kernel reads its group's ids or size", at)
         for node in lanes:
             is_early = node.parent in self.together or node in self.together
-            shares = (a for a in accesses_in(survey, node) if a.space == "local")
-            if synchronises(survey, node) or any(a.stores or is_early for a in shares):
+            made = [a for a in accesses_in(survey, node) if a.space != "private"]
+            crosses = is_early and any(self._written.intersection(a.objects) for a in made)
+            shares = any(a.space == "local" and (a.stores or is_early) for a in made)
+            if synchronises(survey, node) or crosses or shares:
                 raise CannotRewriteError("the work-items of a group cooperate", node)
         declared = {step.variable for step in [*steps, *lanes] if step.kind == "variable"}
         declared |= {*self._setting.kernel.parameters, *self._setting.unit.constants}
