@@ -48,6 +48,15 @@ def test_the_working_device_is_measured():
     assert clwhy_json("devices", "--device", "cpu", env=BROKEN)["devices"][0]["index"] == 2
 
 
+def test_the_added_workers_of_tune_follow_it_past_a_broken_device(tmp_path):
+    (tmp_path / "k.cl").write_text("kernel void k(global int *out) { out[get_global_id(0)] = 1; }")
+    (tmp_path / "k.toml").write_text('source = "k.cl"\nglobal = [2]\n')
+    result = clwhy_json("tune", tmp_path / "k.toml", "--jobs", 2, env=BROKEN)
+    assert result["device"]["index"] == 2
+    assert all(candidate["time_s"] for candidate in result["candidates"])
+    assert result["exhaustive"]
+
+
 @pytest.mark.parametrize(
     "command", [("explain", *CASE), ("tune", TUNABLE), ("split", *CASE), ("peak",), ("occupancy",)]
 )
