@@ -15,12 +15,13 @@ from clwhy.analysis.carried import statements_of
 from clwhy.analysis.jumps import has_jump, stays_within
 from clwhy.analysis.lanes import Lanes
 from clwhy.analysis.liveness import live_after
-from clwhy.analysis.together import Together, barrier_for, fenced
+from clwhy.analysis.together import Together
 from clwhy.analysis.values.loops import counted_loop, loops_around
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import JUMPS, LOOPS, Node, Variable
 from clwhy.transforms.base import Applied, Exactness, Transform
 from clwhy.transforms.collectives.group_functions import GroupFunctions, linear_local_id
+from clwhy.transforms.collectives.hazards import Hazards, unfenced
 from clwhy.transforms.collectives.loop_plan import LoopPlan, plan_loop
 from clwhy.transforms.collectives.rewritten import Rewriter
 from clwhy.transforms.collectives.sections import Section, section_at
@@ -102,56 +103,6 @@ def _plans(setting: Setting, statements: list[Node], lanes: int) -> dict[Node, L
     return plans
 
 
-class _Hazards:
-    """The accesses since the last barrier, to tell where the next is needed."""
-
-    def __init__(self) -> None:
-        self._pending: list[tuple[Access, bool]] = []  # each with whether only the leader made it
-
-    def note(self, accesses: Iterable[Access], is_led: bool) -> None:
-        self._pending += [(a, is_led) for a in accesses if a.space in ("local", "global")]
-
-    def before(self, accesses: list[Access], is_led: bool) -> list[str]:
-        spaces: set[str] = {
-            old.space
-            for old, was_led in self._pending
-            for new in accesses
-            if (old.stores or new.stores) and not (is_led and was_led) and _may_meet(old, new)
-        }
-        lines = self._wait(spaces)
-        self.note(accesses, is_led)
-        return lines
-
-    def settled(self) -> list[str]:
-        return self._wait({access.space for access, _ in self._pending})
-
-    def _wait(self, spaces: set[str]) -> list[str]:
-        self._pending = [one for one in self._pending if one[0].space not in spaces]
-        return [barrier_for(spaces)] if spaces else []
-
-
-def _may_meet(first: Access, second: Access) -> bool:
-    return not set(first.objects).isdisjoint(second.objects)
-
-
-def _unfenced(setting: Setting, statement: Node, direction: int) -> list[Access]:
-    """What may run on one side of it, with no barrier of that address space between."""
-    found, open_spaces = list[Access](), {"local", "global"}
-    for inner in [statement, *statement.ancestors()]:
-        outer = inner.parent
-        if outer and outer.kind == "block":
-            ordered = outer.children[::direction]
-            others = ordered[ordered.index(inner) + 1 :]
-        else:
-            others = [outer if outer.kind in LOOPS else outer.test] if outer else []
-        for other in others:
-            open_spaces -= fenced(other)
-            found += [
-                a for a in effects.accesses_in(setting.survey, other) if a.space in open_spaces
-            ]
-    return found
-
-
 class _SectionWriter:
     def __init__(
         self,
@@ -171,7 +122,7 @@ class _SectionWriter:
         )
         self._opening: list[str] = []
         self._group = GroupFunctions(setting, self._editor, self._lane(), lanes.count)
-        self._hazards = _Hazards()
+        self._hazards = Hazards()
         self._holders = {outer for loop in plans for outer in [loop, *loop.ancestors()]}
 
     def written(self) -> Editor:
@@ -181,10 +132,10 @@ class _SectionWriter:
         cut = max(at for at, one in enumerate(section.statements) if one in self._holders) + 1
         shared, rest = section.statements[:cut], section.statements[cut:]
         # What the others do around the section must already keep clear of it.
-        self._hazards.note(_unfenced(self._setting, section.branch, -1), is_led=True)
+        self._hazards.note(unfenced(self._setting, section.branch, -1), is_led=True)
         closing = self._take_leaders_values(shared)
         lines = [*self._opening, *self._block(shared, rest), *closing]
-        lines += self._hazards.before(_unfenced(self._setting, section.last, 1), is_led=True)
+        lines += self._hazards.before(unfenced(self._setting, section.last, 1), is_led=True)
         if tests:
             lines = [f"if ({' && '.join(tests)}) {{", *(out.step + line for line in lines), "}"]
         elif self._hides_names():

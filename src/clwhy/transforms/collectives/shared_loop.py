@@ -6,7 +6,8 @@ from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.transforms.collectives.group_functions import GroupFunctions
 from clwhy.transforms.collectives.links import factor, term
-from clwhy.transforms.collectives.loop_plan import ATOMICS, IDENTITIES, LoopPlan
+from clwhy.transforms.collectives.loop_memory import ATOMICS
+from clwhy.transforms.collectives.loop_plan import IDENTITIES, LoopPlan
 from clwhy.transforms.collectives.rewritten import Rewriter
 from clwhy.transforms.ndrange.ids import operand
 from clwhy.transforms.printing import nested
