@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from clwhy.analysis.effects import has_effects, used_variables
+from clwhy.analysis.lookahead import statements_of
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.reductions import combines, operation_of
@@ -47,10 +48,6 @@ class Selection:
     @property
     def last_wins(self) -> bool:
         return "=" in self.comparison
-
-
-def statements_of(node: Node) -> list[Node]:
-    return node.children if node.kind == "block" else [node]
 
 
 def form(node: Node, names: dict[Variable, Node] | None = None) -> tuple[object, ...]:

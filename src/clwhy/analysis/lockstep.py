@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clwhy.analysis.carried import statements_of
 from clwhy.analysis.effects import (
     accesses_in,
     reads_memory,
@@ -18,6 +17,7 @@ from clwhy.analysis.effects import (
 )
 from clwhy.analysis.jumps import has_jump
 from clwhy.analysis.lanes import Held, Lanes, Mask, Values
+from clwhy.analysis.lookahead import statements_of
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.pointers import address_operand
 from clwhy.analysis.together import fenced

@@ -9,7 +9,6 @@ from fractions import Fraction
 import numpy as np
 
 from clwhy.analysis import effects
-from clwhy.analysis.carried import statements_of
 from clwhy.analysis.lanes import Lanes, Values
 from clwhy.analysis.liveness import live_after
 from clwhy.analysis.lockstep import (
@@ -20,6 +19,7 @@ from clwhy.analysis.lockstep import (
     elements,
     is_element,
 )
+from clwhy.analysis.lookahead import statements_of
 from clwhy.frontend.tree import Node, Variable
 
 _COMMUTING = ("+", "*", "&", "|", "^", "min", "max", "fmin", "fmax")

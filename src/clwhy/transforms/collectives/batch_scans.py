@@ -16,9 +16,9 @@ from clwhy.analysis.values.loops import CountedLoop, counted_loop
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied, Transform
-from clwhy.transforms.collectives.group_functions import local_keyword
 from clwhy.transforms.collectives.rewritten import Rewriter
 from clwhy.transforms.collectives.shorten_scan import required_scans
+from clwhy.transforms.memory.group_frame import local_keyword
 from clwhy.transforms.printing import BARRIER, UNROLL, nested
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.written_types import type_of

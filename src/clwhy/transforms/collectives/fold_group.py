@@ -23,9 +23,10 @@ from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import JUMPS, LOOPS, Node, Variable
 from clwhy.transforms.base import Applied, Dimension, PowerOfTwo, Transform
 from clwhy.transforms.collectives.fold_plan import FoldPlan, Item, all_items
-from clwhy.transforms.collectives.group_functions import linear_local_id, local_keyword
+from clwhy.transforms.collectives.group_functions import linear_local_id
 from clwhy.transforms.collectives.rewritten import Rewriter
 from clwhy.transforms.formulas import argument, global_size, number
+from clwhy.transforms.memory.group_frame import local_keyword
 from clwhy.transforms.ndrange import ids
 from clwhy.transforms.preconditions import Divisible, Equals, NoOffset, group_is
 from clwhy.transforms.printing import BARRIER, UNROLL, nested

@@ -10,11 +10,11 @@ from typing import Literal
 from clwhy.analysis import effects
 from clwhy.analysis.accesses import reaches_private_memory
 from clwhy.analysis.builtins import does
-from clwhy.analysis.carried import statements_of
 from clwhy.analysis.jumps import has_jump
 from clwhy.analysis.lanes import Lanes
 from clwhy.analysis.liveness import live_after
 from clwhy.analysis.lockstep import byte_offsets, elements, is_element, steering_arguments
+from clwhy.analysis.lookahead import statements_of
 from clwhy.analysis.trees import Row, Tree, operations, rows_of, trees_in
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node, Variable

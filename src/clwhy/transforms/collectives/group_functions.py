@@ -8,6 +8,7 @@ from importlib import resources
 from string import Template
 
 from clwhy.frontend.editor import Editor
+from clwhy.transforms.memory.group_frame import local_keyword
 from clwhy.transforms.setting import Setting
 
 _NAMES = {
@@ -29,12 +30,6 @@ def combined(operation: str, earlier: str, later: str) -> str:
     if operation in ("<", ">"):
         return f"{later} {operation} {earlier} ? {later} : {earlier}"
     return f"{earlier} {operation} {later}" if operation else earlier
-
-
-def local_keyword(setting: Setting) -> str:
-    """In the user's spelling."""
-    header = setting.unit.text[setting.kernel.start : setting.body.start]
-    return "__local" if "__global" in header else "local"
 
 
 def linear_local_id(group: Sequence[int], dimensions: Sequence[int] = (0, 1, 2)) -> str:

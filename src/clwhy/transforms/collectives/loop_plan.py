@@ -16,10 +16,10 @@ from clwhy.analysis.carried import (
     last_value,
     linear,
     selections,
-    statements_of,
 )
 from clwhy.analysis.jumps import exits
 from clwhy.analysis.liveness import live_after
+from clwhy.analysis.lookahead import statements_of
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.values.loops import CountedLoop, counted_loop
 from clwhy.frontend.editor import CannotRewriteError

@@ -13,8 +13,8 @@ from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.transforms.base import Applied, Transform
-from clwhy.transforms.collectives.group_functions import local_keyword
 from clwhy.transforms.collectives.sections import section_at
+from clwhy.transforms.memory.group_frame import local_keyword
 from clwhy.transforms.ndrange.ids import require_own_code
 from clwhy.transforms.preconditions import group_is
 from clwhy.transforms.setting import Setting, Site

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clwhy.analysis.carried import statements_of
 from clwhy.analysis.effects import has_effects
 from clwhy.analysis.lanes import Lanes
+from clwhy.analysis.lookahead import statements_of
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.together import Together
 from clwhy.analysis.values.polynomial import Polynomial, WorkItem

@@ -11,10 +11,10 @@ from typing import get_args
 from clwhy.analysis import effects
 from clwhy.analysis.accesses import Access, reaches_private_memory
 from clwhy.analysis.builtins import does
-from clwhy.analysis.carried import statements_of
 from clwhy.analysis.jumps import has_jump, stays_within
 from clwhy.analysis.lanes import Lanes
 from clwhy.analysis.liveness import live_after
+from clwhy.analysis.lookahead import statements_of
 from clwhy.analysis.together import Together
 from clwhy.analysis.values.loops import counted_loop, loops_around
 from clwhy.frontend.editor import CannotRewriteError, Editor

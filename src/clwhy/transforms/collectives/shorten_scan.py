@@ -9,9 +9,10 @@ from clwhy.analysis.scans import Scan, first_scan
 from clwhy.analysis.together import barrier_for, fenced
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.transforms.base import Applied, PowerOfTwo, Transform
-from clwhy.transforms.collectives.group_functions import combined, local_keyword
+from clwhy.transforms.collectives.group_functions import combined
 from clwhy.transforms.collectives.rewritten import Rewriter
 from clwhy.transforms.formulas import argument, number
+from clwhy.transforms.memory.group_frame import local_keyword
 from clwhy.transforms.ndrange.ids import require_own_code
 from clwhy.transforms.preconditions import Equals, group_is
 from clwhy.transforms.printing import BARRIER, UNROLL, nested

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from clwhy.analysis import effects
 from clwhy.analysis.builtins import does
-from clwhy.analysis.carried import statements_of
 from clwhy.analysis.jumps import has_jump
+from clwhy.analysis.lookahead import statements_of
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.values.intervals import NEGATED
 from clwhy.frontend.editor import CannotRewriteError, Editor

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from clwhy.analysis import effects
 from clwhy.analysis.builtins import does
-from clwhy.analysis.carried import statements_of
 from clwhy.analysis.jumps import has_jump
+from clwhy.analysis.lookahead import statements_of
 from clwhy.analysis.origins import origins
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.values.polynomial import Polynomial

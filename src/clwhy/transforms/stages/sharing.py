@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from clwhy.analysis.carried import statements_of
 from clwhy.analysis.effects import set_variables
+from clwhy.analysis.lookahead import statements_of
 from clwhy.frontend.editor import Editor
 from clwhy.frontend.tree import LOOPS, Node
 from clwhy.transforms.ndrange.ids import operand
