@@ -170,14 +170,16 @@ SHARED = {
     "hash, filter and queue": """
     if (lid == 0) {
         uint h = 5381;
-        int queue = 2, j = 0;
+        int queue = 2, credit = 0, j = 0;
         float level = 1;
         while (j < n) {
             h = (h << 5) + h + tile[j];
             queue -= 1;
-            queue = max(queue + tile[j], 0);
+            queue += tile[j];
+            if (queue < 0) queue = 0;
+            credit = min(credit + tile[j], 30);
             level += 0.25f * (x[j] - level);
-            out[g * 256 + j] = queue;
+            out[g * 256 + j] = queue + 1000 * credit;
             j++;
         }
         out[g * 256 + 255] = h;

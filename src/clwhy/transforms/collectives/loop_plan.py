@@ -169,7 +169,7 @@ class _Planner:
                 continue
             found = accumulator(unit, self.body, variable)
             if not found or (found.restarts and found.operation not in ("", *IDENTITIES)):
-                found = linear(unit, self.body, variable) or clamped(self.body, variable)
+                found = clamped(self.body, variable) or linear(unit, self.body, variable)
             if not found:
                 at = self.setters[variable][0]
                 raise CannotRewriteError(f"the steps of {variable.name} cannot be regrouped", at)
