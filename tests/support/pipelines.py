@@ -244,7 +244,7 @@ def longest_fusion(folder, pipeline):
 
 
 def random_pipeline(random):
-    """Passes over buffers of 80 elements. None races with itself, but two may need to stay apart."""
+    """Passes over 80 elements. None races with itself, but two may need to stay apart."""
     pick, names = random.choice, ["a", "b", "c", "d"]
     kernels, launches, source = [], [], "a"
     for number in range(random.randint(2, 4)):

@@ -1,7 +1,7 @@
 """Loops that look like a reduction or a scan, and must not be given to more groups."""
 
 import pytest
-from kernels import is_offered, is_refused, kernel_of
+from kernels import chain_of, is_offered, is_refused, kernel_of
 from staged_kernels import NO_FOLDS, NO_HISTOGRAMS, NO_SCANS, longest_loop
 
 from clwhy.transforms.stages.split_fold import SplitFold
@@ -29,7 +29,7 @@ def histogram(setting):
 
 def test_the_plain_forms_are_taken():
     each = "float s = 0; for (int i = 0; i < n; i++)"
-    assert is_offered(fold, kernel(f"{each} s += x[i]; out[get_global_id(0)] = s;"))
+    assert chain_of(kernel(f"{each} s += x[i]; out[get_global_id(0)] = s;"), fold).kernel.survey
     assert is_offered(scan, kernel(f"{each} {{ s += x[i]; out[i] = s; }}"))
     assert is_offered(histogram, kernel(f"{each} atomic_inc(at + (int)(x[i] * 9));"))
 

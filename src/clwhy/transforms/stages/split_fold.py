@@ -21,6 +21,7 @@ from clwhy.transforms.formulas import number
 from clwhy.transforms.launch_map import EarlierLaunch, LaunchMap
 from clwhy.transforms.preconditions import LIMIT, AtMost, Divisible
 from clwhy.transforms.printing import BARRIER, UNROLL, nested, printed
+from clwhy.transforms.remarks import Remarks
 from clwhy.transforms.setting import Setting, Site
 from clwhy.transforms.stages import writing
 from clwhy.transforms.stages.deputies import Deputies
@@ -263,8 +264,9 @@ class _FoldSplitter:
             start, test = self._entered()
             lines = nested(f"if ({test})", lines, step)
             kept += start
-        is_bare = loop.parent and loop.parent.kind != "block"  # a pragma must start its line
-        editor.replace_with_lines(loop, [*[""] * bool(is_bare), *before, *lines])
+        is_alone = Remarks(editor).opens_own_line(loop) and loop.parent and loop.parent.kind == "block"
+        breaks = [""] * (not is_alone)  # a pragma must start its line
+        editor.replace_with_lines(loop, [*breaks, *before, *lines])
         remove_leftovers(setting, editor, self._lead_in, loop, kept)
 
     def _is_held(self, fold: Fold) -> bool:
