@@ -264,7 +264,9 @@ class _FoldSplitter:
             start, test = self._entered()
             lines = nested(f"if ({test})", lines, step)
             kept += start
-        is_alone = Remarks(editor).opens_own_line(loop) and loop.parent and loop.parent.kind == "block"
+        is_alone = (
+            Remarks(editor).opens_own_line(loop) and loop.parent and loop.parent.kind == "block"
+        )
         breaks = [""] * (not is_alone)  # a pragma must start its line
         editor.replace_with_lines(loop, [*breaks, *before, *lines])
         remove_leftovers(setting, editor, self._lead_in, loop, kept)
