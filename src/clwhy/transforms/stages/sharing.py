@@ -16,7 +16,7 @@ _SMALL_BODY = 120  # nodes
 
 
 @dataclass(frozen=True)
-class Turns:
+class DealtTrips:
     """The trips `share`, `share + shares`, and so on."""
 
     share: str
@@ -25,7 +25,7 @@ class Turns:
 
 
 def shared_loop(
-    editor: Editor, loop: StridedLoop, texts: dict[Node, str], turns: Turns, step: str
+    editor: Editor, loop: StridedLoop, texts: dict[Node, str], turns: DealtTrips, step: str
 ) -> list[str]:
     def advanced(counter: Counter, trips: str | int) -> str:
         name, distance = counter.variable.name, counter.moved(editor, texts, str(trips))

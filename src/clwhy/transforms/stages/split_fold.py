@@ -33,7 +33,7 @@ from clwhy.transforms.stages.lead_in import (
     require_read_only,
     way_back,
 )
-from clwhy.transforms.stages.sharing import Turns, shared_loop
+from clwhy.transforms.stages.sharing import DealtTrips, shared_loop
 from clwhy.transforms.stages.strides import has_headroom, strided_loop
 from clwhy.transforms.written_types import type_of
 
@@ -118,7 +118,7 @@ class _FoldSplitter:
         )
         shares = split.lanes * split.parts
         has_room = has_headroom(setting, loop, shares, self._deputies.pinned)
-        turns = Turns(editor.fresh("share"), shares, saturates=not has_room)
+        turns = DealtTrips(editor.fresh("share"), shares, saturates=not has_room)
         if self._choices:
             self._require_counter_as_trip()
         if sum(one.size for one in self._values) * split.width * split.lanes > _LOCAL_BYTES:
@@ -198,7 +198,7 @@ class _FoldSplitter:
             return {last: f"if ({test}) {last.children[0].op} = {term}, {note}"}
         return {last: f"{printed(editor, last, self._texts.get)}, {note}"}
 
-    def _earlier(self, turns: Turns) -> list[str]:
+    def _earlier(self, turns: DealtTrips) -> list[str]:
         editor, split, step, d = self._editor, self._split, self._step, self._deputies.dimension
         share, slot, gap = turns.share, editor.fresh("slot"), editor.fresh("gap")
         items, width = split.width * split.lanes, split.width

@@ -21,7 +21,7 @@ from clwhy.transforms.stages import writing
 from clwhy.transforms.stages.deputies import Deputies
 from clwhy.transforms.stages.folds import require_nothing_else
 from clwhy.transforms.stages.lead_in import LeadIn, remove_leftovers, require_read_only
-from clwhy.transforms.stages.sharing import Turns, shared_loop
+from clwhy.transforms.stages.sharing import DealtTrips, shared_loop
 from clwhy.transforms.stages.strides import has_headroom, strided_loop
 from clwhy.transforms.written_types import type_of
 
@@ -155,7 +155,7 @@ class _HistogramSplitter:
             place = printed(editor, store.node, texts.get)
             texts[change] = f"atomic_{'add' if '+' in change.op else 'sub'}(&{place}, {amount})"
         has_room = has_headroom(self._setting, loop, shares, self._deputies.pinned)
-        turns = Turns(editor.fresh("share"), shares, saturates=not has_room)
+        turns = DealtTrips(editor.fresh("share"), shares, saturates=not has_room)
         work = shared_loop(editor, loop, texts, turns, self._step)
         slot, items = editor.fresh("slot"), split.width * split.lanes
         each = f"for (int {at} = {slot}; {at} < {self._bins}; {at} += {items})"
