@@ -1,4 +1,4 @@
-"""DealtTrips a kernel whose work-items each fill one element into a function of the element's index."""
+"""Turns a kernel whose work-items each fill one element into a function of the element's index."""
 
 import itertools
 from collections.abc import Mapping
