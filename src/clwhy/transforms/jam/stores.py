@@ -33,6 +33,7 @@ class Stores:
         self._facts, self._webs = facts, webs
         self._own = ("private",) if shares_local_memory else ("private", "local")
         self._common = ("global", "local") if shares_local_memory else ("global",)
+        self._traffic: dict[Node, Traffic] = {}
         self._held: defaultdict[Variable, set[Variable]] = defaultdict(set)  # what it points to
         moves = []
         for node in facts.body.walk():
@@ -68,8 +69,15 @@ class Stores:
 
     def traffic(self, *code: Node) -> Traffic:
         """In the memory that the parts share, as work-items do."""
+        for node in code:
+            if node not in self._traffic:
+                self._traffic[node] = self._read_traffic(node)
+        each = [self._traffic[node] for node in code]
+        return Traffic(*(frozenset().union(*spaces) for spaces in zip(*each, strict=True)))
+
+    def _read_traffic(self, node: Node) -> Traffic:
         survey, loaded, stored = self._facts.survey, set[str](), set[str]()
-        for part in (part for node in code for part in with_callees(survey, node)):
+        for part in with_callees(survey, node):
             if (access := survey.access_at.get(part)) and access.space in self._common:
                 loaded.update([access.space] * access.loads)
                 stored.update([access.space] * access.stores)
