@@ -199,7 +199,8 @@ class _FoldWriter:
         for item in items:
             declared = item.node.variable if item.node.kind == "variable" else None
             is_dropped = declared in plan.formulas or item in plan.aliased
-            is_dropped |= bool(declared and not item.node.children and not self._is_used(declared))
+            if declared and not effects.has_effects(self._setting.unit, item.node):
+                is_dropped |= not self._is_used(declared)
             if is_dropped or any(declared is row.owner for row in plan.rows):
                 continue
             if is_ending and item.kind != "plain":
