@@ -140,7 +140,17 @@ class _Tangle:
     def loop(self, depth):
         self.loops += 1
         j = f"j{self.loops}"
-        bound = self.pick(["s", "s", "5", self.writer.constant(4, 7), "(int)(b[0] + 3)"])
+        bound = self.pick(
+            [
+                "s",
+                "s",
+                "max(s, 3) * 5",
+                "(s ^ 1)",
+                "5",
+                self.writer.constant(4, 7),
+                "(int)(b[0] + 3)",
+            ]
+        )
         heads = [self.writer.loop(j, bound), f"for (int {j} = -s; {j} <= s; {j} += 2)"]
         if not self.counters and self.maybe(0.2):
             j, heads = "c", [f"for (c = 0; c < {bound}; c++)"]
