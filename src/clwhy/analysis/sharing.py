@@ -44,7 +44,7 @@ class Sharing:
         self.facts, self.reaching, self.start = facts, reaching, start
         self.survey, self.unit = facts.survey, facts.unit
         self.quotients: set[Node] = set()
-        self.controls = cache(self._controls)
+        self.controls, self.steering = cache(self._controls), cache(self._steering)
         self.reached = cache(lambda code: list(with_callees(self.survey, code)))
         self._unseen, self._own = set(self.survey.unseen), cache(self._own_sources)
         self._stores = [
@@ -107,7 +107,7 @@ class Sharing:
             common = common[common.index(definition.carried) + 1 :]
         return [control for control in own if control not in common]
 
-    def steering(self, control: Node) -> list[Node]:
+    def _steering(self, control: Node) -> list[Node]:
         """The steps that run a branch or a loop as it is."""
         found = [control.test]
         jumps = (n for n in control.children[-1 if control.kind != "do" else 0].walk())

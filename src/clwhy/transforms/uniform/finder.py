@@ -45,7 +45,7 @@ class CutFinder:
         self.of_expression = cache(self._of_expression)
         self.of_variable = cache(self._of_variable)
         self.of_terms = cache(self._of_terms)
-        self._of_sum = cache(self._of_loop)
+        self._of_sum, self._reductions = cache(self._of_loop), cache(reductions)
         self.weights = Weights(setting, sharing, longest)
         self._asked: set[Node] = set()
         self.waiting: set[Node] = set()  # for a value in them that more work-items share
@@ -158,7 +158,7 @@ class CutFinder:
             and not (found.is_read or found.restarts)
         ):
             return Reduction(variable, found.operation, found.updates)
-        return reductions(loop).get(variable)
+        return self._reductions(loop).get(variable)
 
     def _of_loop(self, node: Node, reduction: Reduction) -> Cut | None:
         loop, variable, writes = counted_loop(node), reduction.variable, self._reaching.writes
