@@ -48,8 +48,19 @@ class Remainder:
     def _take(self, cut: Cut | None) -> bool:
         if cut is None or cut in self._spared:
             return False
-        self.cuts[cut] = None
+        if cut not in self.cuts:
+            self.cuts[cut] = None
+            self._keep_what_it_reads(cut)
         return True
+
+    def _keep_what_it_reads(self, cut: Cut) -> None:
+        """The variables ahead of the group's code, among which an earlier turn has put the rows."""
+        at_hand = cut.recipe.at_hand | (cut.vote.at_hand if cut.vote else set())
+        for step in self._reaching.before:
+            if step.kind == "variable" and step.variable and step.end <= self._sharing.start:
+                is_row = cut.rows is not None and "_row" in step.variable.name
+                if is_row or step.variable in at_hand:
+                    self._keep(step)
 
     def _scan(self, node: Node, may_cut: bool = True) -> None:
         cut = self._finder.of_expression(node) if may_cut else None

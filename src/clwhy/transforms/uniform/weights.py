@@ -38,7 +38,7 @@ class Weights:
 
     def _own_cost(self, node: Node) -> float:
         """Plain integer arithmetic is mostly indexing, which would stay."""
-        if node.value is not None or node in self._fallbacks:
+        if node.value is not None or node in self._fallbacks or node in self._sharing.quotients:
             return 0
         if (helper := self._setting.unit.callee(node)) and helper.body:
             inside = self._setting.unit.nodes_of(helper)
