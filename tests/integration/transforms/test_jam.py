@@ -115,6 +115,16 @@ def test_one_name_may_hold_shared_values_and_each_parts_own(worker):
     assert agreement(worker, subject, chain_of(subject, Jam((4,)))).level == "identical"
 
 
+def test_each_part_gets_an_arrays_first_values(worker):
+    text = """kernel void k(global int *y) {
+    int sizes[2] = {get_global_size(0), 0}, i = get_global_id(0);
+    sizes[i & 1] += i;
+    y[i] = sizes[0] - sizes[1];
+}"""
+    subject = subject_of(text, y="zeros:64")
+    assert agreement(worker, subject, chain_of(subject, Jam((2,)))).level == "identical"
+
+
 def test_a_walking_pointer_of_each_part_keeps_its_buffer():
     text = """kernel void k(global const float *x, global float *y, global float *z, int n) {
     x += get_global_id(0) * n;

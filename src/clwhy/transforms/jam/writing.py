@@ -135,7 +135,8 @@ class Writer(Statements):
             lists = (values(remaining[1:], parts | {remaining[0]: str(n)}) for n in numbers)
             return f"{{{', '.join(lists)}}}"
 
-        is_zero = all(part.value == 0 for part in given.walk() if not part.children)
+        leaves = (part for part in given.walk() if part.kind not in ("list", "convert"))
+        is_zero = all(part.kind == "literal" and part.value == 0 for part in leaves)
         text = "{0}" if is_zero else values(sorted(axes, reverse=True), {})
         declared = self.storage.declarator(variable).of(variable.name + self.storage.lengths(axes))
         return [*self.layout.above(node), f"{declared} = {text};"]
