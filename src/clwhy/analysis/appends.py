@@ -2,13 +2,16 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clwhy.analysis import effects
 from clwhy.analysis.accesses import Access
+from clwhy.analysis.builtins import does
 from clwhy.analysis.origins import origins
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.survey import Survey
+from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.tree import Node, Variable
 
 _COUNTING = re.compile(r"atom(ic)?_(inc|add)")
@@ -38,22 +41,50 @@ def unordered_buffers(survey: Survey) -> list[set[Variable]]:
     The places that it hands out say where values go, and nothing about what they are. Buffers that
     are indexed alike hold parts of the same entries, and come together.
     """
-    calls = {access.node for access in survey.accesses if _hands_out(access)}
+    found = appends(survey)
+    calls = {one.call for one in found if not may_keep_order(survey, one, found)}
     places, others = defaultdict[Variable, set[object]](set), set[Variable]()
     for access in survey.accesses if calls else ():
         node, user = access.node, access.node.parent
         is_store = user and (user.kind, user.op) == ("assign", "=") and access.space == "global"
         value = origins(survey, user.children[1:]) if user and is_store else calls
-        if access.loads or calls & value or not (found := calls & origins(survey, [node])):
+        if access.loads or calls & value or not (placing := calls & origins(survey, [node])):
             others.update(access.objects)
             continue
         index = tuple(survey.unit.spelling(part) for part in root_lvalue(node).children[1:])
         for buffer in access.objects:
-            places[buffer].add((frozenset(found), index))
+            places[buffer].add((frozenset(placing), index))
     alike = defaultdict[object, set[Variable]](set)
     for buffer in places.keys() - others:
         alike[frozenset(places[buffer])].add(buffer)
     return list(alike.values())
+
+
+def may_keep_order(survey: Survey, append: Append, all_appends: list[Append]) -> bool:
+    """One work-item may fill the bin by itself, as a list of neighbours. That order is defined."""
+    index, loops = append.call.children[0], loops_around(append.call)
+    sources = origins(survey, [index])
+    if not any(does(node, "query") for node in sources):
+        return False
+    if sum(other.counter is append.counter for other in all_appends) > 1:
+        return True
+    if not loops:
+        return bool(survey.callers(append.call))
+    moves = effects.set_variables(loops[0]) & effects.used_variables(index)
+    return not moves or any(does(node, "query") for node in _computed_from(survey, index, set()))
+
+
+def _computed_from(survey: Survey, node: Node, seen: set[Variable]) -> Iterator[Node]:
+    """Its origins, short of the addresses of loads."""
+    if node in survey.access_at:
+        return
+    yield node
+    parts = [*node.children]
+    if node.kind == "name" and node.variable and node.variable not in seen:
+        seen.add(node.variable)
+        parts += survey.definitions.changes.get(node.variable, ())
+    for part in parts:
+        yield from _computed_from(survey, part, seen)
 
 
 def _hands_out(access: Access) -> bool:

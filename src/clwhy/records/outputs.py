@@ -17,6 +17,7 @@ class Agreement(Record, frozen=True):
     beyond_rounding: int | None = None
     beyond_tolerance: int | None = None  # beyond all that is allowed for one element
     non_finite: int | None = None  # where one has a NaN or an infinity that the other lacks
+    any_order: tuple[str, ...] = ()  # the lists whose entries were compared whatever their order
 
     @property
     def same(self) -> bool:

@@ -154,6 +154,11 @@ def gain_words(gain: Gain | None, output: Agreement | None) -> str:
 
 
 def output_words(output: Agreement | None) -> str:
+    lists = " and ".join(output.any_order) if output and output.same else ""
+    return _closeness(output) + f", but for the order in {lists}" * bool(lists)
+
+
+def _closeness(output: Agreement | None) -> str:
     if output is None or output.level == "identical":
         return "same output"
     if not output.same:

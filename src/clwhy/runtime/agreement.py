@@ -89,6 +89,7 @@ def worst(agreements: Iterable[Agreement]) -> Agreement:
         max(found, key=_badness),
         largest_error=max(one.largest_error for one in found),
         largest_absolute_error=max(one.largest_absolute_error or 0.0 for one in found),
+        any_order=tuple(sorted({name for one in found for name in one.any_order})),
     )
 
 

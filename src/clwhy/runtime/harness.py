@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
 from clwhy.cases.arguments import (
@@ -209,8 +210,10 @@ class Harness:
         """For each output. The judge gets its name, and a piece as expected and as it is."""
         assert self.reference is not None
         found: defaultdict[str, list[Agreement]] = defaultdict(list)
+        lists = {buffer.name for buffer in self.outputs if buffer.unordered}
         for expected, (name, got) in zip(self.reference, self.output(), strict=True):
-            found[name].append(judge(name, expected, got))
+            one = judge(name, expected, got)
+            found[name].append(structs.replace(one, any_order=(name,)) if name in lists else one)
         return [*map(summed, found.values())]
 
     def changes(self, buffer: BufferArgument) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:

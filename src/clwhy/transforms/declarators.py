@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from clwhy.frontend.editor import Editor
-from clwhy.frontend.tree import Node
+from clwhy.frontend.tree import Node, Unit, Variable
 
 
 class Declarator(NamedTuple):
@@ -47,3 +47,10 @@ def declarator_of(editor: Editor, node: Node) -> Declarator:
     own = re.sub(r"(?<=[*(]) ", "", " ".join(text[own_start : name.start()].split()))
     end = text.rindex("=", name.end(), node.children[0].start) if node.children else node.end
     return Declarator(f"{specifiers} {own}{' ' * own[-1:].isalpha()}", written(name.end(), end))
+
+
+def can_outlive(unit: Unit, statement: Node, variable: Variable) -> bool:
+    """Whether a variable of the statement would hide nothing if it were declared ahead of it."""
+    function = unit.function_of(statement)
+    around = unit.text[function.start : statement.start], unit.text[statement.end : function.end]
+    return not any(re.search(rf"(?<![\w.]){re.escape(variable.name)}\b", text) for text in around)

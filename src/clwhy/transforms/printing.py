@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from clwhy.analysis.values.intervals import NEGATED
@@ -27,9 +28,20 @@ def printed(editor: Editor, node: Node, exchange: Exchange) -> str:
             else None
             for span, (_, text) in zip(spans, parts, strict=True)
         }
-        if None not in edits:
+        if None not in edits and _covers_copies(editor, node, parts):
             return splice(expanded.flat.for_driver[slice(*whole)], filter(None, edits))
     return without_macros(editor, node, exchange)
+
+
+def _covers_copies(editor: Editor, node: Node, parts: list[tuple[Node, str]]) -> bool:
+    """A macro may use its argument twice, as in `x = x * 2`, and an edit there reaches both."""
+    token_at = editor.unit.expanded.token_at
+    heads = ((token_at(part.start), text) for part, text in parts)
+    alike = Counter((head, text) for head, text in heads if head.shown_at != head.used.start)
+    if not alike:
+        return True
+    copies = Counter(map(token_at, {part.start for part in node.walk()}))
+    return all(count == copies[head] for (head, _), count in alike.items())
 
 
 def without_macros(editor: Editor, node: Node, exchange: Exchange) -> str:

@@ -1,10 +1,13 @@
 """A list that groups fill through their queues holds the entries that it did, in any order."""
 
+import numpy as np
 import pytest
+from jobs import outputs_of
 from kernels import agreement, chain_of, is_refused, subject_of, transformable
 
 from clwhy.analysis.appends import unordered_buffers
-from clwhy.measure.subject import with_unordered_lists
+from clwhy.measure.subject import revise, with_unordered_lists
+from clwhy.report.findings import output_words
 from clwhy.transforms.memory.queue_appends import QueueAppends
 
 STYLES = {
@@ -26,6 +29,11 @@ STYLES = {
     "bins": """
     int bin = x[i] * 8;
     keys[bin * 128 + atomic_inc(count + bin)] = i;""",
+    "bins in a loop": """
+    for (int j = i; j < n; j += 100) {
+        int bin = x[j] * 8;
+        keys[bin * 128 + atomic_inc(count + bin)] = j;
+    }""",
     "both ends": """
     if (x[i] < 0.5f)
         keys[atomic_inc(&count[0])] = i;
@@ -44,7 +52,31 @@ def subject(body):
 @pytest.mark.parametrize("style", STYLES)
 def test_the_entries_stay_even_if_the_queue_overflows(worker, style):
     before = with_unordered_lists(subject(STYLES[style]))
-    assert agreement(worker, before, chain_of(before, QueueAppends(24, 2))).level == "identical"
+    found = agreement(worker, before, chain_of(before, QueueAppends(24, 2)))
+    assert found.level == "identical"
+    assert "keys" in found.any_order
+    assert "order in keys" in output_words(found)
+
+
+def test_each_entry_stays_in_its_bin(worker):
+    before = subject(STYLES["bins"])
+    after = revise(before, chain_of(before, QueueAppends(24)).kernel)
+    old, new = (worker.call(outputs_of, one.runnable)["keys"] for one in (before, after))
+    assert np.array_equal(np.sort(old.reshape(8, -1)), np.sort(new.reshape(8, -1)))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for (int j = 0; j < 4; j++) { keys[i * 4 + atomic_inc(&count[i])] = j; }",
+        "for (int j = 0; j < 4; j++) { keys[atomic_inc(&count[2 * i + (x[j] > 0)])] = j; }",
+        "int b = x[i] * 8; for (int j = 0; j < 4; j++) { keys[atomic_inc(count + b)] = j; }",
+        "keys[2 * i + atomic_inc(count + i)] = 1; keys[2 * i + atomic_inc(count + i)] = 2;",
+    ],
+)
+def test_a_bin_that_one_work_item_may_fill_keeps_its_order(body):
+    assert is_refused(QueueAppends(24), transformable(subject(body)))
+    assert not unordered_buffers(subject(body).survey)
 
 
 def test_lists_in_any_order_still_pair_their_entries(worker):

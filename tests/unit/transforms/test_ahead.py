@@ -15,12 +15,13 @@ from kernels import (
     transformable,
     uncounted,
 )
-from waiting_loops import LOOPS_BY_STYLE, STEPS, M, N, subject
+from waiting_loops import LOOPS_BY_STYLE, PEELED, STEPS, M, N, subject
 
 from clwhy.analysis.private_arrays import arrays_in_memory
 from clwhy.frontend.tree import LOOPS
 from clwhy.rules.measured.looking_ahead import looking_ahead
 from clwhy.transforms.preconditions import NoAlias, all_hold
+from clwhy.transforms.setting import Setting
 
 
 def admits_bytes(chain, nbytes):
@@ -28,9 +29,9 @@ def admits_bytes(chain, nbytes):
     return all_hold(chain.guard, dataclasses.replace(call, sizes=call.sizes | {"a": nbytes}))
 
 
-def kernel_with(body):
+def kernel_with(body, above=""):
     head = "kernel void k(global float *a, global float *out, int n)"
-    text = f"{head}\n{{\n    int i = get_global_id(0);\n    {body}\n}}"
+    text = f"{above}\n{head}\n{{\n    int i = get_global_id(0);\n    {body}\n}}"
     return kernel_of(text, (16,), (16,), a="random:1024", out="zeros:1024", n=32)
 
 
@@ -83,6 +84,46 @@ def test_a_team_does_not_search_what_its_kernel_stores():
     )
     assert is_refused(STEPS["t"], kernel)
     assert is_offered(STEPS["b"], kernel)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "int from[2]; fill(from); int t = from[i & 1];",
+        "{ int n = a[i] * 8; if (n < 3) return; } int t = 0;",
+    ],
+)
+def test_a_team_does_not_start_from_what_it_cannot_repeat(start):
+    search = "while (t < n && a[t] < 0.9f) t++; out[i] = t;"
+    kernel = kernel_with(f"{start} {search}", "void fill(int *p) { p[0] = 1; p[1] = 2; }")
+    assert is_refused(STEPS["t"], kernel)
+    assert is_offered(STEPS["b"], kernel)
+
+
+def test_a_macro_that_loads_and_stores_its_argument_still_stores():
+    loop = "for (int t = 0; t < n; t++) TWICE(out[t * 16 + i]);"
+    chain = chain_of(kernel_with(loop, "#define TWICE(x) x = x * 2"), STEPS["l"])
+    assert "out[t * 16 + i] = next_out[trip] * 2" in text_of(chain)
+
+
+def test_a_counter_that_is_also_a_flag_is_tested_in_each_trip():
+    kernel = kernel_with("int t = i; while (n) { n--; out[t++] = 1; if (a[t] > 0.9f) n = 0; }")
+    assert is_offered(STEPS["w"], kernel)
+    assert is_refused(PEELED["p"], kernel)
+
+
+def test_a_clamp_does_not_excuse_an_index_within_the_element():
+    body = "int t = 0; while (t < n && rows[t].v[(int)a[t]] < 0.9f) t++; a[i] = t;"
+    text = f"""typedef struct {{ float v[4]; }} Row;
+kernel void k(global Row *rows, global float *a, int n) {{ int i = get_global_id(0); {body} }}"""
+    assert is_refused(STEPS["b"], kernel_of(text, (16,), rows="zeros:32", a="random:32", n=32))
+
+
+def test_a_counter_that_leaves_its_loop_hides_no_name():
+    body = "for (int t = 0; t < n && a[t] < 0.9f; t++); out[i] = t;"
+    chain = chain_of(kernel_with(body, "enum { t = 5 };"), STEPS["b"])
+    behind = Setting(chain.kernel).body.children[-1]
+    assert behind.children[1].value == 5
 
 
 def test_the_body_keeps_its_comments_and_blank_lines():

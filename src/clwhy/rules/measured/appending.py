@@ -8,6 +8,7 @@ from clwhy.rules.measured.spreading import power_of_two
 from clwhy.transforms.memory.queue_appends import QueueAppends, deferrable_appends, entry_bytes
 
 _CHANGE = "Queue each group's entries in local memory, and reserve their places with one atomic"
+_ORDER = "Their order changes, also among those of one work-item."
 _SPARE = 1.5  # room in a queue, over what a group needs in the mean
 _SHARES = (8, 16, 4, 32, 2, 1)
 
@@ -28,7 +29,7 @@ def _queued_appends(evidence: Evidence, room_bytes: int, most_share: int) -> Ite
     def make(share: int) -> Iterator[Attempt]:
         capacity = min(2 * power_of_two(max(int(each * share), evidence.wave_size) - 1), most)
         more = f", with {share} times the work for each work-item" * (share > 1)
-        yield evidence.attempt(f"{_CHANGE}{more}.", QueueAppends(capacity, share))
+        yield evidence.attempt(f"{_CHANGE}{more}. {_ORDER}", QueueAppends(capacity, share))
 
     fitting = [n for n in _SHARES if n == 1 or (n <= most_share and each * n <= _SPARE * most)]
     yield from tunable(make, share=fitting)

@@ -6,6 +6,7 @@ from clwhy.analysis.effects import declared_variables
 from clwhy.analysis.strides import Bound
 from clwhy.frontend.editor import Editor
 from clwhy.frontend.tree import Node
+from clwhy.transforms.declarators import can_outlive
 from clwhy.transforms.printing import bracketed, printed
 
 
@@ -40,10 +41,7 @@ def precede(editor: Editor, loop: Node, lines: list[str]) -> None:
         return
     lines = [f"{editor.text(start).rstrip('; ')};", *lines]
     editor.replace(start, ";" if unit.text[start.end - 1] == ";" else "")
-    own, function = declared_variables(start), unit.function_of(loop)
-    assert function.body
-    others = {*function.parameters, *declared_variables(function.body), *unit.constants} - own
-    clashes = {variable.name for variable in own} & {variable.name for variable in others}
+    clashes = not all(can_outlive(unit, loop, variable) for variable in declared_variables(start))
     if clashes and loop.parent and loop.parent.kind == "block":
         editor.surround(loop, ["{", *lines], ["}"])
     else:

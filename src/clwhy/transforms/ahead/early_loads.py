@@ -46,9 +46,8 @@ class EarlyLoads:
         accesses = survey.accesses if self._is_shared else inside
         self._stores = [one for one in accesses if one.stores and one.space == "global"]
         self.is_steady = cache(self._is_steady)
-        self.clamped: dict[
-            Node, tuple[Variable, str]
-        ] = {}  # its buffer's name there, and last index
+        # Of each such load: what its function calls the buffer, and the last index.
+        self.clamped: dict[Node, tuple[Variable, str]] = {}
 
     def require_apart(self, loads: Iterable[Node]) -> None:
         """Their buffers must not overlap those that are stored to meanwhile."""
@@ -63,9 +62,13 @@ class EarlyLoads:
     def clamp(self, load: Node) -> bool:
         """Keeps its index below the buffer's exact length, which changes no load that is valid."""
         setting, access = self.setting, self.setting.survey.access_at.get(load)
-        pointer = address_operand(root_lvalue(load)) if load.kind != "call" else None
+        element = root_lvalue(load)
+        pointer = address_operand(element) if load.kind != "call" else None
         if not (access and pointer and len(access.objects) == 1):
             return False
+        within = (n for n in element.ancestors() if n.kind == "index" and n.end <= load.end)
+        if any(all(part.value is None for part in index.children) for index in within):
+            return False  # `k` of `a[t].v[k]` would stay free
         buffer, each = access.objects[0], pointer.type.stride
         if (named := self._at_hand.get(buffer)) is None or buffer not in setting.buffer_bytes:
             return False

@@ -82,7 +82,10 @@ def forms_for(waves: list[Wave]) -> list[Form]:
         return ["tested"]
     # Work-items that meet at a barrier must not split between two loops.
     acts = changed_variables(trip.loop.test) or synchronises(trip.survey, trip.loop)
-    is_counted = trip.loop.kind != "do" and not exits(trip.loop) and {*trip.tests} == {*ends}
+    # `if (hit) left = 0;` ends the loop with no jump.
+    seen = {step.guard for step in flattened(trip.steps) if isinstance(step, Exit)}
+    is_counted = not (trip.loop.kind == "do" or exits(trip.loop) or trip.has_hidden_exit)
+    is_counted = is_counted and {*trip.tests} == {*ends} == seen
     return ["tested", "whole", "peeled"] if is_counted and not acts else ["tested", "whole"]
 
 

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Iterator
 
 from clwhy.analysis import effects, paths
+from clwhy.analysis.accesses import reaches_private_memory
 from clwhy.analysis.builtins import does
 from clwhy.analysis.jumps import has_jump
 from clwhy.analysis.lookahead import Exit, Update, flattened, parts_of
@@ -149,18 +150,23 @@ class _TeamWriter:
         steps = [*scout.steps, *(Exit(guard) for guard in search.bounds)]
         needed = {part.variable for part in parts_of(steps) if part.kind == "name"}
         needed -= scout.copies.keys() - self._moving.keys()
+        blocks = (one for one in way if isinstance(one, Node) and one.kind == "block")
+        enclosed = set().union(*map(effects.declared_variables, blocks))
         for one in reversed(way):
             if isinstance(one, paths.Guard):
                 self._require_repeatable(one.test)
                 if effects.changed_variables(one.test):
                     raise CannotRewriteError("a test on the way changes a variable", one.test)
+                if effects.used_variables(one.test) & enclosed:
+                    raise CannotRewriteError("the way to the search is more than tests", one.test)
                 needed |= effects.used_variables(one.test)
                 head = f"if ({spelled(one, self._editor.text(one.test))})"
                 lines = nested(head, lines, self._indent)
             elif needed & (effects.changed_variables(one) | _declared_by(one)):
                 lines = [*self._repeated(one), *lines]
                 needed |= effects.used_variables(one)
-        if needed & (survey.escaped | (self._setting.changed & {*self._setting.parameters})):
+        unsure = survey.escaped | (self._setting.changed & {*self._setting.parameters})
+        if any(v and (v in unsure or _may_be_filled(v)) for v in needed):
             raise CannotRewriteError(
                 "a pointer, or the kernel, changes what the search starts from"
             )
@@ -184,6 +190,13 @@ class _TeamWriter:
             raise CannotRewriteError("the search needs what the kernel has just stored", node)
         if written:
             self._setting.require_no_alias(written)
+
+
+def _may_be_filled(variable: Variable) -> bool:
+    """A private array, by a helper or through a pointer, which no assignment shows."""
+    ctype = variable.type
+    is_flat = ctype.kind == "struct" and all(field.type.is_number for field in ctype.fields)
+    return reaches_private_memory(variable) and not is_flat
 
 
 def _declared_by(statement: Node) -> set[Variable]:

@@ -12,6 +12,7 @@ from clwhy.analysis.values.polynomial import Polynomial
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.declarators import can_outlive
 from clwhy.transforms.formulas import Formula, number
 from clwhy.transforms.loops.parallel_loops import (
     carried_variables,
@@ -75,7 +76,8 @@ def _stores_outside(setting: Setting, loop: CountedLoop) -> list[Node]:
         is_plain = statement and statement.parent and statement.parent.kind == "block"
         if not (statement and is_plain and effects.body_of(statement) is setting.body):
             raise CannotRewriteError("a store outside the loop is no statement", store.node)
-        if effects.changed_variables(statement) or statement.kind != "assign":
+        operands = (*store.node.children, *statement.children[1:])
+        if statement.kind != "assign" or not all(effects.is_pure(survey, o) for o in operands):
             raise CannotRewriteError("a store outside the loop does more", store.node)
         statements.append(statement)
     once = {part for statement in statements for part in statement.walk()}
@@ -110,8 +112,10 @@ def _write(
     node, counter, body = loop.node, loop.counter, setting.body
     first, bound = (ids.operand(editor, end, texts) for end in (loop.first, loop.bound))
     tests = [f"{counter.name} >= {first}"] * (loop.first.value != 0)
-    # The launch is rounded up. A test at the top shows that this adds nothing.
-    if setting.is_same_for_all(loop.bound):
+    # The launch is rounded up. A test at the top shows that this adds nothing. It must spare the
+    # first work-item, which stores outside the loop, and the guard keeps only the extent above 0.
+    is_extent = setting.formula_if_known(setting.polynomial(loop.bound)) is not None
+    if is_extent and setting.is_same_for_all(loop.bound):
         beyond = f"{'>=' if loop.comparison == '<' else '>'} {bound}"
     else:
         beyond = f">= {extent}" if extent.op == "argument" else ""
@@ -121,10 +125,12 @@ def _write(
         guard = f"\n{step}if (get_global_id(0) {beyond})\n{step}{step}return;"
         editor.wrap(body.start, body.start + 1, "", guard)
     is_own = node.children[0].kind == "declare"
-    if is_own and sum(v.name == counter.name for v in effects.declared_variables(body)) > 1:
+    if is_own and not can_outlive(setting.unit, node, counter):
         raise CannotRewriteError("two variables have the same name", node)
     target = declaration(setting.unit, counter, const=True) if is_own else counter.name
     editor.surround(node, [f"{target} = get_global_id(0);"])
     header_end = setting.unit.text.rindex(")", node.start, loop.body.start) + 1
     head = f"if ({' && '.join(tests)})" if tests else ""
     editor.replace_range(editor.hinted_start(node), header_end, head)
+    if not (tests or editor.comments(header_end, loop.body.start)):
+        editor.replace_gap(header_end, loop.body.start, "")

@@ -2,13 +2,13 @@
 
 A work-item notes what it would store in a queue in local memory. At the end, the group reserves the
 places and runs the stores. With a full queue, a work-item appends by itself, as before. The order
-of the entries changes, and it was never defined.
+of the entries changes, also among one work-item's.
 """
 
 import re
 
 from clwhy.analysis import effects
-from clwhy.analysis.appends import Append, appends
+from clwhy.analysis.appends import Append, appends, may_keep_order
 from clwhy.analysis.atomics import update_of
 from clwhy.analysis.builtins import does
 from clwhy.analysis.jumps import has_jump
@@ -69,6 +69,10 @@ def deferrable_appends(setting: Setting) -> list[Append]:
             raise CannotRewriteError(f"the kernel would see that {name} is used late", access.node)
     for append in found:
         _require_movable(setting, append, calls)
+        if may_keep_order(survey, append, found):
+            raise CannotRewriteError("one work-item may fill a bin, in its own order", append.call)
+        if append.counter.name not in setting.argument_bytes:
+            raise CannotRewriteError("the counter is no argument", append.call)
         if len(found) > 1 or loops_around(append.call):
             _require_own_places(setting, append)
     return found
