@@ -122,11 +122,14 @@ def _elements(
         marks = np.zeros((len(flags), count), bool) if marks is None else marks
         for row, flag in zip(marks, flags, strict=True):
             row[at[0][flag]] = True
-    counts = [0] * 4 if marks is None else [int(np.count_nonzero(row)) for row in marks]
-    if not counts[0]:
-        return Agreement("identical", 0.0, None, 0.0, count, *counts)
+    differing, unexplained, beyond, non_finite = (
+        [0] * 4 if marks is None else [int(np.count_nonzero(row)) for row in marks]
+    )
+    counts = count, differing, unexplained, beyond, non_finite
+    if not differing:
+        return Agreement("identical", 0.0, None, 0.0, *counts)
     largest = min(float(relative), _LARGEST), name, min(float(absolute), _LARGEST)
-    return Agreement("different" if counts[1] else "close", *largest, count, *counts)
+    return Agreement("different" if unexplained else "close", *largest, *counts)
 
 
 def _numbers(
