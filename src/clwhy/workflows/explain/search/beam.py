@@ -21,6 +21,8 @@ _CHECKS_FOR_A_CAUSE = 3
 _FOR_ONE_CAUSE = 0.5  # of the time left, so that those behind it get their turn
 _FOR_A_PROFILE = 0.08  # of the budget
 _TUNING_MAY_GAIN = 1.4
+# Building on such a gain promises more than a weak suspicion does, so it gets that of the budget.
+_LARGE_GAIN, _FOR_BUILDING_ON = 2.0, 0.75
 
 
 class Beam:
@@ -34,6 +36,7 @@ class Beam:
         self._width = max(_NARROWEST, round(budget_s / _SECONDS_FOR_EACH_IN_THE_BEAM))
         self._open: list[Step] = []
         self._untuned: set[Step] = set()
+        self._put_off: list[Suspect] = []
         self._reserve_s = 0.0
 
     def start(self, suspects: list[Suspect]) -> None:
@@ -41,6 +44,10 @@ class Beam:
         own, experimenter = self._own, self._experimenter
         bounds = Bounds(experimenter.worker, own, experimenter.trials)
         for suspect in self._worth_trying(suspects, None):
+            is_overdue = time.monotonic() > self._deadline - _FOR_BUILDING_ON * self._budget_s
+            if suspect.needs_proof and is_overdue and self._best_speed >= _LARGE_GAIN:
+                self._put_off.append(suspect)
+                continue
             ablations: list[Experiment] = []
             steps = self._glance(suspect, None, ablations, is_last=suspect is suspects[-1])
             best = sorted(steps, key=lambda step: -step.factor)[:_CHECKS_FOR_A_CAUSE]
@@ -56,7 +63,10 @@ class Beam:
         """It leaves that much of the budget."""
         self._reserve_s = reserve_s
         extended = Counter[int]()
-        while self._open and not self._is_late():
+        while (self._open or self._put_off) and not self._is_late():
+            if not self._open:
+                self._glance(self._put_off.pop(0), None, [], is_last=not self._put_off)
+                continue
             step = max(self._open, key=self._promise)
             self._open.remove(step)
             length = len(step.path)
