@@ -1,9 +1,8 @@
 """Sets the fix that `clwhy explain` finds against a written one, timed in the same run.
 
-    python benchmarks/fix_gains.py [FOLDER...] [--jobs N] [--save DIR] [flags for explain]
+    python benchmarks/fix_gains.py [--only GLOB] [--jobs N] [--save DIR] [flags for explain]
 
-Each FOLDER has slow.toml and fixed.toml; by default, all of realistic/ and reported/. The exit code
-is 1 if a run fails.
+The cases are those of realistic/ and reported/. The exit code is 1 if a run fails.
 """
 
 import argparse
@@ -41,7 +40,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
     )
-    parser.add_argument("folders", type=Path, nargs="*", metavar="FOLDER")
+    parser.add_argument("--only", default="*", metavar="GLOB")
     parser.add_argument("--jobs", type=int, default=1, help="runs that share the device")
     parser.add_argument("--save", type=Path, metavar="DIR", help="each result's JSON")
     options, flags = parser.parse_known_args()
@@ -50,7 +49,7 @@ def main() -> int:
         for kind in ("realistic", "reported")
         for case in HERE.glob(f"{kind}/*/slow.toml")
     )
-    folders = [folder.resolve() for folder in options.folders] or sorted(own)
+    folders = sorted(folder for folder in own if folder.match(options.only))
 
     def measure(folder: Path) -> Row | None:
         slow = explain(folder / "slow.toml", flags)

@@ -34,7 +34,7 @@ def explain(
     timeout: flags.TimeoutOption = DEFAULT_TIMEOUT_S,
     budget: Annotated[
         float | None,
-        option("--budget SECONDS", "For the profile and fixes. Default: 20, CPU 30.", min=0),
+        option("--budget SECONDS", "For the profile and fixes. Default: 18, CPU 30.", min=0),
     ] = None,
     keep_accuracy: Annotated[
         bool, option("--keep-accuracy", "Try no change that trades accuracy.")

@@ -28,7 +28,7 @@ class Binary(NamedTuple):
     log: str
 
 
-class Build(NamedTuple):
+class PendingBuild(NamedTuple):
     runnable: Runnable
     binary: Future[Binary | None]  # None: the worker is to build it
 
@@ -41,7 +41,7 @@ class Builders:
         self.size = max(0, min(spare, _MOST))
         self._worker = worker
         self._asked: set[tuple[str, str]] = set()
-        self._builds: queue.SimpleQueue[Build | None] = queue.SimpleQueue()
+        self._builds: queue.SimpleQueue[PendingBuild | None] = queue.SimpleQueue()
         self._running: list[tuple[Worker, threading.Thread]] = []
         self._is_ready, self._is_over = threading.Event(), threading.Event()
 
@@ -56,8 +56,8 @@ class Builders:
                 builder.stop()
                 thread.join(0.02)
 
-    def start(self, runnable: Runnable) -> Build:
-        build, key = Build(runnable, Future()), (runnable.text, runnable.options)
+    def start(self, runnable: Runnable) -> PendingBuild:
+        build, key = PendingBuild(runnable, Future()), (runnable.text, runnable.options)
         is_new = not (runnable.binary or key in self._asked)
         self._asked.add(key)
         if len(self._asked) >= _WORTH_STARTING and not self._running:
@@ -68,20 +68,24 @@ class Builders:
             build.binary.set_result(None)
         return build
 
-    def finish(self, build: Build) -> None:
-        """Hands it to the worker. One that failed is built there again, for its error."""
-        if binary := build.binary.result():
+    def finish(self, pending: PendingBuild, limit_s: float) -> bool:
+        """Hands it to the worker, if it is built in time. One that failed is built there again."""
+        try:
+            binary = pending.binary.result(max(limit_s, 0))
+        except TimeoutError:
+            pending.binary.cancel()
+            return False
+        if binary:
             with suppress(DeviceError):
-                self._worker.call(_adopt, build.runnable.text, build.runnable.options, binary)
+                self._worker.call(_adopt, pending.runnable.text, pending.runnable.options, binary)
+        return True
 
-    def build(self, runnables: Sequence[Runnable], limit_s: float) -> float:
-        """As many of the first as there is time for. Returns the seconds that it took."""
-        began = time.monotonic()
-        for batch in range(0, len(runnables), self.size) if self.size else ():
-            if time.monotonic() - began < limit_s:
-                for build in [*map(self.start, runnables[batch : batch + self.size])]:
-                    self.finish(build)
-        return min(time.monotonic() - began, limit_s)
+    def build(self, runnables: Sequence[Runnable], limit_s: float) -> int:
+        """How many of the first are built in time, or left to the worker."""
+        end = time.monotonic() + limit_s
+        started = [*map(self.start, runnables)]
+        done = [self.finish(pending, end - time.monotonic()) for pending in started]
+        return [*done, False].index(False)
 
     def _hire(self) -> None:
         for _ in range(self.size):
@@ -95,6 +99,8 @@ class Builders:
             builder.fault_of(self._worker.device)
             self._is_ready.set()
             while (build := self._builds.get()) and not self._is_over.is_set():
+                if not build.binary.set_running_or_notify_cancel():
+                    continue
                 binary = None
                 try:
                     with suppress(DeviceError):

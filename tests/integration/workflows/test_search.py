@@ -169,8 +169,10 @@ def test_a_program_from_another_process_runs_and_one_that_fails_is_left_to_the_w
         assert pool.start(plain).binary.result() is None  # none is ready yet
         assert pool._is_ready.wait(120)
         good, bad = (pool.start(dataclasses.replace(plain, text=text)) for text in texts)
-        pool.finish(good)
-        pool.finish(bad)
+        assert not pool.finish(late := pool.start(dataclasses.replace(plain, text="")), 0)
+        assert pool.finish(good, 120)
+        assert pool.finish(bad, 120)
+        assert late.binary.cancelled()
         assert (bool(good.binary.result()), bad.binary.result()) == (True, None)
         assert worker.call(rough_time, good.runnable) > 0
     assert not any(thread.is_alive() for _, thread in pool._running)

@@ -24,6 +24,7 @@ _MOST_NOISE = 0.1
 _RUNS = 150  # that a budget should have room for
 _TYPICAL = 2
 _TRIES = 2
+_FOR_BUILDING = 0.8
 
 
 class SliceTimer:
@@ -83,7 +84,13 @@ class SliceTimer:
             return
         # The whole is written as the slices are, so that only the cuts set them apart.
         whole, *variants = map(self._variant, [self.whole, *wanted])
-        limit_s -= self._builders.build([whole, *variants], limit_s / 2)
+        end = time.monotonic() + limit_s
+        built = self._builders.build([whole, *variants], _FOR_BUILDING * limit_s) - 1
+        if built < 1:
+            self._deadline = 0
+            return
+        wanted, variants = wanted[:built], variants[:built]
+        limit_s = max(end - time.monotonic(), (1 - _FOR_BUILDING) * limit_s)
         try:
             times = self._worker.call(time_slices, whole, variants, limit_s)
         except DeviceError:

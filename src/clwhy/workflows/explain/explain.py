@@ -1,5 +1,8 @@
 """Explains a case: measure, suspect, experiment, report."""
 
+import dataclasses
+import time
+
 from clwhy.measure.launch import measure
 from clwhy.measure.subject import prepare, with_unordered_lists
 from clwhy.records.case import Case
@@ -11,8 +14,9 @@ from clwhy.workflows.explain.examine import Terms, examine
 from clwhy.workflows.explain.offloading.choice import choose_cpu
 from clwhy.workflows.explain.sequences.explain import explain_sequence
 
-_GPU_BUDGET_S, _CPU_BUDGET_S = 20.0, 30.0  # CPU runtimes build and run more slowly
-_TARGET_BUDGET_S = 20.0
+_GPU_BUDGET_S, _CPU_BUDGET_S = 18.0, 30.0  # CPU runtimes build and run more slowly
+_TARGET_BUDGET_S = 18.0
+_USUAL_MEASURING_S = 2.5
 
 
 def explain(
@@ -29,15 +33,16 @@ def explain(
     With a target, fixes are verified here and their gains modelled: these times prove nothing.
     `cpu` names the device to set it against; "none" skips that.
     """
-    rival = choose_cpu(worker, target, cpu)
-    if budget_s is None and target:
-        budget_s = _TARGET_BUDGET_S
-    elif budget_s is None:
-        budget_s = _GPU_BUDGET_S if worker.device.kind == "gpu" else _CPU_BUDGET_S
-    terms = Terms(target, budget_s, keep_accuracy, tolerance)
+    rival, began = choose_cpu(worker, target, cpu), time.monotonic()
+    is_gpu = worker.device.kind == "gpu" and not target
+    usual_s = _TARGET_BUDGET_S if target else _GPU_BUDGET_S if is_gpu else _CPU_BUDGET_S
+    terms = Terms(target, usual_s if budget_s is None else budget_s, keep_accuracy, tolerance)
     if case.launches:
         return explain_sequence(worker, case, terms, rival)
     subject = with_unordered_lists(prepare(worker, case, target))
     measured = measure(worker, subject, target, terms.timing_s)
+    if budget_s is None and is_gpu:  # verifying a fix takes about as long as measuring did
+        overrun_s = max(2 * (time.monotonic() - began - _USUAL_MEASURING_S), 0)
+        terms = dataclasses.replace(terms, budget_s=max(usual_s - overrun_s, usual_s / 2))
     result, remedies = examine(worker, subject, measured, terms, rival=rival)
     return result, fixed_case(subject, remedies.combined.package) if remedies.combined else None

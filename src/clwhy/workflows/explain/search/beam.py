@@ -37,7 +37,7 @@ class Beam:
         self._open: list[Step] = []
         self._untuned: set[Step] = set()
         self._put_off: list[Suspect] = []
-        self._reserve_s = 0.0
+        self._reserve_s = self._study_s = 0.0
 
     def start(self, suspects: list[Suspect]) -> None:
         """Each gets a change that holds on the case, or else a bound."""
@@ -147,7 +147,13 @@ class Beam:
         experimenter, profile_s = self._experimenter, _FOR_A_PROFILE * self._budget_s
         if step.is_approximate and experimenter.verifier.policy.tolerance is None:
             return False
-        return experimenter.check(step) and step.is_admitted and experimenter.study(step, profile_s)
+        began = time.monotonic()
+        if began + self._study_s > self._deadline - self._reserve_s:  # none could build on it
+            return False
+        holds = experimenter.check(step) and step.is_admitted
+        is_studied = holds and experimenter.study(step, profile_s)
+        self._study_s = max(self._study_s, time.monotonic() - began)
+        return is_studied
 
     def _continue(self, step: Step) -> None:
         suspects = self._worth_trying(suspects_of(step.after), step)

@@ -1,6 +1,7 @@
 """Runs experiments, at three depths: a glance at the time, a check on the case, and a study."""
 
 import dataclasses
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -21,7 +22,7 @@ from clwhy.records.finding import Gain
 from clwhy.records.verification import Rejection
 from clwhy.rules.measured.evidence import Evidence, Experiment, RefusedChange, Suspect
 from clwhy.rules.measured.suspects import MODEL_ERROR
-from clwhy.runtime.builders import Build, Builders
+from clwhy.runtime.builders import Builders, PendingBuild
 from clwhy.runtime.signature import kernel_resources
 from clwhy.runtime.speedup import rough_time
 from clwhy.runtime.worker import Worker
@@ -34,6 +35,8 @@ from clwhy.workflows.explain.dispatching import candidate_of, dispatched
 from clwhy.workflows.explain.profile import measure_profile
 from clwhy.workflows.explain.search.steps import Step
 from clwhy.workflows.explain.search.trials import Trials
+
+_LEAST_BUILD_S, _SLOWER_BUILD = 6.0, 10  # that a change is waited for; and times the original
 
 
 class Experimenter:
@@ -53,6 +56,8 @@ class Experimenter:
         self._builders = builders
         self._keep_accuracy = keep_accuracy
         self._seen = {own.measured.runnable}
+        build_s = own.measured.timing.build_s if own.measured.timing else 0
+        self._longest_build_s = max(_LEAST_BUILD_S, _SLOWER_BUILD * build_s)
 
     def experiments(self, suspect: Suspect, before: Step | None = None) -> Iterator[Experiment]:
         """Each is made only when it is asked for. After a step, only those that can be admitted."""
@@ -68,7 +73,7 @@ class Experimenter:
         self, cause: str, experiments: Iterable[Experiment], before: Step | None
     ) -> Iterator[Step]:
         """Later ones are written and built while earlier ones wait to be timed."""
-        waiting: deque[tuple[Step, Build]] = deque()
+        waiting: deque[tuple[Step, PendingBuild]] = deque()
         for experiment in experiments:
             if step := self._step(cause, experiment, before):
                 waiting.append((step, self._builders.start(step.after.measured.runnable)))
@@ -107,8 +112,10 @@ class Experimenter:
             return False  # its time is in other launches, of which the rules would know nothing
         with self.judging(step):
             if self.own.is_live:
+                began = time.monotonic()
                 self._count(step.after)
-                if profile_s and step.after.counts.sample:
+                # Where one build takes that long, no slices would be timed.
+                if step.after.counts.sample and time.monotonic() - began < 2 * profile_s:
                     sliced = step.after.subject.runnable
                     measure_profile(self.worker, self._builders, step.after, sliced, profile_s)
         return not step.has_failed
@@ -165,11 +172,12 @@ class Experimenter:
             raise CannotRewriteError("its guard would turn this very launch away")
         return runnable
 
-    def _rated(self, step: Step, build: Build) -> Step:
+    def _rated(self, step: Step, build: PendingBuild) -> Step:
         base = step.before.after if step.before else self.own
         with self.judging(step):
             if base.time_s:
-                self._builders.finish(build)
+                if not self._builders.finish(build, self._longest_build_s):
+                    raise DeviceError(f"It takes over {self._longest_build_s:.0f} s to build.")
                 time_s = max(self.worker.call(rough_time, build.runnable), 1e-12)
                 step.factor = base.time_s / time_s
                 step.after = dataclasses.replace(step.after, time_s=time_s)
