@@ -166,7 +166,29 @@ _PICTURE = [launch(name, "[32, 32]") for name in ("grey", "edges", "mark")]
 _PICTURE_ARGS = {"rgba": "random:900:255", "luma": "zeros:900", "slope": "zeros:900"}
 _PICTURE_ARGS |= {"mask": "zeros:900", "width": 30, "height": 30, "limit": 50.0}
 _TURN = [launch("forces", "[512]", "[16]"), launch("drift", "[512]", "[16]")]
+
+
+def _pair(first, second, *expected, head=""):
+    """Two passes, of which the first hands t to the second."""
+    start = "int n) {\n  int i = get_global_id(0);\n  "
+    source = f"{head}\nkernel void a(global const float *x, global float *t, {start}{first}\n}}\n"
+    source += f"kernel void b(global float *t, global float *y, {start}{second}\n}}\n"
+    args = {"x": "random:1100", "t": "zeros:1100", "y": _OUT, "n": 1000}
+    return Pipeline(source, top(["y"], **args), [launch("a"), launch("b")], *expected)
+
+
+_DROPS = (1, 2), ("t",)
 PIPELINES = {
+    "a test of several lines": _pair("if (i < n &&\n i > 0) t[i] = x[i];", "y[i] = t[i];", (1, 2)),
+    "hides a constant": _pair(
+        "int N = n / 2; t[i] = x[i] * N;", "y[i] = t[i] * N;", *_DROPS, head="enum { N = 4 };"
+    ),
+    "a size of a renamed array": _pair(
+        "float w[2] = {1, 2}; t[i] = x[i] * w[i & 1];",
+        "float w[3] = {1, 2, 3}; t[i] *= w[i % 3] / sizeof(w); y[i] = t[i];",
+    ),
+    "stored as another type": _pair("((global int *)t)[i] = as_int(x[i]);", "y[i] = t[i + 1];"),
+    "stored further on": _pair("(t + 1)[i] = x[i];", "y[i] = t[i + 3];"),
     "layers": Pipeline(LAYERS, top(["y"], **_LAYER_ARGS), _LAYERS, (1, 2, 3), ("biased",)),
     "all are outputs": Pipeline(LAYERS, top(**_LAYER_ARGS), _LAYERS, (1, 2, 3)),
     "neighbours": Pipeline(

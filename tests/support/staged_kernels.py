@@ -205,6 +205,12 @@ NO_FOLDS = {
     "lent": f"float s = 0, w = 1, *p = &w; *p = 2; {_EACH} s += w * x[i]; {_KEEP}",
     "wraps": f"float s = 0; for (uint i = n; i > 0; i--) s += x[i]; {_KEEP}",
     "counts down": f"float s = 0; while (n--) s += x[n]; {_KEEP}",
+    "header sets more": "float s = 0; int i, m = 1; for (i = 0, m = 5; i < n; i++) s += x[i];"
+    f"s += m; {_KEEP}",
+    "trip beyond an int": "uint s = 0, top = 0; for (uint i = 0; i < (uint)at[0]; i++)"
+    f"{{ uint h = i * 77777u; if (h > top) {{ top = h; s = i; }} }} {_KEEP}",
+    "own type": f"enum {{ M = 3 }}; float s = 0; {_EACH} s += x[i] * M; {_KEEP}",
+    "size alone": f"float s = 0, t[3]; {_EACH} s += x[i] * sizeof(t); {_KEEP}",
     "temporary array": f"float s = 0, t[2]; {_EACH} {{ t[i & 1] = x[i]; s += t[0]; }} {_KEEP}",
 }
 

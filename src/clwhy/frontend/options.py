@@ -52,6 +52,11 @@ def relaxes_math(options: str) -> bool:
     return "-cl-fast-relaxed-math" in options or "-cl-unsafe-math-optimizations" in options
 
 
+def assumes_finite(options: str) -> bool:
+    """Whether the compiler may take it that no value is infinite or NaN."""
+    return "-cl-fast-relaxed-math" in options or "-cl-finite-math-only" in options
+
+
 def include_folders(options: Iterable[str]) -> list[str]:
     return [option[2:] for option in options if option.startswith("-I")]
 

@@ -22,7 +22,7 @@ from clwhy.transforms.formulas import (
 class EarlierLaunch:
     """It writes only scratch buffers, and reads no other buffer that the fixed kernel writes.
 
-    So a host can still launch the original after it, and repeating it changes nothing.
+    So a host can still launch the original after it.
     """
 
     suffix: str  # its kernel's name is that of the fixed kernel, and then this

@@ -1,6 +1,5 @@
 """What the verifier reads from the kernels of a launch or a sequence."""
 
-import re
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -8,6 +7,7 @@ from clwhy.analysis.builtins import builtin
 from clwhy.analysis.survey import Survey
 from clwhy.analysis.taint import LANE, Sources
 from clwhy.cases.arguments import BufferArgument, Runnable
+from clwhy.frontend.options import assumes_finite
 from clwhy.frontend.tree import Node
 from clwhy.verifier.control_taint import ControlTaint, control_taint
 from clwhy.verifier.runs import Run
@@ -15,7 +15,6 @@ from clwhy.verifier.sanitizer import Sanitized, sanitize
 
 Surveys = Mapping[str, Survey | None]  # by the kernel's name
 
-_FINITE_MATH = re.compile(r"-cl-(fast-relaxed-math|finite-math-only)")
 _FINITE_ONLY = ("min", "max", "clamp", "mix", "smoothstep")  # undefined for NaN or infinity
 
 
@@ -66,7 +65,7 @@ class Kernels:
 
     @property
     def assumes_finite(self) -> bool:
-        return bool(_FINITE_MATH.search(self.runnable.options))
+        return assumes_finite(self.runnable.options)
 
     @cached_property
     def undefined_on(self) -> frozenset[str]:

@@ -21,7 +21,9 @@ def agrees(worker, series, fusion):
     return worker.call(compared, series.runnable, fewer).same
 
 
-@pytest.mark.parametrize("name", ["layers", "neighbours", "into a smaller launch", "time steps"])
+@pytest.mark.parametrize(
+    "name", ["layers", "neighbours", "into a smaller launch", "time steps", "hides a constant"]
+)
 def test_the_result_stays(host_worker, tmp_path, name):
     assert agrees(host_worker, *longest_fusion(tmp_path, PIPELINES[name]))
 

@@ -16,9 +16,8 @@ from clwhy.rules.measured.spreading import items_held, power_of_two
 from clwhy.transforms.program.inline_helper import InlineHelper
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.stages.deputies import Deputies
-from clwhy.transforms.stages.lead_in import Branch, way_back
 from clwhy.transforms.stages.split_fold import SplitFold
-from clwhy.transforms.stages.split_histogram import SplitHistogram, counts_in
+from clwhy.transforms.stages.split_histogram import SplitHistogram, counts_together
 from clwhy.transforms.stages.split_scan import SplitScan
 from clwhy.transforms.stages.strides import StridedLoop, strided_loop
 
@@ -69,10 +68,8 @@ def _stays(store: Access, loop: Node) -> bool:
 
 def _histograms(evidence: Evidence, setting: Setting, node: Node, trips: int) -> Iterator[Attempt]:
     """Each group clears and adds up all the bins, so a few large groups do best."""
-    (_, stores), deputies = counts_in(setting, node), Deputies(setting, node)
+    is_shared, deputies = counts_together(setting, node), Deputies(setting, node)
     site, group = setting.site_of(node), power_of_two(largest_group(evidence))
-    is_shared = deputies.who == "all" and all(one.atomic for one in stores)
-    is_shared &= not any(isinstance(one, Branch) for one in way_back(setting, node))
     width = math.gcd(evidence.launch.group_items, group) if is_shared else 1
 
     def make(shares: int) -> Iterator[Attempt]:

@@ -15,6 +15,7 @@ from clwhy.transforms.stages.strides import StridedLoop
 
 _OPERATORS = {"+": "+", "-": "+", "*": "*", "&": "&", "|": "|", "^": "^"}
 _EXTREMES = ("min", "max", "fmin", "fmax")
+_GREATEST = {"float": "FLT_MAX", "double": "DBL_MAX"}
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,12 @@ class Fold:
     def rounds(self) -> bool:
         return self.type.kind == "float" and self.operation in ("+", "*")
 
-    @property
-    def identity(self) -> str:
+    def identity(self, is_finite: bool) -> str:
+        """`is_finite`: the compiler may take it that no value is infinite or NaN."""
         if self.operation not in _EXTREMES:
             return {"*": "1", "&": "-1"}.get(self.operation, "0")
+        if self.type.kind == "float" and is_finite:
+            return "-" * ("max" in self.operation) + _GREATEST[self.type.scalar]
         if self.type.kind == "float":
             return {"min": "INFINITY", "max": "-INFINITY"}.get(self.operation, "NAN")
         scalar = self.type.scalar.upper().replace("SHORT", "SHRT")
@@ -86,7 +89,8 @@ def require_nothing_else(loop: StridedLoop, results: set[Variable]) -> None:
     counters, after = {counter.variable for counter in loop.counters}, read_after(loop.node)
     changed = set().union(*map(effects.changed_variables, loop.trip_parts)) - results - counters
     held = effects.read_before_set(Node("block", 0, 0, children=loop.trip_parts)) | after
-    for variable in sorted(changed & held | counters & after, key=_position):
+    started = effects.changed_variables(loop.node.children[0]) - results
+    for variable in sorted(changed & held | (counters | started) & after, key=_position):
         raise CannotRewriteError(f"the loop hands {variable.name} on, and it is no fold", loop.node)
 
 

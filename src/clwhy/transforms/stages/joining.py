@@ -20,7 +20,7 @@ from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Function, Node, Unit, Variable
 from clwhy.transforms.declarators import declarator_of
 from clwhy.transforms.printing import printed
-from clwhy.transforms.stages.writing import body_lines
+from clwhy.transforms.stages.writing import body_lines, outer_names, sized_names
 from clwhy.transforms.written_types import declaration
 
 
@@ -48,11 +48,13 @@ def joined(unit: Unit, kernel: Function, calls: Sequence[Node], step: str) -> li
     """The calls' arguments are the kernel's parameters."""
     taken = {parameter.name for parameter in kernel.parameters} | set(unit.functions)
     taken |= {constant.name for constant in unit.constants}
+    taken = taken.union(*(outer_names(unit, unit.functions[call.op]) for call in calls))
     editor, top, hoisted = Editor(unit), _Block(), list[JoinedLine]()
     for number, call in enumerate(calls):
         part = _Part(editor, call, number, taken, hoisted, step)
         part.write(top, is_last=call is calls[-1])
-    return [*hoisted, *_lines(top, step, is_tail=True)]
+    found = [*hoisted, *_lines(top, step, is_tail=True)]
+    return [one._replace(text=text) for one in found for text in one.text.split("\n")]
 
 
 def _lines(block: _Block, step: str, is_tail: bool) -> Iterator[JoinedLine]:
@@ -106,6 +108,9 @@ class _Part:
             written = declaration(self._unit, parameter).removesuffix(parameter.name)
             self._add(top, [f"{written}{self._name(parameter)} = {self._given[parameter]};"])
         self._sequence(self._body.children, [top], is_last)
+        renamed = {one.name for one, name in self._names.items() if name != one.name}
+        for name in sorted(renamed & sized_names(self._unit, self._body)):
+            raise CannotRewriteError(f"{name} needs another name, also behind sizeof", self._body)
 
     def _sequence(self, statements: list[Node], scopes: list[_Block], is_last: bool) -> None:
         """Nothing of this part follows them."""

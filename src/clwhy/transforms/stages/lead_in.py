@@ -1,6 +1,7 @@
 """The code on the way to a loop that the loop needs, so that another kernel can run it too."""
 
 import itertools
+import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -13,8 +14,10 @@ from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.declarators import declarator_of
 from clwhy.transforms.printing import Exchange, nested, printed, statement_lines
 from clwhy.transforms.setting import Setting
+from clwhy.transforms.stages.writing import sized_names
 
 _INSIDE = ("private", "generic")
+_DECLARES_TYPE = re.compile(r"\btypedef\b|\b(enum|struct|union)\s*\w*\s*{")
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class LeadIn:
         settled: Collection[Node] = (),
     ):
         """The tests in `settled` are known to let the work-item through."""
+        if _DECLARES_TYPE.search(setting.unit.text, setting.body.start, setting.body.end):
+            raise CannotRewriteError("the kernel has types of its own, which another would lack")
         self._setting = setting
         self.steps: list[Node | Branch] = []  # statements, single declarators and branches
         self.named = set(named)
@@ -50,6 +55,10 @@ class LeadIn:
                     self._consider(part)
         self.steps.reverse()
         require_unaliased(setting, self.named, loop)
+        sized = set().union(*(sized_names(setting.unit, part) for part in [*self.code, loop]))
+        own = {*effects.declared_variables(setting.body), *setting.parameters}
+        for name in sorted(sized & {one.name for one in own - self.named}):
+            raise CannotRewriteError(f"the code needs {name} only for its size", loop)
 
     @property
     def code(self) -> list[Node]:

@@ -81,7 +81,8 @@ class Producer:
     def _statement(self, store: Access) -> Node:
         """Nothing may follow it."""
         statement = store.node.parent
-        is_plain = store.node.kind == "index" and statement and statement.op == "="
+        is_element = store.node.kind == "index" and store.node.children[0].variable is self.buffer
+        is_plain = is_element and statement and statement.op == "="
         if (
             statement
             and is_plain

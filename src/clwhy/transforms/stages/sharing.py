@@ -37,7 +37,11 @@ def shared_loop(
     start = node.children[0] if node.kind == "for" and node.children[0].kind != "empty" else None
     before, behind, only = list[str](), list[str](), loop.tested
     is_alone = start and len(loop.counters) == 1 and set_variables(start) == {only.variable}
-    if is_alone and only.first and only.first.bare.type.kind == "int" and not turns.saturates:
+    first_type = only.first.bare.type if only.first else None
+    # An unsigned start would wrap before it is widened.
+    is_wide = first_type and (only.variable.type.size == 4 or first_type.scalar[:1] != "u")
+    is_whole = first_type and first_type.kind == "int" and is_wide
+    if is_alone and only.first and is_whole and not turns.saturates:
         ahead = only.moved(editor, texts, turns.share)
         is_zero = only.first.value == 0 and only.sign == "+"
         first = operand(editor, only.first, texts)

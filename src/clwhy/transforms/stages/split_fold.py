@@ -15,6 +15,7 @@ from clwhy.analysis import effects
 from clwhy.analysis.carried import Selection, form
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.options import assumes_finite
 from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, PowerOfTwo, Transform
 from clwhy.transforms.formulas import number
@@ -120,7 +121,7 @@ class _FoldSplitter:
         has_room = has_headroom(setting, loop, shares, self._deputies.pinned)
         turns = DealtTrips(editor.fresh("share"), shares, saturates=not has_room)
         if self._choices:
-            self._require_counter_as_trip()
+            self._require_counter_as_trip(has_room)
         if sum(one.size for one in self._values) * split.width * split.lanes > _LOCAL_BYTES:
             raise CannotRewriteError("a group's results would not fit in local memory", loop.node)
         sizes = self._deputies.sizes
@@ -148,8 +149,10 @@ class _FoldSplitter:
         rounds = any(fold.rounds for fold in self._folds)
         return Applied(editor.source(), launch_map, "reordered" if rounds else "identical")
 
-    def _require_counter_as_trip(self) -> None:
+    def _require_counter_as_trip(self, has_room: bool) -> None:
         setting, counter = self._setting, self._loop.tested
+        if not has_room and counter.variable.type.scalar != "int":
+            raise CannotRewriteError("ties need a counter that fits in an int", counter.change)
         is_rising = counter.sign == "+" and counter.variable.type.kind == "int" and counter.first
         if not (
             is_rising
@@ -208,7 +211,8 @@ class _FoldSplitter:
         head = [f"local {one.type} {one.lanes}[{items}];" for one in self._values]
         head += [f"const size_t {n} = {value};" for n, value in self._deputies.declarations.items()]
         head.append(f"const int {share} = get_global_id({d}), {slot} = {place};")
-        starts = {value: fold.identity for fold, value in self._folds.items()}
+        is_finite = assumes_finite(" ".join(self._setting.subject.source.options))
+        starts = {value: fold.identity(is_finite) for fold, value in self._folds.items()}
         starts |= {one.trip: "-1" for one in self._choices}
         if self._lead_in.branches:
             head += [f"{one.lanes}[{slot}] = {start};" for one, start in starts.items()]

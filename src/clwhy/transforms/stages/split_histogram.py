@@ -5,10 +5,13 @@ has cleared. The kernel adds those to its bins where its loop was.
 """
 
 import dataclasses
+from itertools import takewhile
 
 from clwhy.analysis import effects
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.atomics import update_of
+from clwhy.analysis.builtins import does
+from clwhy.analysis.jumps import has_jump
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied, PowerOfTwo, Transform
@@ -60,6 +63,23 @@ def counts_in(setting: Setting, loop: Node) -> tuple[Variable, list[Access]]:
     return array, stores
 
 
+def counts_together(setting: Setting, loop: Node) -> bool:
+    """Whether any work-item of a group may add what another one counted."""
+    (array, stores), survey = counts_in(setting, loop), setting.survey
+    if loop.parent is not setting.body or not all(one.atomic for one in stores):
+        return False
+    steps, fence = setting.body.children, f"CLK_{stores[0].space.upper()}_MEM_FENCE"
+    at, editor = steps.index(loop), Editor(setting.unit)
+
+    def is_unfenced(step: Node) -> bool:
+        return not (does(step, "barrier") and fence in printed(editor, step, lambda _: None))
+
+    near = (one for side in (steps[:at][::-1], steps[at:]) for one in takewhile(is_unfenced, side))
+    accesses = (access for one in near for access in effects.accesses_in(survey, one))
+    only_add = all(one.atomic and _adds(one) for one in accesses if array in one.objects)
+    return only_add and not any(map(has_jump, steps[:at]))
+
+
 def _adds(store: Access) -> bool:
     if store.operand_type.scalar not in ("int", "uint") or store.size != _BIN_BYTES:
         return False
@@ -107,8 +127,7 @@ class _HistogramSplitter:
         require_read_only(setting, [*self._lead_in.code, loop.node], self._stores)
         (side,), shares = self._deputies.sizes, split.lanes * split.parts
         if split.width > 1:  # they share the work of adding the counts to the bins
-            is_shared = all(one.atomic for one in self._stores) and self._deputies.who == "all"
-            if not is_shared or self._lead_in.branches:
+            if not counts_together(setting, loop.node):
                 raise CannotRewriteError("not all work-items of a group count together", loop.node)
             setting.require(Divisible(local_size(0), number(split.width)))
         slots = side // split.width * self._bins

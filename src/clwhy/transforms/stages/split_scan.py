@@ -239,6 +239,8 @@ class _ScanSplitter:
         texts[loop] = f"\n{editor.indentation(loop)}".join(lines)
         steps = [one for one in setting.body.children if one not in gone]
         text = "\n".join(writing.body_lines(editor, steps, texts.get))
+        # The pragma of a loop that is gone, or that has other lines ahead of it now.
+        text = re.sub(rf"(?m)^[ \t]*{UNROLL}.*\n(?!\s*(for|while|do)\b)", "", text)
         body = [line for line in re.sub(rf"{_GONE}(\s*;)?", "", text).splitlines() if line.strip()]
         dead = {node for one in gone for node in one.walk()}
         taken = [p for p in setting.parameters if not dead.issuperset(setting.uses[p])]

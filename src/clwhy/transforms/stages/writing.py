@@ -1,9 +1,11 @@
 """Writes the kernels of a fix that has several."""
 
+import re
 from collections.abc import Iterable, Sequence
 
+from clwhy.analysis.effects import declared_variables
 from clwhy.frontend.editor import CannotRewriteError, Editor
-from clwhy.frontend.tree import Function, Node, Variable
+from clwhy.frontend.tree import Function, Node, Unit, Variable
 from clwhy.transforms.printing import Exchange, statement_lines
 from clwhy.transforms.remarks import Remarks
 from clwhy.transforms.setting import Setting
@@ -45,6 +47,21 @@ def add_parameters(setting: Setting, editor: Editor, texts: Sequence[str]) -> No
 
 def fresh_suffix(editor: Editor, kernel: Function, word: str) -> str:
     return editor.fresh(f"{kernel.name}_{word}").removeprefix(kernel.name)
+
+
+def sized_names(unit: Unit, code: Node) -> set[str]:
+    """The words behind `sizeof`, whose operand has no node."""
+    leaves = (unit.text[node.start : node.end] for node in code.walk() if not node.children)
+    sizes = (text for text in leaves if re.search(r"\b(sizeof|vec_step)\b", text))
+    return {word for text in sizes for word in re.findall(r"\w+", text)}
+
+
+def outer_names(unit: Unit, function: Function) -> set[str]:
+    """Those that its body takes from outside: builtins, types, and the file's constants."""
+    assert function.body
+    text = re.sub(r"(\.|->)\s*\w+", " ", unit.text[function.body.start : function.body.end])
+    own = [*declared_variables(function.body), *function.parameters]
+    return set(re.findall(r"\w+", text)) - {variable.name for variable in own}
 
 
 def _has_prototype(setting: Setting, kernel: Function) -> bool:

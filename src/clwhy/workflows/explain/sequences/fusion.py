@@ -28,6 +28,7 @@ from clwhy.transforms.packaging import SAME_SIZES, Package
 from clwhy.transforms.preconditions import all_hold, worded
 from clwhy.transforms.stages.fuse_calls import FuseCalls
 from clwhy.transforms.stages.fusing import BoundLaunch, calling, package_fused
+from clwhy.transforms.stages.writing import outer_names
 from clwhy.transforms.written_types import type_of
 from clwhy.workflows.explain.sequences.series import Series
 
@@ -120,6 +121,8 @@ class Fusion:
             words.append(
                 f"nothing else reads or overlaps {listed(self.dropped)}, which {are} not written"
             )
+        if pattern.recomputed:
+            words.append("no call reads there what the launches of an earlier call stored")
         return words
 
     @cached_property
@@ -273,6 +276,8 @@ def _bound(series: Series, start: int, count: int) -> tuple[BoundLaunch, ...]:
         r"(?:#\s*define\s+|-D\s*)(\w+)", f"{series.runnable.text} {series.runnable.options}"
     )
     taken = {*unit.functions, *(one.name for one in unit.constants), *macros}
+    kernels = (unit.functions[one.kernel] for one in series.declared[start : start + count])
+    taken = taken.union(*(outer_names(unit, kernel) for kernel in kernels))
     names: dict[object, str] = {}
     found = []
     for at in range(start, start + count):
