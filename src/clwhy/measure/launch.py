@@ -89,6 +89,14 @@ def measure(
     return steps.found
 
 
+def counted_for(worker: Worker, subject: Subject, target: Target) -> Measurements:
+    """No more than the target's model needs."""
+    steps = _Measurer(worker, subject, target)
+    if steps.is_legal():
+        steps.count(everyone=True)
+    return steps.found
+
+
 class _Measurer:
     def __init__(self, worker: Worker, subject: Subject, target: Target | None):
         self.worker = worker
@@ -110,14 +118,14 @@ class _Measurer:
     def take(self, limit_s: float) -> None:
         found = self.found
         if reason := self.subject.obstacle:
-            self._is_legal()
+            self.is_legal()
             self._caveat(Note("explain.not-emulated", name=self.target.name, reason=reason))
             return
-        if not self._is_legal():
+        if not self.is_legal():
             return
         if (emulation := found.runnable.emulation) and emulation.has_sub_groups:
             self._caveat(Note("explain.emulated", lanes=emulation.lanes))
-        if not self._count(everyone=True):
+        if not self.count(everyone=True):
             return
         timed = self.worker.call(time_kernel, found.runnable, limit_s)
         found.timing, found.output_varies = timed.timing, not timed.against_itself.same
@@ -135,11 +143,11 @@ class _Measurer:
         picked = coverage.local_size if coverage and found.local_chosen_by == "driver" else None
         if picked and picked != found.launch.local_size:
             found.launch = replace(found.launch, local_size=picked)
-            self._count(everyone=not self.counting_hung)
+            self.count(everyone=not self.counting_hung)
             if not self.counting_hung:
                 found.instrumented_output = self.worker.call(rerun, found.runnable)
         elif self.counting_hung:
-            self._count(everyone=False)
+            self.count(everyone=False)
         self._vouch_for_counts()
 
     def _caveat(self, note: Note) -> None:
@@ -161,7 +169,7 @@ class _Measurer:
         if found.local_chosen_by != "driver":
             found.runnable = dataclasses.replace(found.runnable, launch=found.launch)
 
-    def _is_legal(self) -> bool:
+    def is_legal(self) -> bool:
         """Whether it may be run here. Where a limit is in doubt, the launch itself decides."""
         found = self.found
         runnable = found.runnable
@@ -179,7 +187,7 @@ class _Measurer:
             )
         return not firm_here
 
-    def _count(self, everyone: bool) -> bool:
+    def count(self, everyone: bool) -> bool:
         """The instrumented copy goes first: it alone is safe if an index is wild."""
         found, survey = self.found, self.subject.survey
         if found.runnable.queue or found.runnable.binary:

@@ -84,7 +84,7 @@ def test_a_fusion_and_an_earlier_launch_go_together(tmp_path, monkeypatch):
     verifier = SimpleNamespace(on_the_case=lambda _: None, verify=lambda _: verified)
     monkeypatch.setattr(fixes, "win", lambda *_: next(gains))
     monkeypatch.setattr(fixes, "Verifier", lambda *_: verifier)
-    whole, made = fixes.WholeFixes(None, series, Policy()), split(series.part(2))
+    whole, made = fixes.WholeFixes(None, series, Policy(), None), split(series.part(2))
     whole.fuse(math.inf)
     step = SimpleNamespace(cause="underfilled-device", experiment=SimpleNamespace(change="Split."))
     candidate = candidate_of(series.runnable, made.program, [made])

@@ -83,7 +83,7 @@ def examine(
         question = Offloading(worker, evidence, summary, rival)
         emulation = subject.runnable.emulation
         has_outputs = not emulation or emulation.computes_outputs
-        can_rate = evidence.is_live or (summary.modelled_s and has_outputs and not verifier)
+        can_rate = evidence.is_live or (summary.modelled_s and has_outputs)
         if suspects and can_rate and terms.budget_s and not measured.has_errors:
             policy, surveys = Policy.of(case, terms.tolerance), {subject.kernel: subject.survey}
             verifier = verifier or Verifier(worker, measured.runnable, surveys, policy)

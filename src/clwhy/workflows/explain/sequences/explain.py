@@ -13,6 +13,7 @@ from clwhy.measure.launch import Measurements, measure, varying_output
 from clwhy.measure.subject import Subject
 from clwhy.records.case import Case
 from clwhy.records.explanation import Explanation, LaunchShare
+from clwhy.records.hardware import Target
 from clwhy.records.note import Note
 from clwhy.records.offload import Offload
 from clwhy.records.verification import Policy
@@ -24,6 +25,7 @@ from clwhy.workflows.explain.offloading.sequence import sequence_offload
 from clwhy.workflows.explain.remedies import Remedies
 from clwhy.workflows.explain.sequences.findings import sequence_findings
 from clwhy.workflows.explain.sequences.fixes import WholeFixes
+from clwhy.workflows.explain.sequences.modelled import SequenceModel
 from clwhy.workflows.explain.sequences.series import Series, prepare_series
 from clwhy.workflows.explain.sequences.totals import total_counts, total_profile
 from clwhy.workflows.explain.sequences.turns import TurnChecks, first_and_last
@@ -59,12 +61,14 @@ class _Study:
         self._timed: Timed | None = None
         self._seconds: dict[int, float] = {}
         self._pauses_s: float | None = None
+        self._model: SequenceModel | None = None
+        self._lacks_model = False
 
     @cached_property
     def fixes(self) -> WholeFixes:
         """First asked for once the launches are measured, since that may give buffers margins."""
         policy = Policy.of(self._series.case, self._terms.tolerance)
-        return WholeFixes(self._worker, self._series, policy)
+        return WholeFixes(self._worker, self._series, policy, self._model)
 
     def check_launches(self) -> bool:
         """In order, since each needs the data of those before. False if one is not safe to run."""
@@ -101,21 +105,23 @@ class _Study:
         self._seconds = dict(enumerate(seconds))
 
     def diagnose(self) -> None:
-        chosen = self._that_matter()
+        budget_s, seconds = self._terms.budget_s, self._seconds
+        if self._terms.target and budget_s:
+            self._model = self._modelled(self._terms.target)
+            budget_s, seconds = (budget_s, self._model.seconds) if self._model else (0, seconds)
+        chosen = self._that_matter(seconds)
         for index in chosen:
             self._measure(index)
         # Each has its own part, so that one which overruns cannot starve the next.
-        budget_s = self._terms.budget_s if self._is_sound else 0
-        if budget_s and self._timed and self._timed.against_itself.same and not self._terms.target:
+        budget_s = budget_s if self._is_sound else 0
+        if budget_s and self._timed and self._timed.against_itself.same:
             began = time.monotonic()
             self.fixes.fuse(began + budget_s * _FOR_FUSING)
             budget_s = max(budget_s - (time.monotonic() - began), budget_s * (1 - _FOR_FUSING))
         chosen = [index for index in chosen if not self._is_cured_by_fusing(index)]
-        chosen_s = sum(self._seconds[index] for index in chosen)
+        chosen_s = sum(seconds[index] for index in chosen)
         for index in chosen:
-            self.fixes.prove(
-                index, self._examine(index, budget_s * self._seconds[index] / chosen_s)
-            )
+            self.fixes.prove(index, self._examine(index, budget_s * seconds[index] / chosen_s))
         for index in self._measured.keys() - self._examined.keys():
             self._examine(index, 0)
         self.fixes.combine()
@@ -174,12 +180,21 @@ class _Study:
             self._series = self._series.with_margins(found.runnable)
         return self._measured[index]
 
-    def _that_matter(self) -> list[int]:
+    def _modelled(self, target: Target) -> SequenceModel | None:
+        """None if no change could be both verified here and rated for the target."""
+        emulation = self._series.runnable.emulation
+        if not (self._timed and self._is_sound) or (emulation and not emulation.computes_outputs):
+            return None
+        model = SequenceModel(self._worker, self._series, target, self._measured)
+        self._lacks_model = not model.seconds
+        return model if model.seconds else None
+
+    def _that_matter(self, seconds: dict[int, float]) -> list[int]:
         """The heaviest first. Many light launches of one kernel matter through their heaviest."""
-        seconds, total_s = self._seconds, sum(self._seconds.values())
+        total_s = sum(seconds.values())
 
         def matters(index: int) -> bool:
-            alike = [seconds[at] for at in self._series.siblings(index)]
+            alike = [seconds.get(at, 0) for at in self._series.siblings(index)]
             leads = seconds[index] >= max(alike, default=0)
             share = (seconds[index] + leads * sum(alike)) / total_s if total_s else 0
             return share > (_KERNEL_MATTERS if leads else _LAUNCH_MATTERS)
@@ -250,5 +265,7 @@ class _Study:
             yield Note("explain.first-repeat-only")
         if self._timed and (uncounted := len(series.running) - len(self._examined)):
             yield Note("explain.launches-uncounted", uncounted=uncounted)
+        if self._lacks_model:
+            yield Note("explain.sequence-unmodelled")
         if unchecked := [index + 1 for index in self._turns.unchecked]:
             yield Note("explain.launches-unchecked", launches=launch_numbers(unchecked))

@@ -61,7 +61,7 @@ def _measured(seen: list[_Sighting], fixes: WholeFixes, is_rougher: bool) -> Fin
     assert finding.gain
     apart = [one.number for one, _, other in proven if other.case != proof.case]
     message = Note(
-        "explain.gain-alone",
+        "explain.gain-alone" if proof.gain.basis == "fix" else "explain.modelled-alone",
         message=finding.message,
         number=launch.number,
         factor=finding.gain.factor,
@@ -74,7 +74,7 @@ def _measured(seen: list[_Sighting], fixes: WholeFixes, is_rougher: bool) -> Fin
 
 def _estimated(seen: list[_Sighting], shares: dict[int, float]) -> Finding | None:
     """An ablation spoils the data of later launches, so the whole is never timed with one."""
-    unproven = [pair for pair in seen if not (pair[1].gain and pair[1].gain.basis == "fix")]
+    unproven = [pair for pair in seen if not pair[1].transforms]
     ablated = [pair for pair in unproven if pair[1].gain and pair[1].gain.basis == "probe"]
     if not (kept := ablated or unproven):
         return None

@@ -1,4 +1,4 @@
-"""Fixes that won on one launch, timed again as the whole sequence, alone and together."""
+"""Fixes that won on one launch, rated again as the whole sequence, alone and together."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from clwhy.cases.arguments import Runnable
 from clwhy.cases.merge import merged
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.flatten import flatten
-from clwhy.frontend.program import read_program
+from clwhy.frontend.program import Program, read_program
 from clwhy.measure.subject import invocation
 from clwhy.records.case import Case
 from clwhy.records.errors import InputError
@@ -28,6 +28,7 @@ from clwhy.verifier.verifier import Verifier
 from clwhy.workflows.explain.dispatching import built_from, dispatched, fix_fields, rewrite_of
 from clwhy.workflows.explain.remedies import Fix, Remedies
 from clwhy.workflows.explain.sequences.fusion import Fusion, fused, fused_stages
+from clwhy.workflows.explain.sequences.modelled import SequenceModel
 from clwhy.workflows.explain.sequences.runs import Apart, candidates
 from clwhy.workflows.explain.sequences.series import Series
 from clwhy.workflows.host_change import launch_numbers
@@ -53,10 +54,12 @@ class VerifiedSequence:
 
 
 class WholeFixes:
-    def __init__(self, worker: Worker, series: Series, policy: Policy):
+    """With a target's model, that stands in for the clock, and this device judges the outputs."""
+
+    def __init__(self, worker: Worker, series: Series, policy: Policy, model: SequenceModel | None):
         self.trials: list[Trial] = []
         self.verifier = Verifier(worker, series.runnable, series.surveys, policy)
-        self._worker = worker
+        self._worker, self._model = worker, model
         self.series = series
         self._by_cause: dict[tuple[int, str, bool], VerifiedSequence] = {}
         self._by_runnable: dict[Runnable, VerifiedSequence | None] = {}
@@ -135,7 +138,7 @@ class WholeFixes:
         if variant not in self._by_runnable:
             self._by_runnable[variant] = None
             try:
-                gain = win(self._worker, self.series.runnable, variant, SEQUENCE)
+                gain = self._gain(variant, fix.package.program)
             except RejectedError as error:
                 why, is_slow = error.rejection, error.rejection.outcome == "no-gain"
                 detail = Note("explain.lost-in-sequence") if is_slow else why.detail
@@ -146,6 +149,11 @@ class WholeFixes:
                 self._by_runnable[variant] = proof
                 self._note(index, fix, "faster", gain.factor)
         return self._by_runnable[variant]
+
+    def _gain(self, changed: Runnable, program: Program) -> Gain:
+        if self._model:
+            return self._model.gain(changed, program)
+        return win(self._worker, self.series.runnable, changed, SEQUENCE)
 
     def _joined(self, best: VerifiedSequence, other: VerifiedSequence) -> VerifiedSequence:
         series, fixes = self.series, (*best.fixes, *other.fixes)
@@ -187,7 +195,7 @@ class WholeFixes:
         if candidate.runnable == known:
             raise RejectedError(Rejection("no-gain", to_beat))
         self.verifier.on_the_case(candidate)
-        gain = win(self._worker, series.runnable, candidate.runnable, SEQUENCE)
+        gain = self._gain(candidate.runnable, program)
         if gain.factor <= to_beat:
             raise RejectedError(Rejection("no-gain", gain.factor))
         verified = self.verifier.verify(candidate)
