@@ -96,17 +96,32 @@ class Taint:
         callers = self._survey.callers(node)
         return _NONE.union(*map(self.control, exits), *map(self.left_before, callers))
 
+    def _left_in_helpers(self, node: Node) -> Sources:
+        """As `left_before`, for the returns after which the work-item goes on."""
+        if node not in self._left:
+            self._left[node] = _NONE  # ends a recursion
+            callers = self._survey.callers(node)
+            nodes = self._unit.nodes_of(self._unit.function_of(node)) if callers else ()
+            exits = (n for n in nodes if n.kind in ("return", "goto") and n.end <= node.start)
+            self._left[node] = _NONE.union(
+                *map(self.control, exits), *map(self._left_in_helpers, callers)
+            )
+        return self._left[node]
+
     def _spread(self, flows: list[tuple[object, Node, bool]]) -> bool:
         """Whether anything changed."""
         before = dict(self._held)
         self._values: dict[Node, Sources] = {}
         self._controls: dict[Node, Sources] = {}
+        self._left: dict[Node, Sources] = {}
         for target, value, is_controlled in flows:
             if self._direct and LANE in self._held.get(target, _NONE):
                 continue  # it has no other source to gain
             found = self.of(value)
             if is_controlled and not self._direct:
                 found |= self.control(value)
+                if target is _ESCAPED or isinstance(target, tuple):
+                    found |= self._left_in_helpers(value)
             if found:
                 self._held[target] = self._held.get(target, _NONE) | found
         return self._held != before
