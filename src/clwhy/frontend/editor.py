@@ -72,9 +72,19 @@ class Editor:
     def confine_names(self, function: Function) -> None:
         """New names will stand only in this function, so those of other functions are free."""
         own = self.unit.text[function.start : function.end]
-        macros = re.findall(r"#\s*define\s+(\w+)", self._text)
+        self._names = {*re.findall(r"\w+", own), *self._macros()}
+
+    def extreme(self, name: str, first: str, second: str) -> str:
+        """`min` or `max` of two sums of one integer type, though the program takes the name."""
+        is_variable = re.search(rf"\b{name}\b(?!\s*\()", self.unit.text)
+        is_function = any(one.partition("#")[0] == name for one in self.unit.functions)
+        if is_variable or is_function or name in self._macros():
+            return f"({first} {'<' if name == 'min' else '>'} {second} ? {first} : {second})"
+        return f"{name}({first}, {second})"
+
+    def _macros(self) -> list[str]:
         options = " ".join(self._expanded.flat.source.options).replace("-D", " ")
-        self._names = {*re.findall(r"\w+", f"{own} {options}"), *macros}
+        return [*re.findall(r"#\s*define\s+(\w+)", self._text), *re.findall(r"\w+", options)]
 
     def indentation(self, node: Node) -> str:
         """Of the line on which the node starts."""

@@ -31,7 +31,10 @@ def element_of(ctype: CType) -> CType:
 def require_unmeasured(unit: Unit, nodes: Iterable[Node], arrays: Iterable[Variable]) -> None:
     """Their sizes would change, were they to become pointers or to grow."""
     names = {array.name for array in arrays}
-    for node in (node for node in nodes if node.value is not None):
-        words = unit.text[node.start : node.end].split()
+    for node in (node for node in nodes if node.value is not None or node.kind == "variable"):
+        text = unit.text[node.start : node.end]
+        if node.value is None:  # the tree does not show an array's lengths
+            text = " ".join(re.findall(r"\[[^;=]*\]", text.partition("=")[0]))
+        words = text.split()
         if "sizeof" in words and names.intersection(words):
             raise CannotRewriteError("it takes the size of an array that would change", node)

@@ -5,7 +5,8 @@ from clwhy.analysis.active.ids import Level, size_of
 from clwhy.analysis.active.triangle import triangle_of
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.transforms.base import Applied, Transform
-from clwhy.transforms.idle.new_ids import NewIds, bracketed, require_renumbering, returning
+from clwhy.transforms.idle.new_ids import NewIds, require_renumbering, returning
+from clwhy.transforms.printing import bracketed
 from clwhy.transforms.setting import Setting
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 
 from clwhy.analysis.active.host import ZERO, Host
 from clwhy.analysis.active.ids import SIZE_OF, Level
+from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import groups_interact
-from clwhy.analysis.prover.inequalities import ONE
+from clwhy.analysis.prover.inequalities import ONE, constant_term
 from clwhy.analysis.prover.symbolic import order_of
 from clwhy.analysis.values.intervals import LIMITS
 from clwhy.analysis.values.polynomial import Opaque, Polynomial, Symbol, WorkItem
@@ -24,6 +25,7 @@ from clwhy.transforms.preconditions import (
     Equals,
     NoOffset,
 )
+from clwhy.transforms.printing import bracketed
 from clwhy.transforms.setting import Setting
 
 _FIRST_SERIAL = -(10**7)  # below those of all other symbols
@@ -118,6 +120,9 @@ class NewIds:
 
     def _symbol(self, symbol: Symbol, is_signed: bool, is_alone: bool) -> str:
         if isinstance(symbol, Opaque):
+            for operand in symbol.operands:  # unlike a whole text, it is not known to fit
+                if len(operand.terms) == 2 and constant_term(operand) >= 0:
+                    self.host.needs.add(Polynomial.of(INT_MAX) - operand)
             whole, by = (bracketed(self.text(operand, is_signed)) for operand in symbol.operands)
             return f"{whole} {symbol.name} {by}" if is_alone else f"({whole} {symbol.name} {by})"
         if isinstance(symbol, WorkItem):
@@ -186,7 +191,9 @@ class NewIds:
                 elif call.op == "get_global_id" and (whole := self._global_id(d)):
                     texts[call] = as_sum(whole, call)
         for d in self._names if self.level == "get_global_id" else ():
-            texts |= {read: self._old_id(d, read) for read in ids.global_id_reads(setting, d)}
+            reads = ids.calls_of(setting, self.level, d)
+            reads = ids.global_id_reads(setting, d) if ids.group_reads(setting) else reads
+            texts |= {read: self._old_id(d, read) for read in reads}
         for node, text in texts.items():
             if setting.body not in node.ancestors() and any(
                 n in text for n in self._names.values()
@@ -225,7 +232,7 @@ def as_type_of(word: str, place: Node) -> str:
         "index",
         "variable",
     )
-    ctype = "size_t" if place.kind == "call" else place.type.scalar
+    ctype = "size_t" if does(place, "work-item") else place.type.scalar
     return word if is_converted or place.type.scalar == "int" else f"({ctype}){word}"
 
 
@@ -238,10 +245,6 @@ def as_sum(text: str, place: Node) -> str:
 
 def returning(tests: list[str]) -> list[str]:
     return [f"if ({' || '.join(tests)})", "\treturn;"] if tests else []
-
-
-def bracketed(text: str) -> str:
-    return f"({text})" if " " in text or text[0] == "-" else text
 
 
 def _is_word(term: Polynomial) -> bool:

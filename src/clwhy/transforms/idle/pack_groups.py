@@ -16,6 +16,7 @@ from clwhy.analysis.values.polynomial import WorkItem
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import JUMPS, LOOPS, Node, Variable
 from clwhy.transforms.base import Applied, Dimension, Transform
+from clwhy.transforms.declared_arrays import require_unmeasured
 from clwhy.transforms.formulas import Formula, bytes_of, global_size, local_size, number
 from clwhy.transforms.idle.new_ids import as_sum, as_type_of, prepend, require_renumbering
 from clwhy.transforms.launch_map import LaunchMap
@@ -67,7 +68,7 @@ class PackGroups(Transform, frozen=True):
                 end = setting.unit.statement_end(store)
                 editor.wrap(store.start, end, f"{'{ ' * is_bare}if ({real}) ", " }" * is_bare)
         prepend(editor, setting.body, lines)
-        ids.replace_all(setting, editor, self._old_ids(setting, spare, is_ragged))
+        ids.replace_all(setting, editor, self._old_ids(setting, editor, spare, is_ragged))
         resized = tuple((p.name, number(nbytes * count)) for p, nbytes in slices.items())
         launch_map = self._launch(setting, spare, is_ragged)
         return Applied(editor.source(), dataclasses.replace(launch_map, local_bytes=resized))
@@ -92,7 +93,9 @@ class PackGroups(Transform, frozen=True):
     def _group(self, spare: int) -> str:
         return f"get_group_id({self.dimension}) * {self.count} + get_local_id({spare})"
 
-    def _old_ids(self, setting: Setting, spare: int, is_ragged: bool) -> dict[Node, str]:
+    def _old_ids(
+        self, setting: Setting, editor: Editor, spare: int, is_ragged: bool
+    ) -> dict[Node, str]:
         texts = {}
         for call, d in ids.id_calls(setting).items():
             group, groups, new = f"get_group_id({d})", f"get_num_groups({d})", {}
@@ -100,7 +103,7 @@ class PackGroups(Transform, frozen=True):
                 group, groups = self._group(spare), f"{groups} * {self.count}"
                 if is_ragged:
                     groups, new["get_global_offset"] = f"get_global_offset({d})", "0"
-                    group = f"min({group}, {groups} - 1)"
+                    group = editor.extreme("min", group, f"{groups} - 1")
                 factor, side = group if is_ragged else f"({group})", f"get_local_size({d})"
                 new |= {"get_group_id": group, "get_num_groups": groups}
                 new["get_global_id"] = f"{factor} * {side} + get_local_id({d})"
@@ -187,12 +190,10 @@ def _slice_arrays(setting: Setting, editor: Editor, count: int, slot: str) -> bo
     text, alignment = setting.unit.text, _alignment(setting)
     declared = [(n, n.variable) for n in setting.nodes if n.kind == "variable" and n.variable]
     shared = [(node, variable) for node, variable in declared if variable.type.space == "local"]
+    require_unmeasured(setting.unit, setting.nodes, (variable for _, variable in shared))
     for node, variable in shared:
-        word = re.compile(rf"\b{variable.name}\b")
-        name = word.search(text, node.start, node.end)
-        sized = (text[n.start : n.end] for n in setting.nodes if n.kind == "literal")
-        if name is None or any("sizeof" in one and word.search(one) for one in sized):
-            raise CannotRewriteError(f"the code reads the size of {variable.name}", node)
+        name = re.compile(rf"\b{variable.name}\b").search(text, node.start, node.end)
+        assert name
         if variable.type.size % alignment:
             raise CannotRewriteError(f"the slices of {variable.name} would not be aligned", node)
         editor.wrap(*name.span(), "", f"[{count}]")

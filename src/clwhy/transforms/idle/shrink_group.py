@@ -10,6 +10,7 @@ from clwhy.analysis.accesses import Access
 from clwhy.analysis.active.execution import Effects
 from clwhy.analysis.active.ids import effects_of
 from clwhy.analysis.values.intervals import ANY
+from clwhy.analysis.values.polynomial import Polynomial
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
@@ -48,6 +49,9 @@ def _without_padding(kernel: Kernel) -> Applied:
     local = {access.node for uses in arrays.values() for access, _ in uses}
     others: Effects = {node: () for node in effects_of(draft, "get_local_id") if node not in local}
     lengths = _lengths_read(_after(kernel, shrunk(draft, "get_local_id", others)))
+    for array in (array for array in local_arrays(setting) if array.name in lengths):
+        for indexes in (indexes for access, indexes in arrays[array.name] if access.stores):
+            _require_within_rows(setting, indexes, array.lengths)
     stores = {
         access.node: tuple(zip(indexes, lengths.get(name, ()), strict=False))
         for name, uses in arrays.items()
@@ -65,6 +69,13 @@ def _without_padding(kernel: Kernel) -> Applied:
     assert applied.launch_map
     setting.require(*(old for new in after.preconditions for old in new.before(applied.launch_map)))
     return dataclasses.replace(applied, preconditions=setting.preconditions)
+
+
+def _require_within_rows(setting: Setting, indexes: list[Node], lengths: tuple[int, ...]) -> None:
+    """`tile[0][i]` fills all rows, on every device."""
+    for index, length in zip(indexes[1:], lengths[1:], strict=True):
+        if not setting.prover.lies_within([index], Polynomial(), Polynomial.of(length - 1)):
+            raise CannotRewriteError("a store may run into another row", index)
 
 
 def _arrays(setting: Setting) -> dict[str, Uses]:

@@ -20,8 +20,9 @@ from clwhy.analysis.values.polynomial import Polynomial, Symbol, WorkItem
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import Formula, number
-from clwhy.transforms.idle.new_ids import NewIds, bracketed, require_renumbering, returning
+from clwhy.transforms.idle.new_ids import NewIds, require_renumbering, returning
 from clwhy.transforms.preconditions import INT_MAX
+from clwhy.transforms.printing import bracketed
 from clwhy.transforms.setting import Setting
 
 _WHO = {"get_global_id": "work-items", "get_group_id": "groups", "get_local_id": "work-items"}

@@ -55,7 +55,7 @@ class _Writer:
 
     def extreme(self, function: str, values: list[Polynomial], text: str) -> str:
         for value in values:
-            text = f"{function}({self._sum(value)}, {text})"
+            text = self._editor.extreme(function, self._sum(value), text)
         return text
 
     def _sum(self, value: Polynomial) -> str:
@@ -76,7 +76,7 @@ class _Writer:
         if isinstance(meaning, Opaque):
             scalar, whole = (wrap_types(meaning) or ("",))[0], self._sum(meaning.operands[0])
             if scalar == "ulong":
-                return f"(long)min((ulong)({whole}), (ulong)UINT_MAX)"
+                return "(long)" + self._editor.extreme("min", f"(ulong)({whole})", "0xffffffffUL")
             return f"(long)({scalar})({whole})"
         if isinstance(meaning, Node):
             self._require_safe(meaning)

@@ -1,6 +1,8 @@
 """Makes global ids of a group's id and the local id, so that any group will do."""
 
+from clwhy.analysis.values.polynomial import Polynomial, WorkItem
 from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import global_size, local_size, number
 from clwhy.transforms.idle.new_ids import as_sum, as_type_of, require_renumbering
@@ -8,6 +10,8 @@ from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.ndrange import ids
 from clwhy.transforms.preconditions import Equals
 from clwhy.transforms.setting import Setting
+
+_NAMES = ("get_local_id", "get_local_size", "get_group_id", "get_num_groups")
 
 
 class Ungroup(Transform, frozen=True):
@@ -18,9 +22,14 @@ class Ungroup(Transform, frozen=True):
         require_renumbering(setting, "get_local_id")
         calls, answers = ids.id_calls(setting), dict[tuple[str, int], str]()
         sizes = [*map(global_size, range(setting.dimensions))]
+        texts: dict[Node, str] = {}
         for d in sorted({calls[call] for call in ids.group_reads(setting)}):
             own, size = f"get_global_id({d})", f"get_global_size({d})"
             side = (*(setting.launch.local_size or ()), 1, 1)[d]
+            if d < setting.dimensions and (reads := _spelled_ids(setting, d, side)):
+                setting.require(Equals(local_size(d), number(side)))
+                texts |= {read: ids.typed(own, read) for read in reads}
+                continue
             lane, group = (own, size), ("0", "1")
             if d >= setting.dimensions or side == 1:
                 lane, group = group, lane
@@ -35,14 +44,23 @@ class Ungroup(Transform, frozen=True):
                 answers["get_global_size", d] = f"{group[1]} * {size}"
                 sizes.append(global_size(d) // local_size(d))
                 sizes[d] = local_size(d)
-            names = ("get_local_id", "get_local_size", "get_group_id", "get_num_groups")
-            answers |= {(name, d): text for name, text in zip(names, lane + group, strict=True)}
-        if not answers:
+            answers |= {(name, d): text for name, text in zip(_NAMES, lane + group, strict=True)}
+        if not (answers or texts):
             raise CannotRewriteError("the kernel knows nothing of its group")
-        editor, texts = Editor(setting.unit), {}
+        editor = Editor(setting.unit)
         for call, d in calls.items():
             if text := answers.get((call.op, d)):
                 texts[call] = (as_type_of if text.isdigit() else as_sum)(text, call)
         ids.free_group(setting, editor)
         ids.replace_all(setting, editor, texts)
         return Applied(editor.source(), LaunchMap.of(sizes))
+
+
+def _spelled_ids(setting: Setting, dimension: int, side: int) -> list[Node]:
+    """Each `group * 256 + local id`, if the kernel knows nothing else of its group there."""
+    group, lane = (ids.item(name, dimension) for name in ("get_group_id", "get_local_id"))
+    reads = ids.spellings(setting, ids.as_global(group * Polynomial.of(side) + lane))
+    inside = {part for read in reads for part in read.walk()}
+    hidden = [WorkItem(name, dimension) for name in _NAMES]
+    is_all = not ids.escapes(setting, hidden, reads)
+    return [read for read in reads if read.parent not in inside] if is_all else []
