@@ -13,6 +13,7 @@ def _test(writer, places, depth=0):
         return "(" + pick([" || ", " || ", " && ", " | "]).join(f"({p})" for p in parts) + ")"
     (p, size), (q, _) = pick(places), pick(places)
     few = pick(["s", "s", "1", "2", "3"])
+    pair = f"((int2)((int){p}, (int){q}))"
     forms = [
         *(f"{p} == 0", f"{p} == {size} - 1", f"{p} < {few}", f"{p} + {few} >= {size}"),
         *(f"{p} >= {size} - {few} && {p} < {size}", f"{p} >= s && {p} < s + {few}"),
@@ -25,6 +26,12 @@ def _test(writer, places, depth=0):
         *(f"({p} - s) * ({p} - s) + {q} * {q} <= 9", f"{p} + {q} < {size}", f"(uchar){p} < 2"),
         *(f"!(({p} | {q}) & 3)", f"{p} < count[0] + s", f"{p} >= (int)count[1] - 2 && {p} < 9"),
         *(f"s == 2 && {p} == 1", f"({p} < s ? 0.5f : 0.0f) + ({q} ? 0.0f : 1.0f) > 0.0f"),
+        *(f"select((int){p}, 1, {p} == 0) != {p}", f"convert_uchar({p} + 254) < 2"),
+        f"clamp((int){p}, 1, 20) * s + min((int){q}, 20) != (int){p} * s + (int){q}",
+        f"any({pair} {pick(['<', '=='])} (int){few})",
+        f"!all({pair}.yx > 0 && {pair} < (int2)((int){size}, 9) - 1)",
+        f"any(convert_uint2({pair} - s) < 2u) && {p} < 12",
+        f"any((clamp({pair}, 1, 30) != {pair}) | ({pair} / 2 == s))",
     ]
     return pick(forms)
 
@@ -33,16 +40,15 @@ def _behind(writer, places, work):
     """The work, behind a test in one of the ways that people write one."""
     test, other = _test(writer, places), _test(writer, places, 1)
     names = [name for name, _ in places]
-    form = writer.pick(
-        ["if", "if", "return", "flag", "helper", "loop", "arms", "tally", "bits", "switch"]
-    )
+    forms = ["if", "if", "return", "flag", "helper", "loop", "arms", "tally", "bits", "switch"]
+    form = writer.pick([*forms, "fields", "table"])
     if form == "helper":
         ids = ", ".join(f"{writer.I} {name}" for name in names)
         numbers = f"{writer.number} n, {writer.number} m, int s"
         head = f"bool works({ids}, global const T *a, global uint *count, {numbers})"
         writer.above.append(f"{head}\n{{\n    if ({test}) return true;\n    return {other};\n}}")
         return [f"if (works({', '.join(names)}, a, count, n, m, s))", f"    {work}"]
-    flag = writer.pick(["1", "0", "!mine"])
+    flag = writer.pick(["= 1", "= 0", "= !mine", f"|= {names[0]} == 5", f"&= {names[0]}"])
     hit = writer.pick(["hits++;", "hits = j;", "{ hits = 1; break; }"])
     return {
         "if": [f"if ({test})", f"    {work}"],
@@ -50,7 +56,7 @@ def _behind(writer, places, work):
         "flag": [
             f"bool mine = {test};",
             f"if ({other})",
-            f"    mine = {flag};",
+            f"    mine {flag};",
             f"if (mine) {work}",
         ],
         "loop": [
@@ -77,6 +83,19 @@ def _behind(writer, places, work):
             "}",
             work,
         ],
+        "fields": [
+            f"{writer.pick(['struct', 'struct', 'union'])} {{ int2 v; int w; }} c, d;",
+            f"c.v = (int2)((int){names[0]}, 0), c.w = {test};",
+            f"if ({other}) {writer.pick(['c.v.y = 1', 'c.v.yx = 1', 'c.w = 0', 'c.v.x++'])};",
+            "d = c;",
+            f"if (d.w || {writer.pick(['d.v.y', 'd.v.x == 2', 'all(d.v == 1)'])}) {work}",
+        ],
+        "table": [
+            f"const int steps[3] = {{{writer.pick(['1, -1, 2', '-2, -1', '3'])}}};",
+            "for (int j = 0; j < 3; j++)",
+            f"    if ((int){names[0]} + steps[j] {writer.pick(['< 0', '== 2'])} && ({test}))",
+            f"        {work}",
+        ],
         "arms": [f"if ({test})", f"    {work}", f"else if ({other})", f"    {work}"],
     }[form]
 
@@ -86,6 +105,10 @@ def idle_ids(writer):
     if kind == "plane":
         lines = _behind(writer, places, "out[y * 100 + x] += a[x] + 1;")
         return writer.plane(lines, is_needed=False)
+    if kind == "line" and writer.maybe(0.4):
+        lines = _behind(writer, [("c", "n")], "out[c] += a[c] + 1;")
+        head = f"for ({writer.I} c = get_global_id(0); c < n; c += get_global_size(0)) {{"
+        return [head, *lines, "}"]
     if kind == "line":
         return writer.line(_behind(writer, [("i", "n")], "out[i] += a[i] + 1;"))
     width = writer.pick(["m", "m", "16"])

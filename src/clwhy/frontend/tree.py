@@ -21,6 +21,7 @@ TypeKind = Literal["int", "float", "pointer", "array", "struct", "void", "opaque
 #   if (test, then[, else])     for (start, test, step, body)     while (test, body)
 #   do (body, test)     switch (test, body)     case, label (statement)
 #   declare (variables...)      variable ([initial value])      return ([value])
+# The op of a case is its number, or "default"; that of a range of them is empty.
 # "cast" was written by the user and "convert" was implied. Parentheses leave no node.
 # An opaque "other" is assembly, or code that clang refuses. Its children are its operands, or the
 # variables that it names; those that it may change have their address taken.

@@ -69,12 +69,16 @@ def shrunk(name):
     return subject, chain_of(subject, *steps)
 
 
-def kernel(body, sizes=(256,), group=(16,)):
-    text = f"""kernel void k(global const float *x, global float *y, int n) {{
+def program(body, above=""):
+    return f"""{above}
+kernel void k(global const float *x, global float *y, int n) {{
     int i = get_global_id(0), t = get_local_id(0), g = get_group_id(0);
     {body}
 }}"""
-    return kernel_of(text, sizes, group, n=4, **DATA)
+
+
+def kernel(body, above=""):
+    return kernel_of(program(body, above), (256,), (16,), n=4, **DATA)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -86,6 +90,55 @@ def test_each_active_id_runs_once(worker, name):
         sides = (6 if d in elastic else 1 for d in range(len(launch.global_size)))
         chain = chain.then(SetGroup(tuple(sides)))
     assert agreement(worker, subject, chain).level == "identical"
+
+
+@pytest.mark.parametrize(
+    ("body", "items"),
+    [
+        ("int2 p = (int2)(i, 255 - i); if (all(p >= n)) return; y[i] += 1;", 8),
+        ("struct { int a, b; } c = {n, i}; c.a++; if (c.b < c.a) y[i] += 1;", 5),
+        ("enum { A, B } e = A; if (i > 252) e = B; switch (e) { case B: y[i] += 1; }", 3),
+        ("const int d[] = {-2, 1}; for (int j = 0; j < 2; j++) if (i + d[j] < 0) y[i] += 1;", 2),
+        ("bool wall = i == 0; wall |= i > 253; wall &= i != 254; if (wall) y[i] += 1;", 2),
+        ("if (clamp(i, 2, 254) * n != i * n) y[i] += 1;", 3),
+        ("for (int j = i; j < 200; j += get_global_size(0)) if (j % 50 == 1) y[j] += 1;", 4),
+        ("if (select(i, 9, i < n) != i) y[i] += 1;", 4),
+        ("if (i > 251) y[i] = (mad24((uint)g, (uint)get_local_size(0), (uint)t) - 300) / 2;", 4),
+    ],
+)
+def test_ids_are_followed_through_other_values(worker, body, items):
+    subject = subject_of(program(body), (256,), (16,), n=4, **DATA)
+    chain = chain_of(subject, ShrinkLaunch())
+    assert chain.kernel.call.launch.items == items
+    assert agreement(worker, subject, chain).level == "identical"
+
+
+def test_an_id_that_names_the_groups_size_holds_only_for_that_size(worker):
+    body = "int j = g * 16 + t; if (j % n == 1) y[j] += 1;"
+    subject = subject_of(program(body), (256,), (16,), n=4, **DATA)
+    chain = chain_of(subject, Ungroup(), ShrinkLaunch())
+    assert chain.kernel.call.launch == Launch((64,))
+    assert not admits(chain, Launch((256,), (32,)))
+    assert agreement(worker, subject, chain).level == "identical"
+
+
+@pytest.mark.parametrize("step", [PackGroups(3), SweepRange((4,))])
+def test_the_programs_own_min_is_not_called(step):
+    body = "if (i < ((global const int *)x)[0]) y[i] = 1;"
+    text = text_of(chain_of(kernel(body, "#define min(a, b) a < b ? a : b"), step))
+    assert text.count("min(") == 1
+
+
+def test_a_sum_that_is_divided_must_fit():
+    chain = chain_of(kernel("if (i * 100L >= n && i < 9) y[i] = 1;"), ShrinkLaunch())
+    assert "(n + 99) / 100" in text_of(chain)
+    text = program("if (i * 20000000L >= n && i < 150) y[i] = 1;")
+    assert is_refused(ShrinkLaunch(), kernel_of(text, (256,), (16,), n=2**31 - 1, **DATA))
+
+
+def test_a_division_by_zero_that_is_not_reached_tells_nothing():
+    body = "if (i < 3 || (n != 4 && ((i < 9) & (8 / (n - 4))))) y[i] = 1;"
+    assert chain_of(kernel(body), ShrinkLaunch()).kernel.call.launch.items == 3
 
 
 def test_an_offset_is_written_into_the_kernel_first(worker):
@@ -147,6 +200,17 @@ def test_the_guard_admits_other_shapes_while_the_pieces_stay_apart():
             "".join(f"if (i == {j}) return;" for j in range(400)) + "y[i] = 1;", id="many"
         ),
         "switch (n) { case 0: if (i >= n) return; case 4: y[i] = 1; }",
+        "union { int a; uint b; } u; u.a = i; u.b = 0; if (u.a < n) y[i] = 1;",
+        "struct { int a, b; } c = {.b = i, .a = 0}; if (c.a < n) y[i] = 1;",
+        "struct { int a, b[2]; } c; c.a = i; c.b[c.a = 0] = 1; if (c.a < n) y[i] = 1;",
+        "int2 p = i; p.yx = 0; if (p.x < n) y[i] = 1;",
+        "int2 p = i; p[0] = 0; if (p.x < n) y[i] = 1;",
+        "int2 p = i; for (int j = 0; j < 999; j++) if (p.x-- < n) y[i] = 1;",
+        "int d[2] = {1, 2}; d[0] = -999; if (i + d[0] < n) y[i] = 1;",
+        "const int d[] = {3 - 1, 0}; if (i < n || d[n & 1] == 2) y[i] = 1;",
+        "bool b = i >= n; if (i < n || any((int2)(b))) y[i] = 1;",
+        "for (int j = i; j < 512; j += get_global_size(0)) if (j < n || j > 255) y[j] = 1;",
+        "uchar c = 0; c += i * 64; if (c < n) y[i] = 1;",
         "if (i >= n) goto end; y[i] = 1; end: y[i] += 1;",
     ],
 )
@@ -155,9 +219,24 @@ def test_work_that_any_id_may_have_keeps_the_launch(body):
         assert is_refused(step, kernel(body))
 
 
-def test_a_work_item_that_fills_local_memory_is_not_idle():
-    body = f"local float s[16]; s[t] = x[i]; {WAIT} if (t < n) y[g * n + t] = s[15 - t];"
+@pytest.mark.parametrize(
+    ("shape", "stored", "loaded"), [("[16]", "[t]", "[15 - t]"), ("[4][4]", "[0][t]", "[t][0]")]
+)
+def test_a_work_item_that_fills_local_memory_is_not_idle(shape, stored, loaded):
+    body = f"local float s{shape}; s{stored} = x[i]; {WAIT} if (t < n) y[g * n + t] = s{loaded};"
     assert is_refused(ShrinkGroup(), kernel(body))
+
+
+def test_a_helper_that_returns_early_steers_what_it_would_set():
+    helper = "void set(int *trips, int g) { if (g & 1) return; *trips = 2; }"
+    body = f"int trips = 1; set(&trips, {{}}); while (trips--) {WAIT} y[i] = 1;"
+    assert is_refused(PackGroups(4), kernel(body.format("g"), helper))
+    assert not is_refused(PackGroups(4), kernel(body.format("n"), helper))
+
+
+def test_an_array_whose_size_gives_that_of_another_is_not_sliced():
+    body = "local float s[16]; float p[sizeof(s) / 16]; s[t] = 1; y[i] = s[t] + sizeof(p);"
+    assert is_refused(PackGroups(4), kernel(body))
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from kernels import experiments, subject_of, uncounted
 from clwhy.rules.measured.shrinking import many_each, packed_groups, swept, without_idle_ids
 
 HEAD = """int row(void) { return get_global_id(1); }
+void halve(int i, int *half_of) { *half_of = i / 2; }
 #define X ((int)get_global_id(0))
 #define L get_local_id(0)
 kernel void k(global float *y, int n, int4 box) {"""
@@ -37,6 +38,18 @@ def first_chain(plan, body, launch):
             PLANE,
             "FoldTriangle SetGroup",
         ),
+        (
+            without_idle_ids,
+            "int h; halve(X, &h); if (h == n) y[X] = 1;",
+            LINE,
+            "InlineHelper ShrinkLaunch SetGroup",
+        ),
+        (
+            without_idle_ids,
+            "int i = get_group_id(0) * 256 + L; if (i % n == 0) y[i] = 1;",
+            LINE,
+            "Ungroup ShrinkLaunch SetGroup",
+        ),
         (without_idle_ids, STAGED, LINE, "ShrinkGroup ShrinkLocal PackGroups"),
         (packed_groups, STAGED, ((16 * 4099,), (16,)), "ShrinkLocal PackGroups"),
         (lambda e: swept(e, 0.01), "if (X < box.z) y[X] = 1;", LINE, "SweepRange SetGroup"),
@@ -46,6 +59,14 @@ def first_chain(plan, body, launch):
 def test_the_first_chain(plan, body, launch, steps):
     chain = first_chain(plan, body, launch)
     assert " ".join(type(step).__name__ for step in chain.steps) == steps
+
+
+def test_a_required_group_does_not_keep_idle_work_items():
+    text = """kernel __attribute__((reqd_work_group_size(256, 1, 1))) void k(global float *y) {
+    if (get_global_id(0) % 8 == 0) y[get_global_id(0)] = 1;\n}"""
+    subject = subject_of(text, *LINE, y="zeros:2000000")
+    chain = experiments(without_idle_ids(uncounted(subject)))[0].chain
+    assert [type(step).__name__ for step in chain.steps] == ["ShrinkLaunch", "SetGroup"]
 
 
 def test_packed_groups_fill_their_waves():

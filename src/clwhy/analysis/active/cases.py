@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from clwhy.analysis.active.host import ZERO, Host, direct_symbols, split
-from clwhy.analysis.active.terms import ONE_OF, operation
+from clwhy.analysis.active.terms import ONE_OF, choices_of, operation
 from clwhy.analysis.prover.inequalities import ONE, constant_term
 from clwhy.analysis.prover.prover import Prover
 from clwhy.analysis.prover.symbolic import in_order, order_of
@@ -49,7 +49,9 @@ class Cases:
         if name == "!":
             return self.of(operands[0], not holds)
         if name == ONE_OF:
-            return _any(_all([self.of(way), self.of(one, holds)]) for way, one in _choices(symbol))
+            return _any(
+                _all([self.of(way), self.of(one, holds)]) for way, one in choices_of(symbol)
+            )
         if name in ("==", "!=") and operands[1] == ZERO:
             return self.of(operands[0], (name == "!=") == holds)
         if name in NEGATED:
@@ -88,7 +90,7 @@ class Cases:
 
         name, operands = symbol.name, symbol.operands
         if name == ONE_OF:
-            return _any(_all([self.of(way), given(one)]) for way, one in _choices(symbol))
+            return _any(_all([self.of(way), given(one)]) for way, one in choices_of(symbol))
         if name in _LOGIC or (name == "&" and all(map(_is_logic, operands))):
             truth = operation("&&", *operands) if name == "&" else Polynomial.of(symbol)
             return _any(_all([self.of(truth, bool(n)), given(Polynomial.of(n))]) for n in (0, 1))
@@ -98,8 +100,11 @@ class Cases:
             if len(values) > 1:
                 return _all(self._natural([value]) for value in values)
             slope = (values[0].coefficient(symbol) or ZERO).constant or 0
-            is_each = slope != 0 and (slope > 0) == (name == "min")
-            return (_all if is_each else _any)(map(given, operands))
+            if slope:
+                return (_all if (slope > 0) == (name == "min") else _any)(map(given, operands))
+            lead = (operands[0] - operands[1]) * Polynomial.of(1 if name == "max" else -1)
+            wins = zip((lead, -lead - ONE), operands, strict=True)
+            return _any(_all([self._natural([by]), given(one)]) for by, one in wins)
         if types := wrap_types(symbol):
             return self._unwrapped(symbol, types[0], values)
         if (plainer := self._plainer(symbol)) is not None:
@@ -126,7 +131,8 @@ class Cases:
         for symbol in sorted(direct_symbols(value), key=order_of):
             if not isinstance(symbol, Opaque):
                 continue
-            if symbol.name in (*_LOGIC, ONE_OF) or any(map(_is_logic, symbol.operands)):
+            masks_tests = symbol.name == "&" and all(map(_is_logic, symbol.operands))
+            if symbol.name in (*_LOGIC, ONE_OF) or masks_tests:
                 return symbol
             if inner := next(filter(None, map(self._in_the_way, symbol.operands)), None):
                 return symbol if symbol.name in ("min", "max") else inner
@@ -238,10 +244,6 @@ def _is_tally(value: Polynomial) -> bool:
 
 def _holds_bits(value: Polynomial) -> bool:
     return any(isinstance(symbol, Opaque) and symbol.name == "|" for symbol in value.symbols)
-
-
-def _choices(symbol: Opaque) -> Iterable[tuple[Polynomial, Polynomial]]:
-    return zip(symbol.operands[1::2], symbol.operands[2::2], strict=True)
 
 
 def _any(parts: Iterable[list[Case]]) -> list[Case]:

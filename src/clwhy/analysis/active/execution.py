@@ -6,17 +6,27 @@ Of a float it keeps only whether that is 0, 1 or (as 2) anything else, since wei
 """
 
 import itertools
-import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from operator import eq, ge, gt, le, lt, ne
 
+from clwhy.analysis.active.aggregates import (
+    PARTS,
+    arithmetic,
+    lanes_of,
+    lists_fields,
+    part_types,
+    selection,
+    table_entries,
+)
 from clwhy.analysis.active.terms import (
     FALSE,
     ONE_OF,
     TRUE,
+    Choices,
     beyond,
     both,
+    choices_of,
     either,
     extreme,
     is_truth_value,
@@ -26,18 +36,19 @@ from clwhy.analysis.active.terms import (
     size_in_terms,
     truth,
 )
-from clwhy.analysis.effects import changed_variables
+from clwhy.analysis.builtins import does
+from clwhy.analysis.effects import changed_variables, has_effects
 from clwhy.analysis.jumps import has_label
+from clwhy.analysis.pointers import inner_lvalue
 from clwhy.analysis.survey import Survey
 from clwhy.analysis.values.expressions import Expressions
 from clwhy.analysis.values.facts import Facts
 from clwhy.analysis.values.intervals import LIMITS, NEGATED
 from clwhy.analysis.values.loops import induction
-from clwhy.analysis.values.polynomial import Polynomial, Symbol, wrapped
+from clwhy.analysis.values.polynomial import Opaque, Polynomial, Symbol, wrapped
 from clwhy.frontend.tree import LOOPS, VOID, CType, Function, Node, Variable
 
 _KEPT = ("/", "%", "&", "|")
-_CASE = re.compile(r"case (- )?(0|[1-9]\d*)[uU]? :")
 _EXTREMES = ("min", "max", "clamp", "abs", "abs_diff")
 _MOST_STEPS, _LARGEST_VALUE = 6000, 1500
 _MOST_PATHS = 64  # conditions nest as deeply as there are paths, or ways out
@@ -45,12 +56,10 @@ _LEAST_NORMAL = 1e-30  # a device may read less as zero
 _ORDER: dict[str, Callable[[float, float], bool]] = {
     "<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne,
 }  # fmt: skip
-_LANES = {"x": 0, "y": 1, "z": 2, "w": 3, "s0": 0, "s1": 1, "s2": 2, "s3": 3}
 
 # A store may count only where each of some subscripts is below a length.
 Effects = Mapping[Node, tuple[tuple[Node, int], ...]]
 Values = dict[Variable, Polynomial]
-Choices = list[tuple[Polynomial, Polynomial]]
 
 
 class _AnyoneError(Exception):
@@ -93,7 +102,6 @@ class _Execution(Expressions):
         self.named: dict[Node, Variable] = {}
         self._effects, self._escaped = effects, survey.escaped
         self._values: Values = {argument: Polynomial.of(argument) for argument in arguments}
-        self._lanes: dict[Variable, list[Polynomial]] = {}
         self._latest: dict[Node, Polynomial] = {}
         self._path = TRUE
         self._results: list[Choices] = [[]]  # of each call under way
@@ -156,8 +164,13 @@ class _Execution(Expressions):
         chooses = node.kind == "conditional" or (node.kind == "binary" and node.op in ("&&", "||"))
         if chooses and node.test.type.width == 1:
             return self._choose(node)
-        if node.kind == "swizzle" and (vector := children[0].bare.variable) in self._lanes:
-            return self._lanes[vector][_LANES[node.op]] if node.op in _LANES else self._unknown()
+        if selection(node):
+            return self._selected(node, self.polynomial(children[0]))
+        if is_integer and (entries := table_entries(self.unit, node)):
+            self._skipped(node)
+            return self._one_of([(TRUE, entry) for entry in entries], node.type)
+        if any(part_types(one.type) for one in (node, *children)):
+            return self._of_aggregates(node)
         if len(children) == 2 and all(_is_real(child.type) for child in children):
             return self._of_reals(node, node.op, *map(self.polynomial, children))
         if not (is_integer and children and all(_is_integer(child.type) for child in children)):
@@ -167,6 +180,38 @@ class _Execution(Expressions):
         if (node.kind, node.op) == ("unary", "!"):
             return negated(self.polynomial(children[0]))
         return self._read(node) if node.type.scalar != "bool" else self._skipped(node)
+
+    def _of_aggregates(self, node: Node) -> Polynomial:
+        operands, types = [*map(self.polynomial, node.children)], [c.type for c in node.children]
+        if node.kind in ("cast", "convert", "list") and [*map(_shape, types)] == [
+            _shape(node.type)
+        ]:
+            return operands[0]
+        if node.type.kind == "struct" and node.kind == "list" and lists_fields(self.unit, node):
+            return operation(PARTS, *operands)
+        is_followed = (_is_integer(t) or (t.kind == "int" and part_types(t)) for t in types)
+        if node.type.kind == "int" and types and all(is_followed):
+            parts = [self._parts(one, t) or [one] for one, t in zip(operands, types, strict=True)]
+            if lanes := lanes_of(node, parts):
+                return operation(PARTS, *lanes) if node.type.width > 1 else lanes[0]
+        return self._unknown(node.type)
+
+    def _parts(self, whole: Polynomial, ctype: CType) -> list[Polynomial]:
+        return [self._part(whole, at, own) for at, own in enumerate(part_types(ctype))]
+
+    def _part(self, whole: Polynomial, at: int, ctype: CType) -> Polynomial:
+        symbol = whole.symbol
+        if isinstance(symbol, Opaque) and symbol.name == ONE_OF:
+            choices = [(way, self._part(one, at, ctype)) for way, one in choices_of(symbol)]
+            return self._one_of(choices, ctype)
+        if isinstance(symbol, Opaque) and symbol.name == PARTS:
+            return symbol.operands[at]
+        return self._unknown(ctype)
+
+    def _selected(self, node: Node, whole: Polynomial) -> Polynomial:
+        types = part_types(node.children[0].type)
+        parts = [self._part(whole, at, types[at]) for at in selection(node)]
+        return operation(PARTS, *parts) if parts[1:] else parts[0]
 
     def _of_reals(self, node: Node, name: str, left: Polynomial, right: Polynomial) -> Polynomial:
         unknown, limit = self._unknown(node.type), node.children[-1].value
@@ -191,9 +236,14 @@ class _Execution(Expressions):
         operands = tuple(map(self.polynomial, node.children))
         if node.kind == "call" and node.op in _EXTREMES:
             return extreme(node.op, operands)
+        if (node.kind, node.op) == ("call", "select"):
+            other, chosen, test = operands
+            return self._one_of([(test, chosen), (negated(test), other)], node.type)
         is_truth = node.children[0].type.scalar == "bool" or is_truth_value(operands[0])
         if node.kind in ("cast", "convert") and is_truth:
             return operands[0]
+        if (node.kind, node.op) == ("call", f"convert_{node.type.scalar}"):
+            return wrapped(operands[0], node.type.scalar, node.children[0].type.scalar)
         if found := self._arithmetic(node, operands) or self._bitwise(node, operands):
             return self._fitted(node, found)
         if node.kind == "binary" and node.op in (*NEGATED, *_KEPT):
@@ -214,20 +264,15 @@ class _Execution(Expressions):
     def _hold(self, variable: Variable, value: Polynomial) -> None:
         ctype = variable.type
         is_own = ctype.space == "private" and variable not in self._escaped
-        if is_own and (_is_integer(ctype) or _is_real(ctype)):
+        if is_own and _is_followed(ctype):
             self._values[variable] = value
             for assigned in self._assigned:
                 assigned.setdefault(variable, []).append((self._path, value))
 
     def _declare(self, node: Node) -> None:
         """To read a variable that was never set is undefined, so zero is as right as any value."""
-        variable, given = node.variable, node.children[-1] if node.children else None
-        assert variable
-        is_steady = variable not in self.changed and variable.type.kind == "int"
-        if given and is_steady and (lanes := _lanes_of(given)):
-            self._lanes[variable] = [*map(self.polynomial, lanes)]
-        else:
-            self._hold(variable, [FALSE, *map(self.polynomial, node.children)][-1])
+        assert node.variable
+        self._hold(node.variable, [FALSE, *map(self.polynomial, node.children)][-1])
 
     def _assign(self, node: Node) -> Polynomial:
         target, *given = node.children
@@ -236,18 +281,30 @@ class _Execution(Expressions):
         operator = node.op[:-1] if given else node.op[-1]
         source = given[0].type if given else ctype
         new = operand if not operator else self._unknown(ctype)
-        if operator and _is_integer(ctype) and source.scalar == ctype.scalar and ctype.size >= 4:
-            if operator in ("+", "-", "*"):
-                new = {"+": old + operand, "-": old - operand, "*": old * operand}[operator]
-                new = wrapped(new, ctype.scalar) if ctype.scalar[0] == "u" else new
-            elif operator in _KEPT:
-                new = operated(operator, old, operand)
+        if operator and _is_integer(ctype) and _is_integer(source):
+            new = _updated(operator, old, operand, ctype, source) or new
         elif operator and given and _is_real(ctype) and _is_real(source):
             new = self._of_reals(node, operator, old, operand)
-        if target.kind != "name" or not target.variable:
-            return self._unknown(node.type)
-        self._hold(target.variable, new)
+        self._store(target, new)
         return old if node.op in ("x++", "x--") else new
+
+    def _store(self, target: Node, value: Polynomial) -> None:
+        base = inner_lvalue(target)
+        if target.kind == "name" and target.variable:
+            self._hold(target.variable, value)
+        elif base and part_types(base.type):
+            whole = self._unknown()
+            if len(chosen := selection(target)) == 1:
+                parts = self._parts(self._stored(base), base.type)
+                parts[chosen[0]] = value
+                whole = operation(PARTS, *parts)
+            self._store(base, whole)
+
+    def _stored(self, place: Node) -> Polynomial:
+        """What lies there now. Nothing is run."""
+        if selection(place):
+            return self._selected(place, self._stored(place.children[0]))
+        return self._held(place.variable) if place.variable else self._unknown()
 
     def _call(self, helper: Function, call: Node) -> Polynomial:
         assert helper.body
@@ -310,7 +367,7 @@ class _Execution(Expressions):
         values = {value for _, value in choices}
         if len(values) == 1:
             return values.pop()
-        if not (values and (_is_integer(ctype) or _is_real(ctype))):
+        if not (values and _is_followed(ctype)):
             return self._unknown(ctype)
         return operation(ONE_OF, self._unknown(), *itertools.chain(*choices))
 
@@ -325,6 +382,7 @@ class _Execution(Expressions):
             self._path = both(path, truth(self._test(node.test)))
         serial, changed = self._serial, changed_variables(node) & before.keys()
         self._forget(changed)
+        self._stride(node, before, changed)
         self._path = both(self._path, self._counting(node, before))
         if node.kind != "do":
             self._path = both(self._path, truth(self._test(node.test)))
@@ -335,6 +393,24 @@ class _Execution(Expressions):
             self._forget(changed)
             self.run(parts[1 if node.kind == "do" else 2])
         self._leave(path, before, changed, serial)
+
+    def _stride(self, loop: Node, before: Values, changed: set[Variable]) -> None:
+        """A loop that strides by the size of the launch often has just one trip."""
+        found = induction(loop)
+        if not (found and found.step and found.counter in before):
+            return
+        if has_effects(self.unit, found.step) or has_effects(self.unit, loop.test):
+            return
+        held = found.step.bare.variable
+        step = (held and self.definitions.of(held)) or found.step
+        if any(does(part, "work-item") for part in step.walk()):
+            counter = found.counter
+            self._values[counter] = before[counter]
+            self.run(loop.children[2])
+            goes_on = truth(self._test(loop.test))
+            self._forget(changed)  # that test saw the second trip's values
+            choices = [(TRUE, before[counter]), (goes_on, self._held(counter))]
+            self._values[counter] = self._one_of(choices, counter.type)
 
     def _counting(self, loop: Node, before: Values) -> Polynomial:
         """On which side of its first value the counter stays."""
@@ -358,7 +434,7 @@ class _Execution(Expressions):
         path, before = self._path, dict(self._values)
         serial, changed = self._serial, changed_variables(node) & before.keys()
         cases = [n for n in body.walk() if n.kind == "case" and _switch_of(n) is node]
-        labels = {case: self._label(case, node.test.type) for case in cases}
+        labels = {case: _label(case, node.test.type) for case in cases}
         unmatched = TRUE
         for known in (label for label in labels.values() if label is not None):
             unmatched = both(unmatched, operation("!=", value, known))
@@ -376,19 +452,12 @@ class _Execution(Expressions):
             if has_label(statement):
                 raise _AnyoneError
             self.run(statement)
-        has_default = any(self.unit.text.startswith("default", case.start) for case in cases)
+        has_default = any(case.op == "default" for case in cases)
         leaves = FALSE if has_default else unmatched
         for end in [*self._breaks[-1], self._path]:
             leaves = either(leaves, beyond(end, path))
         self._leave(path, before, changed, serial)
         self._path = both(path, leaves)
-
-    def _label(self, case: Node, ctype: CType) -> Polynomial | None:
-        """None for the default, and for a label that is no plain number."""
-        found = _CASE.match(self.unit.text, case.start)
-        if found is None or not _is_integer(ctype):
-            return None
-        return wrapped(Polynomial.of(int(found[2]) * (-1 if found[1] else 1)), ctype.scalar)
 
     def _forget(self, variables: Iterable[Variable]) -> None:
         for variable in sorted(variables, key=lambda variable: variable.start):
@@ -415,19 +484,31 @@ def _switch_of(case: Node) -> Node:
     return next(outer for outer in case.ancestors() if outer.kind == "switch")
 
 
-def _lanes_of(value: Node) -> list[Node]:
-    """Those of a vector literal that spells out each."""
-    width = value.type.width
-    while value.kind in ("cast", "convert", "list") and len(value.children) == 1:
-        if value.children[0].type.scalar != value.type.scalar:
-            return []
-        value = value.children[0]
-    is_plain = all(lane.type.scalar == value.type.scalar for lane in value.children)
-    return (
-        value.children
-        if value.kind == "list" and is_plain and len(value.children) == width > 1
-        else []
-    )
+def _updated(
+    operator: str, old: Polynomial, operand: Polynomial, ctype: CType, source: CType
+) -> Polynomial | None:
+    """Of `variable operator= operand`. A quotient depends on the type in which it is taken."""
+    if source.scalar == ctype.scalar and ctype.size >= 4:
+        return arithmetic(operator, old, operand, ctype.scalar)
+    if operator in ("/", "%") or not (value := arithmetic(operator, old, operand, "long")):
+        return None
+    if ctype.scalar == "bool":
+        return truth(value) if operator in ("&", "|") else None
+    return wrapped(value, ctype.scalar)
+
+
+def _label(case: Node, ctype: CType) -> Polynomial | None:
+    """None for the default, and for a range."""
+    is_number = case.op not in ("", "default") and _is_integer(ctype)
+    return wrapped(Polynomial.of(int(case.op)), ctype.scalar) if is_number else None
+
+
+def _shape(ctype: CType) -> tuple[object, ...]:
+    return ctype.scalar, ctype.width, ctype.fields
+
+
+def _is_followed(ctype: CType) -> bool:
+    return _is_integer(ctype) or _is_real(ctype) or bool(part_types(ctype))
 
 
 def _is_integer(ctype: CType) -> bool:

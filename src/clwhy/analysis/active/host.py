@@ -18,7 +18,10 @@ class Host:
         self.facts, self.needs = facts, set(needs)
 
     def knows(self, value: Polynomial) -> bool:
-        return all(s in self.facts.known or _is_division(s) for s in value.symbols)
+        """Not if it divides by zero, or divides what is negative."""
+        known, symbols = self.facts.known, value.symbols
+        is_given = all(s in known or _is_division(s) for s in symbols)
+        return is_given and (symbols <= known.keys() or value.at(known) is not None)
 
     def number(self, value: Polynomial) -> int:
         found = value.at(self.facts.known)

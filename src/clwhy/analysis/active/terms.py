@@ -9,9 +9,15 @@ TRUE, FALSE = Polynomial.of(1), Polynomial()
 # Its operands are an unknown that tells it from all others, then pairs of a condition and a value.
 ONE_OF = "one of"
 
+Choices = list[tuple[Polynomial, Polynomial]]
+
 
 def operation(name: str, *operands: Polynomial) -> Polynomial:
     return Polynomial.of(Opaque(name, operands))
+
+
+def choices_of(one_of: Opaque) -> Choices:
+    return [*zip(one_of.operands[1::2], one_of.operands[2::2], strict=True)]
 
 
 def both(first: Polynomial, second: Polynomial) -> Polynomial:

@@ -237,6 +237,9 @@ class TreeBuilder:
         if node.kind == "for":
             node.children = self._for_parts(node)
         elif node.kind == "case":
+            labels = [child.value for child in node.children[:-1]]
+            if len(labels) < 2 and None not in labels:
+                node.op = str(labels[0]) if labels else "default"
             node.children = node.children[-1:]
         if node.kind in ("do", "return", "break", "continue", "goto"):
             node.end = self.text.find(";", node.end) + 1

@@ -41,8 +41,9 @@ _DEEPEST_GROUP = 64  # along the third dimension, on NVIDIA
 def without_idle_ids(evidence: Evidence) -> Iterator[Attempt]:
     """Those that the sizes and arguments show to be idle. Of the refusals, only the first."""
     attempts = [*_fewer_ids(evidence), *_smaller_groups(evidence)]
-    if not made(attempts) and (plainer := _with_plain_ids(evidence)) is not evidence:
-        attempts = [*_fewer_ids(plainer), *_smaller_groups(plainer)]
+    for prepared in (_with_plain_ids, _without_pointers):
+        if not made(attempts) and (plainer := prepared(evidence)) is not evidence:
+            evidence, attempts = plainer, [*_fewer_ids(plainer), *_smaller_groups(plainer)]
     yield from made(attempts) or attempts[:1]
 
 
@@ -53,6 +54,22 @@ def _with_plain_ids(evidence: Evidence) -> Evidence:
         chain = with_inlined(chain, _reads_ids)
         if any(evidence.launch.origin):
             chain = chain.then(DropOffset())
+    return _going_on(evidence, chain)
+
+
+def _without_pointers(evidence: Evidence) -> Evidence:
+    """A helper may hand back coordinates through pointers, which no analysis follows."""
+
+    def sets_integers(_: Setting, call: Node) -> bool:
+        given = (one.children[0] for one in call.children if one.takes_address)
+        return any(one.variable and one.type.kind == "int" for one in given)
+
+    with suppress(CannotRewriteError):
+        return _going_on(evidence, with_inlined(evidence.chain, sets_integers))
+    return evidence
+
+
+def _going_on(evidence: Evidence, chain: Chain) -> Evidence:
     return evidence if chain is evidence.chain else dataclasses.replace(evidence, made_by=chain)
 
 
@@ -101,15 +118,16 @@ def _renumbered(
 ) -> list[Attempt]:
     """To cut idle groups off the end of a launch takes no new kernel, so that comes first."""
     groups = [*remapping(evidence, f"Start only the groups {which}", kind(by_groups=True))]
-    if not any_group_will_do(evidence):
-        return groups
+    is_free, free = any_group_will_do(evidence), _ungrouped(evidence)
 
     def make(size: int) -> Iterator[Attempt]:
-        return remapping(evidence, f"Start only the work-items {which}", kind(), size)
+        return remapping(free, f"Start only the work-items {which}", kind(), size)
 
     usual, source = usual_group(evidence), evidence.chain.kernel.source
     items = [*tunable(make, size=(usual, usual // 2 or 1, 2 * usual))]
     cut = [one for one in made(groups) if one.chain.kernel.source == source]
+    if not is_free:
+        return [*cut, *made(items), *(one for one in groups if one not in cut)]
     # A CPU runs a group as one loop, which tests that differ among its work-items can slow.
     return [*cut, *items] if made(items) and evidence.model.is_gpu else items + groups
 
@@ -215,5 +233,5 @@ def _ungrouped(evidence: Evidence) -> Evidence:
     """Its chain goes on to a kernel that may be grouped in any way, if there is one."""
     with suppress(CannotRewriteError):
         if not any_group_will_do(evidence):
-            return dataclasses.replace(evidence, made_by=evidence.chain.then(Ungroup()))
+            return _going_on(evidence, evidence.chain.then(Ungroup()))
     return evidence
