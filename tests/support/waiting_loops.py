@@ -2,6 +2,7 @@
 
 from kernels import subject_of
 
+from clwhy.analysis.lookahead import window_of
 from clwhy.frontend.tree import LOOPS
 from clwhy.transforms.ahead.load_ahead import LoadAhead
 from clwhy.transforms.ahead.share_search import ShareSearch
@@ -12,8 +13,14 @@ HELPERS = """\
 #define AT(t) a[(size_t)(t) * m + i]
 #define LEVEL(t) (a[(t) * m + i] - 0.5f)
 #define SQR(v) ((v) * (v))
+constant float TAPS[3] = {1, 2, 1};
 float sample(global const float *p, int t, int i, int m) { return p[t * m + i]; }
 float padded(global const float *p, int t, int n) { return t < 0 || t >= n ? 0.0f : p[t]; }
+float three(global const float *p, int t, int i, int m) {
+    float least = 1;
+    for (int k = -1; k <= 1; k++) least = fmin(least, p[(t + k) * m + i]);
+    return least;
+}
 """
 # With the STEPS that take each: loads ahead, in whole blocks too, skipped blocks, a team.
 LOOPS_BY_STYLE = {
@@ -103,6 +110,44 @@ LOOPS_BY_STYLE = {
     int t = i - 5;
     while (t < n + 5 && padded(a, t, n) < 0.96f) t++;
     out[i] = t;"""),
+    "window in a helper": ("lwbt", """
+    int t = 1;
+    while (t + 1 < n && three(a, t, i, m) < 0.6f) t++;
+    out[i] = t;"""),
+    "window": ("bt", """
+    int t = 0;
+    for (; t < n - 2; t++) {
+        float sum = 0;
+        for (int k = 0; k < 3; k++)
+            sum += TAPS[k] * AT(t + k);
+        if (sum > 3.2f) break;
+    }
+    out[i] = t;"""),
+    "switch": ("lw", """
+    int t, state = 0;
+    for (t = 0; t < n && state < 3; t++)
+        switch (idx[t * m + i] % 3) {
+        case 0: state = 0; break;
+        case 1: state++;
+        }
+    out[i] = t;"""),
+    "goto": ("lwbt", """
+    int t;
+    for (t = 0; t < n; t++)
+        if (AT(t) > 0.96f) goto found;
+    t = -1;
+found:
+    out[i] = t;"""),
+    "keeps the last value": ("lwbt", """
+    float before = 0;
+    for (int t = 0; t < n; t++) {
+        const float v = AT(t);
+        if (v > 0.96f) {
+            out[i] = t + v - before;
+            return;
+        }
+        before = v;
+    }"""),
     "recurrence": ("lw", """
     float state = 0;
     #pragma unroll 2
@@ -172,7 +217,8 @@ def subject(style, n=N, m=M):
 
 
 def _site(setting):
-    return setting.site_of([node for node in setting.body.walk() if node.kind in LOOPS][-1])
+    loops = [node for node in setting.body.walk() if node.kind in LOOPS]
+    return setting.site_of([loop for loop in loops if not window_of(loop)][-1])
 
 
 STEPS = {

@@ -17,10 +17,14 @@ from clwhy.analysis.jumps import has_jump
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.pointers import address_operand, root_lvalue
 from clwhy.analysis.survey import Survey
-from clwhy.frontend.tree import LOOPS, Node, Variable
+from clwhy.analysis.values.intervals import Interval
+from clwhy.analysis.values.loops import counted_loop
+from clwhy.frontend.tree import JUMPS, LOOPS, Node, Variable
 
 _EXACT = ("fabs", "fmin", "fmax", "min", "max", "floor", "ceil", "isnan", "convert_", "as_")
 _ONLY_READS = frozenset({"query", "work-item", "of-groups", "varying"})
+_WAYS_OUT = ("break", "return", "goto")  # no label lies in the loop
+_WIDEST_WINDOW = 64
 
 
 class Fetch(NamedTuple):
@@ -45,6 +49,12 @@ class Choice(NamedTuple):
     test: Node
     then: list[Step]
     otherwise: list[Step]
+
+    @property
+    def window(self) -> Node | None:
+        """The short inner loop that repeats `then`, if the test is that loop's."""
+        loop = self.test.parent
+        return loop if loop and loop.kind == "for" and loop.test is self.test else None
 
 
 Step = Fetch | Update | Exit | Choice
@@ -128,10 +138,11 @@ class Trip:
     def _statement(self, node: Node, sure: bool) -> list[Step]:
         if node.kind == "declare" or (node.kind, node.op) == ("binary", ","):
             return [step for part in node.children for step in self._statement(part, sure)]
-        if node.kind in (*LOOPS, "switch", "break", "continue", "return"):
-            self._pass_over(node)
-            return []
         late: list[Step] = []
+        if node.kind in (*LOOPS, *JUMPS, "switch"):
+            steps = self._expression(node.test, sure, late) if node.kind == "switch" else []
+            self._pass_over(node)
+            return steps
         steps = self._expression(node, sure, late) + late
         is_taken = (
             node.variable in self.known if node.kind == "variable" else self._can_compute(node)
@@ -144,7 +155,7 @@ class Trip:
         self._lost |= self.known & effects.set_variables(node)
         if has_jump(node):
             self._is_past_jump = True
-            self.has_hidden_exit |= any(part.kind in ("break", "return") for part in node.walk())
+            self.has_hidden_exit |= any(part.kind in _WAYS_OUT for part in node.walk())
 
     def _branch(
         self, test: Node, then: list[Node], otherwise: list[Node], sure: bool, is_last: bool
@@ -167,7 +178,7 @@ class Trip:
         """Whether no load follows it: it jumps out, or sets a flag that ends the loop."""
         if any(part.kind == "continue" for node in arm for part in node.walk()):
             return False
-        if arm and arm[-1].kind in ("break", "return"):
+        if arm and arm[-1].kind in _WAYS_OUT:
             return True
         return is_last and any(self._ends_loop(node, arm) for node in arm)
 
@@ -252,7 +263,8 @@ class Trip:
         if node.value is not None:
             return True
         if loads_of(survey, node):
-            return node in self._in_reach and (node in self.fixed or self._at_hand(node))
+            is_repeated = node in self.fixed and not self._may_round_otherwise(node)
+            return node in self._in_reach and (is_repeated or self._at_hand(node))
         if node in survey.access_at or node.kind in ("other", "block") or node.type.volatile:
             return False
         if node.kind == "name" and (variable := node.variable):
@@ -306,6 +318,14 @@ class QuietTrip(Trip):
         ]
         return any(map(self.moves, loads))
 
+    def _statement(self, node: Node, sure: bool) -> list[Step]:
+        if not (sure and window_of(node)) or any(part.kind in JUMPS for part in node.walk()):
+            return super()._statement(node, sure)
+        self._depth += 1
+        steps = self._statements(statements_of(node.children[-1]), True)
+        self._depth -= 1
+        return [Choice(node.test, steps, [])]
+
     def _leaves(self, arm: list[Node], is_last: bool) -> bool:
         tested = effects.used_variables(self.loop.test)
         flags = (
@@ -348,6 +368,21 @@ def is_updated(load: Node) -> bool:
     if user is None or user.kind != "assign" or user.op == "=" or user.children[0] is not load:
         return False
     return not any(part.changes_operand or part.kind == "call" for part in load.walk())
+
+
+def window_of(node: Node) -> tuple[Variable, Interval] | None:
+    """A loop's own counter, with its values, if it takes a few between two constants."""
+    loop = counted_loop(node)
+    if not (loop and loop.nears_bound and node.children[0].kind == "declare") or loop.step:
+        return None
+    first, bound, is_signed = loop.first.value, loop.bound.value, loop.counter.type.scalar == "int"
+    if not (isinstance(first, int) and isinstance(bound, int)):
+        return None
+    # Neither the counter nor the comparison may wrap.
+    is_safe = (is_signed and loop.bound.type.scalar == "int") or (loop.sign > 0 and first >= 0)
+    last = bound - loop.sign * ("=" not in loop.comparison)
+    is_short = max(abs(first), abs(bound)) <= _WIDEST_WINDOW
+    return (loop.counter, Interval(*sorted([first, last]))) if is_safe and is_short else None
 
 
 def changed_by(node: Node) -> Variable | None:
@@ -438,7 +473,7 @@ def _is_pure(survey: Survey, node: Node, may_load: bool = False) -> bool:
     if not may_load and effects.accesses_in(survey, helper.body):
         return False
     return not effects.has_unseen_effects(survey, helper.body) and all(
-        part.kind not in (*LOOPS, "goto", "other")
+        (part.kind not in (*LOOPS, "goto", "other") or window_of(part))
         and (part in survey.access_at or survey.unit.callee(part) or _is_pure(survey, part))
         for part in effects.with_callees(survey, helper.body)
         if part.value is None

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from clwhy.analysis.effects import accesses_in, read_before_set
-from clwhy.analysis.lookahead import Exit, Fetch, Trip, Update, flattened
+from clwhy.analysis.effects import accesses_in
+from clwhy.analysis.lookahead import Exit, Fetch, Trip, Update, flattened, parts_of
 from clwhy.analysis.paths import Guard
 from clwhy.analysis.values.intervals import NEGATED
 from clwhy.frontend.tree import Node, Variable
@@ -29,8 +29,15 @@ class Bound(NamedTuple):
 
 
 def carried(trip: Trip) -> set[Variable]:
-    """Those whose value one trip may take from the last."""
-    return {variable for part in trip.parts for variable in read_before_set(part)} & trip.changed
+    """Those whose value its steps may take from the last trip. Code behind an exit is no step."""
+    found, settled = set[Variable](), set[Variable | None]()
+    for step in trip.steps:
+        is_set = isinstance(step, Update) and (step.node.kind, step.node.op) == ("assign", "=")
+        target = step.node.children[0] if isinstance(step, Update) and is_set else None
+        names = (part for part in parts_of([step]) if part.kind == "name" and part is not target)
+        found |= {name.variable for name in names if name.variable and name.variable not in settled}
+        settled.add(target.variable if target and target.kind == "name" else None)
+    return found & trip.changed
 
 
 def strides(trip: Trip) -> dict[Variable, Stride]:

@@ -25,6 +25,11 @@ from clwhy.transforms.ahead.skip_by_peaks import SkipByPeaks
         ("flag", "b"),
         ("counting down", "t"),
         ("indirect search", "t"),
+        ("goto", "l"),
+        ("switch", "w"),
+        ("window", "t"),
+        ("window in a helper", "b"),
+        ("keeps the last value", "t"),
     ],
 )
 def test_the_output_stays_and_no_load_leaves_its_buffer(worker, style, kind):

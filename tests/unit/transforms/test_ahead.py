@@ -126,6 +126,41 @@ def test_a_counter_that_leaves_its_loop_hides_no_name():
     assert behind.children[1].value == 5
 
 
+def test_a_window_needs_room_for_its_last_tap():
+    chain = chain_of(subject("window in a helper"), STEPS["b"])
+    assert admits_bytes(chain, 4 * N * M)
+    assert not admits_bytes(chain, 4 * N * M - 4)
+
+
+def test_a_label_ahead_of_the_loop_rules_it_out():
+    search = "while (t < n && a[t] < 0.9f) t++;"
+    kernel = kernel_with(
+        f"int t = 0; again: {search} if (t < i) {{ t++; goto again; }} out[i] = t;"
+    )
+    assert all(is_refused(step, kernel) for step in STEPS.values())
+
+
+def test_a_mask_gives_the_length_of_a_table():
+    text = """kernel void k(global const uint *keys, global uint *slots, uint mask) {
+    uint i = get_global_id(0), slot = i & mask;
+    while (keys[slot] != i) slot = (slot + 1) & mask;
+    slots[i] = slot;
+}"""
+    chain = chain_of(
+        kernel_of(text, (16,), keys="random:256", slots="zeros:16", mask=255), STEPS["b"]
+    )
+    call = chain.original.call
+    larger = {"sizes": call.sizes | {"keys": 2048}, "numbers": {"mask": 511}}
+    assert all_hold(chain.guard, dataclasses.replace(call, **larger))
+    assert not admits(chain, mask=511)
+
+
+def test_a_name_with_barrier_in_it_is_no_barrier():
+    search = "int t = 0; while (t < n && !hits_barrier(a[t * 16 + i])) t++; out[i] = t;"
+    helper = "bool hits_barrier(float barrier_gap) { return barrier_gap > 0.9f; }"
+    assert is_offered(STEPS["t"], kernel_with(search, helper))
+
+
 def test_the_body_keeps_its_comments_and_blank_lines():
     assert "// along the row\n\n" in text_of(chain_of(subject("return"), STEPS["l"]))
 

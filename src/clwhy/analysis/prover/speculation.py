@@ -6,14 +6,24 @@ from clwhy.analysis import paths
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.effects import set_variables
 from clwhy.analysis.jumps import has_label
-from clwhy.analysis.lookahead import Choice, Exit, Fetch, Step, Trip, Update, flattened, loads_of
+from clwhy.analysis.lookahead import (
+    Choice,
+    Exit,
+    Fetch,
+    Step,
+    Trip,
+    Update,
+    flattened,
+    loads_of,
+    window_of,
+)
 from clwhy.analysis.prover.inequalities import FREE, ONE, Needs, together
 from clwhy.analysis.prover.scopes import Scope
 from clwhy.analysis.prover.symbolic import Model, Proof, search
 from clwhy.analysis.strides import Bound, Stride, strides
 from clwhy.analysis.values.facts import Facts
 from clwhy.analysis.values.intervals import ANY, LIMITS, NEGATED, Interval
-from clwhy.analysis.values.loops import induction
+from clwhy.analysis.values.loops import induction, loops_around
 from clwhy.analysis.values.polynomial import Polynomial, Symbol
 from clwhy.frontend.tree import Node, Variable
 
@@ -107,14 +117,24 @@ class _Run:
                 case Exit(guard) if guard in self._stops:
                     self._assume(guard, self._stops[guard])
                 case Choice(test, then, otherwise):
+                    if step.window:
+                        self._forget(step)
+                        self._enter_windows([step.window])
                     for holds, arm in ((True, then), (False, otherwise)):
                         if any(isinstance(s, Fetch) and s.node is load for s in flattened(arm)):
                             for guard in paths.conjuncts(paths.Guard(test, holds)):
                                 self._assume(guard)
                             self._take(arm, load)
                             return
-                    updates = (s for s in flattened([step]) if isinstance(s, Update))
-                    self._now |= {one.variable: self._unknown(one.variable) for one in updates}
+                    self._forget(step)
+
+    def _forget(self, choice: Choice) -> None:
+        updates = (step for step in flattened([choice]) if isinstance(step, Update))
+        self._now |= {one.variable: self._unknown(one.variable) for one in updates}
+
+    def _enter_windows(self, loops: list[Node]) -> None:
+        for counter, values in filter(None, map(window_of, loops)):
+            self._now[counter] = self._model.unknown(values)
 
     def _enter_helper(self, load: Node, access: Access) -> None:
         if (helper := self._facts.unit.callee(load)) is None:
@@ -123,6 +143,7 @@ class _Run:
         for parameter, value in zip(helper.parameters, passed, strict=False):
             if parameter not in self._facts.changed:
                 self._now[parameter] = value
+        self._enter_windows(loops_around(access.node))
         for guard in paths.conditions(self._facts.survey, access.node):
             if helper.start <= guard.test.start < helper.end:
                 self._assume(guard)
@@ -164,6 +185,8 @@ class _Run:
         function = self._facts.unit.function_of(self._trip.loop)
         if variable in self._trip.changed:
             self._now[variable] = self._unknown(variable)
+        elif variable.type.kind == "array":
+            return self._base(variable)
         elif function.start <= variable.start < function.end or self._is_settled(variable):
             return self._before(variable, self._trip.body)
         elif defined := self._facts.definitions.of(variable):  # a helper's

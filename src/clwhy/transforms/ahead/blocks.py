@@ -6,6 +6,7 @@ from clwhy.analysis.effects import declared_variables
 from clwhy.analysis.strides import Bound
 from clwhy.frontend.editor import Editor
 from clwhy.frontend.tree import Node
+from clwhy.transforms.ahead.scout import indent_step
 from clwhy.transforms.declarators import can_outlive
 from clwhy.transforms.printing import bracketed, printed
 
@@ -43,7 +44,14 @@ def precede(editor: Editor, loop: Node, lines: list[str]) -> None:
     editor.replace(start, ";" if unit.text[start.end - 1] == ";" else "")
     clashes = not all(can_outlive(unit, loop, variable) for variable in declared_variables(start))
     if clashes and loop.parent and loop.parent.kind == "block":
-        editor.surround(loop, ["{", *lines], ["}"])
+        step, ends = (
+            indent_step(editor, loop),
+            (editor.hinted_start(loop), unit.statement_end(loop)),
+        )
+        editor.surround(loop, ["{", *(step + line for line in lines)], ["}"])
+        editor.wrap(*ends, step, "")
+        editor.indent(ends[0], loop.children[0].start, step)
+        editor.indent(loop.children[0].end, ends[1], step)
     else:
         editor.surround(loop, lines)
 

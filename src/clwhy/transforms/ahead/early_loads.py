@@ -12,7 +12,7 @@ from clwhy.analysis.jumps import has_label
 from clwhy.analysis.lookahead import Trip, loads_of
 from clwhy.analysis.pointers import address_operand, root_lvalue
 from clwhy.analysis.strides import strides
-from clwhy.analysis.values.loops import counted_loop
+from clwhy.analysis.values.loops import counted_loop, loops_around
 from clwhy.analysis.values.polynomial import Opaque, Polynomial, Symbol
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node, Variable
@@ -33,7 +33,7 @@ class EarlyLoads:
         self.loop = loop = setting.at(site, "for")
         if loop.kind not in LOOPS:
             raise CannotRewriteError("there is no loop", loop)
-        if setting.has_goto or has_label(loop):
+        if has_label(loop) or any(_leads_to(loop, n) for n in setting.nodes if n.kind == "label"):
             raise CannotRewriteError("the kernel may jump into the loop", loop)
         inside = effects.accesses_in(survey, loop)
         # A barrier or an atomic may tell a work-item that another has stored something.
@@ -76,16 +76,19 @@ class EarlyLoads:
         if rest or not 0 < length <= LIMIT or not _are_alike(pointer, named, setting):
             return False
         factors, constant = self._factors(length)
-        formula = math.prod((argument(f.name) for f in factors), start=number(constant))
+        masks = [p for p in self._at_hand if setting.numbers.get(p) == length - 1]
+        if masks and constant > 1:  # as of a hash table
+            factors, last = (masks[0],), self._at_hand[masks[0]].name
+            formula = argument(masks[0].name) + 1
+        else:
+            words = [str(constant)] * (constant > 1) + [self._at_hand[f].name for f in factors]
+            last = f"{' * '.join(words)} - 1" if factors else str(length - 1)
+            formula = math.prod((argument(f.name) for f in factors), start=number(constant))
         setting.require(*(AtMost(number(1), argument(factor.name)) for factor in factors))
         setting.require(
             AtMost(formula, number(LIMIT)), Equals(bytes_of(buffer.name), formula * each)
         )
-        words = [
-            *([str(constant)] if constant > 1 else []),
-            *(self._at_hand[f].name for f in factors),
-        ]
-        self.clamped[load] = named, f"{' * '.join(words)} - 1" if factors else str(length - 1)
+        self.clamped[load] = named, last
         return True
 
     def _factors(self, length: int) -> tuple[tuple[Variable, ...], int]:
@@ -155,6 +158,12 @@ class EarlyLoads:
         is_plain = all(not isinstance(s, Opaque) and s not in trip.changed for s in gap.symbols)
         size = Polynomial.of(load.size)
         return is_plain and any(setting.prover.is_nonnegative(way - size) for way in (gap, -gap))
+
+
+def _leads_to(loop: Node, label: Node) -> bool:
+    """One behind it, and in no loop, is only a way out."""
+    is_behind = effects.body_of(label) is effects.body_of(loop) and label.start >= loop.end
+    return not is_behind or bool(loops_around(label))
 
 
 def _is_kept(value: Node, parameter: Variable) -> bool:

@@ -65,6 +65,9 @@ class Scout:
                 case Exit(guard):
                     head = f"if ({self.test(guard._replace(holds=not guard.holds))})"
                     lines += nested(head, ["break;"], self.indent)
+                case Choice(_, then, _) if loop := step.window:
+                    header = (self.editor.text(part).rstrip("; ") for part in loop.children[:3])
+                    lines += nested(f"for ({'; '.join(header)})", self.lines(then), self.indent)
                 case Choice(test, then, otherwise):
                     arms = [self.lines(arm, stored) for arm in (then, otherwise)]
                     lines += self._choice(test, *arms)
@@ -99,7 +102,9 @@ class Scout:
             terms.insert(0, f"{bracketed(self.text(pointer), pointer)} - {buffer.name}")
         is_narrow = pointer.variable is buffer and all(i.type.size <= 4 for i in indexes)
         cast = "(uint)" if is_narrow else "(size_t)"
-        index = f"min({cast}{bracketed(' + '.join(terms) or '0')}, {cast}{bracketed(last)})"
+        is_uint = is_narrow and [one.type.scalar for one in indexes] == ["uint"]
+        own = self.text(indexes[0]) if is_uint else cast + bracketed(" + ".join(terms) or "0")
+        index = f"min({own}, {cast}{bracketed(last)})"
         return f"{buffer.name}[{index}]" + (f".{element.op}" if element.kind in _PARTS else "")
 
     def _choice(self, test: Node, then: list[str], otherwise: list[str]) -> list[str]:

@@ -62,8 +62,9 @@ def _strides(search: Search) -> dict[Variable, Stride]:
     trip, moving = search.trip, strides(search.trip)
     own = effects.declared_variables(trip.body)
     others = (s for s in flattened(trip.steps) if isinstance(s, Update) and s.variable not in own)
-    for step in (step for step in others if step.variable not in moving):
-        if step.variable in carried(trip) or step not in trip.steps:
+    needed = carried(trip) - moving.keys()
+    for step in others:
+        if step.variable in needed:
             name = step.variable.name
             raise CannotRewriteError(f"each trip needs the {name} of the one before", step.node)
     if not search.bounds:
