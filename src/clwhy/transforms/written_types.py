@@ -33,6 +33,15 @@ def declaration(unit: Unit, variable: Variable, const: bool = False) -> str:
     return f"{ctype.element.space} {pointee} *{name}"
 
 
+def point_alike(first: CType, second: CType) -> bool:
+    """Qualifiers aside. The tree shows no implied conversion between pointers, as from `void *`."""
+    one, other = first.element, second.element
+    if one is None or other is None:
+        return one is other
+    shapes = {(t.kind, t.scalar, t.size, tuple(f[:2] for f in t.fields)) for t in (one, other)}
+    return len(shapes) == 1 and point_alike(one, other)
+
+
 def _held(ctype: CType) -> CType:
     return _held(ctype.element) if ctype.element else ctype
 

@@ -8,6 +8,7 @@ from kernels import (
     experiments,
     is_refused,
     kernel_of,
+    last,
     subject_of,
     text_of,
     uncounted,
@@ -15,13 +16,15 @@ from kernels import (
 from wide_kernels import STYLES, last_loop, widened
 
 from clwhy.rules.measured.wide import interleaved_chunks
+from clwhy.transforms.program.inline_getters import InlineGetters
 from clwhy.transforms.setting import Setting, global_id
+from clwhy.transforms.wide.count_turns import CountTurns
 from clwhy.transforms.wide.widen import Widen
 from clwhy.transforms.wide.widen_record import WidenRecord
 
 
-def kernel(body, **numbers):
-    text = f"kernel void k(global uchar *a, global uchar *b, int n) {{\n{body}\n}}"
+def kernel(body, above="", **numbers):
+    text = f"{above}\nkernel void k(global uchar *a, global uchar *b, int n) {{\n{body}\n}}"
     return kernel_of(text, (256,), (32,), a="zeros:16384", b="zeros:16384", **{"n": 256} | numbers)
 
 
@@ -73,10 +76,50 @@ def test_work_items_that_depend_on_their_group_are_not_widened():
         ("b[i] = a[i + n % 7];", {"b"}),  # not aligned
         ("b[i] = a[b[i]] ? a[i + 16384] : 0;", {"b"}),  # it may lie beyond the buffer
         ("b[i] = a[(uchar)(i + 250)];", {"b"}),
+        ("int c = 0; b[i] = a[bump(&c, i)]; b[i] += c;", {"b"}),  # the index has effects
+        ("int c = 0; b[i] = a[i >= 0 ? i : c++]; b[i] += c;", {"b"}),
+        ("int c, d; b[i] = a[d = c = i]; b[i] += c;", {"b"}),
+        ("int s = 0; for (int c = 0; c < 2; s += a[2 * i + c++]) s *= 3; b[i] = s;", {"b"}),
+        ("b[i] = a[a + i == b + i ? i : i + 16];", {"b"}),
+        ("int s = min(n, 64); n = 16; int t = min(n, 64); b[i] = a[i + s] + t;", {"b"}),
+        ("b[i] = a[i + sized(n)];", {"b"}),  # its sizeof is of another n
     ],
 )
 def test_only_what_is_proved_goes_through_a_window(body, wide):
-    assert windows_of(chain_of(kernel(f"int i = get_global_id(0); {body}"), Widen(16))) == wide
+    helpers = """int bump(int *c, int i) { *c += 1; return i; }
+int sized(long n) { return n / sizeof(n) * 16; }"""
+    start = kernel(f"int i = get_global_id(0); {body}", helpers)
+    assert windows_of(chain_of(start, Widen(16))) == wide
+
+
+def test_a_return_does_not_lose_its_call():
+    body = "int i = get_global_id(0); if (a[i]) { @ } b[i] = a[i];"
+    put = "void put(global uchar *p) { *p = 7; }"
+    assert not is_refused(Widen(4), kernel(body.replace("@", "put(b + i); return;"), put))
+    assert is_refused(Widen(4), kernel(body.replace("@", "return put(b + i);"), put))
+
+
+def test_only_bytes_travel_as_a_plain_word():
+    body = "int i = get_global_id(0); ((global short *)b)[i] = 1;"
+    assert "short2 *" in text_of(chain_of(kernel(body), Widen(2)))
+
+
+@pytest.mark.parametrize("hazard", ["sizeof(i); }", "S; }\n#undef S\n#define S 2"])
+def test_a_getter_stays_if_its_words_would_mean_something_else(hazard):
+    above = "#define S 1\nint at(global uchar *p, long i) { return p[i] + "
+    body = "int i = get_global_id(0); b[i] = at(a, i);"
+    assert not is_refused(InlineGetters(), kernel(body, above + "S; }"))
+    assert is_refused(InlineGetters(), kernel(body, above + hazard))
+
+
+def test_a_counted_pointer_does_not_come_to_hide_its_namesake():
+    body = "global uchar *@ = b; { for (global uchar *p = a; p < a + n; p++) *p = 1; *@ = 2; }"
+
+    def step(setting):
+        return CountTurns(setting.site_of(last(setting, "for")))
+
+    assert not is_refused(step, kernel(body.replace("@", "q")))
+    assert is_refused(step, kernel(body.replace("@", "p")))
 
 
 def test_a_table_that_differs_among_groups_is_refused():
@@ -102,6 +145,22 @@ def test_a_loop_whose_turns_are_not_known_ahead_is_refused(hazard):
     body = "int s = 0; for (int j = 0; j < n; j++) { s += a[get_global_id(0) * 64 + j]; @ } *b = s;"
     assert not is_refused(last_loop(16), kernel(body.replace("@", ""), n=64))
     assert is_refused(last_loop(16), kernel(body.replace("@", hazard), n=64))
+
+
+@pytest.mark.parametrize(
+    "head", ["int m = n, *s = &m; for (int j = 0; j < m; j++, *s -= 1)", "for (; n--; t += n)"]
+)
+def test_a_count_that_the_update_reaches_is_refused(head):
+    body = "int t = 0; global uchar *p = a + get_global_id(0) * 64; @ t ^= *p++; *b = t;"
+    assert not is_refused(last_loop(16), kernel(body.replace("@", "for (; n--; t++)"), n=64))
+    assert is_refused(last_loop(16), kernel(body.replace("@", head), n=64))
+
+
+def test_fetching_together_leaves_the_kernel_within_portable_local_memory():
+    body = """local uchar own[@]; int i = get_global_id(0), s = 0;
+for (int j = 0; j < n; j++) s += a[i * 64 + j]; b[i] = s;"""
+    assert not is_refused(last_loop(64, True), kernel(body.replace("@", "30000"), n=64))
+    assert is_refused(last_loop(64, True), kernel(body.replace("@", "31000"), n=64))
 
 
 @pytest.mark.parametrize("hazard", ["if (b[i]) return;", "if (i >= n) return;", "n = b[i] * 64;"])

@@ -30,7 +30,7 @@ class DropStride(Transform, frozen=True):
             raise CannotRewriteError("the loop's bound may wrap", node)
         setting.require(AtMost(number(1), count), AtMost(count, number(LIMIT)))
         text, ending = setting.unit.text, "" if start.kind == "declare" else ";"
-        editor.replace_range(node.start, text.index("(", node.start) + 1, "")
+        editor.replace_range(editor.hinted_start(node), text.index("(", node.start) + 1, "")
         editor.replace_gap(start.end, test.start, f"{ending}\n{editor.indentation(node)}if (")
         editor.replace_gap(test.end, step.start, "")
         replace_all(setting, editor, {step: ""})

@@ -7,13 +7,14 @@ from clwhy.analysis.values.facts import least_of
 from clwhy.analysis.values.loops import CountedLoop
 from clwhy.analysis.values.polynomial import Opaque, Polynomial, WorkItem
 from clwhy.frontend.editor import CannotRewriteError, Editor
-from clwhy.frontend.tree import CType, Node, Variable
+from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.loops.parallel_loops import parallel_loop
 from clwhy.transforms.ndrange.ids import as_global, escapes, operand, replace_all, spellings, typed
 from clwhy.transforms.preconditions import INT_MAX, AtMost, NoOffset
 from clwhy.transforms.setting import Setting
+from clwhy.transforms.written_types import point_alike
 
 _ID = WorkItem("get_global_id", 0)
 
@@ -59,16 +60,13 @@ def _through_pointers(facts: Setting, loop: CountedLoop, element: Polynomial) ->
             continue
         buffer, (pointer, index) = access.objects[0], node.children
         is_plain = pointer.kind == "name" and index.bare.variable is loop.counter
-        is_alike = buffer.is_parameter and _held(pointer.type) == _held(buffer.type)
+        is_alike = buffer.is_parameter and point_alike(pointer.type, buffer.type)
         first = (element - Polynomial.of(loop.counter)) * Polynomial.of(buffer.type.stride)
         is_own = as_global(facts.polynomial(pointer)) == Polynomial.of(buffer) + first
-        if is_plain and is_alike and is_own and buffer.name not in hidden:
+        is_as_passed = buffer.name not in hidden and buffer not in facts.changed
+        if is_plain and is_alike and is_own and is_as_passed:
             found[node] = buffer.name
     return found
-
-
-def _held(pointer: CType) -> object:
-    return pointer.element and (pointer.element.scalar, pointer.element.fields, pointer.stride)
 
 
 def _by_header(facts: Setting, editor: Editor, loop: CountedLoop) -> dict[Node, str]:

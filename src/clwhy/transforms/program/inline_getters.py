@@ -10,8 +10,9 @@ from clwhy.frontend.tree import Function, Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.helpers import where_possible
 from clwhy.transforms.printing import bracketed, printed, unbracketed
+from clwhy.transforms.quoting import can_be_quoted
 from clwhy.transforms.setting import Setting
-from clwhy.transforms.written_types import declaration
+from clwhy.transforms.written_types import declaration, point_alike
 
 _LONGEST = 600  # characters; a helper whose expression is longer is better left alone
 _Texts = dict[Variable, str]
@@ -26,11 +27,9 @@ class InlineGetters(Transform, frozen=True):
         calls = {call: call for call in getter_calls(setting, self.formulas_too)}
 
         def inline(editor: Editor, chosen: Sequence[Node]) -> None:
+            inliner = _Inliner(setting, editor, self.formulas_too)
             for call in chosen:
-                editor.replace(
-                    call,
-                    _Inliner(setting, editor, self.formulas_too).text(call, {}, is_alone=False),
-                )
+                editor.replace(call, inliner.text(call, {}, is_alone=False))
 
         # A product that is returned may now be fused with the caller's sum.
         has_floats = any(node.type.kind == "float" for node in setting.nodes)
@@ -70,7 +69,10 @@ class _Inliner:
                 self._require_same_meaning(part)
                 return None
             stands_free = part.parent is not None and part.parent.kind in ("call", "variable")
-            return unbracketed(found) if stands_free or (is_alone and part is node) else found
+            expanded = self._setting.unit.expanded  # a macro may use its argument elsewhere too
+            stands_free &= expanded.copies_of(expanded.token_at(part.start)) == 1
+            is_free = stands_free or (is_alone and part is node)
+            return unbracketed(found) if is_free else found
 
         if not is_pure(self._setting.survey, node):
             raise CannotRewriteError("the helper or its arguments have effects", node)
@@ -94,27 +96,43 @@ class _Inliner:
         ):
             raise CannotRewriteError("the helper's variable has no one value", part)
 
-    def _typed(self, value: Node, held: _Texts) -> str:
+    def _typed(self, value: Node, held: _Texts, holder: Variable | None = None) -> str:
         """With the conversion that an assignment or a call would imply."""
         text = bracketed(self.text(value, held), value)
         is_promoted = value.type.scalar == "int" and value.bare.type.size < 4 <= value.type.size
         is_promoted = is_promoted and value.bare.type.kind == "int" and self._is_promoted(value)
-        if value.kind != "convert" or not value.type.is_number or is_promoted:
+        is_recast = holder is not None and not point_alike(holder.type, value.type)
+        if not is_recast and (value.kind != "convert" or is_promoted):
             return text
-        cast = declaration(self._setting.unit, Variable("", value.type, value.start, value.end))
+        ctype = holder.type if holder and is_recast else value.type
+        cast = declaration(self._setting.unit, Variable("", ctype, value.start, value.end))
         return f"(({cast.strip()}){text})"
+
+    def _test(self, test: Node, held: _Texts) -> str:
+        """Unlike `if`, `?:` takes no float."""
+        text = bracketed(self.text(test, held), test)
+        return f"({text} != 0)" if test.bare.type.kind == "float" else text
 
     def _is_promoted(self, result: Node) -> bool:
         """Whether it is a helper's result that every caller would turn into an int anyway."""
         users = (call.parent for call in self._setting.survey.callers(result))
         is_result = result.parent is not None and result.parent.kind == "return"
         takers = ("binary", "unary", "convert", "cast", "variable", "assign")
-        return is_result and all(user and user.kind in takers and user.op != "," for user in users)
+        # A helper's variable is no taker: its uses get the very text.
+        return is_result and all(
+            user
+            and user.kind in takers
+            and user.op != ","
+            and self._setting.body in user.ancestors()
+            for user in users
+        )
 
     def _call(self, call: Node, helper: Function, held: _Texts) -> str:
         assert helper.body
+        if not can_be_quoted(self._setting, helper):
+            raise CannotRewriteError("a name of the helper would mean something else", call)
         passed = zip(helper.parameters, call.children, strict=True)
-        text = self._result(helper.body.children, {p: self._typed(v, held) for p, v in passed})
+        text = self._result(helper.body.children, {p: self._typed(v, held, p) for p, v in passed})
         is_promoted = call.type.size < 4 and call.type.kind == "int" and " ? " in text
         return f"(({call.type.scalar}){text})" if is_promoted and call.type.width == 1 else text
 
@@ -130,7 +148,7 @@ class _Inliner:
                 then, other = (
                     self._result([*arm, *rest], dict(held)) for arm in (arms[:1], arms[1:])
                 )
-                return f"({bracketed(self.text(test, held), test)} ? {then} : {other})"
+                return f"({self._test(test, held)} ? {then} : {other})"
             self._run(node, held)
         raise CannotRewriteError("the helper may end without a result")
 
@@ -141,9 +159,9 @@ class _Inliner:
                 self._run(child, held)
         elif node.kind == "variable" and node.variable and node.variable.type.kind != "array":
             for value in node.children:
-                held[node.variable] = self._typed(value, held)
+                held[node.variable] = self._typed(value, held, node.variable)
         elif target and target.type.space == "private" and node.op == "=":
-            held[target] = self._typed(node.children[1], held)
+            held[target] = self._typed(node.children[1], held, target)
         elif (
             target
             and target in held
@@ -151,11 +169,7 @@ class _Inliner:
         ):
             held[target] = f"({held[target]} {node.op[:-1]} {self._typed(node.children[1], held)})"
         elif node.kind == "if":
-            test, then, other = (
-                bracketed(self.text(node.test, held), node.test),
-                dict(held),
-                dict(held),
-            )
+            test, then, other = self._test(node.test, held), dict(held), dict(held)
             for arm, texts in zip(node.children[1:], (then, other), strict=False):
                 self._run(arm, texts)
             held |= {

@@ -32,6 +32,9 @@ class CountTurns(Transform, frozen=True):
         needs = [turns.total, of(LIMIT) - turns.total]
         names = {variable.name for variable in declared_variables(setting.body)}
         is_hidden = any(parameter.name in names for parameter in setting.parameters)
+        moved = declared_variables(start) if start else set()
+        others = {*declared_variables(setting.body), *setting.parameters, *setting.unit.constants}
+        is_hidden |= not {v.name for v in moved}.isdisjoint(v.name for v in others - moved)
         if is_hidden or not walker.numbers.holds_always(needs):
             raise CannotRewriteError("the number of the loop's turns cannot be written", loop)
         walker.numbers.rely_on(needs)

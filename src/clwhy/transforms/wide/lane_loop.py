@@ -100,6 +100,8 @@ class LaneLoop:
         for node in (node for statement in plan.rest for node in statement.walk()):
             if node.kind == "return" and loops_around(node):
                 raise CannotRewriteError("the kernel returns from inside a loop", node)
+            if node.kind == "return" and node.children:
+                raise CannotRewriteError("the kernel returns by a call", node)
             if node.kind == "return":
                 texts[node] = "continue;"
 
@@ -206,7 +208,8 @@ class LaneLoop:
         setting, writer, found = self._setting, self._writer, set[Node]()
         lines = writer.lines(writer.stretch(rest), edits) if rest else []
         counts = _words([*lines, *(line for own in steps.values() for line in own)])
-        for macro in (line for line in directives(self._flat) if line.name == "define"):
+        macros = [line for line in directives(self._flat) if line.name == "define"]
+        for macro in [*reversed(macros), *macros]:  # one may use another
             counts.update(macro.words[2:] if counts[macro.words[1]] else ())
         declared = (n for s in (*steps, *rest) for n in s.walk() if n.kind == "variable")
         for node in reversed([node for node in declared if node not in self._elements]):

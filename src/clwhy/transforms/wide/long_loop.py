@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from clwhy.analysis.accesses import memory_type
 from clwhy.analysis.effects import (
     accesses_in,
     changed_variables,
@@ -43,8 +44,19 @@ def long_loop(
         is_plain = all(is_pure(survey, end) for end in ends) and not exits(node)
         if is_own and is_alike and is_plain and not any(map(has_jump, rest[:index])):
             kept = carried(setting, deferred, rest[:index], rest[index:])
-            return loop if all(_can_be_element(setting, step) for step in kept) else None
+            can_part = all(_can_be_element(setting, step) for step in kept)
+            return loop if can_part and _has_own_names(setting, loop, statements) else None
     return None
+
+
+def _has_own_names(setting: Setting, loop: CountedLoop, statements: Sequence[Node]) -> bool:
+    """The lanes' variables move ahead of the loop and into it, where no namesake may be."""
+    body = loop.body.children if loop.body.kind == "block" else []
+    declared = (node for node in (*statements, *body) if node.kind in ("declare", "variable"))
+    moved = {loop.counter}.union(*map(declared_variables, declared))
+    inner = set().union(*map(declared_variables, statements))
+    met = moved | (set().union(*map(used_variables, statements)) - inner)
+    return len({variable.name for variable in met}) == len(met)
 
 
 def formulas(setting: Setting, deferred: Sequence[Node]) -> list[Node]:
@@ -74,10 +86,16 @@ def carried(
 
 def _can_be_element(setting: Setting, declarator: Node) -> bool:
     """Of an array with one for each lane. The tree does not show what `sizeof` names."""
-    name = declarator.variable.name if declarator.variable else ""
+    variable = declarator.variable
+    if variable is None or _points_to_private(variable):  # what it points to may be gone by then
+        return False
     text = setting.unit.text[setting.body.start : setting.body.end]
     is_list = any(value.type.kind in ("array", "struct") for value in declarator.children)
-    return bool(name) and not (is_list or re.search(rf"sizeof[ (*]*{name}\b", text))
+    return not (is_list or re.search(rf"sizeof[ (*]*{variable.name}\b", text))
+
+
+def _points_to_private(variable: Variable) -> bool:
+    return variable.type.kind == "pointer" and memory_type(variable).space in ("private", "generic")
 
 
 def enter_loop(walker: Walker, loop: CountedLoop) -> None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -131,6 +132,12 @@ class Numbers:
         """One for each text."""
         key = name, frozenset(steps)
         return self._named.setdefault(key, self.atom(*key))
+
+    def rebind(self, name: str) -> None:
+        """The name has a new value, so a text with it no longer means the atom that it did."""
+        for key, atom in list(self._named.items()):
+            if not (atom.given or atom.is_small) and name in re.findall(r"\w+", atom.name):
+                del self._named[key]
 
     def counter(self, name: str, values: range) -> Atom:
         """Loops that count alike have the same."""

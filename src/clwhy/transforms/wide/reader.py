@@ -27,7 +27,7 @@ from clwhy.transforms.wide.values import (
     exactly,
     made_of,
 )
-from clwhy.transforms.written_types import type_name
+from clwhy.transforms.written_types import point_alike, type_name
 
 _SIZE_OF = {"get_global_id": "get_global_size", "get_local_id": "get_local_size",
             "get_group_id": "get_num_groups"}  # fmt: skip
@@ -185,7 +185,12 @@ class Reader:
         return value._replace(ways=(no, yes))
 
     def read(self, node: Node) -> Value:
-        value = self.values[node] = self._read(node)
+        value = self._read(node)
+        if node.type.kind == "pointer":
+            buffers = (atom.buffer for atom in atoms(value.amount) if atom.buffer)
+            if not all(point_alike(node.type, buffer.type) for buffer in buffers):
+                value = value._replace(is_cast=True)
+        self.values[node] = value
         access = self.setting.survey.access_at.get(node)
         if access and self.uses is not None and not access.atomic:
             self.uses.append(Use(access, self._reached(access), self.way, self.loops))
@@ -267,7 +272,9 @@ class Reader:
         if node.kind in ("cast", "convert") and len(parts) == 1:
             return self._conversion(node, parts[0], types[0])
         if node.kind == "binary" and node.op in COMPARISONS and types[0].width == 1:
+            buffers = [{atom.buffer for atom in atoms(part.amount)} - {None} for part in parts]
             is_counted = all(is_integer(one) or one.kind == "pointer" for one in types)
+            is_counted &= buffers[0] == buffers[1] or all(part.is_uniform for part in parts)
             found = self._whole(node, parts)._replace(ways=(UNSURE, UNSURE))
             if is_counted:
                 found = self.algebra.compared(node.op, parts[0], parts[1], types[0])
@@ -286,7 +293,7 @@ class Reader:
     def _conversion(self, node: Node, value: Value, source: CType) -> Value | None:
         target = node.type
         if target.kind == source.kind == "pointer":
-            return value._replace(is_cast=value.is_cast or source.stride != target.stride)
+            return value
         if not (is_integer(source) and is_integer(target)):
             return None
         is_truth = value.ways is not None and node.bare.kind != "name"

@@ -14,8 +14,9 @@ from clwhy.analysis.taint import LANE, Taint
 from clwhy.analysis.values.loops import counted_loop, loops_around
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.edits import Edit
-from clwhy.frontend.tree import Node, Variable
+from clwhy.frontend.tree import SCALAR_SIZES, Node, Variable
 from clwhy.transforms.formulas import global_size, local_size
+from clwhy.transforms.memory.local_room import require_local_room
 from clwhy.transforms.preconditions import Aligned, Divisible, group_is
 from clwhy.transforms.printing import BARRIER, UNROLL, nested
 from clwhy.transforms.setting import Setting
@@ -24,7 +25,6 @@ from clwhy.transforms.wide.windows import Window
 from clwhy.transforms.wide.writer import Writer
 
 _FEWEST_BLOCKS = 2
-_MOST_LOCAL_BYTES = 40 << 10
 _FULL_BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 
 
@@ -48,8 +48,7 @@ class Stager(Writer):
         self._staged = [window for window in staged if self._piece_of(window)[0] == self._piece]
         setting.require(*(Aligned(window.buffer.name, size) for window in self._staged))
         pitch = max(map(_pieces, self._staged)) | 1  # an odd one spreads the rows over the banks
-        if self._items * pitch * size > _MOST_LOCAL_BYTES:
-            raise CannotRewriteError("the group's rows are too long for local memory", at)
+        require_local_room(setting, self._items * (pitch * size + SCALAR_SIZES["int"]))
         lines = [
             f"{self.prefix}local {self._piece} {self._tile}[{self._items}][{pitch}];",
             f"{self.prefix}local int {self._starts}[{self._items}];",
@@ -69,9 +68,8 @@ class Stager(Writer):
         is_plain = not (window.tests or window.rows or window.is_masked or window.leading)
         is_whole = blocks == [*range(len(blocks))] and window.stored in ([], blocks)
         if window.singles:
-            is_whole &= not window.loaded and window.singles == [
-                *range(len(blocks) * each, window.length)
-            ]
+            is_whole &= window.model.element.is_number and not window.loaded
+            is_whole &= window.singles == [*range(len(blocks) * each, window.length)]
         is_far = window.block == WIDEST_REQUEST and len(blocks) >= _FEWEST_BLOCKS
         return is_plain and is_whole and is_far and self._is_alike_for_all(window.buffer, window)
 

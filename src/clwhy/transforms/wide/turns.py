@@ -4,12 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from clwhy.analysis.effects import (
-    changed_variables,
-    has_effects,
-    reads_memory,
-    used_variables,
-)
+from clwhy.analysis.effects import changed_variables, has_effects, reads_memory, used_variables
 from clwhy.analysis.values.polynomial import Polynomial
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node
@@ -39,6 +34,7 @@ def _sides(setting: Setting, loop: Node) -> tuple[list[Node | None], Node | None
         first, taken = first.children[0], first
     for side in filter(None, (first, second)):
         is_counted = is_integer(side.type) or side.type.kind == "pointer"
+        is_counted &= setting.escaped.isdisjoint(used_variables(side))
         if has_effects(setting.unit, side) or reads_memory(side) or not is_counted:
             raise CannotRewriteError(_UNCOUNTED, loop)
     return [first, second], taken

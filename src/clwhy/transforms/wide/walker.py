@@ -5,11 +5,19 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Sequence
 
-from clwhy.analysis.effects import body_of, changed_variables, declared_variables, used_variables
+from clwhy.analysis.effects import (
+    accesses_in,
+    body_of,
+    changed_variables,
+    declared_variables,
+    is_pure,
+    used_variables,
+)
 from clwhy.analysis.jumps import exits, has_jump
 from clwhy.analysis.paths import enclosing
 from clwhy.analysis.values.polynomial import COMPARISONS
 from clwhy.frontend.tree import JUMPS, LOOPS, VOID, Function, Node, Variable
+from clwhy.transforms.quoting import can_be_quoted
 from clwhy.transforms.wide.numbers import Atom, atoms, of, steps_of
 from clwhy.transforms.wide.reader import Reader, ShortLoop, as_int, is_integer, may_not_fit
 from clwhy.transforms.wide.values import UNSURE, Value, exactly, made_of
@@ -59,6 +67,7 @@ class Walker(Reader):
     def settle(self, variable: Variable, name: str | None = None) -> Atom:
         """From here on it holds still while the lanes run, so its name stands for it."""
         numbers, ctype, name = self.numbers, variable.type, name or variable.name
+        numbers.rebind(name)
         atom, value = numbers.atom(as_int(name, ctype)), self.held.get(variable)
         settled = Value(of(atom), may_wrap=may_not_fit(ctype), text=name)
         is_whole = ctype.kind == "pointer" or (is_integer(ctype) and ctype.size >= 4)
@@ -200,22 +209,14 @@ class Walker(Reader):
     def _short(self, loop: Node, counter: Variable, step: Value) -> ShortLoop | None:
         """`for (counter = first; counter < bound; ...)`, with few turns in this launch."""
         test, by = loop.test, step.amount.constant
-        if (
-            loop.kind != "for"
-            or test.op not in COMPARISONS
-            or not by
-            or not is_integer(counter.type)
-        ):
+        if not (loop.kind == "for" and test.op in COMPARISONS and by and is_integer(counter.type)):
             return None
-        bound = test.children[1]
-        is_steady = not used_variables(bound) & changed_variables(loop) and not changed_variables(
-            test
-        )
-        if (
-            not is_steady
-            or counter in changed_variables(loop.children[3])
-            or self._is_hidden(loop, counter)
-        ):
+        bound, (start, _, update, body) = test.children[1], loop.children
+        survey = self.setting.survey
+        is_steady = is_pure(survey, test) and not used_variables(bound) & changed_variables(loop)
+        # An access in the update could see the counter's next value.
+        is_plain = not (counter in changed_variables(body) or accesses_in(survey, update))
+        if not (is_steady and is_plain) or self._is_hidden(loop, counter):
             return None
         with self.unnoted():
             ends = [
@@ -234,15 +235,12 @@ class Walker(Reader):
             return None
         if self.lane in steps_of(*pins) or not self.numbers.holds_always(pins):
             return None
-        given = [
-            one
-            for one in self.setting.definitions.given.get(counter, [])
-            if loop.children[0] in one.ancestors()
-        ]
+        values = self.setting.definitions.given.get(counter, [])
+        given = [one for one in values if start in one.ancestors()][-1:]
         numbers = {
             part: n
             for part, n in zip([bound, *given], (last, first), strict=False)
-            if part.value is None
+            if part.value is None and is_pure(survey, part)
         }
         atom = self.numbers.counter(as_int(counter.name, counter.type), turns[:count])
         return ShortLoop(loop, atom, pins, numbers)
@@ -263,7 +261,7 @@ class Walker(Reader):
             self.run(helper.body)
         elif 0 < len(returns) <= _MOST_BRANCHES:
             like = returns[0].children[0]
-            if like.type.kind in ("int", "pointer"):
+            if like.type.kind in ("int", "pointer") and can_be_quoted(self.setting, helper):
                 return self._returned(helper.body.children, like)
         return self.algebra.unknown()
 

@@ -4,6 +4,8 @@ The kernel's own code runs once for each lane, in a loop that the compiler unrol
 same for all lanes stays ahead of that loop, and so do the bounds tests.
 """
 
+import re
+
 from clwhy.analysis.effects import accesses_in, changed_variables, is_pure
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.values.polynomial import Polynomial
@@ -158,7 +160,9 @@ class _Planner:
     def _read_step(self, step: Node) -> None:
         walker = self._walker
         read = walker.declare if step.kind == "variable" else walker.run
-        if not self._preamble.is_shared(step, self._plan.deferred):
+        in_end = re.findall(r"\w+", self._plan.end or "")  # which is written behind all steps
+        moves_end = any(variable.name in in_end for variable in changed_variables(step))
+        if moves_end or not self._preamble.is_shared(step, self._plan.deferred):
             self._plan.deferred.append(step)
             read(step)
             return

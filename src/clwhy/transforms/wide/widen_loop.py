@@ -7,10 +7,7 @@ from __future__ import annotations
 
 import re
 
-from clwhy.analysis.effects import (
-    accesses_in,
-    changed_variables,
-)
+from clwhy.analysis.effects import accesses_in, changed_variables, used_variables
 from clwhy.analysis.jumps import exits
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.edits import Edit
@@ -97,7 +94,8 @@ def _enter(walker: Walker, loop: Node, repeated: list[Node], saves: bool) -> dic
 def _advances(walker: Walker, writer: Writer, loop: Node, copies: dict[Variable, str]) -> list[str]:
     """A pointer that only led to what windows now hold moves once for all the turns."""
     body, growth, lines = loop.children[-1], walker.growth(loop), []
-    stepped = set().union(*map(changed_variables, loop.children[:-1]))
+    stepped = set().union(*map(used_variables, loop.children[2:-1]))
+    stepped |= set().union(*map(changed_variables, loop.children[:-1]))
     for variable in sorted(writer.only_in_addresses([body]) - stepped, key=lambda one: one.start):
         step = growth[variable].amount.constant if variable in growth else None
         if step and variable.type.kind == "pointer":
@@ -124,47 +122,31 @@ def _print(
     header = Span(whole.start, setting.unit.expanded.end_before(body.start))
     if re.search(r"(?m)^\s*#", editor.written(Span(whole.start, inside.start))):
         raise CannotRewriteError("a preprocessor directive is in the way", loop)
-    start, advance = "", ""
-    if loop.kind == "for":
-        start = (
-            editor.text(loop.children[0]).rstrip("; ") if loop.children[0].kind != "empty" else ""
-        )
-        update = loop.children[2]
-        advance = f", {writer.text(update)}" if update.kind != "empty" else ""
-    taken = f", {editor.text(count.taken)}" if count.taken else ""
-    if count.taken and any(n.variable is count.taken.children[0].variable for n in body.walk()):
+    opening, update = (
+        loop.children[n] if loop.kind == "for" and loop.children[n].kind != "empty" else None
+        for n in (0, 2)
+    )
+    repeated = set().union(*map(used_variables, filter(None, (update, body))))
+    if count.taken and count.taken.children[0].variable in repeated:
         raise CannotRewriteError("the loop reads what its test counts down", loop)
-    head = f"for (int {lane} = 0; {lane} < {turns}; {lane}++{advance}{taken})"
+    start = editor.text(opening).rstrip("; ") if opening else ""
+    # The update belongs to the turn, so it may still use the lane's place in a window.
+    steps = [*map(writer.text, filter(None, (update, count.taken))), f"{lane}++"]
+    head = f"for (int {lane} = 0; {lane} < {turns}; {', '.join(steps)})"
     edits = [*writer.unrolling(), *writer.edits([body]), Edit(*header, head)]
     lines = [*writer.loads(), UNROLL, *writer.lines(whole, edits), *writer.stores(), *advances]
     lines = writer.indented([*copy_lines(setting, copies, lines), *lines], step)
     test = count.whole or editor.text(loop.test)
     if count.whole is None:
-        lines = [
-            f"for ({start}; {test};) {{" if loop.kind == "for" else f"while ({test}) {{",
-            *lines,
-            "}",
-        ]
+        lines = [f"for ({start}; {test};) {{" if start else f"while ({test}) {{", *lines, "}"]
     else:
-        rest = (
-            [Edit(*writer.written(loop.children[0]), ";")]
-            if start and loop.children[0].kind == "declare"
-            else []
-        )
-        rest += (
-            [Edit(*editor.span(loop.children[0].start, loop.children[0].end), "")]
-            if start and not rest
-            else []
-        )
-        lines = [
-            *[f"{start};"] * bool(start),
-            f"while ({test}) {{",
-            *lines,
-            "}",
-            *writer.lines(whole, rest),
-        ]
-        is_listed = loop.parent is not None and loop.parent.kind == "block"
-        if not is_listed or (start and loop.children[0].kind == "declare"):
+        declares, rest = bool(opening and opening.kind == "declare"), list[Edit]()
+        lines = [f"while ({test}) {{", *lines, "}"]
+        if opening:
+            span = writer.written(opening) if declares else editor.span(opening.start, opening.end)
+            lines, rest = [f"{start};", *lines], [Edit(*span, ";" * declares)]
+        lines += writer.lines(whole, rest)
+        if declares or loop.parent is None or loop.parent.kind != "block":
             lines = ["{", *writer.indented(lines, step), "}"]
     before = editor.written(Span(max(whole.start - 200, 0), whole.start))
     hint = re.search(r"#\s*pragma unroll[^\n]*\n\s*\Z", before)

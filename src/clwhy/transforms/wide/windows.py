@@ -14,8 +14,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from clwhy.analysis.accesses import WIDEST_REQUEST, Access
-from clwhy.analysis.effects import has_effects
+from clwhy.analysis.effects import has_effects, is_pure
 from clwhy.analysis.pointers import address_operand, root_lvalue
+from clwhy.analysis.survey import Survey
 from clwhy.analysis.values.addresses import address_of
 from clwhy.analysis.values.polynomial import Polynomial
 from clwhy.frontend.tree import CType, Node, Variable
@@ -159,6 +160,9 @@ def _place(reader: Reader, use: Use) -> Place | None:
         return None
     if [atom.buffer for atom in pointers] != access.objects or len(pointers) != 1:
         return None
+    parts = access.node.children[-2:] if access.node.kind == "call" else access.node.children
+    if not all(_can_be_dropped(reader.setting.survey, part) for part in parts):
+        return None
     offset, shape = address - of(pointers[0]), _shape(access)
     if shape is None or not all(atom.name and not atom.buffer for atom in atoms(offset)):
         return None
@@ -183,6 +187,14 @@ def _place(reader: Reader, use: Use) -> Place | None:
         if is_whole
         else None
     )
+
+
+def _can_be_dropped(survey: Survey, address: Node) -> bool:
+    """Its only effects are steps such as `p++` that it always takes, which the writer keeps."""
+    if address.kind in ("call", "conditional", "block") or address.op in ("&&", "||"):
+        return is_pure(survey, address)
+    check = is_pure if address.changes_operand else _can_be_dropped
+    return all(check(survey, child) for child in address.children)
 
 
 def _shape(access: Access) -> tuple[CType, range, int, bool] | None:

@@ -141,12 +141,10 @@ class Writer(Layout):
     def vector(self, window: Window) -> str:
         """The type that travels. Bytes do so as words, since compilers take their vectors apart."""
         scalar, lanes = self._lanes(window)
-        is_narrow = window.block // lanes < 4
-        return (
-            f"uint{window.block // 4 if window.block > 4 else ''}"
-            if is_narrow
-            else f"{scalar}{lanes}"
-        )
+        if window.block == 4:  # only characters may alias a plain uint
+            is_bytes = scalars_of(window.model.element) <= {"char", "uchar"}
+            return "uint" if is_bytes else f"{scalar}{lanes}"
+        return f"uint{window.block // 4}" if window.block // lanes < 4 else f"{scalar}{lanes}"
 
     def _lanes(self, window: Window) -> tuple[str, int]:
         """Those of the vector as which the array is seen. Bytes may stand for anything."""
