@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from clwhy.transforms.setting import Setting
 
 
+_VERBS = {"load": "loaded", "store": "stored"}
 _AGAIN = 1.5  # times that each byte is asked for
 _NOTABLE = 0.3  # of the time
 _BUSY, _COLD = 0.25, 0.02  # of the time: for all such requests, and for those of one line
@@ -67,7 +68,8 @@ def _in_global_memory(evidence: Evidence) -> Suspect | None:
         return None
     worst = repeated[0]
     if in_place:
-        verb = "loaded and stored" if _is_stored(worst, in_place) else "loaded"
+        ways = {other.direction for other in in_place if other.text == worst.text}
+        verb = " and ".join(said for way, said in _VERBS.items() if way in ways)
         reason = (
             f"{worst.text} is {verb} again in every iteration, at the same address: "
             "the compiler must assume that the buffers alias."
@@ -170,10 +172,6 @@ def _busy_with_repeats(evidence: Evidence, setting: Setting) -> Suspect | None:
         is_evident=True,
         share=share,
     )
-
-
-def _is_stored(access: AccessCount, among: list[AccessCount]) -> bool:
-    return any((other.text, other.direction) == (access.text, "store") for other in among)
 
 
 def _experiments(evidence: Evidence, setting: Setting) -> Iterator[Attempt]:

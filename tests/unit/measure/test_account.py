@@ -19,7 +19,7 @@ LOAD, HEADER, BODY, STORE = range(4)
 class FormulaTimer(SliceTimer):
     def __init__(self, seconds):
         survey = subject_of(TEXT, a="zeros:64", b="zeros:64").survey
-        super().__init__(None, Slicer(survey), None, budget_s=100)
+        super().__init__(None, None, Slicer(survey), None, budget_s=100)
         self._seconds = lambda kept: seconds({statement.number for statement in kept})
 
     def measure(self, slices, limit_s):
