@@ -143,7 +143,21 @@ kernel void k(global const int *ends, global const float *weights, global float 
     mass[row] = m;
 }
 """
+EXTENT = """
+typedef struct { float low, high; } Range;
+kernel void k(global const float *depth, global float *out, int n)
+{
+    const int lid = get_local_id(0);
+    Range seen = { 9, -9 };
+    for (int i = 2 * lid; i + 1 < n; i = i + 2 * get_local_size(0)) {
+        seen.low = fmin(seen.low, depth[i]);
+        seen.high = fmax(seen.high, depth[i + 1]);
+    }
+    out[lid] = seen.high - seen.low;
+}
+"""
 FOLDS = {
+    "extent": (EXTENT, ((4,), (4,)), 2, {"depth": "random:99", "out": "zeros:4", "n": 97}),
     "counted in memory": (
         COUNTED_IN_MEMORY,
         ((2,), None),
@@ -209,6 +223,8 @@ NO_FOLDS = {
     f"s += m; {_KEEP}",
     "trip beyond an int": "uint s = 0, top = 0; for (uint i = 0; i < (uint)at[0]; i++)"
     f"{{ uint h = i * 77777u; if (h > top) {{ top = h; s = i; }} }} {_KEEP}",
+    "maybe one place": f"float m[2] = {{0, 1}}; {_EACH} {{ m[n & 1] += x[i]; m[0] *= x[i]; }}"
+    "out[0] = m[0];",
     "own type": f"enum {{ M = 3 }}; float s = 0; {_EACH} s += x[i] * M; {_KEEP}",
     "size alone": f"float s = 0, t[3]; {_EACH} s += x[i] * sizeof(t); {_KEEP}",
     "temporary array": f"float s = 0, t[2]; {_EACH} {{ t[i & 1] = x[i]; s += t[0]; }} {_KEEP}",
@@ -262,6 +278,7 @@ kernel void k(global const uint *counts, global uint *offsets, global uint *tota
     local uint tile[WG];
     const int lid = get_local_id(0);
     uint running = 0;
+    if (lid == 0) total[1] = 7;
     for (int base = 0; base < n; base += WG) {
         const int i = base + lid;
         const uint mine = i < n ? counts[i] : 0;
@@ -277,7 +294,7 @@ kernel void k(global const uint *counts, global uint *offsets, global uint *tota
         running += tile[WG - 1];
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-    if (lid == 0) *total = running;
+    if (lid == 0) total[0] = running;
 }
 """
 SERIAL = """
@@ -299,7 +316,26 @@ kernel void k(global const int *a, global int *b, int n)
         b[i] = a[i] + 1;
 }
 """
+ROW_STARTS = """
+kernel void k(global const int *lengths, global int *starts, int rows)
+{
+    if (get_global_id(0) == 0) {
+        int total = 0;
+        starts[0] = -1;  // a mark
+        for (int r = 0; r < rows; r++) {
+            starts[r + 1] = total;
+            total += lengths[r];
+        }
+        starts[rows + 1] = total;
+    }
+}
+"""
 SCANS = {
+    "row starts": (
+        ROW_STARTS,
+        ((2,), (2,)),
+        {"lengths": "random:99:9", "starts": "zeros:99", "rows": 97},
+    ),
     "broadcast": (
         BROADCAST,
         ((16,), (8,)),
@@ -314,7 +350,7 @@ SCANS = {
     "offsets": (
         OFFSETS,
         ((8,), (8,)),
-        {"counts": "random:999:9", "offsets": "zeros:999", "total": "zeros:1", "n": 995},
+        {"counts": "random:999:9", "offsets": "zeros:999", "total": "zeros:2", "n": 995},
     ),
     "serial": (
         SERIAL,
@@ -342,6 +378,10 @@ NO_SCANS = {
     "in place": f"float s = 0; {_EACH} {{ s += out[i]; out[i] = s; }}",
     "reads its result": f"float s = 0; {_EACH} {{ s += x[i]; out[i] = s; }} at[0] = out[3];",
     "stores ahead": f"float s = 0; at[0] += 1; {_EACH} {{ s += x[i]; out[i] = s; }}",
+    "overwrites its first": f"float s = 0; out[0] = 1; {_EACH} {{ s += x[i]; out[i] = s; }}",
+    "overwrites its last": f"float s = 0; {_EACH} {{ s += x[i]; out[i] = s; }} out[n - 1] = 0;",
+    "reads what it set": f"float s = 0; at[0] = 1; {_EACH} {{ s += x[i]; out[i] = s; }}"
+    "at[1] = at[0];",
     "stale tile": f"{_TILES} {{ t[l] = x[i]; {_SYNC} s += t[l + 4]; out[i] = s; t[l + 4] = 1; }}",
     "lanes overlap": f"{_TILES} {{ s += x[i]; {_SYNC} out[i + l] = s; }}",
 }

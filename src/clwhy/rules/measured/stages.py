@@ -5,7 +5,13 @@ import math
 from collections.abc import Iterator
 
 from clwhy.analysis.accesses import Access
-from clwhy.analysis.effects import accesses_in, set_variables, used_variables
+from clwhy.analysis.effects import (
+    accesses_in,
+    changed_variables,
+    read_before_set,
+    set_variables,
+    used_variables,
+)
 from clwhy.analysis.paths import enclosing
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node
@@ -96,13 +102,9 @@ def _is_repeated(setting: Setting, loop: Node) -> bool:
 def _in_the_kernel(
     evidence: Evidence, setting: Setting, loop: Node
 ) -> tuple[Evidence, Setting, Node]:
-    """With the helpers inlined that hold the loop. It is found again by its place among loops."""
+    """With the helpers inlined that hide the loop or its steps. Its rank among loops stays."""
     rank = _loops(setting, setting.body).index(loop)
-    while setting.body not in loop.ancestors():
-        around = enclosing(setting.survey, loop)
-        if around[-1] is not setting.body:
-            raise CannotRewriteError("the loop's helper is called in several places", loop)
-        call = [node for node in around if setting.unit.callee(node)][-1]
+    while call := _hiding(setting, loop):
         chain = evidence.chain.then(InlineHelper(setting.site_of(call)))
         evidence = dataclasses.replace(evidence, made_by=chain)
         count, setting = len(_loops(setting, setting.body)), evidence.setting()
@@ -110,6 +112,21 @@ def _in_the_kernel(
             raise CannotRewriteError("the loop is lost where its helper is inlined")
         loop = loops[rank]
     return evidence, setting, loop
+
+
+def _hiding(setting: Setting, loop: Node) -> Node | None:
+    """A call whose helper holds the loop, or one like `sum = add(sum, x)` or `add(&sum, x)`."""
+    if setting.body not in loop.ancestors():
+        around = enclosing(setting.survey, loop)
+        if around[-1] is not setting.body:
+            raise CannotRewriteError("the loop's helper is called in several places", loop)
+        return [node for node in around if setting.unit.callee(node)][-1]
+    handed = changed_variables(loop.children[-1]) & read_before_set(loop)
+    for call in (node for node in loop.children[-1].walk() if setting.unit.callee(node)):
+        statement = call.parent if call.parent and call.parent.op == "=" else call
+        if handed & changed_variables(statement) & used_variables(call):
+            return call
+    return None
 
 
 def _loops(setting: Setting, code: Node) -> list[Node]:

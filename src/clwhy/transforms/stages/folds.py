@@ -124,7 +124,7 @@ def _is_extreme(setting: Setting, body: Node, variable: Variable) -> bool:
 
 
 def _folds(setting: Setting, loop: StridedLoop, own: set[Variable]) -> Iterator[Fold]:
-    """Places in one variable or buffer may be the same place, so they must fold alike."""
+    """Places in one variable or buffer may be the same place, and must then fold alike."""
     body, access_at = loop.body, setting.survey.access_at
     moving = set().union(*map(effects.set_variables, loop.trip_parts))
     by_holder: dict[Variable, list[Node]] = {}
@@ -153,8 +153,26 @@ def _folds(setting: Setting, loop: StridedLoop, own: set[Variable]) -> Iterator[
         else:
             is_all = all(node in named for node in body.walk() if node.variable is holder)
         is_still = all(_is_steady(setting, place, moving - {holder}, holder) for place in places)
-        if found and is_all and is_still and len({fold.operation for fold in found}) == 1:
+        are_alike = len({fold.operation for fold in found}) == 1
+        if found and is_all and is_still and (are_alike or _are_apart(setting, found)):
             yield from found
+
+
+def _are_apart(setting: Setting, folds: list[Fold]) -> bool:
+    """As `box.low` and `box.high` are, or `range[0]` and `range[1]`."""
+
+    def path(node: Node) -> tuple[object, ...] | None:
+        if node.kind == "name":
+            return (node.variable,)
+        key = (
+            node.op if node.kind == "member" else node.children[-1].value if node.children else None
+        )
+        outer = node.kind in ("member", "index") and key is not None and path(node.children[0])
+        return (*outer, key) if outer else None
+
+    paths = {path(fold.place) for fold in folds}
+    has_one_root = len({one[0] if one else None for one in paths}) == 1 and None not in paths
+    return has_one_root and len(paths) == len(folds) and "union" not in setting.unit.text
 
 
 def _by_place(changes: list[Node]) -> list[Fold]:

@@ -6,6 +6,7 @@ stretch then starts from the sums of those before it. How a trip scans its own p
 
 import dataclasses
 import re
+from collections.abc import Iterable
 
 from clwhy.analysis import effects
 from clwhy.analysis.accesses import Access
@@ -60,6 +61,7 @@ class _ScanSplitter:
         self._after = _following(loop.node)
         accesses = effects.accesses_in(setting.survey, loop.node)
         self._stores = [one for one in accesses if one.stores and one.space == "global"]
+        self._opening = self._stores_ahead()
         self._require_apart()
         trip = TripStores(setting, loop)
         trip.require_own_parts(self._stores)
@@ -94,6 +96,31 @@ class _ScanSplitter:
         rounds = any(one.type.kind == "float" for one in self._sums)
         return Applied(editor.source(), launch_map, "reordered" if rounds else "identical")
 
+    def _stores_ahead(self) -> list[Access]:
+        """As `offsets[0] = 0;`. The first stretch alone will make them."""
+        setting, steps = self._setting, way_back(self._setting, self._loop.node)
+        code = (node for one in steps if isinstance(one, Node) for node in one.walk())
+        places = (one.children[0] for one in code if (one.kind, one.op) == ("assign", "="))
+        found = filter(None, map(setting.survey.access_at.get, places))
+        return [one for one in found if one.space == "global"]
+
+    def _misses(self, outside: Access, others: Iterable[Access]) -> bool:
+        """Whether it keeps to a place of its own, the same for all, that the others never touch."""
+        setting = self._setting
+
+        def is_beside(other: Access, at: Polynomial) -> bool:
+            if (own := _exact_offset(setting, other)) is None:
+                return False
+            gaps = at - own - Polynomial.of(other.size), own - at - Polynomial.of(outside.size)
+            return any(setting.prover.is_nonnegative_at(gap, other.node) for gap in gaps)
+
+        at, steady = _exact_offset(setting, outside), {*setting.parameters} - setting.changed
+        return all(
+            at is not None and at.symbols <= steady and not at.reads_memory and is_beside(other, at)
+            for other in others
+            if {*other.objects} & {*outside.objects}
+        )
+
     def _require_apart(self) -> None:
         """Every stretch runs the code ahead of the loop, and only the last that behind it."""
         setting, loop, survey = self._setting, self._loop, self._setting.survey
@@ -103,26 +130,22 @@ class _ScanSplitter:
         others = [
             part for branch in arms for part in branch.children if loop.node not in part.walk()
         ]
-        require_read_only(setting, [*ahead, *others, loop.node], self._stores, together=True)
-        for store in self._stores:
+        stores = [*self._opening, *self._stores]
+        require_read_only(setting, [*ahead, *others, loop.node], stores, together=True)
+        for store in stores:
             statement = store.node.parent
             is_plain = statement and statement.op == "=" and statement.is_statement
             if not (statement and is_plain and setting.body in statement.ancestors()) or any(
                 effects.has_effects(setting.unit, side) for side in statement.children
             ):
                 raise CannotRewriteError("the store cannot be left out alone", store.node)
-        touched = {
-            b for one in effects.accesses_in(survey, loop.node) if one.stores for b in one.objects
-        }
-        later = {
-            b
-            for part in self._after
-            for one in effects.accesses_in(survey, part)
-            for b in one.objects
-        }
-        left = effects.changed_variables(loop.node) & read_after(loop.node) - {*self._sums}
-        for name in sorted(one.name for one in left | (touched & later)):
-            raise CannotRewriteError(f"the code behind the loop needs {name}", loop.node)
+        made = [one for one in effects.accesses_in(survey, loop.node) if one.stores]
+        later = [one for part in self._after for one in effects.accesses_in(survey, part)]
+        needed = effects.changed_variables(loop.node) & read_after(loop.node) - {*self._sums}
+        meeting = [one for one in self._opening if not self._misses(one, made)]
+        meeting += [one for one in later if not self._misses(one, [*self._opening, *made])]
+        for name in sorted(one.name for one in needed.union(*(one.objects for one in meeting))):
+            raise CannotRewriteError(f"the code around the loop needs {name}", loop.node)
         if self._after and loop.node.parent is not self._after[-1].parent:
             raise CannotRewriteError("work-items that skip the loop have more to do", loop.node)
         if any(
@@ -136,9 +159,8 @@ class _ScanSplitter:
         start = loop.node.children[0] if loop.node.kind == "for" else None
         if start and effects.set_variables(start) & {*self._sums}:
             raise CannotRewriteError("the loop's header starts its sum", loop.node)
-        is_rising = (
-            counter.sign == "+" and counter.variable.type.kind == "int" and loop.test.op != "!="
-        )
+        is_rising = counter.sign == "+" and counter.variable.type.kind == "int"
+        is_rising &= loop.test.op != "!=" and not loop.lead
         is_narrow = counter.variable.type.size == 4 or self._fits(loop.bound, counter.first)
         if not (
             is_rising
@@ -210,6 +232,11 @@ class _ScanSplitter:
         if self._declares_in_header:
             lines, ends = ["{", *lines], [*ends, "}"]
         editor.surround(loop, lines, ends)
+        for statement in filter(None, (store.node.parent for store in self._opening)):
+            editor.replace_with_lines(
+                statement,
+                nested("if (get_global_id(1) == 0)", [f"{editor.text(statement)};"], step),
+            )
         for node, text in texts.items():
             editor.replace(node, text)
 
@@ -224,7 +251,7 @@ class _ScanSplitter:
     def _write_earlier(self) -> tuple[str, ...]:
         """Returns what it takes."""
         setting, editor, loop = self._setting, self._editor, self._loop.node
-        gone = _emptied(setting, self._stores, self._after)
+        gone = _emptied(setting, [*self._opening, *self._stores], self._after)
         texts = {
             node: _GONE if node.parent and node.parent.kind == "block" else "{}" + _GONE
             for node in gone
@@ -241,7 +268,8 @@ class _ScanSplitter:
         text = "\n".join(writing.body_lines(editor, steps, texts.get))
         # The pragma of a loop that is gone, or that has other lines ahead of it now.
         text = re.sub(rf"(?m)^[ \t]*{UNROLL}.*\n(?!\s*(for|while|do)\b)", "", text)
-        body = [line for line in re.sub(rf"{_GONE}(\s*;)?", "", text).splitlines() if line.strip()]
+        text = re.sub(rf"{_GONE}(\s*;)?([ \t]*//.*)?", "", text)
+        body = [line for line in text.splitlines() if line.strip()]
         dead = {node for one in gone for node in one.walk()}
         taken = [p for p in setting.parameters if not dead.issuperset(setting.uses[p])]
         parameters = [writing.parameter_text(editor, one) for one in taken]
@@ -251,6 +279,16 @@ class _ScanSplitter:
             setting.kernel, writing.function_lines(title, parameters, body, self._step)
         )
         return (*(one.name for one in taken), *self._buffers.values())
+
+
+def _exact_offset(setting: Setting, access: Access) -> Polynomial | None:
+    """Of `buffer[i]` in the kernel itself, where nothing wraps."""
+    node = access.node
+    is_direct = node.kind == "index" and (node.children[0].variable,) == (*access.objects,)
+    if not is_direct or node.children[0].variable in setting.changed or access.space != "global":
+        return None
+    is_exact = setting.body in node.ancestors() and setting.prover.is_exact(node.children[1])
+    return setting.offset(access) if is_exact else None
 
 
 def _following(loop: Node) -> list[Node]:

@@ -27,15 +27,8 @@ class Counter:
     variable: Variable
     change: Node  # each trip makes it once
     first: Node | None  # None: it is not known
-
-    @property
-    def step(self) -> Node | None:
-        """None: one."""
-        return self.change.children[1] if self.change.kind == "assign" else None
-
-    @property
-    def sign(self) -> str:
-        return "+" if "+" in self.change.op else "-"
+    sign: str
+    step: Node | None  # None: one
 
     def step_size(self, setting: Setting) -> Polynomial:
         return setting.exact.polynomial(self.step) if self.step else Polynomial.of(1)
@@ -52,6 +45,7 @@ class StridedLoop:
     tested: Counter
     comparison: str  # of the tested counter with the bound. "!=" is given as "<" or ">".
     bound: Node
+    lead: Node | None = None  # what the test adds to the counter, as in `i + 3 < n`
 
     @property
     def body(self) -> Node:
@@ -75,12 +69,15 @@ def strided_loop(setting: Setting, node: Node) -> StridedLoop:
     if test.kind == "binary" and test.op in _MIRRORED:
         left, right = test.children
         for side, bound, op in ((left, right, test.op), (right, left, _MIRRORED[test.op])):
-            counter = counters.get(side.bare.variable) if side.bare.variable else None
-            if counter and _holds_still(setting, bound, node):
+            own, lead = side.bare, None
+            if (own.kind, own.op, own.type.kind, op[0]) == ("binary", "+", "int", "<"):
+                own, lead = own.children[0].bare, own.children[1]
+            counter = counters.get(own.variable) if own.variable else None
+            if counter and all(_holds_still(setting, one, node) for one in (bound, lead or bound)):
                 toward = "<" if counter.sign == "+" else ">"
                 if op[0] == toward or (op == "!=" and counter.step is None):
-                    comparison = toward if op == "!=" else op
-                    return StridedLoop(node, (*counters.values(),), counter, comparison, bound)
+                    comparison, each = toward if op == "!=" else op, (*counters.values(),)
+                    return StridedLoop(node, each, counter, comparison, bound, lead)
     raise CannotRewriteError("the loop does not step evenly to a bound", node)
 
 
@@ -107,9 +104,12 @@ def has_headroom(
             is_unsigned = "u" in (scalar[0], loop.bound.type.scalar[0])
             keeps_sign = not is_unsigned or (counter.sign == "+" and proves(first))
             meets_bound = loop.test.op != "!=" or proves(first and bound - first)
-            if not (keeps_sign and meets_bound and proves(first and room - first, room - bound)):
+            lead = read(loop.lead) if loop.lead else Polynomial()
+            has_room = proves(lead, first and room - first - lead, room - bound)
+            has_room = has_room and (not loop.lead or proves(first))
+            if not (keeps_sign and meets_bound and has_room):
                 is_plain = len(loop.counters) == 1 and scalar == loop.bound.type.scalar
-                ends = loop.comparison == "<" and loop.test.op != "!="
+                ends = loop.comparison == "<" and loop.test.op != "!=" and not loop.lead
                 if fits and is_plain and ends and not (is_unsigned and counter.step):
                     return False
                 fits = False
@@ -142,13 +142,21 @@ def _counters(setting: Setting, loop: Node) -> Iterator[Counter]:
             for node in inside
             if node.changes_operand and root_lvalue(node.children[0]).variable is variable
         )
-        steps = change.kind == "unary" or (
-            change.op in ("+=", "-=")
-            and change.children[1].bare.type.kind == "int"
-            and _holds_still(setting, change.children[1], loop)
-        )
-        if steps and not others and _is_once_a_trip(setting, change, loop):
-            yield Counter(variable, change, first_value(setting, variable, loop))
+        sign, step = _stepping(change, variable)
+        is_even = not step or (step.bare.type.kind == "int" and _holds_still(setting, step, loop))
+        if sign in ("+", "-") and is_even and not others and _is_once_a_trip(setting, change, loop):
+            yield Counter(variable, change, first_value(setting, variable, loop), sign, step)
+
+
+def _stepping(change: Node, variable: Variable) -> tuple[str, Node | None]:
+    """The operator and the operand of `i++`, `i += 4` or `i = i + 4`."""
+    if change.kind == "unary":
+        return change.op.strip("x")[0], None
+    value = change.children[1]
+    if change.op != "=":
+        return change.op[:-1], value
+    is_own = value.bare.kind == "binary" and value.bare.children[0].bare.variable is variable
+    return (value.bare.op, value.bare.children[1]) if is_own else ("", None)
 
 
 def _holds_still(setting: Setting, node: Node, loop: Node) -> bool:
