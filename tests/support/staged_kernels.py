@@ -156,6 +156,21 @@ kernel void k(global const float *depth, global float *out, int n)
     out[lid] = seen.high - seen.low;
 }
 """
+BEHIND_HELPERS = """
+typedef struct { float sum, peak; } Level;
+void add_sample(Level *level, float v) { level->sum += v * v; level->peak = fmax(level->peak, v); }
+int merge(int a, int b) { return a + b; }
+kernel void k(global const float *pcm, global float *out, int n)
+{
+    Level level = { 0, 0 };
+    int loud = 0;
+    for (int f = get_global_id(0); f < n; f += 4) {
+        add_sample(&level, pcm[f]);
+        loud = merge(loud, pcm[f] > 0.9f);
+    }
+    out[get_global_id(0)] = level.sum * level.peak + loud;
+}
+"""
 FOLDS = {
     "extent": (EXTENT, ((4,), (4,)), 2, {"depth": "random:99", "out": "zeros:4", "n": 97}),
     "counted in memory": (

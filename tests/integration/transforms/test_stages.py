@@ -2,9 +2,10 @@
 
 import pytest
 from hosts import builds_of, sums_out_of_order
-from kernels import agreement, chain_of, subject_of, text_of
-from staged_kernels import FOLDS, HISTOGRAMS, SCANS, longest_loop
+from kernels import agreement, chain_of, subject_of, text_of, uncounted
+from staged_kernels import BEHIND_HELPERS, FOLDS, HISTOGRAMS, SCANS, longest_loop
 
+from clwhy.rules.measured.stages import _in_the_kernel
 from clwhy.transforms.packaging import package
 from clwhy.transforms.stages.split_fold import SplitFold
 from clwhy.transforms.stages.split_histogram import SplitHistogram
@@ -30,6 +31,14 @@ def assert_agrees(worker, subject, step):
 def test_a_fold_gives_the_same(worker, name):
     text, launch, width, args = FOLDS[name]
     assert_agrees(worker, subject_of(text, *launch, **args), split(width))
+
+
+def test_helpers_that_hide_a_folds_steps_are_inlined(worker):
+    subject = subject_of(BEHIND_HELPERS, (4,), (4,), pcm="random:999", out="zeros:4", n=999)
+    setting = (evidence := uncounted(subject)).setting()
+    evidence, *_ = _in_the_kernel(evidence, setting, setting.at(longest_loop(setting), "for"))
+    chain = evidence.chain.then(split(1)(evidence.setting()))
+    assert agreement(worker, subject, chain).same
 
 
 @pytest.mark.parametrize("name", SCANS)

@@ -128,9 +128,12 @@ class _Inliner:
         return variable.type.space == "private" and variable not in self._facts.escaped and is_whole
 
     def _is_only_followed(self, parameter: Variable, value: Node) -> bool:
-        """It is given `&x`, and used only as `*parameter`."""
+        """It is given `&x`, and used only as `*parameter` or `parameter->member`."""
         users = (use.parent for use in self._facts.uses[parameter])
-        is_followed = all(user and (user.kind, user.op) == ("unary", "*") for user in users)
+        is_followed = all(
+            user and ((user.kind, user.op) == ("unary", "*") or user.kind == "member")
+            for user in users
+        )
         return is_followed and value.takes_address and value.children[0].kind == "name"
 
     def _call_stores(self) -> bool:
@@ -170,6 +173,8 @@ class _Inliner:
     def _exchanged(self, node: Node) -> str | None:
         if (node.kind, node.op) == ("unary", "*") and node.children[0].variable in self._pointees:
             return self._pointees[node.children[0].variable]
+        if node.kind == "member" and node.children[0].variable in self._pointees:
+            return f"{self._pointees[node.children[0].variable]}.{node.op}"
         name = self._texts.get(node.variable) if node.variable else None
         if node.variable is None or name in (None, node.variable.name):
             return None
