@@ -49,7 +49,9 @@ def active_ids(
     """For a launch without an offset. None: nearly all may be active, or none is."""
     (plain, cases), best = cases_of(facts, prover, level, effects), None
     for digits in _systems(plain, cases):
-        found = Search(digits, level, cases).result(plain)
+        if (search := Search(digits, level, cases)).is_empty:
+            return None
+        found = search.result(plain)
         if found and found.share * _WORTH_MORE_CODE <= (best.share if best else 1):
             best = found
     return best
@@ -130,7 +132,7 @@ class Search:
     def result(self, plain: Digits) -> ActiveIds | None:
         host, every = self._host, self._digits.all
         ends = [*itertools.product((digit.coordinate for digit in every), (-1, 1))]
-        if self.is_empty or any(end not in one for one in self._bounds for end in ends):
+        if any(end not in one for one in self._bounds for end in ends):
             return None
         boxes, digits = self._covering(every, Host(host.facts))[0], every
         for dimension in {digit.dimension for digit in every}:
