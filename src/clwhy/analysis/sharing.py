@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from clwhy.analysis.accesses import Access, memory_type
 from clwhy.analysis.builtins import SYNCHRONISING, does
-from clwhy.analysis.effects import with_callees
+from clwhy.analysis.effects import groups_interact, with_callees
 from clwhy.analysis.jumps import stays_within
 from clwhy.analysis.pointers import address_operand, root_lvalue
 from clwhy.analysis.reaching import Definition, Reaching
@@ -53,6 +53,9 @@ class Sharing:
             for access in self.accesses(step)
             if access.stores
         ]
+        self._copies = [step for step in reaching.before if self._may_store_unseen(step)]
+        # A group that waits for another sees what that stores further on in the code.
+        self._sees_all_stores = is_launch_wide or groups_interact(self.survey)
         self._held: dict[Node, Sources] = {}
         known = None
         while known != self._held:
@@ -87,12 +90,12 @@ class Sharing:
     def stores_before(self, code: Node) -> Iterator[Access]:
         """Those that may lie between `start` and the code."""
         step = self.reaching.step_of(code)
-        end = max([step.end, *(loop.end for loop in loops_around(step))])
+        end = _last_run(step)
         for other, store in self._stores:
             is_settled = store.space == "local" and other.start < self.start <= step.start
             is_last = other is step and end == step.end and store.node.parent is step
             is_earlier = other.start < max(end, self.start) and not (is_settled or is_last)
-            if is_earlier or self.is_launch_wide:
+            if is_earlier or self._sees_all_stores:
                 yield store
 
     def has_effects(self, step: Node) -> bool:
@@ -211,8 +214,13 @@ class Sharing:
 
     def _moves(self, load: Node, at: Node) -> bool:
         access = self.survey.access_at[load]
-        owners = set(access.objects)
+        owners, end = set(access.objects), max(_last_run(self.reaching.step_of(at)), self.start)
+        if access.space != "constant" and any(step.start < end for step in self._copies):
+            return True
         return access.is_foreign or any(owners & set(s.objects) for s in self.stores_before(at))
+
+    def _may_store_unseen(self, step: Node) -> bool:
+        return any(node in self._unseen and not does(node, "image") for node in self.reached(step))
 
     def _acts(self, node: Node) -> bool:
         access = self.survey.access_at.get(node)
@@ -253,7 +261,7 @@ class Sharing:
                 return frozenset([Quotient(divisor)])
         if node.op != "-" or node.type.scalar != "int":
             return found
-        value, loops = facts.exact.polynomial(node), set[Source]()
+        value, loops = facts.exact.polynomial(node), dict[Variable, Node]()
         for loop in counted_loops(loops_around(node)):
             if loop.counter in value.symbols and node.start >= loop.body.start:
                 first = facts.exact.polynomial(loop.first)
@@ -261,9 +269,16 @@ class Sharing:
                 span = loop.distance(facts.exact.polynomial).symbols
                 if not given | span <= facts.numbers.keys() or loop.counter.type.scalar != "int":
                     return found
-                value = value.substituted({loop.counter: first})
-                loops.add(loop.node)
-        return frozenset(loops) if loops and value.symbols <= facts.numbers.keys() else found
+                # From here on the counter stands for how far it has come.
+                value = value.substituted({loop.counter: first + Polynomial.of(loop.counter)})
+                loops[loop.counter] = loop.node
+        is_shared = loops and value.symbols <= {*facts.numbers, *loops}
+        return frozenset(loops.values()) if is_shared else found
+
+
+def _last_run(step: Node) -> int:
+    """Where the code ends that may run ahead of it."""
+    return max([step.end, *(loop.end for loop in loops_around(step))])
 
 
 def leaves(jump: Node, statement: Node) -> bool:

@@ -12,12 +12,14 @@ from kernels import (
     kernel_of,
     subject_of,
     text_of,
+    transformable,
 )
 
 from clwhy.rules.measured.hoisting import opened, turns
 from clwhy.transforms.arithmetic.cheapen_remainders import CheapenRemainders
 from clwhy.transforms.arithmetic.pair_sines import PairSines
 from clwhy.transforms.loops.count_loops import CountLoops
+from clwhy.transforms.loops.index_walkers import IndexWalkers
 from clwhy.transforms.memory.stage_table import StageTable
 from clwhy.transforms.preconditions import NoAlias
 from clwhy.transforms.program.inline_helper import InlineHelper
@@ -90,7 +92,11 @@ def test_a_table_whose_length_is_an_argument_is_guarded():
     assert not admits(chain, r=5)
 
 
-def small(body, **args):
+def small(body):
+    return transformable(small_subject(body))
+
+
+def small_subject(body):
     text = f"""kernel void k(global float *a, global float *out, int n, int m)
 {{
     int i = get_global_id(0);
@@ -98,7 +104,7 @@ def small(body, **args):
     {body}
     out[i] = v;
 }}"""
-    return kernel_of(text, (128,), (64,), a="random:256", out="zeros:128", n=100, m=20, **args)
+    return subject_of(text, (128,), (64,), a="random:256", out="random:128", n=100, m=20)
 
 
 @pytest.mark.parametrize(
@@ -111,10 +117,57 @@ def small(body, **args):
         "float w = m, *p = &w; *p += v; for (int t = 0; t < m; t++) v += sin(w * t);",
         "float w = 0; for (int t = 0; t < m; t++) { v += sin(w); w = v; }",
         "if (get_local_id(0) == 0) for (int t = 0; t < m; t++) v += sin(0.5f * t);",
+        "for (int j = i; j < i + 16; j++) v += sin(0.01f * (j * j - i * i));",
+        "for (int j = i; j < i + 16; j++) v += sin(0.1f * (j / 2 - i / 2));",
+        "for (int t = -1; t < (uint)n; t++) v += sin(0.5f * t);",
+        "while (!atomic_or((global int *)out, 0)); for (int t = 0; t < m; t++) v *= sin(a[t]);"
+        " a[i] = v;",
     ],
 )
 def test_what_may_differ_or_may_not_be_read_stays(body):
     assert is_refused(HOIST, small(body))
+
+
+def test_what_an_asynchronous_copy_fills_is_not_read_ahead_of_it():
+    text = """kernel void k(global const float *a, global float *out) {
+        local float tile[32];
+        event_t copy = async_work_group_copy(tile, a, 32, 0);
+        wait_group_events(1, &copy);
+        for (int t = 0; t < 32; t++) out[get_global_id(0)] *= sin(tile[t]);
+    }"""
+    assert is_refused(HOIST, kernel_of(text, (64,), (64,), a="random:32", out="random:64"))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if (--n < 0) return; for (int t = 0; t < m; t++) v += v * sin(a[t]); v += n;",
+        "float g = m; barrier(CLK_LOCAL_MEM_FENCE); float u; { float g = n; u = cos(g); }"
+        " for (int t = 0; t < m; t++) v += v * sin(t * u * g);",
+        "float w[4]; for (int t = 0; t < 4; t++) w[t] = exp(a[t]);"
+        " for (int t = 0; t < max(m, 8); t++) v += w[i & 3] * sin(t * w[t & 3]);",
+    ],
+)
+def test_the_code_of_the_group_keeps_each_name_to_its_variable(worker, body):
+    case = small_subject(body)
+    assert agreement(worker, case, chain_of(case, HOIST)).level in ("identical", "close")
+
+
+@pytest.mark.parametrize(
+    ("step", "body"),
+    [
+        (IndexWalkers(), "for (int t = 0; t < m; t++) if ((v += *a) > 2) a++;"),
+        (
+            IndexWalkers(),
+            "for (global float *p = a; v < 9;) for (int t = 0; t < m; t++) v += *p++;",
+        ),
+        (IndexWalkers(), "for (int t = 0; t < 8; t++, a += m) { int m = t; v += *a * m; }"),
+        (CountLoops(), "for (int c = 5; v < 50; v++) while (c-- > 0) v += 2;"),
+        (CountLoops(), "local int c; c = 0; barrier(1); if (i) v++; while (c < m) { v++; c++; }"),
+    ],
+)
+def test_a_step_that_is_not_one_for_each_trip_stays(step, body):
+    assert is_refused(step, small(body))
 
 
 def test_a_table_whose_length_no_guard_can_name_keeps_the_old_code_for_the_rest():
@@ -178,6 +231,7 @@ def test_remainders_are_right_at_the_ends_of_their_range(worker):
         ("float c = cos(v); float w = c * 2; v = w + sin(v);", True),
         ("v = cos(a[i]) + sin(a[i]);", True),
         ("v = cos(v); v += sin(v);", False),
+        ("float w = v, *p = &w; float s = sin(*p); w = 2; v = s + cos(*p);", False),
         ("out[i] = cos(a[i]); v = sin(a[i]);", False),
         ("v = i < n ? cos(a[i]) * sin(a[i]) : 0;", False),
     ],

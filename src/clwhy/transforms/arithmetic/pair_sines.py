@@ -79,7 +79,10 @@ def _holds_still(setting: Setting, calls: list[Node]) -> bool:
     nodes = [node for one in between for node in one.walk()]
     targets = (root_lvalue(node.children[0]) for node in nodes if node.changes_operand)
     stores = any(
-        t.kind != "name" or t.type.space != "private" or t.type.kind == "array" for t in targets
+        not (t.kind == "name" and t.type.space == "private")
+        or t.type.kind in ("array", "struct")
+        or t.variable in setting.escaped
+        for t in targets
     )
     acts = any(n.kind == "call" and has_effects(setting.unit, n) for n in nodes)
     return not (stores or acts) and setting.always_runs(calls[0], first)

@@ -1,7 +1,8 @@
 """Writes each `while` that steps a counter as the `for` that it is, which other transforms read."""
 
-from clwhy.analysis.effects import body_of, changed_variables, escaped_variables, used_variables
+from clwhy.analysis.effects import changed_variables, declared_variables, used_variables
 from clwhy.analysis.jumps import continues, exits, has_jump
+from clwhy.analysis.recipes import loop_body
 from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
@@ -48,7 +49,7 @@ def _count_down(setting: Setting, loop: Node) -> Node | None:
 def is_spent_by(setting: Setting, variable: Variable, loop: Node, uses: int | None = None) -> bool:
     """Whether nothing sees what the loop leaves in it, and the loop names it that often."""
     named = setting.uses[variable]
-    is_fresh = all(outer.start < variable.start for outer in loops_around(loop))
+    is_fresh = all(variable in declared_variables(loop_body(one)) for one in loops_around(loop))
     is_own = variable.type.space == "private" and variable not in setting.escaped
     is_named = uses in (None, sum(use.start >= loop.start for use in named))
     return is_own and is_fresh and is_named and all(use.end <= loop.end for use in named)
@@ -69,7 +70,8 @@ def _update(loop: Node) -> Node | None:
 def _start(setting: Setting, loop: Node, counter: Variable) -> Node | None:
     """The declarator or the assignment that gives the counter its first value, and can move."""
     block = loop.parent
-    if block is None or block.kind != "block" or counter in escaped_variables(body_of(loop)):
+    is_own = counter.type.space == "private" and counter not in setting.escaped
+    if block is None or block.kind != "block" or not is_own:
         return None
     passed: list[Node] = []
     for statement in reversed(block.children[: block.children.index(loop)]):
@@ -77,12 +79,7 @@ def _start(setting: Setting, loop: Node, counter: Variable) -> Node | None:
             target = step.children[0].variable if step.op == "=" else step.variable
             if target is counter and step.children and step.kind in ("variable", "assign"):
                 value = step.children[-1]
-                hidden = {
-                    n.variable.name
-                    for one in passed
-                    for n in one.walk()
-                    if n.kind == "variable" and n.variable
-                }
+                hidden = {v.name for one in passed for v in declared_variables(one)}
                 is_still = all(setting.is_invariant(value, one) for one in (step, *passed))
                 return (
                     step

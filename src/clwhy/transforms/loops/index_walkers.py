@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from clwhy.analysis.effects import changed_variables, declared_variables
+from clwhy.analysis.effects import changed_variables, declared_variables, used_variables
 from clwhy.analysis.jumps import continues
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
@@ -12,6 +12,7 @@ from clwhy.transforms.printing import printed
 from clwhy.transforms.setting import Setting
 
 _BY_ONE = ("++", "x++")
+_PLAIN = ("assign", "binary", "unary", "convert", "cast", "call", "variable", "declare", "member")
 
 
 class IndexWalkers(Transform, frozen=True):
@@ -50,6 +51,7 @@ def _counter(loop: Node) -> Variable | None:
 def _walks(setting: Setting, loop: Node) -> Iterator[tuple[Variable, Node]]:
     """Each pointer, with its one step: at the end of a trip, or at its last use."""
     _, _, update, body = loop.children
+    inner = {variable.name for variable in declared_variables(body)}
     for pointer in sorted(
         changed_variables(loop) - declared_variables(loop), key=lambda v: v.start
     ):
@@ -62,10 +64,12 @@ def _walks(setting: Setting, loop: Node) -> Iterator[tuple[Variable, Node]]:
         if pointer.type.kind != "pointer" or others or not is_spent_by(setting, pointer, loop):
             continue
         is_even = step.op == "+=" and setting.is_invariant(step.children[1], loop)
+        is_even &= inner.isdisjoint(variable.name for variable in used_variables(step))
         is_in_body = all(use.start >= body.start or use.parent is step for use in uses)
         if not (step.op in _BY_ONE or is_even) or not is_in_body:
             continue
-        is_last = step.parent is body and all(use.start < step.end for use in uses)
+        is_last = body.kind == "block" and step.parent is body
+        is_last &= all(use.start < step.end for use in uses)
         holder = next(node for node in (step, *step.ancestors()) if node.is_statement)
         later = [use for use in uses if use.start >= holder.start]
         is_only = step.op == "x++" and len(later) == 1 and not step.is_statement
@@ -79,18 +83,7 @@ def _is_certain(node: Node, body: Node) -> bool:
     around = [
         outer for outer in node.ancestors() if outer.start >= body.start and outer is not body
     ]
-    plain = (
-        "assign",
-        "binary",
-        "unary",
-        "convert",
-        "cast",
-        "call",
-        "variable",
-        "declare",
-        "member",
-    )
-    is_plain = all(outer.kind in plain and outer.op not in ("&&", "||") for outer in around)
+    is_plain = all(outer.kind in _PLAIN and outer.op not in ("&&", "||") for outer in around)
     return is_plain and body.kind in ("block", "assign")
 
 

@@ -6,7 +6,7 @@ from clwhy.analysis.accesses import memory_type
 from clwhy.analysis.effects import declared_variables, with_callees
 from clwhy.analysis.pointers import Pointers
 from clwhy.frontend.editor import CannotRewriteError, Editor
-from clwhy.frontend.tree import Variable
+from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.declared_arrays import element_of, lengths, require_unmeasured
 from clwhy.transforms.formulas import bytes_of, number
@@ -119,7 +119,7 @@ def _move_pointers(setting: Setting, editor: Editor, tables: set[Variable]) -> N
             continue
         if not targets <= tables:
             raise CannotRewriteError("a pointer leads into a table, and elsewhere too", node)
-        if node.kind == "cast" and node.type.stride > node.children[0].type.stride:
+        if node.kind == "cast" and _alignment(node) > _alignment(node.children[0]):
             raise CannotRewriteError("the table is read as a wider type", node)
         if is_own or node.kind == "cast":
             where = node.variable or node
@@ -130,6 +130,11 @@ def _move_pointers(setting: Setting, editor: Editor, tables: set[Variable]) -> N
                 r"\bconst\b", setting.unit.text[start:end]
             )
             editor.replace_range(*space.span(), f"{space[1] or ''}local{' const' * const}")
+
+
+def _alignment(pointer: Node) -> int:
+    """A buffer is aligned for any type, and a local array only for its own."""
+    return pointer.type.element.alignment if pointer.type.element else 1
 
 
 def _pass_to_helpers(setting: Setting, editor: Editor, copies: dict[Variable, str]) -> None:

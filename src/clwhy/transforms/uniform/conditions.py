@@ -81,6 +81,8 @@ def _require_loop(setting: Setting, loop: CountedLoop, most: int | None) -> None
         raise CannotRewriteError("a host cannot tell how long the loop is", loop.node)
     elif ends[0]:
         _require_exact(setting, loop.first)
+    if loop.bound.type.scalar[0] == "u" != loop.counter.type.scalar[0]:  # the test converts it
+        setting.require(AtMost(number(0), setting.formula(setting.polynomial(loop.first))))
     if most is not None and distance:
         setting.require(AtMost(distance, number(most)))
     for end in filter(None, ends if distance else ends[:1]):

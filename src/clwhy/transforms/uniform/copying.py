@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from clwhy.analysis.effects import used_variables
+from clwhy.analysis.effects import changed_variables, used_variables
 from clwhy.analysis.paths import Guard
 from clwhy.analysis.recipes import Recipe, loop_body
+from clwhy.analysis.sharing import leaves
 from clwhy.analysis.values.intervals import NEGATED
-from clwhy.frontend.editor import Editor
+from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.transforms.declared_arrays import element_of, lengths
 from clwhy.transforms.printing import Exchange, nested, printed, statement_lines
@@ -70,7 +71,8 @@ class Copier:
         self._named -= {c for c in counters if not self._is_set(c)}
         self._named |= {step.variable for step in self.recipe.steps if step.variable}
         self._named -= self.undeclared
-        names = Counter(variable.name for variable in self._named if variable)
+        in_sight = self._named | self.recipe.at_hand
+        names = Counter(variable.name for variable in in_sight if variable)
         self._hides = any(count > 1 for count in names.values())
         return self._sequence(body.children)
 
@@ -79,8 +81,7 @@ class Copier:
         return {part for loop in self.dealt for part in loop.children[:3]}
 
     def _is_set(self, variable: Variable | None) -> bool:
-        steps = self.recipe.steps - self._headers
-        return any(s.changes_operand and s.children[0].variable is variable for s in steps)
+        return any(variable in changed_variables(s) for s in self.recipe.steps - self._headers)
 
     def _sequence(self, statements: list[Node]) -> Lines:
         lines: Lines = []
@@ -135,6 +136,9 @@ class Copier:
             if tests:
                 return self._under(self._test(tests), lines)
             return [*self._alone(node.test), *self._unwrapped(lines)]
+        jumps = (jump for jump in node.walk() if leaves(jump, node))
+        if node in self.recipe.tests and not self.recipe.steps.issuperset(jumps):
+            raise CannotRewriteError("a branch both sets a shared value and leaves", node)
         then, *others = map(self._inside, node.children[1:])
         head = f"if ({self._printed(node.test)})"
         if not (others and others[0]):

@@ -4,6 +4,7 @@ import functools
 from collections import defaultdict
 from operator import or_
 
+from clwhy.analysis.effects import changed_variables
 from clwhy.analysis.paths import guards
 from clwhy.analysis.recipes import Recipe
 from clwhy.analysis.sharing import IDS, Quotient
@@ -142,7 +143,10 @@ class Prologue:
     def _with_copies(self, recipe: Recipe, exchange: Exchange) -> tuple[Exchange, Lines]:
         """The kernel's parameters must keep their values."""
         writes = self._sharing.reaching.writes
-        changed = [p for p in self._setting.parameters if any(p in writes[s] for s in recipe.steps)]
+        written = {
+            v for code in recipe.code for v in (*changed_variables(code), *writes.get(code, ()))
+        }
+        changed = [parameter for parameter in self._setting.parameters if parameter in written]
         names = {parameter: self._name(f"own_{parameter.name}") for parameter in changed}
         lines = [
             f"{declaration(self._setting.unit, Variable(name, p.type, p.start, p.end))} = {p.name};"

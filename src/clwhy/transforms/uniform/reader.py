@@ -27,7 +27,7 @@ class Reader:
         self._named = {name.variable for name in remainder.names}
         self._exchanged: dict[Node, str] = {}
         self._added: defaultdict[Node, Lines] = defaultdict(list)
-        for cut in slots.cuts:
+        for cut in sorted(slots.cuts, key=lambda cut: not cut.variable):  # values may read arrays
             if cut.variable:
                 self._restore(cut, cut.variable)
             else:
@@ -37,7 +37,8 @@ class Reader:
         slot, user = self._slots.read(cut), cut.place.parent
         if not cut.has_fallback:
             return slot
-        choice = f"{self._slots.fits(cut)} ? {slot} : {self._editor.text(cut.place)}"
+        own = printed(self._editor, cut.place, self._exchanged.get)
+        choice = f"{self._slots.fits(cut)} ? {slot} : {own}"
         return choice if user and user.kind in ("variable", "assign") else f"({choice})"
 
     def _restore(self, cut: Cut, variable: Variable) -> None:
