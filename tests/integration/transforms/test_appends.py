@@ -9,6 +9,8 @@ from clwhy.analysis.appends import unordered_buffers
 from clwhy.measure.subject import revise, with_unordered_lists
 from clwhy.report.findings import output_words
 from clwhy.transforms.memory.queue_appends import QueueAppends
+from clwhy.verifier.kernels import Kernels
+from clwhy.verifier.original import strays_of
 
 STYLES = {
     "in the index": "if (x[i] > 0.5f) keys[atomic_inc(count)] = i;",
@@ -56,6 +58,17 @@ def test_the_entries_stay_even_if_the_queue_overflows(worker, style):
     assert found.level == "identical"
     assert "keys" in found.any_order
     assert "order in keys" in output_words(found)
+
+
+def test_the_guarded_copy_of_a_nearly_empty_queue_stays_in_bounds(worker):
+    text = """kernel void k(global const float *x, global int *list, global int *count, int n) {
+    const int i = get_global_id(0);
+    if (i < n && x[i] > 0.3f)
+        list[atomic_inc(count)] = i;
+}"""
+    before = subject_of(text, (64,), (64,), x=[0.5] * 3, list="zeros:3", count="zeros:1", n=3)
+    after = revise(before, chain_of(before, QueueAppends(128)).kernel)
+    assert strays_of(worker, Kernels(after.runnable, {"k": after.survey})) == ()
 
 
 def test_each_entry_stays_in_its_bin(worker):

@@ -145,11 +145,7 @@ class _QueueWriter:
         )
         self._index = self._bin()
         self._is_in_turn = self._index is None and self._call.op.endswith("inc")
-        self._length, self._slot, self._base = (
-            fresh("queued"),
-            fresh("slot"),
-            fresh(f"group_{name}"),
-        )
+        self._length, self._slot, self._base = map(fresh, ("queued", "slot", f"group_{name}"))
         self._kept = {v: fresh(f"queued_{v.name}") for v in _needed(setting, append)}
         self._bins, self._ranks = fresh("queued_bin"), fresh("queued_rank")
         self._count = setting.argument_bytes[name] // 4
@@ -187,8 +183,10 @@ class _QueueWriter:
             step,
         ]
         opening, closing = f"\n{margin}".join(lines), f"\n{margin}}}"
-        if code[0].parent and code[0].parent.kind != "block":
-            opening, closing = f"{{\n{margin}{opening}", f"{closing}\n{margin}}}"
+        if (branch := code[0].parent) and branch.kind != "block":
+            head = len(self._setting.unit.text[: code[0].start].rstrip())
+            editor.wrap(head - 1, head, "", " {")
+            closing += f"\n{editor.indentation(branch)}{step * (self._plan.share > 1)}}}"
         start, end = code[0].start, self._setting.unit.statement_end(code[-1])
         editor.wrap(start, end, opening, closing)
         span = editor.span(start, end)
@@ -226,7 +224,9 @@ class _QueueWriter:
         ]
         for statement in code:
             lines += statement_lines(self._editor, statement, {self._call: place}.get)
-        return self._each(self._entries, lines)
+        # With the count in the loop's test, PoCL 3.1 may send all work-items into the loop.
+        entries = self._editor.fresh("entries")
+        return [f"const int {entries} = {self._entries};", *self._each(entries, lines)]
 
     @property
     def _entries(self) -> str:
