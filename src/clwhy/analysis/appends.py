@@ -9,12 +9,14 @@ from clwhy.analysis import effects
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.builtins import does
 from clwhy.analysis.origins import origins
+from clwhy.analysis.paths import Guard, conditions
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.survey import Survey
 from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.tree import Node, Variable
 
 _COUNTING = re.compile(r"atom(ic)?_(inc|add)")
+_ORDERS = ("<", "<=", ">", ">=")
 
 
 @dataclass(frozen=True)
@@ -63,15 +65,26 @@ def unordered_buffers(survey: Survey) -> list[set[Variable]]:
 def may_keep_order(survey: Survey, append: Append, all_appends: list[Append]) -> bool:
     """One work-item may fill the bin by itself, as a list of neighbours. That order is defined."""
     index, loops = append.call.children[0], loops_around(append.call)
-    sources = origins(survey, [index])
-    if not any(does(node, "query") for node in sources):
+    has_twin = sum(other.counter is append.counter for other in all_appends) > 1
+    if not (loops or has_twin or survey.callers(append.call)):
         return False
-    if sum(other.counter is append.counter for other in all_appends) > 1:
+    if any(_picks_one(survey, guard) for guard in conditions(survey, append.call)):
         return True
-    if not loops:
-        return bool(survey.callers(append.call))
-    moves = effects.set_variables(loops[0]) & effects.used_variables(index)
-    return not moves or any(does(node, "query") for node in _computed_from(survey, index, set()))
+    if not any(does(node, "query") for node in origins(survey, [index])):
+        return False
+    moves = loops and effects.set_variables(loops[0]) & effects.used_variables(index)
+    return has_twin or not moves or _is_of_ids(survey, index)
+
+
+def _picks_one(survey: Survey, guard: Guard) -> bool:
+    """As `i == 0` or `!i` does."""
+    test = guard.test
+    is_equal = guard.holds if test.op == "==" else not guard.holds and test.op not in _ORDERS
+    return is_equal and _is_of_ids(survey, test)
+
+
+def _is_of_ids(survey: Survey, value: Node) -> bool:
+    return any(does(node, "query") for node in _computed_from(survey, value, set()))
 
 
 def _computed_from(survey: Survey, node: Node, seen: set[Variable]) -> Iterator[Node]:

@@ -4,12 +4,11 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from clwhy.analysis.effects import accesses_in
-from clwhy.analysis.lookahead import Exit, Fetch, Trip, Update, flattened, parts_of
+from clwhy.analysis.lookahead import Trip
 from clwhy.analysis.paths import Guard
-from clwhy.analysis.values.intervals import NEGATED
+from clwhy.analysis.scouting import Exit, Fetch, Update, flattened, parts_of
+from clwhy.analysis.values.intervals import MIRRORED, NEGATED
 from clwhy.frontend.tree import Node, Variable
-
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "!=": "!=", "==": "=="}
 
 
 class Stride(NamedTuple):
@@ -114,7 +113,7 @@ def _readings(step: Exit) -> list[tuple[Node, str, Node | None]]:
     operator, (left, right) = test.op if holds else NEGATED[test.op], test.children
     if left.type.kind not in ("int", "pointer") or left.type.width > 1:
         return []
-    return [(left, operator, right), (right, _MIRRORED[operator], left)]
+    return [(left, operator, right), (right, MIRRORED[operator], left)]
 
 
 def _counter(trip: Trip, side: Node) -> Variable | None:

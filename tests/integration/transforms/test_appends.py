@@ -83,6 +83,7 @@ def test_each_entry_stays_in_its_bin(worker):
     [
         "for (int j = 0; j < 4; j++) { keys[i * 4 + atomic_inc(&count[i])] = j; }",
         "for (int j = 0; j < 4; j++) { keys[atomic_inc(&count[2 * i + (x[j] > 0)])] = j; }",
+        "if (i == 0) for (int j = 0; j < n; j++) { keys[atomic_inc(count)] = j; }",
         "int b = x[i] * 8; for (int j = 0; j < 4; j++) { keys[atomic_inc(count + b)] = j; }",
         "keys[2 * i + atomic_inc(count + i)] = 1; keys[2 * i + atomic_inc(count + i)] = 2;",
     ],

@@ -11,13 +11,14 @@ from typing import Literal, NamedTuple
 
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.builtins import does
-from clwhy.analysis.lookahead import Step, Trip
+from clwhy.analysis.lookahead import Trip
 from clwhy.analysis.paths import Guard
 from clwhy.analysis.prover import dependence, speculation
 from clwhy.analysis.prover.inequalities import Needs, together
 from clwhy.analysis.prover.scopes import Scope
 from clwhy.analysis.prover.speculation import Stops
 from clwhy.analysis.prover.symbolic import Hints, Model, Proof, in_order, search
+from clwhy.analysis.scouting import Step
 from clwhy.analysis.values.facts import Facts, Ranges
 from clwhy.analysis.values.intervals import ANY, Interval
 from clwhy.analysis.values.loops import CountedLoop

@@ -6,20 +6,11 @@ from clwhy.analysis import paths
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.effects import set_variables
 from clwhy.analysis.jumps import has_label
-from clwhy.analysis.lookahead import (
-    Choice,
-    Exit,
-    Fetch,
-    Step,
-    Trip,
-    Update,
-    flattened,
-    loads_of,
-    window_of,
-)
+from clwhy.analysis.lookahead import Trip, loads_of, window_of
 from clwhy.analysis.prover.inequalities import FREE, ONE, Needs, together
 from clwhy.analysis.prover.scopes import Scope
 from clwhy.analysis.prover.symbolic import Model, Proof, search
+from clwhy.analysis.scouting import Choice, Exit, Fetch, Step, Update, flattened
 from clwhy.analysis.strides import Bound, Stride, strides
 from clwhy.analysis.values.facts import Facts
 from clwhy.analysis.values.intervals import ANY, LIMITS, NEGATED, Interval

@@ -12,14 +12,13 @@ from clwhy.analysis.pointers import address_operand, inner_lvalue
 from clwhy.analysis.survey import Survey
 from clwhy.analysis.values import intervals
 from clwhy.analysis.values.addresses import address_of
-from clwhy.analysis.values.intervals import ANY, LIMITS, NEGATED, Interval
+from clwhy.analysis.values.intervals import ANY, LIMITS, MIRRORED, NEGATED, Interval
 from clwhy.analysis.values.polynomial import WorkItem
 from clwhy.frontend.tree import LOOPS, CType, Function, Node, Variable
 
 # Integers by value, pointers by their offset in bytes. What is absent may be anything.
 State = dict[Variable, Interval]
 
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _ZERO = Interval(0, 0)
 _MAX_STEPS = 300_000
 
@@ -156,7 +155,7 @@ class Interpreter:
         if test.kind == "binary" and test.op in NEGATED and test.children[0].type.kind == "int":
             operator = test.op if holds else NEGATED[test.op]
             left, right = test.children
-            for side, other, op in ((left, right, operator), (right, left, _MIRRORED[operator])):
+            for side, other, op in ((left, right, operator), (right, left, MIRRORED[operator])):
                 self._narrow(side, intervals.satisfying(op, self._value(other, narrowed)), narrowed)
         return None if any(value.is_empty for value in narrowed.values()) else narrowed
 

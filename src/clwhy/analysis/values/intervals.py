@@ -51,6 +51,7 @@ _FLOATS = ("half", "float", "double")
 ANY = Interval()
 TRUTH = Interval(0, 1)
 NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 BITS = {name: 8 * size for name, size in SCALAR_SIZES.items() if name not in _FLOATS}
 # What each integer type can hold.
 LIMITS = {"bool": TRUTH} | {

@@ -9,18 +9,8 @@ from typing import Literal, NamedTuple
 
 from clwhy.analysis.effects import changed_variables, synchronises, used_variables
 from clwhy.analysis.jumps import exits
-from clwhy.analysis.lookahead import (
-    Exit,
-    Fetch,
-    Step,
-    Trip,
-    Update,
-    flattened,
-    is_updated,
-    loads_of,
-    parts_of,
-    sliced,
-)
+from clwhy.analysis.lookahead import Trip, is_updated, loads_of
+from clwhy.analysis.scouting import Exit, Fetch, Step, Update, flattened, parts_of, sliced
 from clwhy.analysis.strides import bounds
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.edits import Edit, splice

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from clwhy.analysis.effects import declared_variables
-from clwhy.analysis.lookahead import Choice, Exit, Fetch, Step, Trip, Update, flattened
+from clwhy.analysis.lookahead import Trip
 from clwhy.analysis.paths import Guard
 from clwhy.analysis.pointers import address_operand, root_lvalue
+from clwhy.analysis.scouting import Choice, Exit, Fetch, Step, Update, flattened
 from clwhy.analysis.strides import carried
 from clwhy.analysis.values.intervals import NEGATED
 from clwhy.frontend.editor import Editor

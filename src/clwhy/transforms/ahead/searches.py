@@ -1,7 +1,8 @@
 """A loop that stores nothing until it ends, such as a search: its trips can be tested in blocks."""
 
 from clwhy.analysis.effects import declared_variables
-from clwhy.analysis.lookahead import Exit, QuietTrip, Step, Update, flattened, sliced
+from clwhy.analysis.lookahead import QuietTrip
+from clwhy.analysis.scouting import Exit, Step, Update, flattened, sliced
 from clwhy.analysis.strides import bounds, certain
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.transforms.ahead.early_loads import EarlyLoads

@@ -11,7 +11,7 @@ from clwhy.analysis import effects, paths
 from clwhy.analysis.accesses import reaches_private_memory
 from clwhy.analysis.builtins import does
 from clwhy.analysis.jumps import has_jump
-from clwhy.analysis.lookahead import Exit, Update, flattened, parts_of
+from clwhy.analysis.scouting import Exit, Update, flattened, parts_of
 from clwhy.analysis.strides import Stride, carried, strides
 from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.editor import CannotRewriteError

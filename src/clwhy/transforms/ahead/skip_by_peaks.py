@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from clwhy.analysis import effects
 from clwhy.analysis.builtins import does
-from clwhy.analysis.lookahead import Exit, Update, flattened
 from clwhy.analysis.paths import Guard
-from clwhy.analysis.values.intervals import NEGATED
+from clwhy.analysis.scouting import Exit, Update, flattened
+from clwhy.analysis.values.intervals import MIRRORED, NEGATED
 from clwhy.analysis.values.loops import CountedLoop, counted_loop
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node
@@ -95,10 +95,9 @@ def _readings(setting: Setting, guard: Guard) -> list[tuple[Node, str, Node]]:
     if test.op not in ("<", "<=", ">", ">=") or test.children[0].type.width > 1:
         return []
     operator = test.op if guard.holds else NEGATED[test.op]
-    mirrored = operator.translate(str.maketrans("<>", "><"))
     left, right = test.children
     held = [(s.variable and setting.definitions.of(s.variable)) or s for s in (left, right)]
-    return [(held[0], operator, right), (held[1], mirrored, left)]
+    return [(held[0], operator, right), (held[1], MIRRORED[operator], left)]
 
 
 def _is_exact(key: Node) -> bool:
