@@ -105,12 +105,16 @@ class _Sets:
             raise _NoScanError
         elif statement.children:
             self._value(statement, action)
+        elif not (statement.variable and statement.variable.type.is_number):
+            raise _NoScanError
 
     def _places(self, node: Node, action: Action) -> list[Place]:
         survey, active = self.lanes.survey, np.flatnonzero(action.mask).tolist()
         ctype = node.variable.type if node.variable else node.type
         if not ctype.is_number or ctype.volatile:
             raise _NoScanError
+        if node.variable and action.held.get(node.variable) is not None and node.kind == "name":
+            raise _NoScanError  # a counter changes without the sets' knowledge
         if node.variable and ctype.space == "private" and node.variable not in survey.escaped:
             return [(node.variable, lane) for lane in active]
         access = survey.access_at.get(node)

@@ -173,7 +173,10 @@ class _Batch:
         moving = (effects.changed_variables(loop.body) | written | setting.escaped) - own
         if not all(map(self._only_counts, code)) or self._scan.counters:
             raise CannotRewriteError("the terms cannot be worked out ahead", value)
-        for variable in moving & set().union(*map(effects.used_variables, code)):
+        used = set().union(*map(effects.used_variables, code))
+        if any(variable.type.kind == "array" for variable in used & own):
+            raise CannotRewriteError("the term is made in an array", value)
+        for variable in moving & used:
             uses = [node.parent for node in loop.body.walk() if node.variable is variable]
             is_own = all(
                 u and u.kind == "index" and u.children[1].variable is loop.counter for u in uses

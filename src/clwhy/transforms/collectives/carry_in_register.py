@@ -38,23 +38,25 @@ class CarryInRegister(Transform, frozen=True):
         def at_start(code: Node) -> str:
             return printed(editor, code, lambda n: start if n.variable is loop.counter else None)
 
-        declared = []
-        for store, loads in found:
+        declared, names = [], [editor.fresh("previous") for _ in found]
+        texts = {a.node: name for name, (_, loads) in zip(names, found, strict=True) for a in loads}
+        for name, (store, loads) in zip(names, found, strict=True):
             if store.space == "global":
                 setting.require_no_alias(store.objects)
-            name, change = editor.fresh("previous"), store.node.parent
+            change = store.node.parent
             assert change
             first = at_start(loads[0].node)
             if not setting.is_entered(node):
                 first = f"{at_start(node.test)} ? {first} : 0"
             declared.append(f"{type_of(setting.unit, store.node)} {name} = {first};")
-            texts = {load.node: name for load in loads}
             place, value = editor.text(store.node), printed(editor, change.children[1], texts.get)
             if change.op != "=":
                 value = f"{place} {change.op[:-1]} {operand(editor, change.children[1], texts)}"
             editor.replace(change, f"{place} = {name} = {value}")
-            for load in (one for one in loads if change not in one.node.ancestors()):
-                editor.replace(load.node, name)
+        changes = {store.node.parent for store, _ in found}
+        for load, name in texts.items():
+            if changes.isdisjoint(load.ancestors()):
+                editor.replace(load, name)
         editor.surround(node, declared)
         return Applied(editor.source())
 
@@ -81,6 +83,7 @@ def handed_on(setting: Setting, loop: CountedLoop) -> Iterator[tuple[Access, lis
         is_plain = store.node.type.is_number and not store.node.type.volatile
         is_plain &= store.node.kind == "index" and not has_effects(setting.unit, store.node)
         is_alone = sum(access.stores for access in same) == 1 and store.space != "private"
+        is_alone &= all(len(access.objects) == 1 for access in same)
         is_steady = not offset.reads_memory and not offset.symbols & (moving | setting.escaped)
         loads = [
             access

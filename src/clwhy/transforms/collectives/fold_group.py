@@ -365,7 +365,7 @@ class _FoldWriter:
         plan, out, node = self._plan, self._out, item.node
         for head in item.heads:
             is_own = effects.set_variables(head) and any(
-                p in plan.calls and does(p, "varying") for p in plan.reads(head)
+                p in plan.own or (p in plan.calls and does(p, "varying")) for p in plan.reads(head)
             )
             stores = any(a.stores for a in effects.accesses_in(self._setting.survey, head))
             moves = plan.variables(head) & plan.varying and effects.set_variables(head)

@@ -100,7 +100,7 @@ class FoldPlan:
         return any(row.example.type.kind == "float" for tree in regrouped for row in tree.rows)
 
     def keeps_order(self, tree: Tree) -> bool:
-        return not tree.keeps_upper and tree.bits == sorted(tree.bits, reverse=not self.is_in_runs)
+        return self._own_order(tree) == ("runs" if self.is_in_runs else "turns")
 
     def is_along_one(self, tree: Tree) -> bool:
         """Else it takes in the whole group."""
@@ -161,7 +161,6 @@ class FoldPlan:
 
     def _order(self, tree: Tree) -> Literal["turns", "runs", "any"] | None:
         """How work-items must share the old ids, so that the first levels stay within each."""
-        group, d = self.lanes.group, self.dimension
         is_whole = 1 << len(tree.bits) == self.lanes.count
         if not (self.is_along_one(tree) or is_whole):
             return None
@@ -169,9 +168,13 @@ class FoldPlan:
             return "any"
         # A step that looks beyond its cells must be taken by the work-item that took it before.
         asks = any(does(node, "query") for node in tree.level.nodes) or tree.level.variables
-        if tree.keeps_upper or (asks and not tree.is_own):
+        return None if asks and not tree.is_own else self._own_order(tree)
+
+    def _own_order(self, tree: Tree) -> Literal["turns", "runs"] | None:
+        """The one in which each step combines the cells that it did before."""
+        group, d, is_line = self.lanes.group, self.dimension, self.is_along_one(tree)
+        if tree.keeps_upper:
             return None
-        is_line = self.is_along_one(tree)
         if tree.bits == sorted(tree.bits, reverse=True):
             return "turns" if is_line or math.prod(group[d + 1 :]) == 1 else None
         is_first = is_line or math.prod(group[:d]) == 1

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 from clwhy.analysis import effects
 from clwhy.analysis.accesses import Access
-from clwhy.analysis.carried import (
-    Accumulator,
-)
+from clwhy.analysis.carried import Accumulator
 from clwhy.analysis.prover.dependence import conflicting
 from clwhy.analysis.values.addresses import address_reached
 from clwhy.analysis.values.loops import CountedLoop
@@ -184,7 +182,7 @@ class LoopMemory:
         last = top - Polynomial.of(int(loop.comparison == "<"))
         guess = setting.polynomial(index).substituted({loop.counter: last}).substituted(ends)
         present = Polynomial.of(setting.argument_bytes.get(owner.name, 0) // stride) - _ONE
-        for high in (guess, present) if shift.constant is not None else ():
+        for high in (guess, present) if shift.constant in range(stride) else ():
             most = setting.formula_if_known(high + _ONE)
             if most and setting.prover.lies_within([index], Polynomial(), high):
                 setting.require(AtMost(most * stride, bytes_of(owner.name)))

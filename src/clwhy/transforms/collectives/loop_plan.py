@@ -195,11 +195,7 @@ class _Planner:
 
     def _order(self, scans: list[Accumulator]) -> None:
         slices = {one: self._slice([*one.updates, *one.restarts]) for one in scans}
-        own = {use for one in scans for use in one.own_uses}
-        needs = {
-            one: {n.variable for code in self._code(kept) for n in code.walk() if n not in own}
-            for one, kept in slices.items()
-        }
+        needs = {one: self._needs(one, kept) for one, kept in slices.items()}
         while scans:
             waiting = {one.variable for one in scans} & self.carried
             ready = [one for one in scans if not needs[one] & waiting]
@@ -208,6 +204,13 @@ class _Planner:
                 raise CannotRewriteError(f"the steps of {name} depend on its own value", at)
             self.plan.passes.append(Pass(ready, set().union(*(slices[one] for one in ready))))
             scans = [one for one in scans if one not in ready]
+
+    def _needs(self, scan: Accumulator, kept: set[Node]) -> set[Variable | None]:
+        """The variables whose values its steps take in. `slot = n++` takes in that of `n`."""
+        inner = {n for code in self._code(kept) for part in code.children for n in part.walk()}
+        is_fed_back = any(not step.is_statement for step in inner.intersection(scan.updates))
+        own = frozenset() if is_fed_back else scan.own_uses
+        return {n.variable for code in self._code(kept) for n in code.walk() if n not in own}
 
     def _around(self, node: Node) -> list[Node]:
         return [*itertools.takewhile(lambda n: n is not self.plan.loop.node, node.ancestors())]

@@ -90,6 +90,9 @@ class Rewriter:
                 return found if is_body else ["{", *(self.step + line for line in found), "}"]
             if node.kind in ("if", "for", "while") and not is_whole:
                 arms = node.children[1:] if node.kind == "if" else node.children[-1:]
+                heads = (n for head in node.children if head not in arms for n in head.walk())
+                if marked := next((n for n in heads if n in after or n in instead), None):
+                    raise CannotRewriteError("the change lies in a test or a loop's head", marked)
                 return self.around(node, [lines_of(arm, True) for arm in arms])
             whole = [node] if kept is None else [*_outermost(node, kept)]
             marks = [after[part] for part in node.walk() if part in after]

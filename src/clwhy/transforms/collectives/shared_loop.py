@@ -2,6 +2,7 @@
 
 from clwhy.analysis.carried import LINKED, Accumulator, Selection, clamp_of
 from clwhy.analysis.effects import changed_variables
+from clwhy.analysis.values.polynomial import WorkItem
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.transforms.collectives.group_functions import GroupFunctions
@@ -58,9 +59,11 @@ class SharedLoop:
         text = operand(self._editor, node, self._out.texts)
         is_typed = node.bare.type.scalar == self._loop.counter.type.scalar
         is_word = node.value is not None or (
-            node.bare.variable and node.bare.type.space == "private"
+            node.bare.variable not in {None, *changed_variables(self._loop.node)}
+            and node.bare.type.space == "private"
         )
-        if node.value == 0 == added or (is_typed and is_word and not added):
+        is_zero = node.value == 0 and self._sign == "+"  # `0 - lane` may be unsigned
+        if not added and (is_zero or (is_typed and is_word)):
             return "0" if node.value == 0 else text
         return self._named(stem, f"{text} {self._sign} 1" if added else self._out.text(node))
 
@@ -75,14 +78,26 @@ class SharedLoop:
             else f"{self._first} {self._sign} {lanes}"
         )
 
+    @property
+    def _may_start_far(self) -> bool:
+        """A loop without trips may start at a mark such as UINT_MAX, which any step would wrap."""
+        setting, loop = self._setting, self._loop
+        symbols = setting.polynomial(loop.first).symbols
+        is_index = all(isinstance(one, WorkItem) or one in setting.numbers for one in symbols)
+        is_index &= loop.counter.type.scalar[0] != "u"
+        is_entered = (loop.distance(setting.polynomial).constant or 0) > 0
+        return loop.first.value is None and not (is_index or is_entered)
+
     def _in_turn(self) -> str:
         step, group = self._plan.step, self._group
         start = self._from_first(group.lane + f" * {step}" * (step > 1))
         advance = f"{self._counter} {self._sign}= {group.count * step}"
         test = self._out.text(self._loop.node.test)
+        ends = f"{self._loop.comparison} {operand(self._editor, self._loop.bound, self._out.texts)}"
         if self._loop.node.test.op == "!=":
-            bound = operand(self._editor, self._loop.bound, self._out.texts)
-            test = f"{self._counter} {self._loop.comparison} {bound}"
+            test = f"{self._counter} {ends}"
+        if self._may_start_far:
+            start = f"{self._first} {ends} ? {start} : {self._first}"
         return self._header(start, test, advance)
 
     def _end(self) -> str:
@@ -105,7 +120,8 @@ class SharedLoop:
             near, far = (self._first, self._stop)[:: loop.sign]
             span = far if near == "0" else f"{far} - {near}"
             trips_text = f"({span} + {count * step - 1}) / {count * step}"
-            trips_text = f"({trips_text} | 1)" if self._odd_runs else trips_text
+            odd = f"({near} < {far})" if self._may_start_far else "1"
+            trips_text = f"({trips_text} | {odd})" if self._odd_runs else trips_text
             self._run, is_even = self._named("run", trips_text + f" * {step}" * (step > 1)), False
         start = self._named("from", self._from_first(f"{self._group.lane} * {self._run}"))
         end = f"{start} {self._sign} {self._run}"

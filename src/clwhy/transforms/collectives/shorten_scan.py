@@ -138,7 +138,8 @@ class _ScanWriter:
                     use.start > self._scan.statements[-1].end
                     for use in self._setting.uses[variable]
                 ):
-                    yield f"{type_of(self._setting.unit, variable)} {variable.name};"
+                    space = f"{local_keyword(self._setting)} " * (variable.type.space == "local")
+                    yield f"{space}{type_of(self._setting.unit, variable)} {variable.name};"
 
     def _steps(self, radix: int) -> list[str]:
         lane, step = self._lane, self._out.step
