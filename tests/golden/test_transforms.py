@@ -1,5 +1,6 @@
 """Each transform's patch, against the stored one. CLWHY_UPDATE_GOLDEN=1 stores them anew."""
 
+import dataclasses
 import difflib
 import tomllib
 from pathlib import Path
@@ -19,6 +20,7 @@ def chain_of(path):
     case = tomllib.loads(path.read_text())
     launch = case["global"], case["local"], case.get("offset")
     kernel = kernel_of(case["text"], *launch, **case["args"])
+    kernel = dataclasses.replace(kernel, predefined=case.get("predefined", {}))
     return Chain.start(kernel).then(*map(restored, case["transforms"]))
 
 

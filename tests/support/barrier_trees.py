@@ -187,6 +187,24 @@ SEEN_TREES = {
     if (t == 0) y[get_group_id(0)] = scratch[0];""",
 }
 
+# Their cells have names only once the short loops are written out.
+ROWS = {
+    "channels, through a moved argument": """
+    local int sums[3][64];
+    const int t = get_local_id(0);
+    a += get_global_id(0);
+    for (int c = 0; c < 3; c++)
+        sums[c][t] = *a >> c;
+    for (int s = 32; s > 0; s /= 2) {
+        SYNC;
+        if (t < s)
+            for (uint c = 0; c < 3; c++)
+                sums[c][t] += sums[c][t + s];
+    }
+    SYNC;
+    if (t < 3) out[get_group_id(0) * 3 + t] = sums[2 - t][0];""",
+}
+
 _HELPERS = """typedef struct { int score, at; } Best;
 #define STEP(s) if (tid < s) scratch[tid] = sum = sum + scratch[tid + s]; SYNC;"""
 
@@ -201,13 +219,16 @@ SCANS = {
     const int t = get_local_id(0);
     s[t] = a[get_global_id(0)];
     SYNC;
+    local int total;
     for (int d = 1; d < 64; d <<= 1) {
         int v = t >= d ? s[t - d] : 0;
         SYNC;
         s[t] += v;
         SYNC;
     }
-    out[get_global_id(0)] = s[63 - t];""",
+    if (t == 63) total = s[t];
+    SYNC;
+    out[get_global_id(0)] = s[63 - t] + total;""",
     "zeros ahead": """
     int at = get_local_id(0);
     scratch[at] = 0.0f;

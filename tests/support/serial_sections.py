@@ -212,6 +212,53 @@ SHARED = {
         }
         y[g] = 2 * longest + any;
     }""",
+    "a start that the loop changes, and a count that another sum takes in": """
+    if (lid == 0) {
+        int best = -99, at = n / 50, count = at, sum = 0;
+        for (int i = at; i < N; i++)
+            if (tile[i] > best) { best = tile[i]; at = i; }
+        for (int i = count; i < N; i++) {
+            const int slot = count++;
+            sum += slot * tile[i];
+            out[g * 256 + i] = sum;
+        }
+        y[g] = at;
+    }""",
+    "no trips from a far start": """
+    if (lid == 0) {
+        uint from = g & 1 ? UINT_MAX : 2, sum = 0;
+        for (uint i = from; i < n; i++)
+            sum += tile[i];
+        for (uint i = from; i < n; i++)
+            out[g * 256 + i] = sum += tile[i];
+        y[g] = sum;
+    }""",
+    "two tables, by the last": """
+    const uint t = lid;
+    int at = -1, sum = 0;
+    if (t == get_local_size(0) - 1) {
+        y[8 + g] = at = 7;
+        for (long i = 0; i > -N; i--)
+            if (tile[-i] + sum > 99) at = i;
+        for (int i = 1; i < N; i++) {
+            out[g * 256 + i] = out[g * 256 + i - 1] + tile[i - 1];
+            tile[i] += tile[i - 1];
+        }
+    }
+    y[16 + get_global_id(0)] = at;""",
+    "first crossings": """
+    if (lid == 0) {
+        int sum = 0, at = -1, level = 0, j = 0;
+        bool seen = false;
+        for (int i = 0; i < N; i++) {
+            sum += abs(tile[i]);
+            if (at < 0 && sum >= n) at = i;
+            if (!seen && tile[i] > 14 + 2 * g) { seen = true; level = sum; }
+        }
+        for (j = 0; sum > 0 && j < N; j++)
+            sum -= g * abs(tile[j]);
+        out[3 * g] = at; out[3 * g + 1] = level; out[3 * g + 2] = j;
+    }""",
     "own start": """
     int sum = a[get_global_id(0)];
     const int weight = sum + 1;
@@ -236,5 +283,9 @@ REFUSED = {
     "own store": "int s = 0; for (int i = 0; i < N; i++) { tile[i]++; out[i] = s += tile[i]; }",
     "ranks": "for (int i = 0; i < N; i++) out[i] = bins[tile[i] & 7]++;",
     "truncation": "int s = 0; for (int i = 0; i < N; i++) s += x[i] - 0.5f; out[g] = s;",
+    "fed back": "int c = 0; for (int i = 0; i < N; i++) if (c++ % 4 == 0) c += 2; out[g] = c;",
+    "no latch": "int v = -1; for (int i = 0; i < N; i++) if (v < 0) v = tile[i]; out[g] = v;",
+    "far end": "int e = -1; for (int i = 0; i < 999; i++) if (e < 0 && !tile[i]) e = i; *out = e;",
+    "in a head": "int j; for (int i = 0; i < N; i++) for (j = 0; j < tile[i]; j++); out[g] = j;",
     "moving end": "for (int i = 0; i < total; i++) total += tile[i] > 0;",
 }

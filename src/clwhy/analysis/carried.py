@@ -1,5 +1,6 @@
 """What one trip of a loop hands to the next, in the forms that may be regrouped."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,10 +9,13 @@ from clwhy.analysis.lookahead import statements_of
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.reductions import combines, operation_of
+from clwhy.analysis.values.intervals import NEGATED
+from clwhy.analysis.values.polynomial import COMPARISONS
 from clwhy.frontend.tree import SCALAR_SIZES, Node, Unit, Variable
 
 # `v = a * v + b`, and `v = max(v + a, b)` or its like. A run of such steps is one such step.
 LINKED = ("linear", "floor", "ceiling")
+Bounded = Callable[[Node, int, int], bool]  # whether the value is proved to lie between the two
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
@@ -38,7 +42,8 @@ class Selection:
     """Variables that one trip sets together, and that the loop reads only to beat the key."""
 
     assignments: tuple[Node, ...]
-    key: Node | None = None  # None: the last trip that sets them wins
+    branch: Node | None = None  # None: the last trip that sets them wins
+    key: Node | None = None  # None under a branch: the first does
     comparison: str = ">="  # of a winner with the key
 
     @property
@@ -58,8 +63,8 @@ def form(node: Node, names: dict[Variable, Node] | None = None) -> tuple[object,
     return node.kind, node.op, node.variable, node.value, node.type.scalar, *parts
 
 
-def selections(unit: Unit, body: Node) -> list[Selection]:
-    """`if (v > best) { best = v; at = i; }`, and `if (a[i] > a[at]) at = i;`."""
+def selections(unit: Unit, body: Node, lies_within: Bounded) -> list[Selection]:
+    """`if (v > top) { top = v; at = i; }`, `if (a[i] > a[at]) at = i;`, `if (at < 0) at = i;`."""
     found = []
     for branch in body.walk():
         if branch.kind != "if" or len(branch.children) > 2:
@@ -74,12 +79,31 @@ def selections(unit: Unit, body: Node) -> list[Selection]:
         ):
             continue
         for guard in conjuncts(Guard(branch.test, True)):
-            if not guard.holds or not (beaten := _beaten(unit, guard.test, given)):
+            beaten = _beaten(unit, guard.test, given) if guard.holds else None
+            if not (beaten or _is_latch(guard, given, lies_within)):
                 continue
-            own = {*beaten[0].walk(), *(step.children[0] for step in steps)}
+            own = {*(beaten[0] if beaten else guard.test).walk(), *(s.children[0] for s in steps)}
             if all(node in own for node in body.walk() if node.variable in given):
-                found.append(Selection(tuple(steps), *beaten))
+                found.append(Selection(tuple(steps), branch, *beaten or (None, ">")))
     return found
+
+
+def _is_latch(guard: Guard, given: dict[Variable, Node], lies_within: Bounded) -> bool:
+    """Whether the assignments make a test such as `at < 0` or `!found` fail for good."""
+    name, symbol, limit = guard.test, "!=", 0
+    if name.kind == "binary" and isinstance(number := name.children[1].value, int):
+        name, symbol, limit = name.children[0], name.op, number
+    if name.type.size == 4 > name.bare.type.size and name.type.scalar == "int":
+        name = name.bare  # promoted
+    if name.variable not in given or name.type.kind != "int" or name.type.width > 1:
+        return False
+    value, top = given[name.variable], 1 << 64
+    symbol = symbol if guard.holds else NEGATED.get(symbol, "")
+    if isinstance(value.value, int):
+        return symbol in COMPARISONS and not COMPARISONS[symbol](value.value, limit)
+    above, below = (limit + 1, top), (-top, limit - 1)
+    failing = {"<": [(limit, top)], "<=": [above], "==": [above, below]}.get(symbol, [])
+    return any(lies_within(value, *ends) for ends in failing)
 
 
 def last_value(body: Node, variable: Variable) -> Selection | None:

@@ -129,6 +129,18 @@ def read_before_set(node: Node) -> set[Variable]:
     return _exposed(node, set()) - declared_variables(node)
 
 
+@lru_cache(maxsize=64)
+def read_behind(block: Node) -> dict[Node, frozenset[Variable]]:
+    """For each of its statements, `read_before_set` of all those that follow."""
+    found, live, has_cases = {}, frozenset[Variable](), False
+    for statement in reversed(block.children):
+        found[statement], settled = live, set[Variable]()
+        read = _exposed(statement, settled)
+        has_cases |= statement.kind == "case"
+        live = ((live if has_cases else live - settled) | read) - declared_variables(statement)
+    return found
+
+
 def _exposed(node: Node, settled: set[Variable]) -> set[Variable]:
     """Adds to `settled` what every path through the node assigns."""
     children = node.children

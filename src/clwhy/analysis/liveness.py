@@ -2,7 +2,7 @@
 
 import itertools
 
-from clwhy.analysis.effects import declared_variables, read_before_set
+from clwhy.analysis.effects import declared_variables, read_before_set, read_behind
 from clwhy.frontend.tree import LOOPS, Node, Variable
 
 
@@ -11,8 +11,7 @@ def live_after(statement: Node) -> set[Variable]:
     found = set[Variable]()
     for inner, outer in itertools.pairwise([statement, *statement.ancestors()]):
         if outer.kind == "block":
-            later = outer.children[outer.children.index(inner) + 1 :]
-            found |= read_before_set(Node("block", inner.end, outer.end, children=later))
+            found |= read_behind(outer)[inner]
         elif outer.kind in LOOPS:
             again = outer.children[outer.kind == "for" :]
             found |= set().union(*map(read_before_set, again)) - declared_variables(inner)

@@ -1,10 +1,11 @@
-"""The size of sub-group that a kernel requires."""
+"""How a compiler tells of sub-groups, and the size of them that a kernel requires."""
 
 import re
 
 from clwhy.frontend.tree import Unit
 from clwhy.records.hardware import Target
 
+SUB_GROUP_MACROS = ("__opencl_c_subgroups", "cl_intel_subgroups")
 _REQUIRED = re.compile(r"\b(intel|qcom)_reqd_sub_group_size \( ([^;{]*?) \) (?:\) \)|,)")
 _VENDORS = {"intel": "Intel", "qcom": "Qualcomm"}
 

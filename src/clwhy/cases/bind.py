@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,7 +49,22 @@ def bind(case: Case, parameters: Sequence[Variable], survey: Survey | None) -> t
     given = _all_given([p for p in others if p.name in args], args)
     given |= {parameter: QueueArgument(parameter.name) for parameter in queues}
     given |= inferred(case, [p for p in parameters if p not in given], given, survey)
-    return tuple(with_sharing([with_use(given[p], p, survey) for p in parameters]))
+    arguments = with_sharing([with_use(given[p], p, survey) for p in parameters])
+    return tuple(map(partial(_in_whole_floats, survey=survey), arguments, parameters))
+
+
+def _in_whole_floats(argument: Argument, parameter: Variable, survey: Survey | None) -> Argument:
+    """Spare bytes behind the last float, which no access reaches, would make it a row of bytes."""
+    is_own = isinstance(argument, BufferArgument) and not (argument.store or argument.image)
+    if not (is_own and survey) or survey.uncounted or parameter.type.kind != "pointer":
+        return argument
+    assert isinstance(argument, BufferArgument)
+    held = memory_type(parameter)
+    accesses = (one for one in survey.accesses if parameter in one.objects)
+    is_plain = held.kind == "float" and held.width == 1 and argument.nbytes > held.size
+    if not (is_plain and argument.nbytes % held.size) or any(a.size % held.size for a in accesses):
+        return argument
+    return dataclasses.replace(argument, dtype=dtype_of(held), count=argument.nbytes // held.size)
 
 
 def is_queue(parameter: Variable) -> bool:

@@ -66,6 +66,7 @@ def _plain(entry: Any, parameter: Variable, argument: Argument) -> Any:
     name = Path(argument.path).name
     if not argument.store and not argument.image:
         entry = {"buffer": name}  # it is the whole file
-    if is_pointer and not argument.store and argument.dtype == dtype_of(memory_type(parameter)):
+    is_typed = is_pointer and argument.dtype == dtype_of(memory_type(parameter))
+    if is_typed and not argument.store and not Path(argument.path).stat().st_size % element:
         return name
     return {key: name if key in FILE_KEYS else value for key, value in entry.items()}

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from clwhy.analysis.appends import unordered_buffers
+from clwhy.analysis.sub_groups import SUB_GROUP_MACROS
 from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import (
     Argument,
@@ -119,6 +120,8 @@ def compile_case(worker: Worker, case: Case, target: Target | None = None) -> Co
         runnable = dataclasses.replace(runnable, binary=case.source.path)
     given = {option[2:].partition("=")[0] for option in source.options if option.startswith("-D")}
     tested = [name for name in tested_macros(flat) if name not in given]  # asking takes a build
+    if not target and any(name.endswith("_subgroups") for name in worker.device.extensions):
+        tested += [name for name in SUB_GROUP_MACROS if name not in {*tested, *given}]  # for fixes
     try:
         predefined = worker.call(predefined_macros, tested, options) if tested else {}
         theirs = (

@@ -1,15 +1,16 @@
 """Each rewrite of a group's reductions and scans is packaged and run beside the original."""
 
+import dataclasses
 import tomllib
 from pathlib import Path
 
 import pytest
-from barrier_trees import SCANS, SEEN_TREES, TREES, tree_kernel
-from kernels import agreement, chain_of, subject_of
+from barrier_trees import ROWS, SCANS, SEEN_TREES, TREES, tree_kernel
+from kernels import agreement, chain_of, subject_of, transformable
 from serial_sections import FRAME, SHARED
 from support import needs_intel
 
-from clwhy.rules.measured.collectives import with_shared_sections
+from clwhy.rules.measured.collectives import with_shared_sections, with_trees_shown
 from clwhy.transforms.collectives.batch_scans import BatchScans
 from clwhy.transforms.collectives.fold_group import FoldGroup
 from clwhy.transforms.collectives.shorten_scan import ShortenScan
@@ -59,4 +60,13 @@ def test_a_batch_of_scans_gives_each_its_sums(worker):
 def test_a_tree_by_sub_groups_is_right_with_them_and_without(request, runtime):
     text = tree_kernel(TREES["halving, several arrays"])
     subject = subject_of(text, (512,), (64,), n=450, scratch="local:128", **BUFFERS)
-    assert_agrees(request.getfixturevalue(runtime), subject, chain_of(subject, UseSubGroups()))
+    kernel = dataclasses.replace(transformable(subject), predefined={"cl_intel_subgroups": "1"})
+    assert_agrees(request.getfixturevalue(runtime), subject, chain_of(kernel, UseSubGroups()))
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_a_tree_over_rows_is_folded_once_they_are_written_out(worker, name):
+    subject = subject_of(tree_kernel(ROWS[name]), (512,), (64,), n=0, scratch="local:1", **BUFFERS)
+    chain, plan = with_trees_shown(chain_of(subject))
+    assert len(plan.rows) == 3
+    assert_agrees(worker, subject, chain.then(FoldGroup(0, 4)))

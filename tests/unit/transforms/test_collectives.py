@@ -1,5 +1,7 @@
 """What the rewrites of trees, scans and serial sections recognise, and what they refuse."""
 
+import dataclasses
+
 import pytest
 from barrier_trees import SCANS, SEEN_TREES, TREES, tree_kernel
 from kernels import admits, chain_of, experiments, is_refused, subject_of, transformable, uncounted
@@ -7,13 +9,15 @@ from serial_sections import FRAME, REFUSED, SHARED
 
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.records.launch import Launch
-from clwhy.rules.measured.collectives import folded_groups, with_shared_sections
+from clwhy.rules.measured.collectives import folded_groups, sub_group_trees, with_shared_sections
 from clwhy.transforms.collectives.fold_group import FoldGroup
 from clwhy.transforms.collectives.fold_plan import FoldPlan
 from clwhy.transforms.collectives.shorten_scan import ShortenScan
+from clwhy.transforms.collectives.use_sub_groups import UseSubGroups
 from clwhy.transforms.setting import Setting
 
 BUFFERS = {"a": "zeros:4096", "x": "zeros:4096", "out": "zeros:2048", "y": "zeros:2048"}
+_STALE = "int v = t;\n    s[t] = v;\n    v += 5;\n    mine = v;\n    SYNC;\n    for"
 HALVING = TREES["halving, several arrays"]
 
 
@@ -41,6 +45,21 @@ def test_only_a_regrouped_tree_of_floats_rounds_otherwise(name, exactness):
     assert chain_of(tree_subject(TREES[name]), FoldGroup(0, 4)).exactness == exactness
 
 
+def test_a_fold_across_the_order_of_a_tile_rounds_otherwise():
+    tile = TREES["2D, a tile"].replace("local int", "local float").replace("-=", "+=")
+    subject = tree_subject(tile.partition("if (lx == 0")[0], ((32, 16), (8, 8)))
+    found = [chain_of(subject, FoldGroup(d, 4)).exactness for d in (0, 1)]
+    assert found == ["reordered", "identical"]
+
+
+def test_sub_groups_are_used_only_where_their_branch_is_compiled_and_run():
+    subject = tree_subject(HALVING)
+    assert is_refused(UseSubGroups(), transformable(subject))
+    on_paper = uncounted(dataclasses.replace(subject, predefined={"cl_intel_subgroups": "1"}))
+    assert not experiments(sub_group_trees(on_paper))
+    assert experiments(sub_group_trees(dataclasses.replace(on_paper, time_s=1e-3)))
+
+
 def test_a_fold_holds_only_for_its_group():
     chain = chain_of(tree_subject(HALVING), FoldGroup(0, 4))
     assert admits(chain, Launch((1024,), (64,)), n=7)
@@ -53,7 +72,7 @@ def test_a_fold_holds_only_for_its_group():
     [
         ("local int lo", "volatile local int lo"),
         ("    lo[t] = code ?", "    if (t > n) return;\n    lo[t] = code ?"),
-        ("    total[t] = code;", "    total[t] = code;\n    n -= t;\n    SYNC;\n    out[t] = n;"),
+        ("= code;", "= code;\n    for (int k = lo[t], r = 0; r < 2; r++) { out[t] += k; SYNC; }"),
     ],
 )
 def test_a_fold_refuses_what_its_turns_cannot_play(old, new):
@@ -74,6 +93,7 @@ def test_teams_are_packed_where_the_launch_is_large():
         ("one buffer", "        SYNC;\n        s[t] += v;", "        s[t] += v;"),
         ("one buffer", "s[t] += v", "s[t] -= v"),
         ("zeros ahead", "= 0.0f", "= 1.0f"),
+        ("a copy in a register", "s[t] = mine;\n    SYNC;\n    for", _STALE),
         ("two buffers", "d < 128; d *= 2", "d < 128; d *= 3"),
     ],
 )

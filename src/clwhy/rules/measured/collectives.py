@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import with_callees
@@ -23,8 +24,10 @@ from clwhy.transforms.collectives.rehome import RehomeVariables
 from clwhy.transforms.collectives.sections import Section, section_at
 from clwhy.transforms.collectives.share_section import ShareSection
 from clwhy.transforms.collectives.shorten_scan import ShortenScan, required_scans
-from clwhy.transforms.collectives.use_sub_groups import UseSubGroups
+from clwhy.transforms.collectives.use_sub_groups import UseSubGroups, sub_group_macro
+from clwhy.transforms.collectives.write_out_rows import WriteOutRows
 from clwhy.transforms.idle.pack_groups import PackGroups
+from clwhy.transforms.loops.break_on_tests import BreakOnTests, counting_test
 from clwhy.transforms.loops.count_loops import CountLoops
 from clwhy.transforms.loops.count_pointers import CountPointers
 from clwhy.transforms.loops.index_walkers import IndexWalkers
@@ -39,7 +42,6 @@ _MOST_INLINED = 12
 _FILLING = 256  # work-items for each compute unit
 _LOCAL_BYTES = 256  # for each work-item; with more, a GPU holds too few of them
 _SHORT = 4  # trips of a section's loop for each work-item
-_SUB_GROUPS = frozenset(["cl_intel_subgroups", "cl_khr_subgroups"])
 _FOLD = "Let a small team do each group's work, with the tree's first steps in registers."
 
 
@@ -50,8 +52,7 @@ def folded_groups(evidence: Evidence) -> Iterator[Attempt]:
 
 def _folded(evidence: Evidence) -> Iterator[Attempt]:
     launch, model = evidence.launch, evidence.model
-    inlined = with_inlined(evidence.chain, _involves_group)
-    plan = _best_plan(Setting(inlined.kernel))
+    inlined, plan = with_trees_shown(evidence.chain)
     room = launch.items // ((model.units or 1) * _FILLING) if model.is_gpu else launch.items
     side, most = plan.lanes.group[plan.dimension], min(launch.group_items // 4, room)
     usual = 16 if plan.trees and not plan.is_in_runs else 8
@@ -73,6 +74,16 @@ def _folded(evidence: Evidence) -> Iterator[Attempt]:
         turns=sorted(fitting, key=lambda n: (abs(math.log2(n / likeliest)), n)),
         items=(128, 256, 64),
     )
+
+
+def with_trees_shown(chain: Chain) -> tuple[Chain, FoldPlan]:
+    chain = with_inlined(chain, _involves_group)
+    plan = _best_plan(Setting(chain.kernel))
+    with suppress(CannotRewriteError):
+        written = chain.then(WriteOutRows())
+        if len((other := _best_plan(Setting(written.kernel))).trees) > len(plan.trees):
+            return written, other
+    return chain, plan
 
 
 def _best_plan(setting: Setting) -> FoldPlan:
@@ -100,7 +111,8 @@ def _packed(chain: Chain, items: int) -> Chain | None:
 
 
 def sub_group_trees(evidence: Evidence) -> Iterator[Attempt]:
-    if _SUB_GROUPS.intersection(evidence.target.device.extensions):
+    """Not for a target, whose sub-groups the device at hand can only emulate."""
+    if evidence.time_s is not None and sub_group_macro(evidence.chain.kernel):
         with suppress(CannotRewriteError):
             chain = with_inlined(evidence.chain, _involves_group).then(UseSubGroups())
             yield Experiment("Take the tree's steps within sub-groups.", chain)
@@ -190,15 +202,16 @@ def with_shared_sections(chain: Chain, odd_runs: bool = False) -> Chain | None:
 
 def _holds_serial_loop(setting: Setting, call: Node) -> bool:
     """It is called in a section, outside its loops; or it has a section of its own."""
-    survey, inside = setting.survey, [*with_callees(setting.survey, call)]
-    lanes = Lanes(survey, setting.launch.local_size or ())
-    loops = [node for node in inside if node.kind in LOOPS]
-    if any(lanes.may_reach(loop).sum() == 1 for loop in loops) and not loops_around(call):
+    loops = [node for node in with_callees(setting.survey, call) if node.kind in LOOPS]
+    if not loops or loops_around(call):
+        return False
+    lanes = Lanes(setting.survey, setting.launch.local_size or ())
+    if any(lanes.may_reach(loop).sum() == 1 for loop in loops):
         return True
-    statements = (one for section in _sections(setting) for one in section.statements)
-    return bool(loops) and not loops_around(call) and any(call in one.walk() for one in statements)
+    return any(call in one.walk() for section in _sections(setting) for one in section.statements)
 
 
+@lru_cache(maxsize=2)
 def _sections(setting: Setting) -> list[Section]:
     survey, found = setting.survey, []
     lanes, together = Lanes(survey, setting.launch.local_size or ()), Together(survey)
@@ -217,6 +230,7 @@ def _loops(setting: Setting, section: Section) -> list[Node]:
 def _shared(chain: Chain, rank: int, odd_runs: bool) -> Chain:
     """After as few of the preparing steps as it needs."""
     steps: list[Callable[[Setting, Section], Transform]] = [
+        _breaking,
         lambda setting, section: CountLoops(),
         lambda setting, section: CountPointers(),
         lambda setting, section: IndexWalkers(),
@@ -236,6 +250,13 @@ def _shared(chain: Chain, rank: int, odd_runs: bool) -> Chain:
                     chain = chain.then(steps.pop(0)(setting, _sections(setting)[rank]))
             if chain is start:
                 raise
+
+
+def _breaking(setting: Setting, section: Section) -> Transform:
+    for loop in _loops(setting, section):
+        if counting_test(setting, loop):
+            return BreakOnTests(setting.site_of(loop))
+    raise CannotRewriteError("no loop tests a counter and more")
 
 
 def _carried(chain: Chain, rank: int) -> Chain:

@@ -108,6 +108,7 @@ class _FoldWriter:
         self._cells: dict[Row, str] = {}
         self._registers: dict[Row, str] = {}
         self._arrays = set[Variable]()  # with an element for each turn
+        self._copies: dict[Variable, str] = {}  # the names of those that stand for arguments
         self._visible: dict[str, Variable] = {p.name: p for p in plan.setting.parameters}
 
     def written(self) -> Editor:
@@ -118,8 +119,8 @@ class _FoldWriter:
             raise CannotRewriteError("a preprocessor directive is in the way", body)
         lines = self._opening()
         self._arrays = plan.varying - plan.formulas.keys() - self._confined(plan.items)
-        if stuck := next((v for v in self._arrays if v.is_parameter), None):
-            raise CannotRewriteError(f"each work-item changes the argument {stuck.name}")
+        for parameter in (one for one in self._setting.parameters if one in self._arrays):
+            lines += self._copies_of(parameter)
         lines += self._lines(plan.items, is_top=True)
         text = "".join(f"\n{self._out.step}{line}".rstrip(" \t") for line in lines)
         editor.replace_range(body.start, body.end, f"{{{text}\n}}")
@@ -158,6 +159,18 @@ class _FoldWriter:
             lines.append(f"const uint {self._slot} = {linear_local_id(self._group)};")
         return lines
 
+    def _copies_of(self, parameter: Variable) -> list[str]:
+        """Each turn changes its own."""
+        self._copies[parameter] = name = self._editor.fresh(f"my_{parameter.name}")
+        spelled = self._declared(parameter, "[]").removesuffix(f"{parameter.name}[]")
+        copy = [f"{name}[{self._turn}] = {parameter.name};"]
+        declared = f"{spelled}{name}[{self._plan.turns}];"
+        return [declared, UNROLL, *nested(self._each_turn, copy, self._out.step)]
+
+    @property
+    def _each_turn(self) -> str:
+        return f"for (uint {self._turn} = 0; {self._turn} < {self._plan.turns}; {self._turn}++)"
+
     def _view(self, turn: str | int) -> None:
         """From here on, code is written as that turn sees it."""
         plan, d, texts = self._plan, self._plan.dimension, self._out.texts
@@ -186,11 +199,18 @@ class _FoldWriter:
             is_wide = "global" in call.op
             texts[call] = text if is_wide or is_alone or is_narrowed else f"(size_t){text}"
         for variable in self._arrays:
-            texts |= dict.fromkeys(self._setting.uses[variable], f"{variable.name}[{turn}]")
+            name = self._copies.get(variable, variable.name)
+            texts |= dict.fromkeys(self._setting.uses[variable], f"{name}[{turn}]")
         texts |= {node: f"{self._registers[row]}[{turn}]" for node, row in plan.own.items()}
         for node, (row, tree) in plan.roots.items():
             others = [at for at in range(3) if at != d] if plan.is_along_one(tree) else []
             texts[node] = f"{self._cells[row]}[{linear_local_id(self._group, others)}]"
+        for node, rows in plan.picks.items():
+            *earlier, (_, last) = rows.items()
+            tests = "".join(
+                f"{place} == {lane} ? {self._cells[row]}[0] : " for lane, row in earlier
+            )
+            texts[node] = f"({tests}{self._cells[last]}[0])"
 
     def _runs(self, items: list[Item]) -> list[list[Item]]:
         """Each is one item that runs once, or those that share a loop over the turns."""
@@ -357,16 +377,13 @@ class _FoldWriter:
             return (
                 ["{", *(out.step + line for line in [*formulas, *body]), "}"] if formulas else body
             )
-        head = f"for (uint {self._turn} = 0; {self._turn} < {plan.turns}; {self._turn}++)"
-        return [*lines, UNROLL, *nested(head, [*formulas, *body], out.step)]
+        return [*lines, UNROLL, *nested(self._each_turn, [*formulas, *body], out.step)]
 
     def _nest(self, item: Item) -> list[str]:
         """All work-items take the same way past a barrier, so the first turn speaks for all."""
         plan, out, node = self._plan, self._out, item.node
         for head in item.heads:
-            is_own = effects.set_variables(head) and any(
-                p in plan.own or (p in plan.calls and does(p, "varying")) for p in plan.reads(head)
-            )
+            is_own = effects.set_variables(head) and plan.asks_id(head)
             stores = any(a.stores for a in effects.accesses_in(self._setting.survey, head))
             moves = plan.variables(head) & plan.varying and effects.set_variables(head)
             if is_own or stores or moves or plan.variables(head) & plan.formulas.keys():

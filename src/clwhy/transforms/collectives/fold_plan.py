@@ -11,7 +11,7 @@ from clwhy.analysis import effects
 from clwhy.analysis.accesses import reaches_private_memory
 from clwhy.analysis.builtins import does
 from clwhy.analysis.jumps import has_jump
-from clwhy.analysis.lanes import Lanes
+from clwhy.analysis.lanes import Lanes, Values
 from clwhy.analysis.liveness import live_after
 from clwhy.analysis.lockstep import byte_offsets, elements, is_element, steering_arguments
 from clwhy.analysis.lookahead import statements_of
@@ -70,6 +70,7 @@ class FoldPlan:
         self.lanes = Lanes(setting.survey, setting.launch.local_size or (), numbers)
         self.own: dict[Node, Row] = {}  # the elements that become variables
         self.roots: dict[Node, tuple[Row, Tree]] = {}
+        self.picks: dict[Node, dict[int, Row]] = {}  # the roots that some read, each of its row
         self._taken: dict[Node, Node | None] = {}  # the one arm that the launch takes
         self._decide(setting.body)
         dropped = (
@@ -111,9 +112,16 @@ class FoldPlan:
     def reads(self, node: Node) -> Iterator[Node]:
         """Its parts, but for the indexes that are written anew."""
         yield node
-        if node not in self.own and node not in self.roots:
+        if node not in self.own and node not in self.roots and node not in self.picks:
             for child in node.children:
                 yield from self.reads(child)
+
+    def asks_id(self, node: Node) -> bool:
+        """Whether it differs between the turns, other than through a variable."""
+        return any(
+            part in self.own or part in self.picks or (part in self.calls and does(part, "varying"))
+            for part in self.reads(node)
+        )
 
     def variables(self, node: Node) -> set[Variable]:
         return {part.variable for part in self.reads(node) if part.variable}
@@ -182,13 +190,13 @@ class FoldPlan:
 
     def _kept_in_memory(self) -> set[Variable]:
         """The arrays that other code uses otherwise."""
-        self.own, self.roots, self._shared = {}, {}, set[Variable]()
+        self.own, self.roots, self.picks, self._shared = {}, {}, {}, set[Variable]()
         self._follow(self.items, dict.fromkeys(self.rows, "own"))
         owners = {row.owner for row in self.rows}
         if {"turns", "runs"} <= {self._order(tree) for tree in self.trees}:
             return owners
         inside = {n for tree in self.trees for one in tree.statements for n in one.walk()}
-        named = {n for element in [*self.own, *self.roots] for n in element.walk()} | inside
+        named = {n for one in [*self.own, *self.roots, *self.picks] for n in one.walk()} | inside
         self.aliases = set[Variable]()
         for node in sorted(self.nodes, key=lambda node: node.start):
             declared = node.variable if node.kind == "variable" else None
@@ -254,10 +262,28 @@ class FoldPlan:
                     self.own[node], state[row] = row, "own" if held == "own" else "mixed"
                     break
             else:
-                self._shared |= {owner} if rows else set()
+                if rows and not (offsets is not None and self._picks(node, offsets, rows, state)):
+                    self._shared.add(owner)
         for row in state:
             if self._fills(code, row):
                 state[row] = "own"
+
+    def _picks(self, node: Node, offsets: Values, rows: list[Row], state: _State) -> bool:
+        """As `if (t < 3) out[t] = sums[t][0]` does."""
+        count, access = self.lanes.count, self.setting.survey.access_at.get(node)
+        roots = {
+            row.offsets[tree.roots(count)[0]]: row
+            for row in rows
+            if isinstance(tree := state[row], Tree) and 1 << len(tree.bits) == count
+            if row.example.type.size == node.type.size
+        }
+        readers = self.lanes.may_reach(node).nonzero()[0].tolist()
+        is_read = is_element(node) and access is not None and not access.stores
+        is_few = 0 < len(readers) <= len(rows) and count == self.lanes.group[self.dimension]
+        if not (is_read and is_few and all(offsets[lane] in roots for lane in readers)):
+            return False
+        self.picks[node] = {lane: roots[offsets[lane]] for lane in readers}
+        return True
 
     def _is_overwritten(self, element: Node) -> bool:
         change = element.parent
@@ -325,11 +351,8 @@ class FoldPlan:
     def _is_turned(self, item: Item) -> bool:
         survey, node = self.setting.survey, item.node
         stores = any(a.stores and a.space != "private" for a in effects.accesses_in(survey, node))
-        asks = any(
-            p in self.own or (p in self.calls and does(p, "varying")) for p in self.reads(node)
-        )
         acts = stores or effects.has_unseen_effects(survey, node)
-        return acts or asks or bool(self.variables(node) & self.varying)
+        return acts or self.asks_id(node) or bool(self.variables(node) & self.varying)
 
     def _left_by(self, node: Node) -> set[Variable]:
         """The variables in which one turn of it would meet the next."""
@@ -339,8 +362,7 @@ class FoldPlan:
             own, statement = set(), node
         loose = {v for v in self.variables(node) if reaches_private_memory(v) and not v.type.const}
         loose |= self.setting.escaped & effects.changed_variables(node)
-        needed = live_after(statement) | effects.read_before_set(statement)
-        outer = (loose | (effects.changed_variables(node) & needed)) - effects.declared_variables(
-            node
-        )
+        if changed := effects.changed_variables(node) - self.varying:
+            loose |= changed & (effects.read_before_set(statement) | live_after(statement))
+        outer = loose - effects.declared_variables(node)
         return {variable for variable in own | outer if variable.type.space == "private"}

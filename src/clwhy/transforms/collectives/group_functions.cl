@@ -65,27 +65,17 @@ static inline $T $name($T value, uint owner, $local $T *parts, uint lane)
 }
 
 // by_sub_groups
-static inline $T $name($T value, $local $T *parts, uint lane)
+static inline $T $name($T value, $local $T *parts)
 {
-#if defined(cl_intel_subgroups) || defined(__opencl_c_subgroups) \
-	|| (defined(cl_khr_subgroups) && __OPENCL_C_VERSION__ >= 200)
+#ifdef $macro
 	value = sub_group_reduce_$builtin(value);
 	if (get_sub_group_local_id() == 0)
 		parts[get_sub_group_id()] = value;
-	const uint count = get_num_sub_groups();
-#else
-	parts[lane] = value;
-	barrier(CLK_LOCAL_MEM_FENCE);
-	const uint count = $root;
-	for (uint at = lane + count; lane < count && at < $count; at += count)
-		value = $combined;
-	if (lane < count)
-		parts[lane] = value;
-#endif
 	barrier(CLK_LOCAL_MEM_FENCE);
 	value = parts[0];
-	for (uint at = 1; at < count; at++)
+	for (uint at = 1; at < get_num_sub_groups(); at++)
 		value = $combined;
 	barrier(CLK_LOCAL_MEM_FENCE);
+#endif
 	return value;
 }

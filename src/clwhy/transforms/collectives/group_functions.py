@@ -54,8 +54,9 @@ class GroupFunctions:
         both = combined(operation, "parts[lane]", "parts[lane + gap]")
         return self._call("of_group", operation, ctype, both, [value, self._parts(ctype)])
 
-    def reduce_by_sub_groups(self, operation: str, ctype: str, value: str) -> str:
-        words = {"builtin": operation.replace("+", "add"), "root": str(math.isqrt(self.count))}
+    def reduce_by_sub_groups(self, operation: str, ctype: str, value: str, macro: str) -> str:
+        """Only for code that is compiled where the macro is defined."""
+        words = {"builtin": operation.replace("+", "add"), "macro": macro}
         both, arguments = combined(operation, "value", "parts[at]"), [value, self._parts(ctype)]
         return self._call("by_sub_groups", operation, ctype, both, arguments, **words)
 
@@ -111,7 +112,8 @@ class GroupFunctions:
             )
             step = self._editor.indent_step(self._setting.body)
             self._editor.add_above(self._setting.kernel, text.replace("\t", step).splitlines())
-        return f"{self._declared[kind, stem, ctype]}({', '.join([*arguments, self.lane])})"
+        lane = [self.lane] * (kind != "by_sub_groups")
+        return f"{self._declared[kind, stem, ctype]}({', '.join([*arguments, *lane])})"
 
 
 def _word(ctype: str) -> str:

@@ -13,6 +13,7 @@ from clwhy.analysis.carried import (
     Selection,
     accumulator,
     clamped,
+    form,
     last_value,
     linear,
     selections,
@@ -20,8 +21,10 @@ from clwhy.analysis.carried import (
 from clwhy.analysis.jumps import exits
 from clwhy.analysis.liveness import live_after
 from clwhy.analysis.lookahead import statements_of
+from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.values.loops import CountedLoop, counted_loop
+from clwhy.analysis.values.polynomial import Polynomial
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.transforms.base import Exactness
@@ -140,12 +143,14 @@ class _Planner:
             self._check_search(memory)
         else:
             plan.tallies = memory.tallies()
+        for chosen in plan.selections:
+            self._check_losers(chosen, memory)
 
     def _classify(self) -> list[Accumulator]:
         """Returns those that need a scan."""
         plan, unit, scans = self.plan, self.setting.unit, list[Accumulator]()
         changed = {v for v in self.setters if v} - self.own
-        for one in [] if plan.exits else selections(unit, self.body):
+        for one in [] if plan.exits else selections(unit, self.body, self._lies_within):
             is_lone = one.key and [one.key.variable] == one.variables
             if not is_lone and changed.issuperset(one.variables):
                 self._check_key(one)
@@ -177,6 +182,9 @@ class _Planner:
             (scans if needs_scan else plan.reductions).append(found)
         return scans
 
+    def _lies_within(self, value: Node, low: int, high: int) -> bool:
+        return self.setting.prover.lies_within([value], Polynomial.of(low), Polynomial.of(high))
+
     def _check_key(self, selection: Selection) -> None:
         """A key such as `a[at]` is read again behind the loop."""
         key = selection.key
@@ -192,6 +200,20 @@ class _Planner:
             raise CannotRewriteError("the loop may never read what it compares with", key)
         if not self.setting.is_entered(self.plan.loop.node):
             raise CannotRewriteError("the loop may never read what it compares with", key)
+
+    def _check_losers(self, selection: Selection, memory: LoopMemory) -> None:
+        """A work-item goes on into the branch for the best of its own trips, which may lose."""
+        if (branch := selection.branch) is None:
+            return
+        survey, parts = self.setting.survey, [g.test for g in conjuncts(Guard(branch.test, True))]
+        own = [not effects.used_variables(p).isdisjoint(selection.variables) for p in parts]
+        sure, behind = parts[: own.index(True) + 1], parts[own.index(True) + 1 :]
+        made = {form(a.node) for part in sure for a in effects.accesses_in(survey, part)}
+        for part in [*behind, branch.children[1]]:
+            for access in effects.accesses_in(survey, part):
+                is_safe = form(access.node) in made or memory.is_within_bounds(access)
+                if access.stores or not is_safe:
+                    raise CannotRewriteError("a trip that loses may reach beyond a buffer", part)
 
     def _order(self, scans: list[Accumulator]) -> None:
         slices = {one: self._slice([*one.updates, *one.restarts]) for one in scans}

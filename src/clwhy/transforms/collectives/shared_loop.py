@@ -227,8 +227,9 @@ class SharedLoop:
         for one in plan.reductions:
             self._reset(one)
         for chosen in plan.selections:
-            turns.append(self._named(f"{chosen.variables[0].name}_trip", "0", "uint", const=False))
-            marked = chosen.assignments[-1:] if chosen.key else chosen.assignments
+            none = "UINT_MAX" if chosen.branch and not chosen.key else "0"
+            turns.append(self._named(f"{chosen.variables[0].name}_trip", none, "uint", const=False))
+            marked = chosen.assignments[-1:] if chosen.branch else chosen.assignments
             after |= dict.fromkeys(marked, f"{turns[-1]} = {self._turn()};")
         atomics = {change: self._atomic(change) for change in plan.tallies}
         self._pass(self._out.sliced(self._loop.body, None, after, atomics))

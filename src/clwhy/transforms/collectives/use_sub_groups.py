@@ -1,14 +1,20 @@
-"""Takes a tree's steps within sub-groups, on the devices whose compiler has their functions."""
+"""Takes a tree's steps within sub-groups, if the device at hand has their functions.
 
+Any other device compiles the tree as it was, so a patch holds no new code that has not run.
+"""
+
+import re
 from typing import ClassVar
 
 from clwhy.analysis.effects import used_variables
+from clwhy.analysis.sub_groups import SUB_GROUP_MACROS
 from clwhy.analysis.together import barrier_for
 from clwhy.analysis.trees import Row, Tree, operations
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.collectives.fold_plan import FoldPlan
 from clwhy.transforms.collectives.group_functions import GroupFunctions, linear_local_id
+from clwhy.transforms.kernel import Kernel
 from clwhy.transforms.ndrange.ids import require_any_lane_order, require_own_code
 from clwhy.transforms.preconditions import group_is
 from clwhy.transforms.setting import Setting
@@ -17,10 +23,17 @@ from clwhy.transforms.written_types import type_of
 _SCALARS = ("int", "uint", "long", "ulong", "float", "double")
 
 
+def sub_group_macro(kernel: Kernel) -> str | None:
+    """The one by which its compiler says that it has the functions."""
+    return next((name for name in SUB_GROUP_MACROS if name in kernel.predefined), None)
+
+
 class UseSubGroups(Transform, frozen=True):
     is_last: ClassVar[bool] = True  # a later step would see one branch of its #if
 
     def rewrite(self, setting: Setting) -> Applied:
+        if (macro := sub_group_macro(setting.subject)) is None:
+            raise CannotRewriteError("the compiler has no functions for sub-groups")
         require_any_lane_order(setting)
         require_own_code(setting, [setting.body])
         plan, editor = FoldPlan(setting, 0, 1, {}), Editor(setting.unit)
@@ -36,10 +49,18 @@ class UseSubGroups(Transform, frozen=True):
                     _own_cell(setting, editor, tree, row),
                     type_of(setting.unit, row.owner),
                 )
-                lines.append(f"{cell} = {group.reduce_by_sub_groups(operation, ctype, cell)};")
+                total = group.reduce_by_sub_groups(operation, ctype, cell, macro)
+                lines.append(f"{cell} = {total};")
             first, end = tree.statements[0], setting.unit.statement_end(tree.statements[-1])
-            text = f"\n{editor.indentation(first)}".join([*lines, barrier_for(tree.fences)])
-            editor.replace_range(editor.hinted_start(first), end, text)
+            lines = [f"#ifdef {macro}", *lines, barrier_for(tree.fences), "#else", ""]
+            joint = f"\n{editor.indentation(first)}"
+            start, text = editor.hinted_start(first), setting.program.flat.for_driver
+            span = editor.span(start, end)
+            before, behind = text[: span.start].rpartition("\n")[2], text[span.end :].split("\n")[0]
+            if re.search(r"(?m)^\s*#(?!\s*pragma)", editor.written(span)):
+                raise CannotRewriteError("a preprocessor directive is in the way", first)
+            opening = joint * bool(before.strip()) + joint.join(lines)
+            editor.wrap(start, end, opening, f"{joint}#endif" + joint * bool(behind.strip()))
         group.declare_scratch()
         rounds = any(row.example.type.kind == "float" for tree in trees for row in tree.rows)
         return Applied(editor.source(), None, "reordered" if rounds else "identical")
