@@ -42,9 +42,9 @@ class Selection:
     """Variables that one trip sets together, and that the loop reads only to beat the key."""
 
     assignments: tuple[Node, ...]
-    branch: Node | None = None  # None: the last trip that sets them wins
-    key: Node | None = None  # None under a branch: the first does
+    key: Node | None = None  # None: the last trip that sets them wins, or under `branch` the first
     comparison: str = ">="  # of a winner with the key
+    branch: Node | None = None  # the `if` that tests them
 
     @property
     def variables(self) -> list[Variable]:
@@ -63,7 +63,7 @@ def form(node: Node, names: dict[Variable, Node] | None = None) -> tuple[object,
     return node.kind, node.op, node.variable, node.value, node.type.scalar, *parts
 
 
-def selections(unit: Unit, body: Node, lies_within: Bounded) -> list[Selection]:
+def selections(unit: Unit, body: Node, lies_within: Bounded | None = None) -> list[Selection]:
     """`if (v > top) { top = v; at = i; }`, `if (a[i] > a[at]) at = i;`, `if (at < 0) at = i;`."""
     found = []
     for branch in body.walk():
@@ -80,11 +80,12 @@ def selections(unit: Unit, body: Node, lies_within: Bounded) -> list[Selection]:
             continue
         for guard in conjuncts(Guard(branch.test, True)):
             beaten = _beaten(unit, guard.test, given) if guard.holds else None
-            if not (beaten or _is_latch(guard, given, lies_within)):
+            if not (beaten or (lies_within and _is_latch(guard, given, lies_within))):
                 continue
             own = {*(beaten[0] if beaten else guard.test).walk(), *(s.children[0] for s in steps)}
             if all(node in own for node in body.walk() if node.variable in given):
-                found.append(Selection(tuple(steps), branch, *beaten or (None, ">")))
+                key, comparison = beaten or (None, ">")
+                found.append(Selection(tuple(steps), key, comparison, branch))
     return found
 
 
