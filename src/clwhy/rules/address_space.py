@@ -9,7 +9,7 @@ from clwhy.records.counts import AccessCount
 from clwhy.records.units import amount, listed, size
 from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
 from clwhy.rules.measured.savings import Runs, hottest, is_profiled
-from clwhy.rules.measured.tables import table_reads
+from clwhy.rules.measured.tables import broadcast_reads, divergent_constant_reads, table_reads
 from clwhy.rules.registry import Rule
 from clwhy.rules.wording import other_lines
 
@@ -25,7 +25,8 @@ def suspect(evidence: Evidence) -> Suspect | None:
     if not is_profiled(evidence):
         return None
     if evidence.model.is_gpu:
-        return _uncached_buffer(evidence) or _scattered_table(evidence)
+        causes = (_uncached_buffer, _scattered_table, _divergent_constant, _broadcast_table)
+        return next(filter(None, (cause(evidence) for cause in causes)), None)
     if evidence.target.device.kind != "cpu":
         return None
     return _emulated_images(evidence) or _needless_tile(evidence)
@@ -197,6 +198,56 @@ def _staging(evidence: Evidence, tables: tuple[str, ...]) -> Iterator[Attempt]:
 
     change = f"Read {listed(tables)} from local memory."
     yield evidence.attempt(change, StageTable(tables), decisive=True)
+    yield from _moving(evidence, divergent_constant_reads(evidence), "global")
+
+
+def _divergent_constant(evidence: Evidence) -> Suspect | None:
+    reads = divergent_constant_reads(evidence)
+    return _misplaced(evidence, reads, "at places that differ within a wave", "global")
+
+
+def _broadcast_table(evidence: Evidence) -> Suspect | None:
+    """NVIDIA's first-level cache already serves one address to a whole wave."""
+    model = evidence.target.architecture
+    vendor = model.vendor if model else evidence.target.device.vendor or ""
+    reads = [] if "nvidia" in vendor.lower() else broadcast_reads(evidence)
+    return _misplaced(evidence, reads, "at one place for a whole wave", "constant")
+
+
+def _misplaced(
+    evidence: Evidence, reads: list[AccessCount], where: str, space: str
+) -> Suspect | None:
+    """The model prices both spaces alike, so only the experiment can tell."""
+    nodes = [access.node for access in evidence.accesses_of(reads)] if reads else []
+    if not nodes or (share := evidence.shares.of(nodes)) < _NOTABLE / 2:
+        return None
+    survey = Runs(evidence).survey
+    worst = survey.access_at[hottest(((n, evidence.shares.of([n])) for n in nodes), evidence)[0]]
+    message = (
+        f"{survey.unit.spelling(worst.node)} reads {worst.objects[0].name} in {worst.space} "
+        f"memory, {where}. Such reads take {evidence.share_in_words(share)}."
+    )
+    return Suspect(
+        RULE.id,
+        survey.unit.location(worst.node),
+        message,
+        f"Pass {listed(_names(reads))} in {space} memory.",
+        needs_proof=True,
+        experiments=lambda: _moving(evidence, reads, space),
+        share=share,
+    )
+
+
+def _names(reads: list[AccessCount]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(read.buffers[0] for read in reads))
+
+
+def _moving(evidence: Evidence, reads: list[AccessCount], space: str) -> Iterator[Attempt]:
+    from clwhy.transforms.memory.move_tables import ToConstant, ToGlobal
+
+    if tables := _names(reads):
+        move = ToConstant(tables) if space == "constant" else ToGlobal(tables)
+        yield evidence.attempt(f"Pass {listed(tables)} in {space} memory.", move)
 
 
 RULE = Rule(

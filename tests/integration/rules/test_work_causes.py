@@ -8,6 +8,7 @@ from clwhy.measure.counting.count import count
 from clwhy.measure.geometry import geometry_of
 from clwhy.measure.launch import Measurements
 from clwhy.model.time import TimeModel
+from clwhy.rules import address_space
 from clwhy.rules.measured.evidence import Evidence
 from clwhy.rules.measured.suspects import stands_alone, suspects_of
 from clwhy.transforms.program.specialise import Specialise
@@ -210,6 +211,29 @@ def test_images_are_advised_only_where_buffers_miss_the_cache(worker, target, ex
     args = {"b": "random:6400", "c": "zeros:4096", "n": 100}
     found = ids(evidence_of(worker, text, ((64, 64), (64, 2)), target, **args))
     assert [s.at.line for s in found.values() if s.id == "address-space"] == expected
+
+
+@pytest.mark.parametrize(
+    ("space", "index", "target", "moves"),
+    [
+        ("global const", "t", "radeon-hd-6970", ["ToConstant"]),
+        ("global const", "t", TARGET, []),
+        ("global const", "t + i % 64", "radeon-hd-6970", []),
+        ("constant", "t + i % 64", TARGET, ["ToGlobal"]),
+        ("constant", "t", TARGET, []),
+    ],
+)
+def test_constant_memory_is_for_what_a_wave_reads_alike(worker, space, index, target, moves):
+    text = f"""kernel void k({space} float *taps, global float *out) {{
+        int i = get_global_id(0);
+        float v = out[i];
+        for (int t = 0; t < 400; t++) v = fmax(v, taps[{index}]);
+        out[i] = v;
+    }}"""
+    args = {"taps": "random:512", "out": f"zeros:{ITEMS}"}
+    found = address_space.suspect(evidence_of(worker, text, ((ITEMS,), (256,)), target, **args))
+    tried = experiments(found.experiments()) if found else []
+    assert [type(step).__name__ for one in tried for step in one.chain.steps] == moves
 
 
 def test_a_cpu_is_told_of_its_images(worker):

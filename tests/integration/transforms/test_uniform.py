@@ -1,6 +1,7 @@
 """Hoisting, specialising and staging, on kernels of many styles. Each is packaged and run."""
 
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -20,8 +21,9 @@ from clwhy.transforms.arithmetic.cheapen_remainders import CheapenRemainders
 from clwhy.transforms.arithmetic.pair_sines import PairSines
 from clwhy.transforms.loops.count_loops import CountLoops
 from clwhy.transforms.loops.index_walkers import IndexWalkers
+from clwhy.transforms.memory.move_tables import ToConstant, ToGlobal
 from clwhy.transforms.memory.stage_table import StageTable
-from clwhy.transforms.preconditions import NoAlias
+from clwhy.transforms.preconditions import NoAlias, all_hold
 from clwhy.transforms.program.inline_helper import InlineHelper
 from clwhy.transforms.program.specialise import Specialise
 from clwhy.transforms.uniform.hoist_uniform import HoistUniform
@@ -245,3 +247,37 @@ def test_sines_are_paired_only_for_one_angle(body, is_paired):
 )
 def test_a_table_that_changes_or_mingles_is_not_staged(body):
     assert is_refused(StageTable(("a",)), small(body))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a[i] = a[i & 3];",
+        "v += (i ? a : out)[0];",
+        "atomic_inc((global int *)a);",
+        "fract(v, a + i);",
+        f"constant int {', '.join(f'c{n} = {n}' for n in range(8))}; v += a[0];",
+        "constant char pad[64513] = {1}; v += a[0] + pad[i];",
+    ],
+)
+def test_constant_memory_takes_only_what_is_read_and_fits(body):
+    assert is_refused(ToConstant(("a",)), small(body))
+
+
+def test_a_table_moves_to_constant_memory_and_back(worker):
+    text = """float tap(__global const float *w, int t) { return w[t]; }
+    kernel void k(__global const float *taps, constant float *gain, global float *out) {
+        __global const float *late = taps + 4, *end = taps + 8;
+        float sum = tap(taps, 1) + ((__global const float4 *)taps)->z * gain[0];
+        while (late < end) sum += *late++;
+        out[get_global_id(0)] *= sum;
+    }"""
+    case = subject_of(text, (64,), (8,), taps="random:8", gain="random:1", out="random:64")
+    chain = chain_of(case, ToConstant(("taps",)))
+    assert "__global" not in text_of(chain)
+    assert NoAlias("taps", "out") in chain.guard
+    for nbytes, fits in ((65532, True), (65536, False)):
+        call = chain.original.call
+        assert all_hold(chain.guard, replace(call, sizes=call.sizes | {"taps": nbytes})) == fits
+    assert agreement(worker, case, chain).level == "identical"
+    assert text_of(chain.then(ToGlobal(("taps",)))) == text

@@ -4,20 +4,18 @@ import re
 
 from clwhy.analysis.accesses import memory_type
 from clwhy.analysis.effects import declared_variables, with_callees
-from clwhy.analysis.pointers import Pointers
 from clwhy.frontend.editor import CannotRewriteError, Editor
-from clwhy.frontend.tree import Node, Variable
+from clwhy.frontend.tree import Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.declared_arrays import element_of, lengths, require_unmeasured
 from clwhy.transforms.formulas import bytes_of, number
 from clwhy.transforms.memory.group_frame import local_keyword, place_and_size
 from clwhy.transforms.memory.local_room import require_local_room
+from clwhy.transforms.memory.tables import move_pointers, require_read_only
 from clwhy.transforms.preconditions import Equals
 from clwhy.transforms.printing import BARRIER, nested
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.written_types import type_of
-
-_SPACE = re.compile(r"\b(__)?(global|constant)\b")
 
 
 class StageTable(Transform, frozen=True):
@@ -31,8 +29,6 @@ class StageTable(Transform, frozen=True):
         tables = [named[name] for name in dict.fromkeys(self.tables) if name in named]
         if not tables or len(tables) < len({*self.tables}):
             raise CannotRewriteError("the table is neither an argument nor at program scope")
-        if unit.is_called(setting.kernel.name) or not setting.body.children:
-            raise CannotRewriteError("another kernel calls this one")
         _require_steady(setting, tables)
         require_local_room(setting, sum(_nbytes(setting, table) for table in tables))
         copies = {table: editor.fresh(f"{table.name}_local") for table in tables}
@@ -41,7 +37,7 @@ class StageTable(Transform, frozen=True):
         filled = [line for t in tables for line in _copy(setting, editor, t, copies[t], counter)]
         hiding = _read_copies(setting, editor, copies)
         editor.insert_above(setting.body.children[0], [*declared, *filled, BARRIER, *hiding, ""])
-        _move_pointers(setting, editor, set(tables))
+        move_pointers(setting, editor, set(tables), "local")
         _pass_to_helpers(setting, editor, copies)
         return Applied(editor.source())
 
@@ -52,13 +48,10 @@ def _nbytes(setting: Setting, table: Variable) -> int:
 
 def _require_steady(setting: Setting, tables: list[Variable]) -> None:
     require_unmeasured(setting.unit, setting.nodes, [t for t in tables if not t.is_parameter])
-    for access in setting.survey.accesses:
-        if (access.stores or access.is_foreign) and set(tables).intersection(access.objects):
-            raise CannotRewriteError("the kernel may write the table", access.node)
     for table in tables:
         held = element_of(memory_type(table))
         is_plain = (held.is_number and held.scalar != "half") or held.kind == "struct"
-        if not is_plain or held.volatile or held.space not in ("global", "constant"):
+        if not is_plain or held.space not in ("global", "constant"):
             raise CannotRewriteError(f"{table.name} is no plain table")
         if not setting.uses.get(table) or table in setting.changed:
             raise CannotRewriteError(f"the kernel moves {table.name}, or does not read it")
@@ -67,9 +60,8 @@ def _require_steady(setting: Setting, tables: list[Variable]) -> None:
             if not nbytes or nbytes % held.size or memory_type(table).kind == "array":
                 raise CannotRewriteError(f"{table.name} holds no whole number of elements")
             setting.require(Equals(bytes_of(table.name), number(nbytes)))
-            setting.require_no_alias([table])
-    if any(child.type.is_address for node in setting.survey.unseen for child in node.children):
-        raise CannotRewriteError("a pointer cannot be followed", setting.survey.unseen[0])
+    require_read_only(setting, tables)
+    setting.require_no_alias(tables)
 
 
 def _sizes(setting: Setting, editor: Editor, table: Variable) -> list[str]:
@@ -108,33 +100,6 @@ def _read_copies(setting: Setting, editor: Editor, copies: dict[Variable, str]) 
         pointer = f"(*{table.name}){rows}" if rows else f"*{table.name}"
         lines.append(f"{local_keyword(setting)} {type_of(setting.unit, table)} {pointer} = {copy};")
     return lines
-
-
-def _move_pointers(setting: Setting, editor: Editor, tables: set[Variable]) -> None:
-    """Those that lead into the tables now lead into local memory."""
-    pointers, places = Pointers(setting.unit, setting.kernel.name), dict[int, int]()
-    for node in setting.nodes:
-        is_own = node.kind == "name" and node.variable not in setting.parameters
-        if node.type.kind != "pointer" or tables.isdisjoint(targets := pointers.targets(node)):
-            continue
-        if not targets <= tables:
-            raise CannotRewriteError("a pointer leads into a table, and elsewhere too", node)
-        if node.kind == "cast" and _alignment(node) > _alignment(node.children[0]):
-            raise CannotRewriteError("the table is read as a wider type", node)
-        if is_own or node.kind == "cast":
-            where = node.variable or node
-            places[where.start] = where.end
-    for start, end in places.items():
-        if space := _SPACE.search(setting.unit.text, start, end):
-            const = space[2] == "constant" and not re.search(
-                r"\bconst\b", setting.unit.text[start:end]
-            )
-            editor.replace_range(*space.span(), f"{space[1] or ''}local{' const' * const}")
-
-
-def _alignment(pointer: Node) -> int:
-    """A buffer is aligned for any type, and a local array only for its own."""
-    return pointer.type.element.alignment if pointer.type.element else 1
 
 
 def _pass_to_helpers(setting: Setting, editor: Editor, copies: dict[Variable, str]) -> None:
