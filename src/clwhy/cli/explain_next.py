@@ -45,6 +45,7 @@ def after_report(asked: ExplainFlags, result: Explanation) -> str:
         return next_step("check", asked.path, *asked.where[-2:], why="It needs no device.")
     if result.combined:
         why = "--apply writes the fix into your files; --patch FILE saves it as a diff."
+        why += " Its gain is modelled: time it on the target." * bool(result.target)
         return next_step(*same, *asked.limits(asked.budget_s), "--apply", why=why)
     errors = [
         f.output for f in result.findings if f.output and not (f.admitted or f.output.non_finite)

@@ -115,7 +115,7 @@ def trial_groups(
 ) -> list[tuple[str, list[Trial]]]:
     """Of causes that nothing cured. A refusal is news only where its cause is reported."""
     trials = [trial for trial in trials if not trial.after]
-    cured = {trial.cause for trial in trials if (trial.outcome, trial.basis) == ("faster", "fix")}
+    cured = {t.cause for t in trials if t.outcome == "faster" and t.basis != "probe"}
     bounded = {trial.cause for trial in trials if trial.outcome == "faster"}
     named = {finding.id for finding in findings} - cured
     ran = [t for t in trials if t.cause not in bounded and t.outcome not in ("not-run", "refused")]
@@ -126,7 +126,8 @@ def trial_groups(
 
 
 def trial_words(trial: Trial) -> str:
-    factor = f" ({trial.factor:.2f}x)" if trial.factor else ""
+    modelled = ", modelled" * (trial.basis == "model")
+    factor = f" ({trial.factor:.2f}x{modelled})" if trial.factor else ""
     detail = f": {trial.detail}" if trial.detail else ""
     detail += f" (line {trial.at.line})" if trial.at else ""
     return f"{trial.change.rstrip('.')} · {_OUTCOMES[trial.outcome]}{factor}{detail}"

@@ -4,7 +4,6 @@ Threads would not do: NVIDIA's driver compiles one program at a time in each pro
 """
 
 import dataclasses
-import os
 import queue
 import threading
 import time
@@ -14,7 +13,9 @@ from contextlib import suppress
 from typing import NamedTuple, Self
 
 from clwhy.cases.arguments import Runnable
+from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import DeviceError
+from clwhy.runtime.capacity import affordable_workers
 from clwhy.runtime.device import Device
 from clwhy.runtime.harness import programs_of
 from clwhy.runtime.worker import Worker
@@ -37,13 +38,14 @@ class Builders:
     """There are none for a CPU, whose cores the timing needs. Leaving the context ends them."""
 
     def __init__(self, worker: Worker):
-        spare = (os.cpu_count() or 1) - 2 if worker.device.kind != "cpu" else 0
-        self.size = max(0, min(spare, _MOST))
+        spare = affordable_workers(worker.device, 0) - 1  # the worker is one
+        self.size = min(spare, _MOST) if worker.device.kind != "cpu" else 0
         self._worker = worker
         self._asked: set[tuple[str, str]] = set()
         self._builds: queue.SimpleQueue[PendingBuild | None] = queue.SimpleQueue()
         self._running: list[tuple[Worker, threading.Thread]] = []
         self._is_ready, self._is_over = threading.Event(), threading.Event()
+        self._is_useless = False
 
     def __enter__(self) -> Self:
         return self
@@ -62,7 +64,7 @@ class Builders:
         self._asked.add(key)
         if len(self._asked) >= _WORTH_STARTING and not self._running:
             self._hire()
-        if is_new and self._is_ready.is_set():
+        if is_new and self._is_ready.is_set() and not self._is_useless:
             self._builds.put(build)
         else:
             build.binary.set_result(None)
@@ -75,9 +77,14 @@ class Builders:
         except TimeoutError:
             pending.binary.cancel()
             return False
-        if binary:
-            with suppress(DeviceError):
-                self._worker.call(_adopt, pending.runnable.text, pending.runnable.options, binary)
+        if binary and not self._is_useless:
+            try:
+                if binary.data:
+                    runnable = pending.runnable
+                    self._worker.call(_adopt, runnable.text, runnable.options, binary)
+                self._is_useless = not binary.data
+            except DeviceError:
+                self._is_useless = True  # each binary that does not load may cost a new worker
         return True
 
     def build(self, runnables: Sequence[Runnable], limit_s: float) -> int:
@@ -88,22 +95,25 @@ class Builders:
         return [*done, False].index(False)
 
     def _hire(self) -> None:
+        device = self._worker.device
         for _ in range(self.size):
-            builder = Worker(str(self._worker.device.index), self._worker.timeout_s)
-            thread = threading.Thread(target=self._serve, args=(builder,), daemon=True)
+            builder = Worker(str(device.index), self._worker.timeout_s)
+            thread = threading.Thread(target=self._serve, args=(builder, device), daemon=True)
             self._running.append((builder, thread))
             thread.start()
 
-    def _serve(self, builder: Worker) -> None:
-        with suppress(DeviceError), builder:  # a device may refuse a second process
-            builder.fault_of(self._worker.device)
+    def _serve(self, builder: Worker, device: DeviceInfo) -> None:
+        # The system or the device may refuse another process. Leaving closes its pipe mid-write.
+        with suppress(DeviceError, OSError, ValueError), builder:
+            if builder.fault_of(device):
+                return
             self._is_ready.set()
             while (build := self._builds.get()) and not self._is_over.is_set():
                 if not build.binary.set_running_or_notify_cancel():
                     continue
                 binary = None
                 try:
-                    with suppress(DeviceError):
+                    with suppress(DeviceError, OSError):
                         binary = builder.call(_compile, build.runnable.text, build.runnable.options)
                 finally:
                     build.binary.set_result(binary)

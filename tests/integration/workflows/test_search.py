@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from concurrent.futures import Future
 from pathlib import Path
 
 import pytest
@@ -10,9 +11,10 @@ from rules import SETTLE, Replace, rule
 from clwhy.cases.load import Flags, load_case
 from clwhy.hardware.targets import resolve_target
 from clwhy.measure.subject import prepare
+from clwhy.records.errors import DeviceError
 from clwhy.records.finding import Gain
 from clwhy.records.verification import Rejection
-from clwhy.report.findings import gain_words
+from clwhy.report.findings import gain_words, trial_words
 from clwhy.rules.measured import suspects
 from clwhy.rules.measured.evidence import Suspect
 from clwhy.rules.measured.families import tunable
@@ -20,7 +22,7 @@ from clwhy.runtime import builders
 from clwhy.runtime.speedup import rough_time
 from clwhy.verifier.candidate import RejectedError
 from clwhy.workflows.explain.explain import explain
-from clwhy.workflows.explain.search import experiments
+from clwhy.workflows.explain.search import beam, experiments
 
 KERNEL = (
     SETTLE
@@ -118,6 +120,75 @@ def test_a_wrong_second_step_costs_only_itself(searched):
     assert result.combined.steps == ("Write 40.",)
 
 
+def test_errors_in_rules_planners_and_counts_cost_no_fix(searched, monkeypatch):
+    def slip(*_, **__):
+        raise KeyError("slip")
+
+    def rule_on_changed(evidence):
+        return slip() if evidence.made_by else None
+
+    def planner(evidence):
+        return Suspect("planner", None, "Seen.", "Do.", 3.0, True, slip)
+
+    def later_member(evidence):
+        def make(steps):
+            yield slip() if steps == 42 else evidence.attempt("Cut.", Replace("2000", "41"))
+
+        return Suspect("short", None, "", "", 2.0, True, lambda: tunable(make, steps=(41, 42)))
+
+    def count(*args, **options):
+        if "40)" in args[2].text:
+            raise DeviceError("The instrumented copy does not build.")
+        return real(*args, **options)
+
+    real = experiments.count
+    monkeypatch.setattr(experiments, "count", count)
+    result = searched(rule("long", Replace("4000", "40")), rule_on_changed, planner, later_member)
+    assert {finding.id for finding in result.findings if finding.patch} == {"long", "short"}
+    failed = {(t.cause, t.after) for t in result.tried if t.outcome == "failed"}
+    assert failed == {("planner", ()), ("short", ()), ("short", ("Cut.",))}
+
+
+def test_a_flattering_glance_does_not_displace_a_better_fix(searched, monkeypatch):
+    def rated(self, step, build):
+        real(self, step, build).factor *= 3 if "1000" in build.runnable.text else 1
+        return step
+
+    real = experiments.Experimenter._rated
+    monkeypatch.setattr(experiments.Experimenter, "_rated", rated)
+    monkeypatch.setattr(beam.Beam, "_study", lambda *_: False)
+    assert searched(family("long", "4000", (40, 1000))).combined.steps == ("Write 40.",)
+
+
+def test_a_family_is_tuned_although_its_first_guess_was_slow_when_timed_well(searched, monkeypatch):
+    def rated(self, step, build):
+        step.factor = max(real(self, step, build).factor, 1.2)
+        return step
+
+    real = experiments.Experimenter._rated
+    monkeypatch.setattr(experiments.Experimenter, "_rated", rated)
+    assert searched(family("long", "4000", (3900, 40))).combined.steps == ("Write 40.",)
+
+
+def test_a_cause_whose_change_gained_on_the_case_is_not_refuted(searched, monkeypatch):
+    def verify(*_):
+        raise RejectedError(Rejection("different-output"))
+
+    monkeypatch.setattr(experiments.Verifier, "verify", verify)
+    result = searched(rule("long", Replace("4000", "3999"), Replace("4000", "40"), decisive=True))
+    assert [(finding.id, finding.patch) for finding in result.findings] == [("long", None)]
+
+
+def test_a_later_step_names_the_lines_of_the_users_file(searched):
+    def later(evidence):
+        attempt = evidence.attempt("Swap line 10 and line 11.", Replace("2000", "41"))
+        return evidence.made_by and Suspect("short", None, "", "", 2.0, True, lambda: [attempt])
+
+    first = [Replace("4000", "40"), Replace("    int i", "\n\n    int i")]
+    steps = searched(rule("long", first), later).combined.steps
+    assert steps[1] == "Swap line 8 and a rewritten line."
+
+
 ADRENO = """#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 kernel void scale(global const half *src, global half *dst, int side) {
     int y = get_global_id(0), x = get_global_id(1);
@@ -149,6 +220,14 @@ def test_a_target_gets_a_patch_that_was_verified_here_with_a_modelled_gain(worke
     assert "agreed" in {test.outcome for test in finding.stress_tests}
     assert "measured" not in gain_words(finding.gain, finding.output)
     assert (result.combined.gain.basis, fixed.kernel) == ("model", "scale_fast")
+    assert {trial.basis for trial in result.tried} == {"model"}
+
+
+def test_a_model_refutes_nothing(worker, monkeypatch):
+    monkeypatch.setattr(suspects, "RULES", [rule("long", Replace("4000", "3999"), decisive=True)])
+    result, _ = explain(worker, load(KERNEL), resolve_target("h100-sxm"), budget_s=600)
+    assert (result.findings[0].id, result.findings[0].patch) == ("long", None)
+    assert "modelled" in trial_words(result.tried[0])
 
 
 def test_a_wrong_change_is_no_patch_for_a_target(worker, monkeypatch):
@@ -175,4 +254,9 @@ def test_a_program_from_another_process_runs_and_one_that_fails_is_left_to_the_w
         assert late.binary.cancelled()
         assert (bool(good.binary.result()), bad.binary.result()) == (True, None)
         assert worker.call(rough_time, good.runnable) > 0
+        # A driver that gives no binary is asked for no more.
+        empty = builders.PendingBuild(plain, Future())
+        empty.binary.set_result(builders.Binary(b"", ""))
+        assert pool.finish(empty, 0)
+        assert pool.start(dataclasses.replace(plain, text=KERNEL + "\n")).binary.result(0) is None
     assert not any(thread.is_alive() for _, thread in pool._running)

@@ -2,6 +2,7 @@
 
 from clwhy.records.explanation import Floor, Verdict
 from clwhy.records.finding import Finding, Gain
+from clwhy.records.outputs import Agreement
 from clwhy.report.findings import gain_words
 from clwhy.rules.measured.evidence import Suspect
 from clwhy.workflows.explain.findings import ranked
@@ -18,6 +19,12 @@ def test_cutting_all_the_work_out_ranks_after_a_bound_on_the_cause_alone():
     }
     found = ranked([Finding(id=name, message="", gain=gain) for name, gain in gains.items()])
     assert [finding.id for finding in found] == [*reversed(gains)]
+
+
+def test_a_verified_fix_comes_before_a_modelled_gain_unless_that_is_far_larger():
+    fix = Finding(id="fix", message="", gain=Gain(4.5, "fix"), output=Agreement("identical"))
+    near, far = (Finding(id=str(f), message="", gain=Gain(f, "model")) for f in (6.8, 40))
+    assert ranked([near, fix, far]) == [far, fix, near]
 
 
 def test_only_a_remedy_that_saves_flops_may_pass_the_floor_that_they_set():

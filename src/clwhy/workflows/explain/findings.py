@@ -15,6 +15,8 @@ from clwhy.workflows.explain.dispatching import fix_fields, fixed_case
 from clwhy.workflows.explain.remedies import Fix, Remedies
 from clwhy.workflows.explain.verdict import above_floor
 
+_FAR_MORE = 2  # times a verified fix's gain, for a modelled one without a fix to come before it
+
 
 def findings_of(
     evidence: Evidence, suspects: list[Suspect], remedies: Remedies, verdict: Verdict
@@ -24,7 +26,8 @@ def findings_of(
     needed = {step.cause for step in remedies.combined.steps} if remedies.combined else set()
     for suspect in suspects:
         is_needless = suspect.is_last_resort and (findings or not verdict.is_far_from_floor)
-        if is_needless or suspect.rests_on in remedies.refuted:
+        is_refuted = suspect.rests_on in remedies.refuted and suspect.id not in remedies.fixes
+        if is_needless or is_refuted:
             continue
         if suspect.catch_all and needed and suspect.id not in needed:
             continue  # a better fix made it needless, so its gain was likely that cause's
@@ -45,11 +48,16 @@ def findings_of(
 def ranked(findings: list[Finding]) -> list[Finding]:
     """Errors, then the largest gain. Last come approximate fixes of causes with an exact one."""
     cured = {finding.id for finding in findings if finding.admitted}
+    proven = max((_expected(f.gain) for f in findings if f.output and f.admitted), default=0)
 
-    def rank(finding: Finding) -> tuple[bool, bool, bool, float]:
+    def rank(finding: Finding) -> tuple[bool, bool, bool, float, bool]:
         is_rougher = not finding.admitted and finding.id in cured
         is_general = finding.id == instruction_bound.RULE.id
-        return finding.severity != "error", is_rougher, is_general, -_expected(finding.gain)
+        gain, expected = finding.gain, _expected(finding.gain)
+        is_guess = bool(gain and gain.basis == "model" and not finding.output)
+        if is_guess and expected - 1 <= _FAR_MORE * (proven - 1):
+            expected = min(expected, proven)
+        return finding.severity != "error", is_rougher, is_general, -expected, is_guess
 
     return sorted(findings, key=rank)
 

@@ -54,7 +54,9 @@ def find_remedies(experimenter: Experimenter, suspects: list[Suspect], budget_s:
         beam.extend(min(finalists * verifying_s, _MOST_RESERVED * budget_s))
         found = _Finals(experimenter).hold(beam.steps)
     found.bounds, found.trials = beam.bounds, experimenter.trials.all
-    found.refuted = experimenter.trials.refuted - found.fixes.keys()
+    # A gain on the case shows the cause, even if that change is no fix for other cases.
+    shown = {step.cause for step in beam.steps if step.has_held and not step.before}
+    found.refuted = experimenter.trials.refuted - shown
     return found
 
 
@@ -86,12 +88,19 @@ class _Finals:
         """The best that the tolerance admits, and an approximate one that is well ahead of it."""
         rougher, failures = None, 0
         has_tolerance = self._experimenter.verifier.policy.tolerance is not None
-        for step in sorted(steps, key=lambda s: -s.speed / (FIX.median if s.is_approximate else 1)):
+        queue = sorted(steps, key=_merit, reverse=True)[::-1]  # of equals, the first comes first
+        while queue:
+            step = queue.pop()
             if failures >= _MOST_FAILURES and step.before and step not in self._known:
                 continue  # only a single change is still worth the time
             may_be_shown = shows_rougher and not (rougher or step.before)
             may_be_admitted = step.is_admitted and (has_tolerance or not step.is_approximate)
             if not (step.is_alive and (may_be_admitted or may_be_shown)):
+                continue
+            if not step.has_held and self._experimenter.check(step):
+                # A glance can flatter. It gives way to those that were timed well and are faster.
+                ahead = [one for one in queue if one.has_held and _merit(one) > _merit(step)]
+                queue = [*(one for one in queue if one not in ahead), step, *ahead]
                 continue
             fix = self._fix(step)
             if fix and fix.verified.admitted:
@@ -122,6 +131,10 @@ class _Finals:
         step.is_admitted = verified.admitted
         gain = experimenter.total_gain(step, packaged)
         return Fix(step.path, packaged, candidate, gain, verified)
+
+
+def _merit(step: Step) -> float:
+    return step.speed / (FIX.median if step.is_approximate else 1)
 
 
 def _keeps_to_its_kind(step: Step, other_causes: set[str]) -> bool:

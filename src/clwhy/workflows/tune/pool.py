@@ -1,7 +1,6 @@
 """Worker processes that share a search, each driven by a thread. Builds dominate, hence many."""
 
 import math
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import DeviceError, InputError
+from clwhy.runtime.capacity import PROCESS_BYTES, affordable_workers
 from clwhy.runtime.choice import ranked
 from clwhy.runtime.head_start import HeadStart
 from clwhy.runtime.worker import Worker
@@ -16,19 +16,8 @@ from clwhy.runtime.worker import Worker
 if TYPE_CHECKING:
     from clwhy.workflows.tune.table import TuneTable
 
-_MOST_WORKERS = 12
-_PROCESS_BYTES = 768 << 20  # an allowance for a driver's context and compiler
 _CANDIDATES_PER_WORKER = 4  # fewer do not repay its start
 _GRACE_S = 1.0
-
-
-def affordable_workers(device: DeviceInfo, buffer_bytes: int) -> int:
-    """Each has its own buffers, and spares of those it restores. They may take half the memory."""
-    host_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    memory = min(host_bytes, device.global_memory_bytes or host_bytes)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    spare = (cores or 1) - (device.kind != "cpu")  # one feeds the device
-    return max(1, min(spare, _MOST_WORKERS, memory // 2 // (2 * buffer_bytes + _PROCESS_BYTES)))
 
 
 def useful_workers(table: "TuneTable", device: DeviceInfo, configurations: int) -> int:
@@ -104,7 +93,7 @@ class WorkerPool:
             raise self._error
 
     def _worker(self, number: int) -> Worker:
-        start = HeadStart("clwhy.workflows.tune.jobs", 2 * (number + 1) * _PROCESS_BYTES)
+        start = HeadStart("clwhy.workflows.tune.jobs", 2 * (number + 1) * PROCESS_BYTES)
         return Worker(self._wanted, self._timeout_s, head_start=start)
 
     def _dismiss(self) -> None:

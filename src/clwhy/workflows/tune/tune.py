@@ -14,6 +14,7 @@ from clwhy.records.note import Note
 from clwhy.records.timing import Timing
 from clwhy.records.tuning import Tuning, Winner
 from clwhy.records.verification import Policy
+from clwhy.runtime.capacity import affordable_workers
 from clwhy.runtime.scratch import scratch_folder
 from clwhy.workflows.explain.sequences.series import prepare_series
 from clwhy.workflows.tune import bounds
@@ -22,7 +23,7 @@ from clwhy.workflows.tune.finals import Finals
 from clwhy.workflows.tune.importance import parameters
 from clwhy.workflows.tune.journal import Journal
 from clwhy.workflows.tune.plan import Arguments
-from clwhy.workflows.tune.pool import WorkerPool, affordable_workers, useful_workers
+from clwhy.workflows.tune.pool import WorkerPool, useful_workers
 from clwhy.workflows.tune.search import Search, SearchOptions
 from clwhy.workflows.tune.space import Space
 from clwhy.workflows.tune.table import TuneTable

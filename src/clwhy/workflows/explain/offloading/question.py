@@ -61,6 +61,7 @@ class Offloading:
         on_device = device_terms(evidence, self._verdict, fix)
         if not on_device:
             return Offload("unknown", notes=(Note("offload.no-device-time"),))
+        fix = fix if "fixed" in on_device else None
         routes, sizes = self._routes(traffic), self._sizes()
         here = self._cpu.device
         if here and (emulation := evidence.measured.runnable.emulation) and emulation.stands_in:

@@ -9,7 +9,7 @@ from clwhy.records.finding import Gain
 from clwhy.rules.measured.evidence import Experiment, Suspect
 from clwhy.rules.measured.suspects import stands_alone, suspects_of
 from clwhy.workflows.explain.search.bounds import Bounds
-from clwhy.workflows.explain.search.experiments import Experimenter
+from clwhy.workflows.explain.search.experiments import STUDYING, Experimenter
 from clwhy.workflows.explain.search.steps import Step
 from clwhy.workflows.explain.search.tuning import tuned
 from clwhy.workflows.explain.verdict import verdict
@@ -53,11 +53,12 @@ class Beam:
             best = sorted(steps, key=lambda step: -step.factor)[:_CHECKS_FOR_A_CAUSE]
             if any(map(experimenter.check, best)) or suspect.needs_proof or not own.is_live:
                 continue
-            gain = bounds.by_ablation(
-                suspect, self._in_time(suspect, ablations, None, self._deadline)
-            )
-            if gain := gain or (None if self._is_late() else bounds.by_cutting(suspect)):
-                self.bounds[suspect.id] = gain
+            with experimenter.contained(suspect.id, "Bound its cost.", None):
+                gain = bounds.by_ablation(
+                    suspect, self._in_time(suspect, ablations, None, self._deadline)
+                )
+                if gain := gain or (None if self._is_late() else bounds.by_cutting(suspect)):
+                    self.bounds[suspect.id] = gain
 
     def extend(self, reserve_s: float) -> None:
         """It leaves that much of the budget."""
@@ -71,15 +72,19 @@ class Beam:
             self._open.remove(step)
             length = len(step.path)
             is_behind = self._promise(step) * (1 + self._width / 2) < self._best_speed
-            if is_behind or not step.is_alive:
+            # Other values may bring what the first ones missed.
+            may_recover = step in self._untuned and step.is_just_slow
+            rests_on = step.before if may_recover else step
+            if is_behind or (rests_on and not rests_on.is_alive):
                 continue
             if step in self._untuned:
                 self._tune(step)
             elif extended[length] < self._width and length < _MOST_STEPS and self._study(step):
-                if verdict(step.after).at_ceiling:
-                    return
                 extended[length] += 1
-                self._continue(step)
+                with self._experimenter.contained(step.cause, STUDYING, step):
+                    if verdict(step.after).at_ceiling:
+                        return
+                    self._continue(step)
 
     @property
     def _best_speed(self) -> float:
@@ -140,7 +145,7 @@ class Beam:
         members = tuned(self._experimenter, guess, self._width, self._is_late)
         paying = [one for one in members if one.factor >= self._experimenter.least_gain(one)]
         self.steps += paying
-        paying += [guess] * (guess in self.steps)
+        paying += [guess] * (guess in self.steps and guess.is_alive)
         self._open += sorted(paying, key=lambda step: -step.factor)[:1]
 
     def _study(self, step: Step) -> bool:

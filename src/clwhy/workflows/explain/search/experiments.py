@@ -4,7 +4,7 @@ import dataclasses
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
@@ -33,9 +33,11 @@ from clwhy.verifier.speed import FIX, FURTHER, win
 from clwhy.verifier.verifier import Verifier
 from clwhy.workflows.explain.dispatching import candidate_of, dispatched
 from clwhy.workflows.explain.profile import measure_profile
+from clwhy.workflows.explain.search.lines import in_users_lines
 from clwhy.workflows.explain.search.steps import Step
 from clwhy.workflows.explain.search.trials import Trials
 
+STUDYING = "Look for further causes."
 _LEAST_BUILD_S, _SLOWER_BUILD = 6.0, 10  # that a change is waited for; and times the original
 
 
@@ -52,7 +54,7 @@ class Experimenter:
     ):
         """The verifier's original is the launch itself, or the sequence around it."""
         self.worker, self.verifier, self.own = worker, verifier, own
-        self.trials = Trials()
+        self.trials = Trials("fix" if own.is_live else "model")
         self._builders = builders
         self._keep_accuracy = keep_accuracy
         self._seen = {own.measured.runnable}
@@ -63,11 +65,13 @@ class Experimenter:
         """Each is made only when it is asked for. After a step, only those that can be admitted."""
         base = before.after if before else self.own
         is_exact_only = self._keep_accuracy or (before and self.verifier.policy.tolerance is None)
-        for attempt in base.unless_refused(suspect.advice, _lazily(suspect)):
-            if isinstance(attempt, RefusedChange):
-                self.trials.refuse(suspect.id, attempt, before)
-            elif not (is_exact_only and attempt.chain.exactness == "approximate"):
-                yield attempt
+        with self.contained(suspect.id, suspect.advice, before):
+            for planned in base.unless_refused(suspect.advice, _lazily(suspect)):
+                attempt = in_users_lines(planned, base.made_by)
+                if isinstance(attempt, RefusedChange):
+                    self.trials.refuse(suspect.id, attempt, before)
+                elif not (is_exact_only and attempt.chain.exactness == "approximate"):
+                    yield attempt
 
     def glance(
         self, cause: str, experiments: Iterable[Experiment], before: Step | None
@@ -75,8 +79,9 @@ class Experimenter:
         """Later ones are written and built while earlier ones wait to be timed."""
         waiting: deque[tuple[Step, PendingBuild]] = deque()
         for experiment in experiments:
-            if step := self._step(cause, experiment, before):
-                waiting.append((step, self._builders.start(step.after.measured.runnable)))
+            with self.contained(cause, experiment.change, before):
+                if step := self._step(cause, experiment, before):
+                    waiting.append((step, self._builders.start(step.after.measured.runnable)))
             while waiting and (waiting[0][1].binary.done() or len(waiting) > self._builders.size):
                 yield self._rated(*waiting.popleft())
         while waiting:
@@ -110,15 +115,23 @@ class Experimenter:
         """Counts and profiles the kernel that it leaves, so that the rules can be asked again."""
         if step.after.measured.runnable.ahead:
             return False  # its time is in other launches, of which the rules would know nothing
-        with self.judging(step):
-            if self.own.is_live:
-                began = time.monotonic()
+        if not self.own.is_live:
+            return True
+        # A fix is no worse for a copy of it that cannot be counted or sliced.
+        with self.contained(step.cause, STUDYING, step), suppress(CannotRewriteError, DeviceError):
+            began = time.monotonic()
+            try:
                 self._count(step.after)
-                # Where one build takes that long, no slices would be timed.
-                if step.after.counts.sample and time.monotonic() - began < 2 * profile_s:
-                    sliced = step.after.subject.runnable
-                    measure_profile(self.worker, self._builders, step.after, sliced, profile_s)
-        return not step.has_failed
+            except RejectedError as error:
+                step.has_failed = True
+                self._reject(step, error)
+                return False
+            # Where one build takes that long, no slices would be timed.
+            if step.after.counts.sample and time.monotonic() - began < 2 * profile_s:
+                sliced = step.after.subject.runnable
+                measure_profile(self.worker, self._builders, step.after, sliced, profile_s)
+            return True
+        return False
 
     def total_gain(self, step: Step, packaged: Package) -> Gain:
         """Of the code as it would be handed over. Raises RejectedError if that does not pay."""
@@ -140,7 +153,21 @@ class Experimenter:
             self._refuse(step.cause, step.experiment, step.before, error)
         except (RejectedError, DeviceError) as error:
             step.has_failed = True
+            step.is_just_slow = (
+                isinstance(error, RejectedError) and error.rejection.outcome == "no-gain"
+            )
             self._reject(step, error)
+        except Exception as error:
+            step.has_failed = True
+            self.trials.fault(step.cause, step.experiment.change, step.before, error)
+
+    @contextmanager
+    def contained(self, cause: str, change: str, before: Step | None) -> Iterator[None]:
+        """Rules and transforms meet code that nobody has seen. A slip must not cost the rest."""
+        try:
+            yield
+        except Exception as error:
+            self.trials.fault(cause, change, before, error)
 
     def _step(self, cause: str, experiment: Experiment, before: Step | None) -> Step | None:
         """None if it is refused, or is a kernel that was tried already."""
@@ -175,9 +202,10 @@ class Experimenter:
     def _rated(self, step: Step, build: PendingBuild) -> Step:
         base = step.before.after if step.before else self.own
         with self.judging(step):
+            is_built = self._builders.finish(build, self._longest_build_s)
+            if not (is_built or build.binary.cancelled()):  # else its turn never came
+                raise DeviceError(f"It takes over {self._longest_build_s:.0f} s to build.")
             if base.time_s:
-                if not self._builders.finish(build, self._longest_build_s):
-                    raise DeviceError(f"It takes over {self._longest_build_s:.0f} s to build.")
                 time_s = max(self.worker.call(rough_time, build.runnable), 1e-12)
                 step.factor = base.time_s / time_s
                 step.after = dataclasses.replace(step.after, time_s=time_s)

@@ -19,6 +19,7 @@ class Step:
     has_held: bool = False  # on the case
     is_admitted: bool = True
     has_failed: bool = False
+    is_just_slow: bool = False  # that is all that it failed by
 
     @property
     def path(self) -> tuple[Step, ...]:

@@ -1,5 +1,8 @@
 """The log of a search: what came of each experiment, and which suspicions that refutes."""
 
+import traceback
+from pathlib import Path
+
 from clwhy.records.errors import DeviceError
 from clwhy.records.finding import Basis, Outcome, Trial
 from clwhy.records.note import Note
@@ -10,8 +13,10 @@ from clwhy.workflows.explain.search.steps import Step
 
 
 class Trials:
-    def __init__(self) -> None:
+    def __init__(self, basis: Basis):
+        """Of the factors: "fix" where they are measured, else "model"."""
         self.refuted: set[str] = set()
+        self._basis = basis
         self._latest: dict[object, Trial] = {}
 
     @property
@@ -20,7 +25,10 @@ class Trials:
 
     def add(self, trial: Trial) -> None:
         """It replaces an earlier outcome of the same experiment."""
-        self._latest[trial.cause, trial.change, trial.basis, trial.after, trial.at] = trial
+        key = trial.cause, trial.change, trial.basis, trial.after
+        if trial.at and (earlier := self._latest.get((*key, None))) and earlier.factor:
+            del self._latest[*key, None]
+        self._latest[*key, trial.at] = trial
 
     def note(
         self,
@@ -31,7 +39,7 @@ class Trials:
         factor: float | None = None,
         detail: str | None = None,
     ) -> None:
-        basis: Basis = "probe" if experiment.is_ablation else "fix"
+        basis: Basis = "probe" if experiment.is_ablation else self._basis
         change = experiment.change
         self.add(Trial(cause, change, basis, outcome, factor, detail, after=_changes(before)))
 
@@ -41,7 +49,15 @@ class Trials:
     def refuse(self, cause: str, refused: RefusedChange, before: Step | None) -> None:
         reason, at = refused.refused.reason, refused.refused.location
         at = None if before else at  # the line is one of a changed kernel
-        self.add(Trial(cause, refused.change, "fix", "refused", None, reason, at, _changes(before)))
+        after = _changes(before)
+        self.add(Trial(cause, refused.change, self._basis, "refused", None, reason, at, after))
+
+    def fault(self, cause: str, change: str, before: Step | None, error: Exception) -> None:
+        """An error in this program's own code."""
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        at = f"{Path(frame.filename).name}:{frame.lineno}"
+        detail = Note("explain.own-fault", error=f"{type(error).__name__}: {error}", at=at)
+        self.add(Trial(cause, change, self._basis, "failed", None, detail, after=_changes(before)))
 
     def reject(
         self,
@@ -56,8 +72,9 @@ class Trials:
             else error.rejection
         )
         self.note(cause, experiment, before, found.outcome, found.factor, found.detail)
-        # A changed kernel refutes nothing about the user's.
-        if found.outcome == "no-gain" and experiment.decisive and not (found.detail or before):
+        # A changed kernel refutes nothing about the user's, and nor does a model.
+        is_proof = experiment.decisive and self._basis == "fix" and not (found.detail or before)
+        if found.outcome == "no-gain" and is_proof:
             self.refuted.add(cause)
 
 

@@ -2,13 +2,16 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
+from clwhy.frontend.editor import CannotRewriteError
 from clwhy.model.optimiser import Optimiser
 from clwhy.rules.measured.evidence import Experiment
 from clwhy.rules.measured.families import member
 from clwhy.workflows.explain.search.experiments import Experimenter
+from clwhy.workflows.explain.search.lines import in_users_lines
 from clwhy.workflows.explain.search.steps import Step
 
 _PROGRESS = 1.02  # less is noise
@@ -25,13 +28,21 @@ def tuned(
     members = [*itertools.product(*axes)]
     optimiser = Optimiser(places, [True] * len(axes), seed=0)
     optimiser.tell(members.index(guess.experiment.values), 1 / guess.factor)
+    made_by = guess.before.after.made_by if guess.before else None
     tried, best, fruitless = list[Step](), guess.factor, 0
 
     def experiments() -> Iterator[Experiment]:
         while fruitless < patience * len(axes) and not is_late():
             if (row := optimiser.ask(near_best=True)) is None:
                 return
-            if isinstance(attempt := member(family, members[row]), Experiment):
+            attempt, change = None, f"Tune: {guess.experiment.change}"
+            with (
+                experimenter.contained(guess.cause, change, guess.before),
+                suppress(CannotRewriteError),
+            ):
+                planned = member(family, members[row])
+                attempt = planned and in_users_lines(planned, made_by)
+            if isinstance(attempt, Experiment):
                 yield attempt
             else:
                 optimiser.tell(row, None)

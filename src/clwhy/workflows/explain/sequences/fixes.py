@@ -15,7 +15,7 @@ from clwhy.frontend.program import Program, read_program
 from clwhy.measure.subject import invocation
 from clwhy.records.case import Case
 from clwhy.records.errors import InputError
-from clwhy.records.finding import Combined, Gain, Outcome, Trial
+from clwhy.records.finding import Basis, Combined, Gain, Outcome, Trial
 from clwhy.records.note import Note
 from clwhy.records.source import Source
 from clwhy.records.units import listed
@@ -60,6 +60,7 @@ class WholeFixes:
         self.trials: list[Trial] = []
         self.verifier = Verifier(worker, series.runnable, series.surveys, policy)
         self._worker, self._model = worker, model
+        self._basis: Basis = "model" if model else "fix"
         self.series = series
         self._by_cause: dict[tuple[int, str, bool], VerifiedSequence] = {}
         self._by_runnable: dict[Runnable, VerifiedSequence | None] = {}
@@ -84,7 +85,7 @@ class WholeFixes:
         return Combined(steps=tuple(steps), **self.fields(self._best))
 
     def prove(self, index: int, remedies: Remedies) -> None:
-        lost = (one for one in remedies.trials if (one.outcome, one.basis) != ("faster", "fix"))
+        lost = (one for one in remedies.trials if one.outcome != "faster" or one.basis == "probe")
         self.trials += [replace(trial, change=_at(index, trial.change)) for trial in lost]
         for is_rougher, fixes in ((False, remedies.fixes), (True, remedies.rougher)):
             for cause, fix in fixes.items():
@@ -99,7 +100,9 @@ class WholeFixes:
         for found in candidates(self.series, deadline):
             if isinstance(found, Apart):
                 change = f"Fuse launch {found.at + 1} with those before it."
-                self.trials.append(Trial(RULE.id, change, "fix", "refused", None, found.reason))
+                self.trials.append(
+                    Trial(RULE.id, change, self._basis, "refused", None, found.reason)
+                )
                 continue
             change, factor, detail = fusion_words(found), None, None
             try:
@@ -112,7 +115,7 @@ class WholeFixes:
             except RejectedError as error:
                 why = error.rejection
                 outcome, factor, detail = why.outcome, why.factor, why.detail
-            self.trials.append(Trial(RULE.id, change, "fix", outcome, factor, detail))
+            self.trials.append(Trial(RULE.id, change, self._basis, outcome, factor, detail))
         for proof in sorted(proofs, key=lambda one: -one.gain.factor):
             if all(proof.reached.isdisjoint(other.reached) for other in self.fused):
                 self.fused.append(proof)
@@ -221,7 +224,7 @@ class WholeFixes:
         detail: str | None = None,
     ) -> None:
         change = _at(index, " Then: ".join(fix.changes))
-        self.trials.append(Trial(fix.steps[0].cause, change, "fix", outcome, factor, detail))
+        self.trials.append(Trial(fix.steps[0].cause, change, self._basis, outcome, factor, detail))
 
 
 def fusion_words(fusion: Fusion) -> str:
