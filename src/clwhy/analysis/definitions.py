@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.frontend.tree import Node, Variable
 
+_LANES = {"x": 0, "y": 1, "z": 2, "w": 3, "s0": 0, "s1": 1, "s2": 2, "s3": 3}
+
 
 class Definitions:
     def __init__(self, nodes: list[Node], passed: Mapping[Variable, list[Node]]):
@@ -26,6 +28,16 @@ class Definitions:
         """The one value that it is ever given."""
         values = self.given.get(variable, [])
         return values[0] if len(values) == 1 and variable not in self.changed else None
+
+    def lane(self, swizzle: Node) -> Node | None:
+        """What `p.y` picks, where `p` is only ever `(int2)(x, y)`."""
+        vector = swizzle.children[0]
+        value = self.of(vector.variable) if vector.variable else None
+        while value and value.kind == "list" and len(value.children) == 1:
+            value = value.children[0]
+        lanes = value.children if value and value.kind == "list" else []
+        at = _LANES.get(swizzle.op, len(lanes))
+        return lanes[at] if at < len(lanes) == vector.type.width else None
 
     def holder(self, value: Node) -> Variable | None:
         """The variable, or the helper's parameter, that is only ever given this value."""

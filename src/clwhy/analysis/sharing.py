@@ -34,7 +34,6 @@ class Quotient(NamedTuple):
 Source = int | Quotient | Node | str  # a dimension, a quotient, a loop's trip, or PINNED
 Sources = frozenset[Source]
 _NONE: Sources = frozenset()
-_LANES = {"x": 0, "y": 1, "z": 2, "s0": 0, "s1": 1, "s2": 2}
 
 
 class Sharing:
@@ -146,16 +145,11 @@ class Sharing:
 
     def _lane(self, swizzle: Node) -> Node | None:
         """The id that it picks from `(int2)(get_global_id(0), get_global_id(1))`."""
-        vector = swizzle.children[0].variable
-        value = self.facts.definitions.of(vector) if vector else None
-        while value and value.kind == "list" and len(value.children) == 1:
-            value = value.children[0]
-        lanes = value.children if value and value.kind == "list" else []
-        at = _LANES.get(swizzle.op, len(lanes))
+        lane = self.facts.definitions.lane(swizzle)
         is_wide = BITS.get(swizzle.type.scalar, 0) >= 32
-        are_ids = all(lane.value is not None or self.is_plain_id(lane) for lane in lanes)
-        is_each = vector is not None and len(lanes) == vector.type.width
-        return lanes[at] if at < len(lanes) and is_each and is_wide and are_ids else None
+        lanes = lane.parent.children if lane and lane.parent else []
+        are_ids = all(one.value is not None or self.is_plain_id(one) for one in lanes)
+        return lane if is_wide and are_ids else None
 
     def _controls(self, node: Node) -> list[Node]:
         """The branches and loops that it lies in, innermost first."""

@@ -141,6 +141,9 @@ class Variation:
             return found
         if node.takes_address:
             return self._place(node.children[0])
+        if node.kind == "swizzle" and (lane := self._survey.definitions.lane(node)):
+            whole = self._run(node.children[0])
+            return self._seen.get((self._calls, lane), whole)
         if node.kind in ("name", "index", "member", "swizzle") or _is_dereference(node):
             return self._place(node) | (_NONE if node.type.kind == "array" else self._read(node))
         if node.kind == "other":

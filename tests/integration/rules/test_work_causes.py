@@ -8,7 +8,7 @@ from clwhy.measure.counting.count import count
 from clwhy.measure.geometry import geometry_of
 from clwhy.measure.launch import Measurements
 from clwhy.model.time import TimeModel
-from clwhy.rules import address_space
+from clwhy.rules import address_space, redundant_work
 from clwhy.rules.measured.evidence import Evidence
 from clwhy.rules.measured.suspects import stands_alone, suspects_of
 from clwhy.transforms.program.specialise import Specialise
@@ -234,6 +234,16 @@ def test_constant_memory_is_for_what_a_wave_reads_alike(worker, space, index, ta
     found = address_space.suspect(evidence_of(worker, text, ((ITEMS,), (256,)), target, **args))
     tried = experiments(found.experiments()) if found else []
     assert [type(step).__name__ for one in tried for step in one.chain.steps] == moves
+
+
+def test_work_of_a_row_is_seen_through_a_vector_of_ids(worker):
+    text = """kernel void k(global float *out, float s) {
+        const int2 p = (int2)(get_global_id(0), get_global_id(1));
+        for (int t = 0; t < 40; t++) out[p.y * 256 + p.x] += cos(s * p.y + t);
+        out[p.y * 256 + p.x] *= 2;
+    }"""
+    evidence = evidence_of(worker, text, ((256, 32), (32, 8)), out=f"zeros:{ITEMS}", s=0.1)
+    assert redundant_work.suspect(evidence).at.line == 3
 
 
 def test_a_cpu_is_told_of_its_images(worker):

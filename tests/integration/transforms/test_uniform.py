@@ -177,6 +177,15 @@ def test_a_table_whose_length_no_guard_can_name_keeps_the_old_code_for_the_rest(
     assert "t < 64 ? sin_table[t] : sin(0.5f * t)" in text_of(chain)
 
 
+@pytest.mark.parametrize("tail", ["} while (++t < m);", "t += 2; } while (t < m);"])
+def test_a_do_loop_is_counted_where_its_first_test_would_pass(worker, tail):
+    case = small_subject(f"int t = 3; do {{ v += v * sin(a[t]); {tail} v += t;")
+    chain = chain_of(case, CountLoops(), HOIST)
+    assert admits(chain, m=4)
+    assert not admits(chain, m=3)
+    assert agreement(worker, case, chain).level == "identical"
+
+
 def test_a_count_that_may_mean_no_limit_stays_a_while():
     assert is_refused(CountLoops(), small("while (m--) if ((v += 1) > 9) break;"))
 

@@ -1,4 +1,4 @@
-"""Writes each `while` that steps a counter as the `for` that it is, which other transforms read."""
+"""Writes each `while` or `do` that steps a counter as a `for`, which other transforms read."""
 
 from clwhy.analysis.effects import changed_variables, declared_variables, used_variables
 from clwhy.analysis.jumps import continues, exits, has_jump
@@ -7,6 +7,9 @@ from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.formulas import number
+from clwhy.transforms.preconditions import AtMost
+from clwhy.transforms.printing import printed
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.written_types import type_of
 
@@ -20,16 +23,49 @@ class CountLoops(Transform, frozen=True):
             update = _update(loop)
             counter = update.children[0].variable if update else None
             if update and counter and (start := _start(setting, loop, counter)):
-                _rewrite(setting, editor, loop, start, update)
+                _replace_head(editor, loop, _head(setting, editor, loop, start, update))
+                editor.remove(update)
                 is_changed = True
             elif counting := _count_down(setting, loop):
                 name = editor.text(counting)
                 trip, ctype = editor.fresh("trip"), type_of(setting.unit, counting)
                 _replace_head(editor, loop, f"for ({ctype} {trip} = 0; {trip} < {name}; {trip}++)")
                 is_changed = True
-        if not is_changed:
+        done = [
+            n for n in setting.body.walk() if n.kind == "do" and _test_first(setting, editor, n)
+        ]
+        if not (is_changed or done):
             raise CannotRewriteError("no while loop steps a counter")
-        return Applied(editor.source(), reads_constants=False)
+        return Applied(editor.source(), reads_constants=bool(done))
+
+
+def _test_first(setting: Setting, editor: Editor, loop: Node) -> bool:
+    """Of `do ... while (++i < n)`, for launches in which the first value would pass the test."""
+    test, body = loop.test, loop_body(loop)
+    if (test.kind, test.op, body.kind) != ("binary", "<", "block"):
+        return False
+    left, bound = test.children
+    update = left.bare if left.bare.op == "++" else _update(loop)
+    counter = update.children[0].variable if update else None
+    if not (update and counter and (left.bare is update or left.bare.variable is counter)):
+        return False
+    start = _start(setting, loop, counter)
+    first = start.children[-1].value if start else None
+    if start is None or first is None or first < 0 or bound.type.kind != "int":
+        return False
+    end = setting.formula_if_known(setting.polynomial(bound))
+    if not (end and setting.is_invariant(bound, loop) and end.value(setting.call) > first):
+        return False
+    if not setting.prover.is_exact(bound):
+        return False
+    setting.require(AtMost(number(int(first) + 1), end))
+    editor.replace_range(
+        loop.start, loop.start + len("do"), _head(setting, editor, loop, start, update)
+    )
+    editor.replace_range(body.end - 1, loop.end, "}")
+    if update is not left.bare:
+        editor.remove(update)
+    return True
 
 
 def _count_down(setting: Setting, loop: Node) -> Node | None:
@@ -57,7 +93,7 @@ def is_spent_by(setting: Setting, variable: Variable, loop: Node, uses: int | No
 
 def _update(loop: Node) -> Node | None:
     """Its last statement, if that steps a variable of its test."""
-    body = loop.children[1]
+    body = loop_body(loop)
     if body.kind != "block" or not body.children[1:] or continues(loop):
         return None
     last = body.children[-1]
@@ -92,7 +128,8 @@ def _start(setting: Setting, loop: Node, counter: Variable) -> Node | None:
     return None
 
 
-def _rewrite(setting: Setting, editor: Editor, loop: Node, start: Node, update: Node) -> None:
+def _head(setting: Setting, editor: Editor, loop: Node, start: Node, update: Node) -> str:
+    """It takes the start from where it stood."""
     counter, statement = update.children[0].variable, start.parent
     assert counter
     is_own = all(loop in use.ancestors() for use in setting.uses[counter])
@@ -104,8 +141,8 @@ def _rewrite(setting: Setting, editor: Editor, loop: Node, start: Node, update: 
         editor.remove(statement)
     else:
         first = f"{counter.name} = {editor.text(start.children[-1])};"
-    _replace_head(editor, loop, f"for ({first} {editor.text(loop.test)}; {editor.text(update)})")
-    editor.remove(update)
+    test = printed(editor, loop.test, {update: counter.name}.get)
+    return f"for ({first} {test}; {editor.text(update)})"
 
 
 def _replace_head(editor: Editor, loop: Node, head: str) -> None:
