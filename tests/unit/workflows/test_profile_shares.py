@@ -87,7 +87,7 @@ def test_only_a_cut_that_removes_code_and_does_no_harm_refutes_a_cause(
     evidence = evidence_of("int table[2] = {1, 2};\na[0] = table[a[1]];")
     code = evidence.subject.survey.nodes[0].children[statement]
     suspect = SimpleNamespace(id="cause", code=[code])
-    trials = Trials()
+    trials = Trials("fix")
     assert (
         bounds.Bounds(None, dataclasses.replace(evidence, time_s=1), trials).by_cutting(suspect)
         is None
