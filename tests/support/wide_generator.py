@@ -42,7 +42,12 @@ def neighbours(writer):
         skips = is_looped and maybe()
         forms = [f"if ({test}) {add}", f"v += {test} ? {load} : 1;"]
         add = add if not test else f"if (!({test})) continue; {add}" if skips else pick(forms)
-        if is_looped:
+        if is_looped and maybe(0.3):
+            table = "constant int offsets[4] = {-1, 2, 0, 1};"
+            writer.above += [table] * (table not in writer.above)
+            steps = "int dx = offsets[at], dy = offsets[3 - at];"
+            lines += [f"for (int at = 0; at < 4; at++) {{ {steps} {add} }}"]
+        elif is_looped:
             lines += [f"for (int dy = -1; dy <= {pick([0, 1])}; dy++)"]
             lines += [f"    for (int dx = -({radius}); dx <= {radius}; ++dx) {{ {add} }}"]
         else:
@@ -101,7 +106,7 @@ def walks(writer):
     moved = "v += *p++; *q++ = v;"
     loops = [
         [f"{writer.loop('j', length)} {{ {by_index} }}"],
-        [f"{writer.loop('j', length)} {{ {by_index} }}"],
+        [f"for (int j = {pick([1, 2, 5])}; j < {length}; j++) {{ {by_index} }}"],
         [*pointers, f"for (int j = 0; j != {length}; j++, p++, q++) {{ {by_pointer} }}"],
         [*pointers, f"global const T *end = p + {length};", f"while (p < end) {{ {moved} }}"],
         [*pointers, counted, f"while ({pick(['left--', 'left-- > 0'])}) {{ {moved} }}"],

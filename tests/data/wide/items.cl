@@ -301,3 +301,18 @@ kernel void k(global const short *in, global short *out)
     const int i = get_global_id(0);
     out[i] = in[i] ^ in[i + 3] ^ in[i + 8];
 }
+
+// ring: global=64,8 img=512 codes=512 w=64 h=8
+__constant char DX[8] = {-1, 0, 1, 1, 1, 0, -1, -1};
+kernel void k(global const uchar *img, global uchar *codes, int w, int h)
+{
+    int x = get_global_id(0), y = get_global_id(1);
+    int rows[3] = {max(y - 1, 0), y, min(y + 1, h - 1)};
+    uchar code = 0;
+    for (int n = 0; n < 8; n++)
+        switch (img[rows[n / 3] * w + clamp(x + DX[n], 0, w - 1)] >> 6) {
+        case 0: break;
+        default: code |= 1 << n;
+        }
+    codes[y * w + x] = code;
+}

@@ -95,3 +95,12 @@ kernel void k(global const short *iq, global int *out, int count)
         power ^= iq[base + s] * iq[base + s + 1];
     out[get_global_id(0)] = power;
 }
+
+// steps: global=64 local=32 trace=4096 out=64
+kernel void k(global const int *trace, global int *out)
+{
+    int t = get_global_id(0), rough = 0;
+    for (uint s = 1; s < 64; s++)
+        rough ^= trace[t * 64 + s] >> 1 ^ trace[t * 64 + s - 1];
+    out[t] = rough;
+}

@@ -12,7 +12,9 @@ from clwhy.transforms.program.inline_getters import InlineGetters
 from clwhy.transforms.wide.widen import Widen
 
 
-@pytest.mark.parametrize("style", ["tail", "framed", "nv12", "volume", "indexed", "cells"])
+@pytest.mark.parametrize(
+    "style", ["tail", "framed", "nv12", "volume", "ring", "indexed", "steps", "cells"]
+)
 def test_the_output_stays_and_no_vector_leaves_its_buffer(worker, style):
     before, chain = widened(style, lanes=4)
     after = revise(before, chain.kernel)

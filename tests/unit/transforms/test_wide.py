@@ -6,6 +6,7 @@ from kernels import (
     admits,
     chain_of,
     experiments,
+    first,
     is_refused,
     kernel_of,
     last,
@@ -16,10 +17,12 @@ from kernels import (
 from wide_kernels import STYLES, last_loop, widened
 
 from clwhy.rules.measured.wide import interleaved_chunks
+from clwhy.transforms.macro_guard import macro_guard
 from clwhy.transforms.program.inline_getters import InlineGetters
 from clwhy.transforms.setting import Setting, global_id
 from clwhy.transforms.wide.count_turns import CountTurns
 from clwhy.transforms.wide.widen import Widen
+from clwhy.transforms.wide.widen_loop import WidenLoop
 from clwhy.transforms.wide.widen_record import WidenRecord
 
 
@@ -154,6 +157,34 @@ def test_a_count_that_the_update_reaches_is_refused(head):
     body = "int t = 0; global uchar *p = a + get_global_id(0) * 64; @ t ^= *p++; *b = t;"
     assert not is_refused(last_loop(16), kernel(body.replace("@", "for (; n--; t++)"), n=64))
     assert is_refused(last_loop(16), kernel(body.replace("@", head), n=64))
+
+
+def test_no_load_of_a_written_buffer_crosses_a_signal():
+    body = """int i = get_global_id(0), s = 0;
+for (int j = 0; j < n; j++) { while (!atomic_or((global int *)b, 0)); s += a[i * 64 + j]; }
+@[4096 + i] = s;"""
+    assert not is_refused(_first_loop, kernel(body.replace("@", "b"), n=64))
+    assert is_refused(_first_loop, kernel(body.replace("@", "a"), n=64))
+
+
+def _first_loop(setting):
+    return WidenLoop(setting.site_of(first(setting, "for")), 16)
+
+
+def test_a_table_is_read_only_while_nothing_can_change_it():
+    body = """int i = get_global_id(0), s = 0; int by[2] = {16, 32}; @
+for (int t = 0; t < 2; t++) s += a[i + by[t]]; b[i] = s;"""
+    assert "a" in windows_of(chain_of(kernel(body.replace("@", "")), Widen(16)))
+    for hazard in ("by[1] = 3;", "int *p = by; *p = 3;", "vstore2((int2)n, 0, by);"):
+        assert "a" not in windows_of(chain_of(kernel(body.replace("@", hazard)), Widen(16)))
+
+
+def test_a_macro_in_a_table_of_offsets_is_pinned():
+    above = "#define FAR 16\nconstant int by[2] = {0, FAR};"
+    body = "int i = get_global_id(0); b[i] = a[i + by[1]];"
+    chain = chain_of(kernel(body, above), Widen(16))
+    assert "a" in windows_of(chain)
+    assert [one.name for one in macro_guard(chain)] == ["FAR"]
 
 
 def test_fetching_together_leaves_the_kernel_within_portable_local_memory():

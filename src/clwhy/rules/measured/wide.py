@@ -38,6 +38,7 @@ _LANES = (2, 4, 8, 16)
 _MOST_PER_ITEM = 32  # bytes of the widest elements, at first
 _MOSTLY = 0.5  # of the accesses to global memory
 _MOST_RECORDS = 4
+_MOST_LEFT_OVER = 1 / 8  # of a loop's turns, which are then taken one by one
 _MOST_INLINED = 4  # calls
 _NOTABLE = 0.0005  # of the count of operations
 _HOW = {True: "together, through local memory", False: "as aligned vectors"}
@@ -194,8 +195,8 @@ def _wide_row(
     most = (_LINE if staged or size >= 4 else _LINE // 4) // size
     trips = setting.most_trips(counted) if counted else math.inf
     reached = [most >> n for n in range(4) if 1 < most >> n <= trips] or [2]
-    dividing = [turns for turns in reached[:2] if trips % turns == 0]
-    yield from tunable(make, turns=[*dividing[:1], *reached])
+    filling = [turns for turns in reached if trips % turns <= _MOST_LEFT_OVER * trips]
+    yield from tunable(make, turns=[*filling[:1], *reached])
 
 
 def _regrouped(evidence: Evidence) -> Evidence:

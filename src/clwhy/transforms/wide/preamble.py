@@ -23,6 +23,7 @@ from clwhy.transforms.ndrange import ids
 from clwhy.transforms.preconditions import NoOffset
 from clwhy.transforms.reach import written_span
 from clwhy.transforms.setting import Setting
+from clwhy.transforms.wide.tables import is_table
 
 _OF_GROUP = ("get_local_id", "get_local_size", "get_group_id", "get_num_groups")
 _OF_PLACE = ("get_group_id", "get_num_groups")
@@ -226,7 +227,7 @@ def _is_sharable(setting: Setting, variable: Variable) -> bool:
     is_simple = ctype.is_number or (
         ctype.kind == "pointer" and ctype.element is not None and ctype.element.space != "private"
     )
-    return is_simple and variable not in setting.escaped
+    return (is_simple and variable not in setting.escaped) or is_table(setting, variable)
 
 
 def _is_inner(change: Node, variable: Variable) -> bool:

@@ -16,7 +16,19 @@ from clwhy.frontend.editor import Editor
 from clwhy.frontend.tree import CType, Function, Node, Variable
 from clwhy.transforms.printing import bracketed, conjunct, negated, printed, unbracketed
 from clwhy.transforms.setting import Setting
-from clwhy.transforms.wide.numbers import Atom, Numbers, atoms, of, operand, steps_of
+from clwhy.transforms.wide.numbers import (
+    Atom,
+    Numbers,
+    at,
+    atoms,
+    of,
+    operand,
+    points,
+    small_part,
+    steps_of,
+    written,
+)
+from clwhy.transforms.wide.tables import is_table, listed_numbers
 from clwhy.transforms.wide.values import (
     UNSURE,
     Algebra,
@@ -222,11 +234,32 @@ class Reader:
         if node.kind == "swizzle" and parts[0].lanes and node.op in _LANES:
             self._leaves[node] = parts[0].lanes[_LANES[node.op]].text
             return parts[0].lanes[_LANES[node.op]]
+        if node.kind == "index" and (element := self._element(node, parts[1])):
+            return element
         if address_operand(node) or node.kind in ("index", "member", "list"):
             return self.algebra.unknown()
         if node.kind == "call":
             return self._call(node, parts)
         return self._operation(node, parts) or self._whole(node, parts)
+
+    def _element(self, node: Node, index: Value) -> Value | None:
+        """Of a table that is there ahead of the lanes, at an index that counters give."""
+        table, at_index, setting = node.children[0].variable, index.amount, self.setting
+        if not (table and index.is_uniform and at_index == small_part(at_index)):
+            return None
+        is_settled = table in self.held and self.held[table].text == table.name
+        is_there = is_settled or (
+            table in setting.unit.constants and setting.body in node.ancestors()
+        )
+        if not (is_there and is_integer(node.type) and is_table(setting, table)):
+            return None
+        steps, length = steps_of(at_index), table.type.size // table.type.stride
+        if not all(0 <= at(at_index, point) < length for point in points(steps)):
+            return None
+        if not (listed := listed_numbers(setting, table)):
+            return self._whole(node, [index])
+        name = as_int(f"{table.name}[{written(at_index)}]", node.type)
+        return made_of(self.numbers.computed(name, steps, lambda p: listed[at(at_index, p)]), index)
 
     def _lanes(self, node: Node, parts: list[Value]) -> tuple[Value, ...]:
         """Of a vector of coordinates, such as `(int2)(x, y) + step`."""

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Sequence
 
+from clwhy.analysis.accesses import Access
 from clwhy.analysis.effects import (
+    accesses_in,
     changed_variables,
     declared_variables,
+    groups_interact,
     has_unseen_effects,
     synchronises,
     used_variables,
@@ -17,6 +20,7 @@ from clwhy.transforms.ndrange.ids import require_own_code
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.wide.values import Way
 from clwhy.transforms.wide.walker import Walker
+from clwhy.transforms.wide.windows import Window, plan_windows
 from clwhy.transforms.written_types import declaration
 
 
@@ -41,6 +45,18 @@ def walker_at(setting: Setting, statements: Sequence[Node], lanes: int) -> Walke
         raise CannotRewriteError("two variables have the same name", first)
     walker.held, walker.way, walker.stop = walker.stops[0], Way(), None
     return walker
+
+
+def windows_around(
+    walker: Walker, parts: Sequence[Node], accesses: Sequence[Access]
+) -> list[Window]:
+    """No access may cross a signal by which work-items hand each other its buffer."""
+    survey = walker.setting.survey
+    made = (access for part in parts for access in accesses_in(survey, part))
+    if groups_interact(survey) and any(a.atomic or a.operand_type.volatile for a in made):
+        written = {buffer for a in survey.accesses if a.stores for buffer in a.objects}
+        walker.uses = [use for use in walker.uses or () if written.isdisjoint(use.access.objects)]
+    return plan_windows(walker, accesses)
 
 
 def settle_all(walker: Walker, parts: Sequence[Node], saves: bool) -> dict[Variable, str]:

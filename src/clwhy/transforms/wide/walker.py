@@ -48,6 +48,8 @@ class Walker(Reader):
         elif node.kind in LOOPS:
             self._loop(node)
         elif node.kind in ("switch", "case", "label"):
+            if node.kind == "switch":
+                self.read(node.test)
             self.forget(node)
             self.way = self.way.then(UNSURE) if has_jump(node) else self.way
         elif node.kind in JUMPS:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 
+from clwhy.analysis.accesses import WIDEST_REQUEST
 from clwhy.analysis.effects import accesses_in, changed_variables, used_variables
 from clwhy.analysis.jumps import exits
 from clwhy.frontend.editor import CannotRewriteError
@@ -17,12 +18,12 @@ from clwhy.transforms.base import Applied, PowerOfTwo, Transform
 from clwhy.transforms.printing import UNROLL
 from clwhy.transforms.setting import Setting, Site
 from clwhy.transforms.wide.numbers import atoms, constant_part, of
+from clwhy.transforms.wide.reader import is_integer
 from clwhy.transforms.wide.staging import Stager
-from clwhy.transforms.wide.stretches import copy_lines, settle_all, walker_at
+from clwhy.transforms.wide.stretches import copy_lines, settle_all, walker_at, windows_around
 from clwhy.transforms.wide.turns import Turns, turns_of
 from clwhy.transforms.wide.values import Value
 from clwhy.transforms.wide.walker import Walker
-from clwhy.transforms.wide.windows import plan_windows
 from clwhy.transforms.wide.writer import Writer
 
 
@@ -49,7 +50,7 @@ class WidenLoop(Transform, frozen=True):
         walker.uses, entered = [], dict(walker.held)
         walker.turn(loop)
         walker.held = entered
-        if not (windows := plan_windows(walker, accesses)):
+        if not (windows := windows_around(walker, repeated, accesses)):
             raise CannotRewriteError("the loop walks along no aligned vectors", loop)
         setting.require_no_alias({w.buffer for w in windows})
         if self.staged and not count.is_alike:
@@ -72,8 +73,9 @@ def _enter(walker: Walker, loop: Node, repeated: list[Node], saves: bool) -> dic
         walker.held[variable] = walker.algebra.unknown()
         if variable in before and not starts[variable].needs:
             first, atom = starts[variable], walker.numbers.atom()
-            if variable.type.scalar == "int" and before[variable].amount.constant == -1:
-                added[variable] = constant_part(first.amount) % turns  # as from `n - 1` down
+            step, start = before[variable].amount.constant, constant_part(first.amount)
+            if is_integer(variable.type) and step in (1, -1):  # as from 1 up, or from `n - 1` down
+                added[variable] = start % (turns if step < 0 else min(turns, WIDEST_REQUEST))
             atom.parts = first.amount - of(added[variable]), before[variable].amount * of(turns)
             atom.buffer = next((one.buffer for one in atoms(first.amount) if one.buffer), None)
             walker.held[variable] = Value(of(atom), is_cast=first.is_cast)

@@ -8,8 +8,7 @@ from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.wide.staging import Stager
-from clwhy.transforms.wide.stretches import copy_lines, settle_all, walker_at
-from clwhy.transforms.wide.windows import plan_windows
+from clwhy.transforms.wide.stretches import copy_lines, settle_all, walker_at, windows_around
 from clwhy.transforms.wide.writer import Writer
 
 
@@ -31,7 +30,7 @@ class WidenRecord(Transform, frozen=True):
         walker.uses = []
         all(walker.run(statement) for statement in statements)
         walker.uses = [use for use in walker.uses if use.access in accesses]
-        if not (windows := plan_windows(walker, accesses)):
+        if not (windows := windows_around(walker, statements, accesses)):
             raise CannotRewriteError(
                 f"no record of {self.buffer} fills aligned vectors", statements[0]
             )
