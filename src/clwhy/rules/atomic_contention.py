@@ -159,12 +159,14 @@ def _experiments(evidence: Evidence, contended: list[AccessCount]) -> Iterator[A
     from clwhy.rules.measured.appending import queued_appends
     from clwhy.transforms.ablations.remove_atomics import RemoveAtomics
     from clwhy.transforms.memory.combine_atomics import CombineAtomics
+    from clwhy.transforms.memory.local_room import PORTABLE_LOCAL_BYTES
     from clwhy.transforms.memory.sink_atomics import SinkAtomics
 
     names = sorted({name for access in contended for name in access.buffers})
     shared = sorted({name for a in contended if a.space == "global" for name in a.buffers})
     used = evidence.measured.resources.local_memory_bytes or 0
-    room = min((evidence.target.device.local_memory_bytes or 0) - used, _MOST_LOCAL_BYTES)
+    whole = min(evidence.target.device.local_memory_bytes or 0, PORTABLE_LOCAL_BYTES)
+    room = min(whole - used, _MOST_LOCAL_BYTES)
     if any(_hands_out(atomic) for atomic in _in_source(evidence, contended)):
         yield from queued_appends(evidence, room, _shares(evidence))
     for share in _shares(evidence) if shared else ():

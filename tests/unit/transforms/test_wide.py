@@ -102,6 +102,14 @@ def test_a_return_does_not_lose_its_call():
     assert is_refused(Widen(4), kernel(body.replace("@", "return put(b + i);"), put))
 
 
+def test_a_lane_does_not_inherit_changes_to_a_struct_argument():
+    text = """typedef struct { int v[2]; } S; int next(int *v) { return ++*v; }
+kernel void k(global int *b, S s) { b[get_global_id(0)] = @; }"""
+    for value, is_wrong in (("s.v[0]", False), ("next(s.v)", True)):
+        start = kernel_of(text.replace("@", value), b="zeros:64", s={"bytes": "00" * 8})
+        assert is_refused(Widen(4), start) == is_wrong
+
+
 def test_only_bytes_travel_as_a_plain_word():
     body = "int i = get_global_id(0); ((global short *)b)[i] = 1;"
     assert "short2 *" in text_of(chain_of(kernel(body), Widen(2)))

@@ -17,6 +17,7 @@ from clwhy.analysis.effects import (
 )
 from clwhy.analysis.jumps import has_jump
 from clwhy.analysis.paths import Guard
+from clwhy.analysis.pointers import root_lvalue
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.ndrange import ids
@@ -64,6 +65,10 @@ class Preamble:
             is_unseen = node in survey.unseen and not does(node, "image")
             if is_unseen or node.kind == "goto" or does(node, "print", "sub-group", "collective"):
                 raise CannotRewriteError("the kernel has effects that cannot be followed", node)
+        for node in (node for node in setting.body.walk() if node.type.kind == "array"):
+            root = root_lvalue(node).variable
+            if root and root.is_parameter and node.parent and node.parent.kind != "index":
+                raise CannotRewriteError("a lane may change an argument through a pointer", node)
         if groups_interact(survey):
             raise CannotRewriteError("the work-items talk to each other through memory")
         text = setting.program.flat.for_driver[slice(*written_span(setting.unit, setting.kernel))]
