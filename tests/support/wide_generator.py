@@ -47,6 +47,10 @@ def neighbours(writer):
             writer.above += [table] * (table not in writer.above)
             steps = "int dx = offsets[at], dy = offsets[3 - at];"
             lines += [f"for (int at = 0; at < 4; at++) {{ {steps} {add} }}"]
+        elif is_looped and maybe(0.3):
+            ends = pick([("cx - 2", "cx + 1"), ("max(cx - 1, 0)", "min(cx + 2, (int)n - 1)")])
+            head = f"for (int u = {ends[0]}; u {pick(['<', '<='])} {ends[1]}; u++)"
+            lines += ["int cx = x, dy = -1;", f"{head} {{ int dx = u - cx; {add} }}"]
         elif is_looped:
             lines += [f"for (int dy = -1; dy <= {pick([0, 1])}; dy++)"]
             lines += [f"    for (int dx = -({radius}); dx <= {radius}; ++dx) {{ {add} }}"]

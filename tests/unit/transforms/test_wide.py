@@ -20,6 +20,7 @@ from clwhy.rules.measured.wide import interleaved_chunks
 from clwhy.transforms.macro_guard import macro_guard
 from clwhy.transforms.program.inline_getters import InlineGetters
 from clwhy.transforms.setting import Setting, global_id
+from clwhy.transforms.wide.centre_loops import CentreLoops
 from clwhy.transforms.wide.count_turns import CountTurns
 from clwhy.transforms.wide.widen import Widen
 from clwhy.transforms.wide.widen_loop import WidenLoop
@@ -108,6 +109,26 @@ kernel void k(global int *b, S s) { b[get_global_id(0)] = @; }"""
     for value, is_wrong in (("s.v[0]", False), ("next(s.v)", True)):
         start = kernel_of(text.replace("@", value), b="zeros:64", s={"bytes": "00" * 8})
         assert is_refused(Widen(4), start) == is_wrong
+
+
+@pytest.mark.parametrize(
+    ("between", "header"),
+    [
+        ("x++;", "int u = low; u <= x + 1; u++"),  # the centre has moved since
+        ("low--;", "int u = low; u <= x + 1; u++"),
+        ("", "int u = min(x - 1, 5); u <= x + 1; u++"),
+        ("", "int u = low; u <= max(x + 1, 5); u++"),
+        ("", "int u = low; u <= x + n; u++"),  # many turns could be idle
+        ("", "int u = x - 1; u <= x + 1u; u++"),
+        ("", "int u = x - 1; u <= x + 1; u += 2"),
+        ("", "int u = x - b[0]; u <= x + 1; u++"),
+    ],
+)
+def test_only_a_loop_that_stays_around_its_centre_is_centred(between, header):
+    body = "int x = get_global_id(0), low = max(x - 1, 0); {} for ({}) b[x] += a[u];"
+    usual = kernel(body.format("", "int u = low; u <= x + 1; u++"))
+    assert "a" in windows_of(chain_of(usual, CentreLoops(), Widen(16)))
+    assert is_refused(CentreLoops(), kernel(body.format(between, header)))
 
 
 def test_only_bytes_travel_as_a_plain_word():

@@ -26,6 +26,7 @@ from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.program.inline_getters import InlineGetters, getter_calls
 from clwhy.transforms.program.inline_helper import InlineHelper
 from clwhy.transforms.setting import Setting, global_id
+from clwhy.transforms.wide.centre_loops import CentreLoops
 from clwhy.transforms.wide.count_turns import CountTurns
 from clwhy.transforms.wide.numbers import constant_part
 from clwhy.transforms.wide.widen import Widen
@@ -94,6 +95,7 @@ def wider_items(evidence: Evidence) -> Iterator[Attempt]:
     steps += [DropStride(setting.site_of(n)) for n in setting.body.children[-1:] if n.kind == "for"]
     steps += [InlineGetters()] * bool(getter_calls(setting))
     ready = _inlined(_prepared(evidence, *steps), {name for a in adjacent for name in a.buffers})
+    ready = _prepared(ready, CountLoops(), CentreLoops())
     setting, busiest = ready.setting(), max(adjacent, key=lambda access: access.count)
     narrowest = min(a.bytes_each for a in adjacent if a.count >= _MOSTLY * busiest.count)
     widest = max(max(a.bytes_each, abs(a.stride_bytes or 0)) for a in adjacent)
