@@ -8,6 +8,7 @@ from clwhy.analysis.accesses import memory_type
 from clwhy.analysis.builtins import does
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import CType, Node, Variable
+from clwhy.transforms.declared_arrays import require_unmeasured
 from clwhy.transforms.setting import Setting
 
 
@@ -84,9 +85,7 @@ def _indexes(
 
 
 def check_size_is_unread(setting: Setting, array: LocalArray) -> None:
-    texts = (setting.unit.text[n.start : n.end] for n in setting.nodes if n.kind == "literal")
-    if any(re.search(rf"sizeof.*\b{array.name}\b", text) for text in texts):
-        raise CannotRewriteError(f"the code reads the size of {array.name}")
+    require_unmeasured(setting.unit, setting.nodes, [array.variable])
 
 
 def length_range(editor: Editor, array: LocalArray, dimension: int) -> tuple[int, int]:
