@@ -92,8 +92,9 @@ def body_of(node: Node) -> Node:
 @lru_cache(maxsize=16)
 def escaped_variables(body: Node) -> frozenset[Variable]:
     """Those that a pointer may change."""
-    taken = (part for part in body.walk() if part.takes_address)
-    return frozenset(v for p in taken for v in changed_variables(p) if not v.type.is_address)
+    roots = (root_lvalue(part.children[0]) for part in body.walk() if part.takes_address)
+    variables = (root.variable for root in roots if root.kind == "name")
+    return frozenset(v for v in variables if v and v.type.kind != "array")
 
 
 def has_effects(unit: Unit, node: Node) -> bool:

@@ -179,3 +179,35 @@ kernel void k(global const float *x, global float *y) {
     chain = chain_of(subject, InlineHelper(Site(12)))
     assert "pick(" not in text_of(chain).partition("kernel void")[2]
     assert agreement(worker, subject, chain).level == "identical"
+
+
+def test_a_spare_part_repeats_no_store_that_a_later_one_replaced(worker):
+    text = """#define min(a, b) a < b ? a : b
+kernel void k(global int *y) {
+    int i = get_global_id(0);
+    y[i] = 0;
+    for (int j = 0; j < get_group_id(0); j++) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        y[i] = j + 1;
+    }
+}"""
+    subject = subject_of(text, (80,), (16,), y="zeros:80")
+    assert agreement(worker, subject, chain_of(subject, Jam((2,)))).level == "identical"
+
+
+def test_each_part_has_its_own_of_what_a_pointer_changes(worker):
+    text = """kernel void k(global const int *x, global int *y, int n) {
+    int i = get_global_id(0), total = 0;
+    global const int *row = x, **current = &row;
+    row = x + i;
+    for (int c = 0; c < n; c++) {
+        int start = 1, *p = &start, sum = 0;
+        for (int j = 0; j < n; j++) sum += (*current)[j] * x[c];
+        *p += sum;
+        total += *p;
+    }
+    y[i] = total;
+}"""
+    subject = subject_of(text, x="random:128:9", y="zeros:64", n=5)
+    for step in (Jam((2,)), JamLoop(Site(5), 4)):
+        assert agreement(worker, subject, chain_of(subject, step)).level == "identical"

@@ -3,7 +3,7 @@
 import dataclasses
 
 import pytest
-from kernels import admits, agreement, chain_of, first, subject_of, text_of
+from kernels import admits, agreement, chain_of, first, is_offered, kernel_of, subject_of, text_of
 
 from clwhy.transforms.loops.tile_loop import TileLoop
 from clwhy.transforms.preconditions import Aligned
@@ -102,3 +102,15 @@ def test_one_fix_serves_sizes_that_leave_its_runs_unaligned(worker):
 
 def test_a_factor_of_an_operand_is_applied_once_in_its_tile():
     assert text_of(tiled("scaled")[1]).count("1.1f *") == 1
+
+
+def test_a_loop_that_starts_at_a_fraction_is_not_tiled():
+    text = f"{HEAD.replace('T', 'float')} {{ {PRODUCTS['scaled'][1]} }}"
+    args = dict.fromkeys("abc", "random:9000") | {"m": 76, "n": 72, "depth": 44}
+
+    def step(setting):
+        return TileLoop(setting.site_of(first(setting, "for")), (16, 16), (4, 4), 8, ahead=True)
+
+    for start, is_taken in (("(int)(m * 0.1f)", True), ("m * 0.1f", False)):
+        kernel = kernel_of(text.replace("p = 0", f"p = {start}"), (80, 80), (8, 8), **args)
+        assert is_offered(step, kernel) == is_taken

@@ -1,5 +1,6 @@
 """What the jam refuses, and what it asks of a launch."""
 
+import pytest
 from hazards import check
 from kernels import admits, chain_of, first, is_offered, is_refused, kernel_of, text_of
 
@@ -119,3 +120,55 @@ kernel void k(global int *y, int n) {{ {statement} }}"""
         "int a = y[0], b = take(y); y[2] = a + b;",
     ):
         assert is_refused(inline, kernel(statement)), statement
+
+
+def test_a_spare_part_must_not_skip_a_barrier_that_it_needs_later():
+    hazards = (f"for (int j = 0; j < get_group_id(0); j++) {{ z[i] = j; {WAIT} }}",)
+    check(Jam((3,)), STAGED, "for (int j = 0; j < get_group_id(0); j++) meet();", hazards)
+
+
+def test_a_pointer_may_carry_a_value_from_turn_to_turn():
+    template = """int best = 0, other = 0, *p = &best;
+    for (int c = 0; c < n; c++) {
+        int sum = 0;
+        for (int j = 0; j < n; j++) { sum += x[i + j] * z[c]; @ }
+        best = max(best, sum);
+    }
+    y[i] = best;"""
+    hazards = ("sum += *p;", "*p += sum;", "bump(p);")
+    check(lambda s: JamLoop(s.site_of(first(s, "for")), 4), template, "sum += other;", hazards)
+
+
+def helped(helper, body):
+    text = f"{helper}\nkernel void k(global int *y, local int *room) {{\n{body}\n}}"
+    return kernel_of(text, y="zeros:64", room="local:64")
+
+
+def inline_h(setting):
+    return InlineHelper(setting.site_of(next(n for n in setting.body.walk() if n.op == "h")))
+
+
+@pytest.mark.parametrize(
+    ("helper", "body"),
+    [
+        ("void w(global int *p) { *p = 1; } void h(global int *p) { return w(p); }", "h(y);"),
+        ("constant int W = 3; int h(void) { return W; }\n#define W 4", "*y = h();"),
+        ("enum { W = 3 }; int h(void) { return W; }", "enum { W = 9 }; *y = h() + W;"),
+        ("enum { W = 3 }; int h(void) { enum { W = 9 }; return W; }", "*y = h(); *y += W;"),
+        ("typedef float T; int h(void) { T v = 1; return v / 2 * 2; }", "typedef int T; *y = h();"),
+    ],
+)
+def test_a_helper_is_not_moved_to_where_it_means_something_else(helper, body):
+    assert is_refused(inline_h, helped(helper, body))
+
+
+@pytest.mark.parametrize(
+    ("helper", "body", "kept"),
+    [
+        ("void h(volatile local int *s) { s[0] += s[1]; }", "h(room);", "volatile int *s = room"),
+        ("void h(uint *p) { *p >>= 1; }", "int v = *y; h(&v); *y = v;", "uint *p = &v"),
+        ("float h(float a) { return a * a; }", "float v = *y; *y = v + h(v);", "v + h_result"),
+    ],
+)
+def test_an_inlined_helper_keeps_its_types_and_its_rounding(helper, body, kept):
+    assert kept in text_of(chain_of(helped(helper, body), inline_h))

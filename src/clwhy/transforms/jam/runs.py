@@ -96,7 +96,11 @@ class Runs:
                 continue
             is_split = len(step.code) == 1 and not step.is_ordered and self._is_split(node)
             traffic = stores.traffic(*step.code)
-            traffic = Traffic(traffic.loaded) if is_split else traffic
+            if is_split:
+                traffic = Traffic(traffic.loaded)
+            elif not stores.is_repeatable(*step.code):
+                # A spare part skips it, and so must not repeat an earlier store after it.
+                traffic = Traffic(traffic.loaded | traffic.stored, traffic.stored)
             run = found[-1] if found else None
             if not (isinstance(run, Run) and _takes(run, step)) or traffic.meets(
                 stores.traffic(*run.code)

@@ -8,9 +8,9 @@ the parts' addresses are no longer a constant apart.
 from collections import defaultdict
 
 from clwhy.analysis.effects import synchronises, used_variables
-from clwhy.analysis.values.loops import counted_loop
+from clwhy.analysis.values.loops import counted_loop, loops_around
 from clwhy.frontend.tree import LOOPS, Node
-from clwhy.transforms.jam.plan import Axes, Each, Guarded, Plan, all_steps, lies_in
+from clwhy.transforms.jam.plan import Axes, Each, Guarded, Plan, all_steps, is_local_memory, lies_in
 from clwhy.transforms.jam.runs import Runs
 
 _LONG_LOOP = 64  # turns; a compiler unrolls a shorter one, and can then merge the parts' loads
@@ -21,8 +21,10 @@ def tests_by_axis(plan: Plan, runs: Runs, step: Guarded) -> dict[Axes, list[Node
     code, body = step.apart.code, plan.setting.body
     if not plan.axes:  # the parts are turns of a loop
         return None
-    is_last = all(one.kind == "return" for one in body.children if one.start >= code[-1].end)
-    if code[0].parent is not body or not is_last or len(code[0].children) > 2:
+    if code[0].parent is not body or not _is_last(plan, code) or len(code[0].children) > 2:
+        return None
+    stores_locally = any(is_local_memory(web.variable) for web in plan.stores.targets(code))
+    if stores_locally and not _waits(plan, code):  # a neighbour that passes might see the copy
         return None
     if not (_is_long(plan, code) and _begin_alike(plan, runs, code[0]) and can_spare(plan, step)):
         return None
@@ -43,11 +45,26 @@ def can_spare(plan: Plan, within: Guarded | None = None) -> bool:
     steps = all_steps(within.together if within else plan.steps)
     wholes = (step.apart if isinstance(step, Guarded) else step for step in steps)
     return all(
-        plan.is_last_use(web, whole.code)
+        plan.stores.is_repeatable(*whole.code) or _can_skip(plan, whole.code)
         for whole in wholes
-        if isinstance(whole, Each) and not plan.stores.is_repeatable(*whole.code)
-        for web in plan.stores.targets(whole.code)
+        if isinstance(whole, Each)
     )
+
+
+def _can_skip(plan: Plan, code: list[Node]) -> bool:
+    """Nothing later needs what the code sets, or the barriers in it."""
+    if _waits(plan, code) and (loops_around(code[0]) or not _is_last(plan, code)):
+        return False
+    return all(plan.is_last_use(web, code) for web in plan.stores.targets(code))
+
+
+def _waits(plan: Plan, code: list[Node]) -> bool:
+    return any(synchronises(plan.setting.survey, node) for node in code)
+
+
+def _is_last(plan: Plan, code: list[Node]) -> bool:
+    later = (node for node in plan.setting.body.walk() if node.start >= code[-1].end)
+    return all(node.kind == "return" for node in later)
 
 
 def _terms(test: Node, operator: str) -> list[Node]:
@@ -64,7 +81,7 @@ def _is_long(plan: Plan, code: list[Node]) -> bool:
         return trips is None or trips >= _LONG_LOOP
 
     loops = (node for whole in code for node in whole.walk() if node.kind in LOOPS)
-    return any(synchronises(plan.setting.survey, node) for node in code) or any(map(is_long, loops))
+    return _waits(plan, code) or any(map(is_long, loops))
 
 
 def _begin_alike(plan: Plan, runs: Runs, first: Node) -> bool:

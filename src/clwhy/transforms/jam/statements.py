@@ -54,13 +54,6 @@ class Statements:
         """Of the part whose work is done here."""
         return self.stand_ins.get(axis, "{0}").format(view.parts[axis])
 
-    def least(self, first: str, second: str) -> str:
-        """Of two integers of one type. A search often has a variable that hides `min`."""
-        variables = (*self.setting.kernel.parameters, *declared_variables(self.setting.body))
-        if any(variable.name == "min" for variable in variables):
-            return f"({first} < {second} ? {first} : {second})"
-        return f"min({first}, {second})"
-
     def text(self, node: Node, view: View) -> str:
         return printed(self.editor, node, lambda part: self._exchanged(part, view))
 

@@ -16,6 +16,7 @@ from clwhy.analysis.effects import (
 )
 from clwhy.analysis.jumps import exits, has_jump
 from clwhy.analysis.values.loops import CountedLoop, counted_loop
+from clwhy.analysis.webs import Web
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node
 from clwhy.transforms.base import Applied, Transform
@@ -86,10 +87,15 @@ class _Turns(Plan):
         if node is not self.loop.node:
             return super().statement(node, end)
         changed = {web.variable for web in self.stores.targets(self.tail)}
-        for web in set(self.webs_in(self.head)).intersection(self.webs_in(self.tail)):
-            self.grow(web, _TURNS if web.variable in changed else SHARED)
+        for web in (web for variable in changed for web in self.webs.of[variable]):
+            if self._reaches(self.head, web) and self._reaches(self.tail, web):
+                self.grow(web, _TURNS)
         tail = [Each(self.tail, _TURNS, is_ordered=True)] if self.tail else []
         return [Single(node, [[*self.sequence(self.head), *tail]])]
+
+    def _reaches(self, code: Sequence[Node], web: Web) -> bool:
+        """By its name, or through a pointer."""
+        return any(lies_in(node, code) for node in self.stores.mentions(web))
 
     def _require_independent(self) -> None:
         """No turn's head may need what an earlier turn leaves, or leave anything itself."""
@@ -110,7 +116,9 @@ class _Turns(Plan):
         if not all(lies_in(node, [loop.node]) for node in counter.nodes):
             raise CannotRewriteError("the counter is used after the loop", loop.node)
         exposed = read_before_set(loop.body)
-        for web in self.stores.targets([loop.body]).intersection(self.webs_in(self.head)):
+        for web in self.stores.targets([loop.body]):
+            if not self._reaches(self.head, web):
+                continue
             is_inside = all(lies_in(node, [loop.body]) for node in self.stores.mentions(web))
             is_fresh = (
                 web.variable not in exposed
@@ -157,7 +165,8 @@ class _Jammed(Writer):
         return f"{self._first} + {self._least(view.parts[0], f'{self._left} - 1')}"
 
     def _least(self, small: int | str, other: str) -> str:
-        return self.least(f"{'' if self._type == 'int' else f'({self._type})'}{small}", other)
+        cast = "" if self._type == "int" else f"({self._type})"
+        return self.editor.extreme("min", f"{cast}{small}", other)
 
     def opening(self, code: Sequence[Node]) -> list[str]:
         seeds = (n for whole in code for n in whole.walk() if n in self.plan.seeds)

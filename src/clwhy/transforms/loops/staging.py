@@ -147,8 +147,9 @@ class MainLoop:
                 raise CannotRewriteError(
                     "the work-items make different numbers of turns", loop.node
                 )
-        if loop.counter.type.size < 4 or loop.bound.type.kind != "int":
-            raise CannotRewriteError("the loop's counter is too narrow, or its bound no integer")
+        ends = (loop.first.bare, loop.bound)
+        if loop.counter.type.size < 4 or any(end.type.kind != "int" for end in ends):
+            raise CannotRewriteError("the loop's counter is too narrow, or an end is no integer")
         if exits(loop.node):
             raise CannotRewriteError("the loop can be left early")
         if any(_reads_old_value(step.node, loop.counter) for step in self.after):

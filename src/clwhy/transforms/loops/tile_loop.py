@@ -342,10 +342,12 @@ class _TileWriter:
         turns = self.names["DEPTH"]
         if not self.is_exact:
             last = " + 1" if loop.comparison == "<=" else ""
-            turns = f"min((int){turns}, (int)({self._bound()} - {self.names['base']}){last})"
+            left = f"(int)({self._bound()} - {self.names['base']}){last}"
+            turns = phases.editor.extreme("min", f"(int){turns}", left)
         step, start = self.names["step"], "0"
         if loop.first in main.sliding:
-            start = f"max(0, (int)({phases.term(loop.first, self.owner)} - {self.names['base']}))"
+            ahead = f"(int)({phases.term(loop.first, self.owner)} - {self.names['base']})"
+            start = phases.editor.extreme("max", "0", ahead)
         head = f"for (int {step} = {start}; {step} < {turns}; {step}++)"
         lines = nested(head, self._one_turn(), phases.step)
         tests = [*self._is_owner(), *phases.tests(main.guards, self.owner)] if self.is_flat else []

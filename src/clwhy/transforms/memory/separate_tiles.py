@@ -17,6 +17,7 @@ from clwhy.transforms.memory.local_arrays import (
     length_range,
     local_arrays,
 )
+from clwhy.transforms.ndrange.ids import require_own_code
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.written_types import type_of
 
@@ -29,6 +30,7 @@ class SeparateTiles(Transform, frozen=True):
         if array is None or len(array.lengths) > 1 or array.variable in setting.escaped:
             raise CannotRewriteError(f"{self.array} is no flat array in local memory")
         check_size_is_unread(setting, array)
+        require_own_code(setting, [setting.body])
         tiles = _tiles(setting, array)
         starts, editor, lines = sorted(tiles), Editor(setting.unit), []
         if len(starts) < 2 or starts[0] < 0 or starts[-1] >= array.lengths[0]:

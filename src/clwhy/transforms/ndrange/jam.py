@@ -210,7 +210,7 @@ class _Groups(_Parts):
         operand = f"({group})"
         if d in self._ragged:
             count = self._ragged[d][1]
-            operand = self.least(group, f"{count} - 1")
+            operand = self.editor.extreme("min", group, f"{count} - 1")
             if node.op == "get_group_id":
                 return operand
         texts = {

@@ -1,5 +1,6 @@
 """Moves a helper's body to where the kernel calls it, so that other transforms can change it."""
 
+import operator
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from clwhy.analysis.effects import (
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.values.facts import Facts
 from clwhy.frontend.editor import CannotRewriteError, Editor
-from clwhy.frontend.tree import Function, Node, Variable
+from clwhy.frontend.tree import CType, Function, Node, Unit, Variable
 from clwhy.records.source import Source
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.branches import ends_in_return
@@ -28,6 +29,7 @@ from clwhy.transforms.remarks import Remarks
 from clwhy.transforms.setting import Setting, Site
 from clwhy.transforms.written_types import declaration, type_of
 
+_DECLARES_TYPE = re.compile(r"\btypedef\b|\{")
 _PRIMARY = ("literal", "name", "call", "index", "member", "swizzle")
 
 
@@ -58,6 +60,9 @@ class _Inliner:
         self._remarks, self._step = Remarks(editor), editor.indent_step(facts.body)
         self._statement = _statement_of(facts, call)
         self._own = [*helper.parameters, *sorted(declared_variables(self._body), key=_start)]
+        self._taken = set(
+            re.findall(r"\w+", facts.unit.text[facts.kernel.start : facts.kernel.end])
+        )
         self._texts: dict[Variable, str] = {}  # what stands for each of the helper's variables
         self._pointees: dict[Variable, str] = {}  # and for `*parameter`
         self._result = ""
@@ -67,10 +72,12 @@ class _Inliner:
         lines, steps = self._parameters(), self._body.children
         self._require_same_meaning()
         last = steps[-1] if steps and steps[-1].kind == "return" else None
+        if call.type.kind == "void" and any(n.children for n in _exits(self._body)):
+            raise CannotRewriteError("the helper returns a call that has no value", call)
         plain = steps[:-1] if last else steps
         if call is self._facts.body.children[-1] and call.type.kind == "void":
             lines += self._lines(plain)  # its returns may end the kernel
-        elif any(map(_returns, plain)) or (last and last.children and call is statement):
+        elif any(map(_exits, plain)) or (last and last.children and self._is_held(last)):
             if call.type.kind != "void":
                 self._result = editor.fresh(f"{call.op}_result")
                 lines.append(f"{self._result_type()} {self._result};")
@@ -87,10 +94,18 @@ class _Inliner:
         editor.replace_range(statement.start, self._facts.unit.statement_end(statement), text)
         return editor.source()
 
+    def _is_held(self, last: Node) -> bool:
+        """Whether the result needs a variable. In a sum, a product would be rounded once less."""
+        user, value = self._call.parent, last.children[0].bare
+        while value.kind in ("unary", "cast"):
+            value = value.children[0].bare
+        is_product = (value.kind, value.op, value.type.kind) == ("binary", "*", "float")
+        is_stored = user is not None and (user.kind == "variable" or user.op == "=")
+        return self._call is self._statement or (is_product and not is_stored)
+
     def _parameters(self) -> list[str]:
         """Names the helper's variables, and declares the parameters that need a copy."""
-        facts, editor, lines = self._facts, self._editor, []
-        taken = set(re.findall(r"\w+", facts.unit.text[facts.kernel.start : facts.kernel.end]))
+        editor, lines = self._editor, []
         passed = dict(zip(self._helper.parameters, self._call.children, strict=True))
         renamed: dict[str, str] = {}
         for variable in self._own:
@@ -100,7 +115,7 @@ class _Inliner:
             elif value and self._is_only_followed(variable, value):
                 self._pointees[variable] = editor.text(value.children[0])
             else:
-                if variable.name in taken and variable.name not in renamed:
+                if variable.name in self._taken and variable.name not in renamed:
                     renamed[variable.name] = editor.fresh(variable.name)
                 self._texts[variable] = name = renamed.get(variable.name, variable.name)
                 if value:
@@ -116,10 +131,7 @@ class _Inliner:
     def _is_passed_as_is(self, parameter: Variable, value: Node) -> bool:
         if parameter in changed_variables(self._body) or value.kind not in ("name", "literal"):
             return False
-        mine, theirs = parameter.type, value.type
-        if mine.element and theirs.element:
-            mine, theirs = mine.element, theirs.element
-        if (mine.kind, mine.scalar, mine.size) != (theirs.kind, theirs.scalar, theirs.size):
+        if not _is_alike(parameter.type, value.type):
             return False
         variable = value.variable
         if variable is None or variable.type.kind == "array":
@@ -134,7 +146,11 @@ class _Inliner:
             user and ((user.kind, user.op) == ("unary", "*") or user.kind == "member")
             for user in users
         )
-        return is_followed and value.takes_address and value.children[0].kind == "name"
+        is_named = value.takes_address and value.children[0].kind == "name"
+        pointee = parameter.type.element
+        if not (is_followed and is_named and pointee):
+            return False
+        return _is_alike(pointee, value.children[0].type)
 
     def _call_stores(self) -> bool:
         return _stores(self._facts, self._call)
@@ -162,11 +178,22 @@ class _Inliner:
         kernels = {v.name for v in (*facts.kernel.parameters, *declared_variables(facts.body))}
         changed = {v.name for v in self._own if self._texts.get(v) != v.name}
         hidden = (kernels - {variable.name for variable in self._own}) | changed
-        if any(words[name] > seen[name] for name in hidden):
+        hidden |= _type_names(unit, facts.body)
+        clashes = _type_names(unit, body) & self._taken
+        if clashes or any(words[name] > seen[name] for name in hidden):
             raise CannotRewriteError("a name of the helper would mean something else", self._call)
-        start, end = (unit.expanded.token_at(n.start).used.start for n in (body, self._call))
-        if re.search(
-            r"#\s*undef", unit.expanded.flat.for_driver[min(start, end) : max(start, end)]
+        self._require_same_macros()
+
+    def _require_same_macros(self) -> None:
+        expanded, body = self._facts.unit.expanded, self._body
+        start, end = sorted(expanded.token_at(n.start).used.start for n in (body, self._call))
+        text = expanded.flat.for_driver
+        between, earlier = text[start:end], text[:start]
+        # The helper's words, and those of any macro that it may use.
+        own = [self._editor.text(body), *re.findall(r"#\s*define(?:.*\\\r?\n)*.*", earlier)]
+        words = set(re.findall(r"\w+", " ".join(own)))
+        if re.search(r"#\s*undef", between) or words.intersection(
+            re.findall(r"#\s*define\s+(\w+)", between)
         ):
             raise CannotRewriteError("a macro changes between the helper and its call", self._call)
 
@@ -196,7 +223,7 @@ class _Inliner:
 
     def _without_returns(self, steps: Sequence[Node]) -> list[str]:
         """What follows an early return becomes the other side of its branch."""
-        at = next((at for at, step in enumerate(steps) if _returns(step)), len(steps))
+        at = next((at for at, step in enumerate(steps) if _exits(step)), len(steps))
         lines, rest = self._lines(steps[:at]), steps[at + 1 :]
         if at == len(steps):
             return lines
@@ -241,8 +268,23 @@ def _start(variable: Variable) -> int:
     return variable.start
 
 
-def _returns(statement: Node) -> bool:
-    return any(node.kind == "return" for node in statement.walk())
+def _exits(statement: Node) -> list[Node]:
+    return [node for node in statement.walk() if node.kind == "return"]
+
+
+def _is_alike(mine: CType, theirs: CType) -> bool:
+    """Whether the caller's variable behaves as the helper's parameter did."""
+    if mine.element and theirs.element:
+        return _is_alike(mine.element, theirs.element)
+    keys = ((one.kind, one.scalar, one.size, one.fields) for one in (mine, theirs))
+    return operator.eq(*keys) and (theirs.volatile or not mine.volatile)
+
+
+def _type_names(unit: Unit, body: Node) -> set[str]:
+    """The types and the enumerators that it declares, and perhaps a few names beside."""
+    texts = (unit.text[n.start : n.end] for n in body.walk() if n.kind == "declare")
+    declaring = (text for text in texts if _DECLARES_TYPE.search(text.partition("=")[0]))
+    return {name for text in declaring for name in re.findall(r"(\w+) ?(?:[,;={}[]|$)", text)}
 
 
 def _stores(facts: Facts, call: Node) -> bool:
