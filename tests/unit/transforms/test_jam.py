@@ -172,3 +172,12 @@ def test_a_helper_is_not_moved_to_where_it_means_something_else(helper, body):
 )
 def test_an_inlined_helper_keeps_its_types_and_its_rounding(helper, body, kept):
     assert kept in text_of(chain_of(helped(helper, body), inline_h))
+
+
+def test_layers_that_are_named_by_number_become_arrays():
+    body = f"local float two[2][4][4]; two[0][t / 4][t % 4] = 1; two[1][t % 4][t / 4] = 2; {WAIT}"
+    step = SeparateTiles("two")
+    chain = chain_of(tiled(f"{body} y[t] = two[1][3][t % 4];"), step)
+    assert "two_0[4][4], two_1[4][4];" in text_of(chain)
+    for hazard in ("two[n & 1][0][0]", "two[0][4][0]", "two[0][3][t]", "**two[1]"):
+        assert is_refused(step, tiled(f"{body} y[t] = {hazard};")), hazard

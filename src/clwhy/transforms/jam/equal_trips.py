@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 
 from clwhy.analysis.effects import changed_variables, has_effects, reads_memory, used_variables
 from clwhy.analysis.jumps import continues
+from clwhy.analysis.recipes import loop_body
 from clwhy.analysis.values.facts import Facts
 from clwhy.analysis.values.loops import loops_around
 from clwhy.analysis.values.polynomial import Opaque, Polynomial, Symbol, WorkItem, is_load
@@ -51,7 +52,7 @@ def _first_value(facts: Facts, counter: Variable, loop: Node, varies: _Varies) -
         return None
     if loops_around(first) != loops_around(loop) or first.start > loop.test.start:
         return None
-    body = loop.children[0 if loop.kind == "do" else -1]
+    body = loop_body(loop)
     for step in steps:
         is_regular = _holder(step) in (loop, body) and loops_around(step)[:1] == [loop]
         if not is_regular or step.op.strip("x") not in ("++", "--", "+=", "-="):

@@ -27,6 +27,8 @@ from clwhy.analysis.effects import (
     with_callees,
 )
 from clwhy.analysis.jumps import continues, stays_within
+from clwhy.analysis.lookahead import statements_of
+from clwhy.analysis.recipes import loop_body
 from clwhy.analysis.taint import LANE, Taint
 from clwhy.analysis.values.loops import loops_around
 from clwhy.analysis.webs import Web, Webs
@@ -224,14 +226,14 @@ class Plan:
     def _branch(self, node: Node, end: str | None) -> Step | None:
         test, *arms = node.children
         if not self.axes_of(test):
-            return Single(node, [self.sequence(statements(arm), end) for arm in arms])
+            return Single(node, [self.sequence(statements_of(arm), end) for arm in arms])
         waits = synchronises(self.setting.survey, arms[0])
         if waits and self._always(test, True):
-            return Single(node, [self.sequence(statements(arms[0]), end)], is_taken=True)
+            return Single(node, [self.sequence(statements_of(arms[0]), end)], is_taken=True)
         picks_one = any(part.op == "==" and self.axes_of(part) for part in test.walk())
         if picks_one or not (self._is_bounds_test(test) and self._is_worth_a_copy([arms[0]])):
             return None
-        return self._guarded([test], self.sequence(statements(arms[0]), end), [node], end)
+        return self._guarded([test], self.sequence(statements_of(arms[0]), end), [node], end)
 
     def _tail(self, code: Sequence[Node], end: str) -> Step:
         """The first statement may jump to the end in some parts."""
@@ -245,7 +247,7 @@ class Plan:
 
     def _is_early_exit(self, node: Node) -> bool:
         is_exit = node.kind == "if" and len(node.children) == 2
-        is_exit = is_exit and [one.kind for one in statements(node.children[1])] == ["return"]
+        is_exit = is_exit and [one.kind for one in statements_of(node.children[1])] == ["return"]
         return is_exit and self._is_bounds_test(node.test)
 
     def _never_leaves(self, node: Node) -> bool:
@@ -285,7 +287,7 @@ class Plan:
         ):
             return None
         if node.kind != "for":
-            return Single(node, [self.sequence(statements(body), "continue")])
+            return Single(node, [self.sequence(statements_of(body), "continue")])
         first, _, step, _ = node.children
         moves_step = bool(self.axes_of(step))
         hidden = {variable.name for variable in declared_variables(body)}
@@ -296,7 +298,7 @@ class Plan:
             start = self.statement(first, None)
         elif self.axes_of(first):
             start = [self._each([part]) for part in comma_parts(first)]
-        steps = self.sequence(statements(body), None if moves_step else "continue")
+        steps = self.sequence(statements_of(body), None if moves_step else "continue")
         steps += [self._each([part]) for part in comma_parts(step) if moves_step]
         return Single(node, [steps], start, moves_step)
 
@@ -385,14 +387,6 @@ def is_local_memory(variable: Variable) -> bool:
 
 def lies_in(node: Node, code: Iterable[Node]) -> bool:
     return any(whole.start <= node.start and node.end <= whole.end for whole in code)
-
-
-def statements(arm: Node) -> list[Node]:
-    return arm.children if arm.kind == "block" else [arm]
-
-
-def loop_body(loop: Node) -> Node:
-    return loop.children[0 if loop.kind == "do" else -1]
 
 
 def comma_parts(node: Node) -> list[Node]:

@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
+from clwhy.analysis.recipes import loop_body
 from clwhy.analysis.values.polynomial import WorkItem
 from clwhy.frontend.tree import Node
 from clwhy.records.source import Source
 from clwhy.transforms.jam.edges import guarded
 from clwhy.transforms.jam.layout import comments, is_hint
-from clwhy.transforms.jam.plan import Axes, Guarded, Single, Step, loop_body
+from clwhy.transforms.jam.plan import Axes, Guarded, Single, Step
 from clwhy.transforms.jam.runs import Run, is_listed_array
 from clwhy.transforms.jam.statements import Statements, View, is_infix
 from clwhy.transforms.jam.storage import subscripts

@@ -15,6 +15,7 @@ from clwhy.analysis.effects import (
     used_variables,
 )
 from clwhy.analysis.jumps import exits, has_jump
+from clwhy.analysis.lookahead import statements_of
 from clwhy.analysis.values.loops import CountedLoop, counted_loop
 from clwhy.analysis.webs import Web
 from clwhy.frontend.editor import CannotRewriteError
@@ -28,7 +29,6 @@ from clwhy.transforms.jam.plan import (
     Step,
     all_steps,
     lies_in,
-    statements,
 )
 from clwhy.transforms.jam.statements import View
 from clwhy.transforms.jam.writing import Writer
@@ -66,7 +66,7 @@ def jammed_part(loop: CountedLoop) -> tuple[list[Node], list[Node]]:
         raise CannotRewriteError("the loop does not count up by one", loop.node)
     if jumps := exits(loop.node):
         raise CannotRewriteError("the loop may end early", jumps[0])
-    code = statements(loop.body)
+    code = statements_of(loop.body)
     inner = [at for at, one in enumerate(code) if any(n.kind in LOOPS for n in one.walk())]
     if not inner:
         raise CannotRewriteError("the loop has no inner loop", loop.node)

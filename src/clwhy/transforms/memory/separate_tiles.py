@@ -4,22 +4,27 @@ That gains nothing by itself. Each tile can then grow along its own dimension.
 """
 
 import dataclasses
+import re
 from collections import defaultdict
 
 from clwhy.analysis.values.polynomial import Polynomial
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.declarators import declarator_of
 from clwhy.transforms.formulas import number
 from clwhy.transforms.memory.local_arrays import (
     LocalArray,
     check_size_is_unread,
     length_range,
     local_arrays,
+    subscripts,
 )
 from clwhy.transforms.ndrange.ids import require_own_code
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.written_types import type_of
+
+_MOST_LAYERS = 4
 
 
 class SeparateTiles(Transform, frozen=True):
@@ -27,10 +32,12 @@ class SeparateTiles(Transform, frozen=True):
 
     def rewrite(self, setting: Setting) -> Applied:
         array = next((one for one in local_arrays(setting) if one.name == self.array), None)
-        if array is None or len(array.lengths) > 1 or array.variable in setting.escaped:
-            raise CannotRewriteError(f"{self.array} is no flat array in local memory")
+        if array is None or array.variable in setting.escaped:
+            raise CannotRewriteError(f"{self.array} is no plain array in local memory")
         check_size_is_unread(setting, array)
         require_own_code(setting, [setting.body])
+        if len(array.lengths) > 1:
+            return _layers_apart(setting, array)
         tiles = _tiles(setting, array)
         starts, editor, lines = sorted(tiles), Editor(setting.unit), []
         if len(starts) < 2 or starts[0] < 0 or starts[-1] >= array.lengths[0]:
@@ -52,6 +59,28 @@ class SeparateTiles(Transform, frozen=True):
         return Applied(
             editor.source(), dataclasses.replace(setting.same_launch, local_bytes=nbytes)
         )
+
+
+def _layers_apart(setting: Setting, array: LocalArray) -> Applied:
+    """`tiles[0][y][x]` becomes `tiles_0[y][x]`."""
+    editor, (count, *lengths) = Editor(setting.unit), array.lengths
+    node = next(n for n in setting.nodes if n.kind == "variable" and n.variable is array.variable)
+    rest = re.fullmatch(r"\[[^][]*\]\s*(\[.*)", declarator_of(editor, node).after, re.S)
+    uses = subscripts(setting, array)
+    layers = {indexes[0].value for indexes in uses}
+    if not (rest and 1 < count <= _MOST_LAYERS and layers == set(range(count))):
+        raise CannotRewriteError(f"{array.name} is not cut into tiles")
+    for _, *indexes in uses:
+        for index, length in zip(indexes, lengths, strict=True):
+            if not setting.prover.lies_within([index], Polynomial(), Polynomial.of(length - 1)):
+                raise CannotRewriteError(f"{array.name} may reach into the next tile", index)
+    names = [editor.fresh(f"{array.name}_{layer}") for layer in range(count)]
+    editor.replace(node, ", ".join(name + rest[1] for name in names))
+    for row, layer in {indexes[0].parent: indexes[0].value for indexes in uses}.items():
+        assert row
+        assert isinstance(layer, int)
+        editor.replace(row, names[layer])
+    return Applied(editor.source())
 
 
 def _tiles(setting: Setting, array: LocalArray) -> dict[int, list[Variable]]:
