@@ -99,6 +99,8 @@ def sections(writer):
         "if (v > best) best = v;",
         "best = max(best, sum);",
         "if (v == 5) at = i;",
+        "if (at < 0 && sum > m) at = i;",
+        "hash += kept++ * i; row[i] = hash % 97;",
         "if (v > 3) row[256 + kept++] = i;",
         "if (v == 5) { row[256 + 2 * kept] = i; row[257 + 2 * kept] = sum; ++kept; }",
         "kept = v > 1 ? kept + 1 : 0;",

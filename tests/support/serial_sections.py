@@ -2,6 +2,8 @@
 
 FRAME = """#define N 200
 #define PAD(i) ((i) + ((i) >> 4))
+bool beats(int v, int top) { return v > top; }
+void add_to(int *sum, int v) { *sum += v * v; }
 kernel void k(global const int *a, global const float *x, global int *out, global float *y, int n)
 {
     local int tile[PAD(N) + 1], bins[8];
@@ -259,6 +261,32 @@ SHARED = {
             sum -= g * abs(tile[j]);
         out[3 * g] = at; out[3 * g + 1] = level; out[3 * g + 2] = j;
     }""",
+    "stores up to a limit or a mark": """
+    if (lid == 0) {
+        int kept = 0;
+        for (int i = 0; i < N && kept < 30 * g; i++)
+            if (tile[i] > 0)
+                y[g * 256 + kept++] = i;
+        for (int i = n - 1; i >= 0; i--) {
+            bins[tile[i] & 7]++;
+            if (tile[i] == 18 + g) {
+                total = bins[3] + kept;
+                break;
+            }
+            tile[i] *= 2;
+        }
+    }"""
+    + _SHOWN,
+    "steps in helpers": """
+    if (lid == 0) {
+        int top = -99, at = 0, low = 99, sum = 0;
+        for (int i = 0; i < N; i++) {
+            if (beats(tile[i], top)) { top = tile[i]; at = i; }
+            if (beats(low, tile[i])) low = tile[i];
+            add_to(&sum, tile[i]);
+        }
+        out[2 * g] = at; out[2 * g + 1] = sum + low;
+    }""",
     "own start": """
     int sum = a[get_global_id(0)];
     const int weight = sum + 1;
@@ -279,7 +307,7 @@ REFUSED = {
     "overwritten": "int c = 0; for (int i = 0; i < N; i++) { out[c] = i; if (tile[i]) c++; }",
     "in-place compaction": "int c = 0; for (int i = 0; i < N; i++) if (tile[i]) tile[c++] = 1;",
     "sentinel": "for (int i = 0; i < 9999; i++) if (tile[i] == 0) { out[g] = i; break; }",
-    "search that stores": "for (int i = 0; i < N; i++) { if (tile[i] == 0) break; out[i] = 1; }",
+    "moving mark": "for (int i = 0; i < N; i++) { if (tile[i] == 0) break; tile[i + 1] = 1; }",
     "own store": "int s = 0; for (int i = 0; i < N; i++) { tile[i]++; out[i] = s += tile[i]; }",
     "ranks": "for (int i = 0; i < N; i++) out[i] = bins[tile[i] & 7]++;",
     "truncation": "int s = 0; for (int i = 0; i < N; i++) s += x[i] - 0.5f; out[g] = s;",

@@ -302,7 +302,8 @@ def _keeps_better(unit: Unit, change: Node, variable: Variable) -> tuple[str, li
         test = branch.test.bare
     else:
         return None
-    beaten = _beaten(unit, test, {variable: value})
+    (test, holds, _), *others = conjuncts(Guard(test, True))
+    beaten = _beaten(unit, test, {variable: value}) if holds and not others else None
     if not beaten or beaten[0].variable is not variable or variable in used_variables(value):
         return None
     # Of floats, only a strict test that takes the term passes over NaN and keeps the first zero.

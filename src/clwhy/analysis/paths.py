@@ -66,6 +66,8 @@ def guards_suffice(survey: Survey, node: Node) -> bool:
 def conjuncts(guard: Guard) -> list[Guard]:
     """Split at `&&`, and without negations."""
     test, holds = guard.test.bare, guard.holds
+    if test.kind == "cast" and test.type.scalar == "bool":  # what a helper's result leaves
+        return conjuncts(guard._replace(test=test.children[0]))
     if (test.kind, test.op) == ("unary", "!"):
         return conjuncts(Guard(test.children[0], not holds, guard.loop))
     if (test.kind, test.op) == ("binary", "&&" if holds else "||"):

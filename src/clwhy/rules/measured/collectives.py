@@ -39,6 +39,7 @@ from clwhy.transforms.setting import Setting
 _TEAM = 16  # work-items; fewer would load less than two sectors at once
 _WAVE = 32
 _MOST_INLINED = 12
+_MOST_STEPPERS = 3
 _FILLING = 256  # work-items for each compute unit
 _LOCAL_BYTES = 256  # for each work-item; with more, a GPU holds too few of them
 _SHORT = 4  # trips of a section's loop for each work-item
@@ -237,6 +238,7 @@ def _shared(chain: Chain, rank: int, odd_runs: bool) -> Chain:
         lambda setting, section: RehomeVariables(setting.site_of(section.branch)),
         lambda setting, section: PromoteScalars(),
         lambda setting, section: InlineGetters(formulas_too=True),
+        *[_inlining] * _MOST_STEPPERS,
     ]
     while True:
         try:
@@ -257,6 +259,14 @@ def _breaking(setting: Setting, section: Section) -> Transform:
         if counting_test(setting, loop):
             return BreakOnTests(setting.site_of(loop))
     raise CannotRewriteError("no loop tests a counter and more")
+
+
+def _inlining(setting: Setting, section: Section) -> Transform:
+    """A helper that takes a loop's step, through the address of its sum or the like."""
+    for call in (node for loop in _loops(setting, section) for node in loop.walk()):
+        if setting.unit.callee(call) and any(child.takes_address for child in call.children):
+            return InlineHelper(setting.site_of(call))
+    raise CannotRewriteError("no helper takes a loop's step")
 
 
 def _carried(chain: Chain, rank: int) -> Chain:

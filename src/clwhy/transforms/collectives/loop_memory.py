@@ -35,20 +35,18 @@ class LoopMemory:
     def body(self) -> Node:
         return self.loop.body
 
+    @property
+    def accesses(self) -> list[Access]:
+        """Of the trips that go on, to memory that outlives them."""
+        survey, ending = self.setting.survey, set(self.body.walk()).difference(self.nodes)
+        own = {n.variable for n in effects.with_callees(survey, self.body) if n.kind == "variable"}
+        found = effects.accesses_in(survey, self.body)
+        return [one for one in found if one.node not in ending and not own.issuperset(one.objects)]
+
     def tallies(self) -> list[Node]:
         """The changes that must become atomic. All other trips must keep apart."""
         found: list[Node] = []
-        setting, loop = self.setting, self.loop
-        inner = {
-            n.variable
-            for n in effects.with_callees(setting.survey, self.body)
-            if n.kind == "variable"
-        }
-        accesses = [
-            a
-            for a in effects.accesses_in(setting.survey, self.body)
-            if not inner.issuperset(a.objects)
-        ]
+        setting, loop, accesses = self.setting, self.loop, self.accesses
         written = {variable for a in accesses if a.stores for variable in a.objects}
         for access in effects.accesses_in(setting.survey, loop.bound):
             if written.intersection(access.objects):

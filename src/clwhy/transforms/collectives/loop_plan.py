@@ -54,6 +54,7 @@ class LoopPlan:
     tallies: list[Node] = field(default_factory=list)  # changes of memory that become atomic
     exits: list[Node] = field(default_factory=list)  # the arms that end a search
     search: set[Node] = field(default_factory=set)  # what decides whether a trip takes one
+    stores: bool = False  # in trips that take none
 
     @property
     def scans(self) -> list[Accumulator]:
@@ -141,8 +142,8 @@ class _Planner:
         if plan.exits:
             plan.search = self._slice(plan.exits)
             self._check_search(memory)
-        else:
-            plan.tallies = memory.tallies()
+        plan.tallies = memory.tallies()
+        plan.stores = any(access.stores for access in memory.accesses)
         for chosen in plan.selections:
             self._check_losers(chosen, memory)
 
@@ -292,15 +293,10 @@ class _Planner:
 
     def _check_search(self, memory: LoopMemory) -> None:
         """The group also tests the trips behind the first match, which the original never takes."""
-        survey, ending = self.setting.survey, set[Node]()
-        for arm in self.plan.exits:
-            ending.update(arm.walk())
-        for node in self.nodes:
-            is_endless = node.kind in LOOPS and not counted_loop(node)
-            called = effects.accesses_in(survey, node) if survey.unit.callee(node) else []
-            access = survey.access_at.get(node)
-            if is_endless or any(a.stores for a in [*called, *filter(None, [access])]):
-                raise CannotRewriteError("a trip behind the first match would leave a trace", node)
+        survey = self.setting.survey
+        for node in effects.with_callees(survey, self.body):
+            if node.kind in LOOPS and not counted_loop(node):
+                raise CannotRewriteError("a trip behind the first match may never end", node)
         kept = self.plan.search.union(*(one.kept for one in self.plan.passes))
         for part in self._code(kept):
             for access in effects.accesses_in(survey, part):

@@ -277,7 +277,7 @@ class _SectionWriter:
 
     def _shared(self, plan: LoopPlan) -> list[str]:
         accesses = self._accesses([plan.loop.node])
-        lines = self._hazards.before([a for a in accesses if not (plan.exits and a.stores)], False)
+        lines = self._hazards.before([a for a in accesses if plan.stores or not a.stores], False)
         if any(access.stores for access in accesses) and self._accesses([plan.loop.first]):
             raise CannotRewriteError("the loop may move its own start", plan.loop.first)
         shared = SharedLoop(self._setting, self._out, self._group, plan, self._odd_runs)

@@ -88,7 +88,7 @@ class SharedLoop:
         is_entered = (loop.distance(setting.polynomial).constant or 0) > 0
         return loop.first.value is None and not (is_index or is_entered)
 
-    def _in_turn(self) -> str:
+    def _in_turn(self, until: str = "") -> str:
         step, group = self._plan.step, self._group
         start = self._from_first(group.lane + f" * {step}" * (step > 1))
         advance = f"{self._counter} {self._sign}= {group.count * step}"
@@ -98,7 +98,8 @@ class SharedLoop:
             test = f"{self._counter} {ends}"
         if self._may_start_far:
             start = f"{self._first} {ends} ? {start} : {self._first}"
-        return self._header(start, test, advance)
+        sooner = f"{self._counter} {self._loop.comparison[0]} {until}"
+        return self._header(start, sooner if until else test, advance)
 
     def _end(self) -> str:
         """The first value that the counter does not take, and no nearer than its first."""
@@ -213,6 +214,8 @@ class SharedLoop:
         kept = plan.search.union(*(each.kept for each in plan.passes))
         self._pass(self._out.sliced(self._loop.body, kept, {}, ends))
         self.lines.append(f"{hit} = {group.reduce(operation, ctype, hit)};")
+        if plan.stores:
+            self._work_up_to(hit)
         for variable, start in self._starts.items():
             self.lines.append(
                 f"{variable.name} = {group.broadcast(self._type_of(variable), start, hit)};"
@@ -221,6 +224,18 @@ class SharedLoop:
         if plan.passes:
             start = self._named("resume", self._from_first(f"{hit} * {self._run}"))
             self.resumes_at = f"{self._nearer}({start}, {self._stop})"
+
+    def _work_up_to(self, hit: str) -> None:
+        """The trips ahead of those that the original loop resumes. None of them leaves."""
+        plan, step = self._plan, self._out.step
+        instead = {change: self._atomic(change) for change in plan.tallies}
+        instead |= {arm: ["break;"] for arm in plan.exits}
+        head = self._head if plan.passes else self._in_turn(until=hit)
+        loop = nested(head, self._out.sliced(self._loop.body, None, {}, instead), step)
+        self.lines += [f"{variable.name} = {start};" for variable, start in self._starts.items()]
+        self.lines += (
+            nested(f"if ({self._group.lane} < {hit})", loop, step) if plan.passes else loop
+        )
 
     def _work(self) -> None:
         plan, group, after, turns = self._plan, self._group, dict[Node, str](), []

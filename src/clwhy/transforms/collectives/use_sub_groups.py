@@ -84,6 +84,9 @@ def _own_cell(setting: Setting, editor: Editor, tree: Tree, row: Row) -> str:
     for node in (n for n in declared if n.variable and n.variable.name in {v.name for v in used}):
         scope = node.parent.parent if node.parent else None
         is_visible = scope in {*start.ancestors()} and node.start < start.start
-        if is_visible != (node.variable in used):
+        changes = setting.definitions.changes.get(node.variable, []) if node.variable else []
+        is_set = all(one is node or one.parent in {*start.ancestors()} for one in changes)
+        is_set |= bool(node.variable and node.variable.type.kind == "array")
+        if is_visible != (node.variable in used) or (is_visible and not is_set):
             raise CannotRewriteError(f"{row.owner.name} has no name for its cell here", start)
     return editor.text(row.example)
