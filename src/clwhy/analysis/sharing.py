@@ -17,7 +17,8 @@ from clwhy.analysis.reaching import Definition, Reaching
 from clwhy.analysis.values.facts import Facts
 from clwhy.analysis.values.intervals import BITS
 from clwhy.analysis.values.loops import counted_loop, counted_loops, loops_around
-from clwhy.analysis.values.polynomial import Polynomial, WorkItem, is_id
+from clwhy.analysis.values.polynomial import Polynomial, WorkItem
+from clwhy.analysis.values.windows import window_loops
 from clwhy.frontend.tree import LOOPS, Node, Variable
 
 IDS = ("get_global_id", "get_local_id")
@@ -253,21 +254,7 @@ class Sharing:
             if is_global and divisor.terms and divisor.symbols <= facts.numbers.keys():
                 self.quotients.add(node)
                 return frozenset([Quotient(divisor)])
-        if node.op != "-" or node.type.scalar != "int":
-            return found
-        value, loops = facts.exact.polynomial(node), dict[Variable, Node]()
-        for loop in counted_loops(loops_around(node)):
-            if loop.counter in value.symbols and node.start >= loop.body.start:
-                first = facts.exact.polynomial(loop.first)
-                given = {s for s in first.symbols if not is_id(s)}
-                span = loop.distance(facts.exact.polynomial).symbols
-                if not given | span <= facts.numbers.keys() or loop.counter.type.scalar != "int":
-                    return found
-                # From here on the counter stands for how far it has come.
-                value = value.substituted({loop.counter: first + Polynomial.of(loop.counter)})
-                loops[loop.counter] = loop.node
-        is_shared = loops and value.symbols <= {*facts.numbers, *loops}
-        return frozenset(loops.values()) if is_shared else found
+        return window_loops(facts, node) or found
 
 
 def _last_run(step: Node) -> int:

@@ -16,6 +16,7 @@ from clwhy.analysis.effects import with_callees
 from clwhy.analysis.pointers import Pointers, Targets, inner_lvalue, root_lvalue
 from clwhy.analysis.values.facts import Facts
 from clwhy.analysis.values.polynomial import WorkItem
+from clwhy.analysis.values.windows import window_loops
 from clwhy.frontend.tree import JUMPS, LOOPS, Function, Node, Variable
 from clwhy.records.launch import in_three
 
@@ -149,6 +150,8 @@ class Variation:
         if node.kind == "other":
             return self._unknown(node, self._all(node.children))
         found = self._all(node.children)
+        if found & _IDS and (loops := window_loops(self._facts, node, as_if_unclamped=True)):
+            return frozenset[Source]([*loops, *arguments_in(found)])
         return self._part_of_id(node) or found
 
     def _loop(self, node: Node) -> Sources:

@@ -236,6 +236,20 @@ def test_constant_memory_is_for_what_a_wave_reads_alike(worker, space, index, ta
     assert [type(step).__name__ for one in tried for step in one.chain.steps] == moves
 
 
+def test_a_place_in_a_clamped_window_is_seen_to_be_shared(worker):
+    text = """kernel void k(global const float *x, global float *out, int r, int n) {
+        int i = get_global_id(0);
+        float sum = 0;
+        for (int j = max(i - r, 0); j <= min(i + r, n - 1); j++)
+            sum += x[j] * cos(0.1f * (j - i) / r);
+        out[i] = sum;
+    }"""
+    args = {"x": f"random:{ITEMS}", "out": f"zeros:{ITEMS}", "r": 15, "n": ITEMS}
+    found = redundant_work.suspect(evidence_of(worker, text, ((ITEMS,), (256,)), **args))
+    steps = experiments(found.experiments())[0].chain.steps
+    assert [type(step).__name__ for step in steps] == ["OpenHeader", "HoistUniform"]
+
+
 def test_work_of_a_row_is_seen_through_a_vector_of_ids(worker):
     text = """kernel void k(global float *out, float s) {
         const int2 p = (int2)(get_global_id(0), get_global_id(1));

@@ -21,11 +21,13 @@ from clwhy.transforms.arithmetic.cheapen_remainders import CheapenRemainders
 from clwhy.transforms.arithmetic.pair_sines import PairSines
 from clwhy.transforms.loops.count_loops import CountLoops
 from clwhy.transforms.loops.index_walkers import IndexWalkers
+from clwhy.transforms.loops.open_header import OpenHeader
 from clwhy.transforms.memory.move_tables import ToConstant, ToGlobal
 from clwhy.transforms.memory.stage_table import StageTable
 from clwhy.transforms.preconditions import NoAlias, all_hold
 from clwhy.transforms.program.inline_helper import InlineHelper
 from clwhy.transforms.program.specialise import Specialise
+from clwhy.transforms.setting import Site
 from clwhy.transforms.uniform.hoist_uniform import HoistUniform
 
 DATA = Path(__file__).parents[2] / "data" / "uniform"
@@ -184,6 +186,39 @@ def test_a_do_loop_is_counted_where_its_first_test_would_pass(worker, tail):
     assert admits(chain, m=4)
     assert not admits(chain, m=3)
     assert agreement(worker, case, chain).level == "identical"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "float f = 1; for (int t = 0; t != m; t++, f *= 1.1f) v += v * f * sin(0.1f * t * n);",
+        "for (int t = 0; t < m && i + t < n; t++) { v += a[i + t]; v *= sin(0.1f * t * n); }",
+        "for (int t = 0; t <= min(m, i); t++) v += a[i - t] * sin(0.1f * t * n);",
+        "int lo = max(i - m, 0); for (int j = lo; j < min(n, i + m); j++) v += sin(1.f * (j - i));",
+    ],
+)
+def test_a_crowded_header_is_opened_first(worker, body):
+    case = small_subject(body)
+    chain = turns(opened(chain_of(case)), HOIST)[-1]
+    assert "sin(" not in behind_the_barriers(chain)
+    assert agreement(worker, case, chain).level in ("identical", "close")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for (int t = 0; t < m; t++, v += t) n++;",
+        "for (int t = 0; t < m; t++, v *= 2) if (a[t] > v) continue;",
+        "for (int t = 0; t < m; t++, v *= n) { int n = t; v += n; }",
+        "for (int t = 0; t != m; t++) if (++v > 9) break;",
+        "for (uint t = 5; t != m; t++) v++;",
+        "for (int t = 0; t != (int)a[0]; t++) a[0] = t - 3 + t / 9 * 4;",
+        "int lo = max(i - m, 0); i++; for (int j = lo; j < i + m; j++) v++;",
+        "int j; for (j = max(i - m, 0); j < i + m; j++) v++; v += j;",
+    ],
+)
+def test_a_header_whose_parts_would_change_their_meaning_stays(body):
+    assert is_refused(OpenHeader(Site(5)), small(body))
 
 
 def test_a_count_that_may_mean_no_limit_stays_a_while():

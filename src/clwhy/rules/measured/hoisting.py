@@ -17,6 +17,7 @@ from clwhy.rules.measured.shapes import legal_shapes, usual_group
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.loops.count_loops import CountLoops
 from clwhy.transforms.loops.index_walkers import IndexWalkers
+from clwhy.transforms.loops.open_header import OpenHeader
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.program.inline_helper import InlineHelper
 from clwhy.transforms.setting import Setting
@@ -24,6 +25,7 @@ from clwhy.transforms.uniform.hoist_uniform import HoistUniform
 
 _CHANGE = "Compute the shared values once for each group, into local memory."
 _MOST_TURNS, _MOST_INLINED = 4, 6
+_HEADER_STEPS = 2  # its other parts go, and then its clamps
 _WORTH_A_LAUNCH_S = 50e-6
 _SHARERS, _NARROWEST = 16, 16
 
@@ -97,7 +99,26 @@ def opened(chain: Chain) -> Chain:
     for step in (CountLoops(), IndexWalkers()):
         with suppress(CannotRewriteError):
             chain = chain.then(step)
+    for rank in _sharing_loops(Setting(chain.kernel)):
+        with suppress(CannotRewriteError):
+            for _ in range(_HEADER_STEPS):
+                setting = Setting(chain.kernel)
+                chain = chain.then(OpenHeader(setting.site_of(_for_loops(setting)[rank])))
     return chain
+
+
+def _for_loops(setting: Setting) -> list[Node]:
+    return [node for node in setting.body.walk() if node.kind == "for"]
+
+
+def _sharing_loops(setting: Setting) -> Iterator[int]:
+    """The ranks of those in which many work-items compute the same costly value on each trip."""
+    variation = Variation(setting)
+    for rank, loop in enumerate(_for_loops(setting)):
+        costly = filter(_is_costly, with_callees(setting.survey, loop.children[3]))
+        found = map(variation.of, costly)
+        if any(loop in sources and variation.sharers(sources) >= _SHARERS for sources in found):
+            yield rank
 
 
 def _mixing_calls(setting: Setting) -> Iterator[Node]:

@@ -8,6 +8,7 @@ from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.loops.count_loops import is_spent_by
+from clwhy.transforms.loops.open_header import operands
 from clwhy.transforms.printing import printed
 from clwhy.transforms.setting import Setting
 
@@ -27,10 +28,6 @@ class IndexWalkers(Transform, frozen=True):
         return Applied(editor.source())
 
 
-def _parts(node: Node) -> list[Node]:
-    return [part for child in node.children for part in _parts(child)] if node.op == "," else [node]
-
-
 def _counter(loop: Node) -> Variable | None:
     """The one that counts the trips from zero."""
     start, test, update, body = loop.children
@@ -39,7 +36,7 @@ def _counter(loop: Node) -> Variable | None:
     if not (is_set and first.children and first.children[-1].value == 0):
         return None
     counter = first.variable or first.children[0].variable
-    steps = [part for part in _parts(update) if counter in changed_variables(part)]
+    steps = [part for part in operands(update, ",") if counter in changed_variables(part)]
     if counter is None or counter.type.kind != "int" or counter.type.size < 4:
         return None
     is_hidden = any(variable.name == counter.name for variable in declared_variables(body))
@@ -74,7 +71,7 @@ def _walks(setting: Setting, loop: Node) -> Iterator[tuple[Variable, Node]]:
         later = [use for use in uses if use.start >= holder.start]
         is_only = step.op == "x++" and len(later) == 1 and not step.is_statement
         is_certain = is_last or (is_only and step.start >= body.start and _is_certain(step, body))
-        if step in _parts(update) or (is_certain and not continues(loop)):
+        if step in operands(update, ",") or (is_certain and not continues(loop)):
             yield pointer, step
 
 
@@ -121,8 +118,8 @@ def _rewrite(setting: Setting, editor: Editor, loop: Node, counter: Variable) ->
             else f"({pointer.name} + {offset(pointer)})"
         )
 
-    kept = [part for part in _parts(update) if part not in steps.values()]
-    if len(kept) < len(_parts(update)):
+    kept = [part for part in operands(update, ",") if part not in steps.values()]
+    if len(kept) < len(operands(update, ",")):
         editor.replace(update, ", ".join(map(editor.text, kept)))
     for statement in body.children if body.kind == "block" else [body]:
         if statement in steps.values():

@@ -10,7 +10,7 @@ from clwhy.frontend.editor import Editor
 from clwhy.frontend.tree import Node
 from clwhy.transforms.declared_arrays import element_of, lengths
 from clwhy.transforms.memory.group_frame import local_keyword
-from clwhy.transforms.printing import Exchange, nested
+from clwhy.transforms.printing import Exchange, bracketed, nested
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.uniform.copying import Lines, is_written, operand_text
 from clwhy.transforms.uniform.cuts import Cut, Rows, TableAxis
@@ -143,10 +143,6 @@ class Slots:
             if value not in known:
                 yield f"const uint {name} = {value};"
             value = f"(uint)get_global_id(0) / {width} - {name}"
-
-
-def bracketed(text: str) -> str:
-    return text if text.replace("_", "").isalnum() else f"({text})"
 
 
 def _stem(cut: Cut) -> str:
