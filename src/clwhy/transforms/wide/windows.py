@@ -261,6 +261,8 @@ class _Planner:
             if not self._store(window, near):
                 return []
             found.append(window)
+            if sum(map(_held, found)) > _MOST_HELD:
+                return []
         is_whole = sum(len(window.served) for window in found) == len(places)
         if not (is_whole and self._are_apart(found)):
             return []
@@ -285,7 +287,12 @@ class _Planner:
             room = range(-_HALO, span + _HALO) if has_halo else own
             while block and left:
                 origins = {shift // unit * unit for place in left for _, shift in place.points}
-                shares = {o: sum(place.share(o, own) for place in left) for o in sorted(origins)}
+                shares = dict.fromkeys(sorted(origins), 0.0)
+                for place in left:
+                    shifts = [shift + place.within.start for _, shift in place.points]
+                    lowest = (min(shifts) - span) // unit * unit
+                    for origin in origins.intersection(range(lowest, max(shifts) + 1, unit)):
+                        shares[origin] += place.share(origin, own)
                 origin = max(reversed(shares), key=shares.__getitem__)
                 near = [place for place in left if place.share(origin, room) >= _LEAST_SHARE]
                 if not near:
