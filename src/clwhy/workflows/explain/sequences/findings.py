@@ -60,12 +60,11 @@ def _measured(seen: list[_Sighting], fixes: WholeFixes, is_rougher: bool) -> Fin
     launch, finding, proof = max(proven, key=lambda found: found[2].gain.factor)
     assert finding.gain
     apart = [one.number for one, _, other in proven if other.case != proof.case]
-    message = Note(
-        "explain.gain-alone" if proof.gain.basis == "fix" else "explain.modelled-alone",
-        message=finding.message,
-        number=launch.number,
-        factor=finding.gain.factor,
-    )
+    said, number, factor = finding.message, launch.number, finding.gain.factor
+    if proof.gain.basis == "fix":
+        message = Note("explain.gain-alone", message=said, number=number, factor=factor)
+    else:
+        message = Note("explain.modelled-alone", message=said, number=number, factor=factor)
     if apart:
         message = message.then(Note("explain.other-change", launches=launch_numbers(apart)))
     whole = replace(finding, message=message, **fixes.fields(proof))
