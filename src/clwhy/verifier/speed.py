@@ -26,7 +26,6 @@ class SpeedupThreshold:
 
 
 FIX = SpeedupThreshold(1.1, 1.03, 1.2)
-FURTHER = SpeedupThreshold(1.05, 1.02, 1.2)  # a step on top of a fix
 SEQUENCE = SpeedupThreshold(1.0, 1.01, 1.1)  # a whole, of which one launch was fixed
 TUNING = SpeedupThreshold(1.0, 1.02, 1.2)
 

@@ -121,7 +121,7 @@ class Beam:
             suspect.id, self._in_time(suspect, fixes(), before, end), before
         ):
             experimenter.note(step)
-            least = experimenter.least_gain(step)
+            least = experimenter.least_gain
             if step.experiment.family and step.factor * _TUNING_MAY_GAIN >= least:
                 self._untuned.add(step)
             if step.factor >= least:
@@ -143,7 +143,7 @@ class Beam:
     def _tune(self, guess: Step) -> None:
         self._untuned.remove(guess)
         members = tuned(self._experimenter, guess, self._width, self._is_late)
-        paying = [one for one in members if one.factor >= self._experimenter.least_gain(one)]
+        paying = [one for one in members if one.factor >= self._experimenter.least_gain]
         self.steps += paying
         paying += [guess] * (guess in self.steps and guess.is_alive)
         self._open += sorted(paying, key=lambda step: -step.factor)[:1]

@@ -29,7 +29,7 @@ from clwhy.runtime.worker import Worker
 from clwhy.transforms.base import refusal
 from clwhy.transforms.packaging import Package, package
 from clwhy.verifier.candidate import RejectedError, Rewrite
-from clwhy.verifier.speed import FIX, FURTHER, win
+from clwhy.verifier.speed import FIX, win
 from clwhy.verifier.verifier import Verifier
 from clwhy.workflows.explain.dispatching import candidate_of, dispatched
 from clwhy.workflows.explain.profile import measure_profile
@@ -87,13 +87,14 @@ class Experimenter:
         while waiting:
             yield self._rated(*waiting.popleft())
 
-    def least_gain(self, step: Step) -> float:
-        """What it must bring, to be worth a change."""
-        return (FURTHER if step.before else FIX).median if self.own.is_live else MODEL_ERROR
+    @property
+    def least_gain(self) -> float:
+        """What a step must bring, to be worth its lines."""
+        return FIX.median if self.own.is_live else MODEL_ERROR
 
     def note(self, step: Step) -> None:
         """Logs one that does not pay at a glance."""
-        if not step.has_failed and step.factor < self.least_gain(step):
+        if not step.has_failed and step.factor < self.least_gain:
             self._reject(step, RejectedError(Rejection("no-gain", step.factor)))
 
     def check(self, step: Step) -> bool:
@@ -105,8 +106,7 @@ class Experimenter:
             step.is_admitted = self.verifier.on_the_case(candidate).admitted
             if self.own.is_live:
                 before = (step.before.after if step.before else self.own).measured.runnable
-                bar = FURTHER if step.before else FIX
-                step.factor = win(self.worker, before, step.after.measured.runnable, bar).factor
+                step.factor = win(self.worker, before, step.after.measured.runnable, FIX).factor
             step.has_held = True
             self.trials.note(step.cause, step.experiment, step.before, "faster", step.factor)
         return not step.has_failed
