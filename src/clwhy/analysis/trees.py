@@ -42,7 +42,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Level:
+class TreeLevel:
     actions: list[Action]
     cells: dict[Node, tuple[Row, bool]]  # each element's row, and whether it is the one kept
     pairs: set[tuple[int, int]]  # the work-items whose cells are kept and given up
@@ -67,7 +67,7 @@ class Tree:
     """All its levels do the same, each to cells whose work-items differ in one bit of their ids."""
 
     statements: list[Node]
-    level: Level
+    level: TreeLevel
     bits: list[int]
     keeps_upper: bool
     fences: set[str]
@@ -133,7 +133,7 @@ def _starts_idly(lanes: Lanes, tree: Tree) -> bool:
     return not acts and not effects.set_variables(first) & lanes.survey.definitions.changed
 
 
-def _levels(lanes: Lanes, actions: list[Action], rows: list[Row]) -> list[Level] | None:
+def _levels(lanes: Lanes, actions: list[Action], rows: list[Row]) -> list[TreeLevel] | None:
     found = []
     for epoch in dict.fromkeys(action.epoch for action in actions):
         own = [action for action in actions if action.epoch == epoch]
@@ -143,7 +143,7 @@ def _levels(lanes: Lanes, actions: list[Action], rows: list[Row]) -> list[Level]
     return found
 
 
-def _level(lanes: Lanes, actions: list[Action], rows: list[Row]) -> Level | None:
+def _level(lanes: Lanes, actions: list[Action], rows: list[Row]) -> TreeLevel | None:
     survey, mask = lanes.survey, actions[0].mask
     reached: dict[Node, tuple[Row, list[int]]] = {}
     kept = None
@@ -174,10 +174,12 @@ def _level(lanes: Lanes, actions: list[Action], rows: list[Row]) -> Level | None
         return None
     cells = {node: (row, holders == kept) for node, (row, holders) in reached.items()}
     pairs = set(zip(kept, others.pop(), strict=True))
-    return Level(actions, cells, pairs, kept == [*np.flatnonzero(mask)])
+    return TreeLevel(actions, cells, pairs, kept == [*np.flatnonzero(mask)])
 
 
-def _tree(lanes: Lanes, run: Lockstep, levels: list[Level], statements: list[Node]) -> Tree | None:
+def _tree(
+    lanes: Lanes, run: Lockstep, levels: list[TreeLevel], statements: list[Node]
+) -> Tree | None:
     if len(levels) < _FEWEST_LEVELS or lanes.count.bit_count() != 1:
         return None
     first = next(iter(levels[0].pairs))
@@ -211,7 +213,7 @@ def _tree(lanes: Lanes, run: Lockstep, levels: list[Level], statements: list[Nod
     return Tree(statements, levels[0], bits, keeps_upper, run.fences, run.counters, strides, is_own)
 
 
-def _shape(level: Level) -> object:
+def _shape(level: TreeLevel) -> object:
     """Equal for levels that do the same."""
     own = [n.variable for a in level.actions for n in a.statement.walk() if n.kind == "variable"]
 
