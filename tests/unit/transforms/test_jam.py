@@ -181,3 +181,13 @@ def test_layers_that_are_named_by_number_become_arrays():
     assert "two_0[4][4], two_1[4][4];" in text_of(chain)
     for hazard in ("two[n & 1][0][0]", "two[0][4][0]", "two[0][3][t]", "**two[1]"):
         assert is_refused(step, tiled(f"{body} y[t] = {hazard};")), hazard
+
+
+def test_a_constant_in_the_subscripts_may_start_a_tile():
+    body = f"local float two[64]; two[t] = 1; two[32 + t] = 2; {WAIT} y[t] = two[t] + @;"
+    step = SeparateTiles("two")
+    chain = chain_of(tiled(body.replace("@", "two[t % 4 + 32 + (t >> 1)]")), step)
+    assert "two[t] + two2[t % 4 + (t >> 1)]" in text_of(chain)
+    for hazard in ("two[t + 20]", "two[32 + (t - 1)]", "two[48 - t]", "*(two + 32)"):
+        assert is_refused(step, tiled(body.replace("@", hazard))), hazard
+    assert is_refused(step, tiled(f"volatile {body.replace('@', '0')}"))

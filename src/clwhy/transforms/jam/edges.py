@@ -9,7 +9,7 @@ from clwhy.transforms.jam.layout import trimmed
 from clwhy.transforms.jam.plan import Axes, Guarded, is_local_memory, lies_in
 from clwhy.transforms.jam.stand_ins import tests_by_axis
 from clwhy.transforms.jam.statements import Statements, View
-from clwhy.transforms.printing import BARRIER, UNROLL, nested
+from clwhy.transforms.printing import BARRIER, UNROLL, bracketed, nested
 
 
 def guarded(writer: Statements, step: Guarded, together: Callable[[], list[str]]) -> list[str]:
@@ -24,8 +24,11 @@ def guarded(writer: Statements, step: Guarded, together: Callable[[], list[str]]
     flag = writer.editor.fresh("some_leave" if step.leaves else "all_pass")
     start, otherwise = ("false", "true") if step.leaves else ("true", "false")
     notes = writer.indexes(step.tests)
-    for test in (writer.text(test, writer.view) for test in step.tests):
-        notes += layout.broken(f"if ({test})" if step.leaves else f"if (!({test}))", first)
+    for node in step.tests:
+        test = writer.text(node, writer.view)
+        notes += layout.broken(
+            f"if ({test})" if step.leaves else f"if (!{bracketed(test, node)})", first
+        )
         notes.append(f"{layout.step}{flag} = {otherwise};")
     lines += [f"bool {flag} = {start};", *layout.loops(writer.plan.axes_of(*step.tests), notes)]
     inside = trimmed(together())

@@ -123,7 +123,8 @@ class Statements:
             return f"goto {self.layout.end_label()};" if is_nested else "continue;"
         if node.kind == "name" and (web := webs.get(node)):
             is_array = web in storage.arrays and web not in view.names
-            return storage.element(web, view.parts) if is_array else view.names.get(web)
+            text = storage.element(web, view.parts) if is_array else view.names.get(web)
+            return None if text == web.variable.name else text
         if node.kind == "index" and (web := webs.get(node.children[0])) and storage.is_sliced(web):
             index = node.children[1].bare
             is_tight = index.op in _ARITHMETIC or not is_infix(index)

@@ -25,6 +25,7 @@ from clwhy.transforms.setting import Setting
 from clwhy.transforms.written_types import type_of
 
 _MOST_LAYERS = 4
+_SMALLEST_TILE = 32  # elements; a smaller constant picks a neighbour
 
 
 class SeparateTiles(Transform, frozen=True):
@@ -32,22 +33,29 @@ class SeparateTiles(Transform, frozen=True):
 
     def rewrite(self, setting: Setting) -> Applied:
         array = next((one for one in local_arrays(setting) if one.name == self.array), None)
-        if array is None or array.variable in setting.escaped:
+        if array is None or array.element.volatile or array.variable in setting.escaped:
             raise CannotRewriteError(f"{self.array} is no plain array in local memory")
         check_size_is_unread(setting, array)
         require_own_code(setting, [setting.body])
         if len(array.lengths) > 1:
             return _layers_apart(setting, array)
         tiles = _tiles(setting, array)
-        starts, editor, lines = sorted(tiles), Editor(setting.unit), []
+        shifted = _shifted(setting, array) if len(tiles) == 1 else {}
+        starts, editor, lines = sorted({*tiles, *shifted}), Editor(setting.unit), []
         if len(starts) < 2 or starts[0] < 0 or starts[-1] >= array.lengths[0]:
             raise CannotRewriteError(f"{self.array} is not cut into tiles")
         values = [setting.definitions.of(pointer) for start in starts for pointer in tiles[start]]
+        moved = [*filter(None, values), *(use for uses in shifted.values() for use in uses)]
         element = type_of(setting.unit, array.variable)
         for start, end in zip(starts, [*starts[1:], array.lengths[0]], strict=True):
             for pointer in tiles[start]:
-                _require_within(setting, pointer, end - start, [*filter(None, values)])
-            name = editor.fresh(f"{tiles[start][0].name}_tile") if start else array.name
+                _require_within(setting, pointer, end - start, moved)
+            stem = f"{tiles[start][0].name}_tile" if tiles[start] else array.name
+            name = editor.fresh(stem) if start else array.name
+            for use, constant in shifted.get(start, {}).items():
+                _require_element(setting, use, start, end)
+                editor.replace(use, name)
+                _drop_term(editor, constant)
             lines += [f"__local {element} {name}[{end - start}];"] * bool(start)
             for value in filter(None, map(setting.definitions.of, tiles[start])):
                 editor.replace(value, name)
@@ -105,15 +113,46 @@ def _tiles(setting: Setting, array: LocalArray) -> dict[int, list[Variable]]:
     return found
 
 
-def _require_within(setting: Setting, pointer: Variable, length: int, values: list[Node]) -> None:
+def _shifted(setting: Setting, array: LocalArray) -> dict[int, dict[Node, Node]]:
+    """By start, each use such as `room[256 + i]` with its constant."""
+    found = defaultdict[int, dict[Node, Node]](dict)
+    if array.variable.is_parameter and array.variable in setting.changed:
+        return found
+    for use in setting.uses[array.variable]:
+        index = use.parent.children[1] if use.parent and use.parent.kind == "index" else use
+        terms = _terms(index)
+        for term in terms if len(terms) > 1 else ():
+            # Without a wider constant, the other terms would be summed in another type.
+            is_int = term.bare.type.scalar == "int"
+            if is_int and isinstance(term.value, int) and term.value >= _SMALLEST_TILE:
+                found[term.value][use] = term
+                break
+    return found
+
+
+def _terms(index: Node) -> list[Node]:
+    if (index.kind, index.op) == ("binary", "+"):
+        return [term for child in index.children for term in _terms(child)]
+    return [index]
+
+
+def _drop_term(editor: Editor, term: Node) -> None:
+    assert term.parent
+    (other,) = (child for child in term.parent.children if child is not term)
+    is_tight = other.bare.kind == "binary" and other.bare.op in ("+", "*", "/", "%")
+    editor.replace(term.parent, editor.text(other) if is_tight else editor.operand(other))
+
+
+def _require_within(setting: Setting, pointer: Variable, length: int, moved: list[Node]) -> None:
     for use in setting.uses[pointer]:
-        if any(value.start <= use.start < value.end for value in values):
-            continue
-        user = use.parent
-        is_element = user and user.kind == "index" and user.children[0] is use
-        if not (user and is_element and user in setting.survey.access_at):
-            raise CannotRewriteError(f"{pointer.name} is passed on", use)
-        if not setting.prover.lies_within(
-            user.children[1:], Polynomial(), Polynomial.of(length - 1)
-        ):
-            raise CannotRewriteError(f"{pointer.name} may reach into the next tile", user)
+        if not any(node.start <= use.start < node.end for node in moved):
+            _require_element(setting, use, 0, length)
+
+
+def _require_element(setting: Setting, use: Node, start: int, end: int) -> None:
+    user = use.parent
+    is_element = user and user.kind == "index" and user.children[0] is use
+    if not (user and is_element and user in setting.survey.access_at):
+        raise CannotRewriteError(f"{use.op} is passed on", use)
+    if not setting.prover.lies_within(user.children[1:], *map(Polynomial.of, (start, end - 1))):
+        raise CannotRewriteError(f"{use.op} may reach into the next tile", user)
