@@ -3,11 +3,12 @@
 import pytest
 from counted import H100
 from jobs import compared
-from kernels import chain_of, subject_of
+from kernels import chain_of, experiments, subject_of, uncounted
 from wide_kernels import last_loop, widened
 
 from clwhy.measure.counting.count import count
 from clwhy.measure.subject import revise
+from clwhy.rules.measured.wide import wide_rows
 from clwhy.transforms.program.inline_getters import InlineGetters
 from clwhy.transforms.wide.widen import Widen
 
@@ -58,3 +59,16 @@ def test_the_output_stays_where_moved_code_could_change_its_meaning(worker, trap
     before = subject_of(text, (64,), (8,), a="random:4096", b="random:64", n=61)
     after = revise(before, chain_of(before, step).kernel)
     assert worker.call(compared, before.runnable, after.runnable).level == "identical"
+
+
+def test_a_row_that_a_helper_fetches_from_is_offered_as_vectors(worker):
+    text = """float band(global const float *s, int pixel, int b) { return s[pixel * 64 + b]; }
+kernel void k(global const float *s, global float *out) {
+    float sum = 0;
+    for (int b = 0; b < 64; b++) sum += band(s, get_global_id(0), b);
+    out[get_global_id(0)] = sum;
+}"""
+    subject = subject_of(text, (128,), (128,), s="random:8192", out="zeros:128")
+    evidence = uncounted(subject)
+    evidence.measured.counts = count(worker, subject.survey, subject.runnable, H100)[0]
+    assert [one.chain.steps[-1].staged for one in experiments(wide_rows(evidence))] == [True, False]

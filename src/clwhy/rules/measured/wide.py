@@ -129,7 +129,7 @@ def interleaved_chunks(evidence: Evidence) -> Iterator[Attempt]:
     """A loop that walks pointers first becomes one over an index."""
     setting, steps = evidence.setting(), list[Transform]()
     if any(variable.type.kind == "pointer" for variable in setting.changed):
-        loops = [setting.site_of(node) for node in setting.body.walk() if node.kind in LOOPS]
+        loops = [setting.site_of(node) for node in _loops(setting)]
         steps = [*map(CountTurns, loops[:1]), CountLoops(), IndexWalkers()]
     if any(node.kind in LOOPS for node in setting.nodes):
         change = "Interleave the work-items' chunks"
@@ -148,15 +148,23 @@ def _scattered(evidence: Evidence) -> Iterator[tuple[Access, AccessCount]]:
 def wide_rows(evidence: Evidence) -> Iterator[Attempt]:
     """For the loop with most of them: fetched by the group, and by each work-item."""
     walking: dict[Node, list[AccessCount]] = {}
+    by_getter = set[Node]()
     for access, counted in _scattered(evidence):
-        for loop in loops_around(access.node)[:2]:
-            if _may_walk(evidence.setting(), access, loop):
-                walking.setdefault(loop, []).append(counted)
+        setting, loops = evidence.setting(), loops_around(access.node)[:2]
+        calls = () if loops or setting.body in access.node.ancestors() else getter_calls(setting)
+        callers = (call for call in calls if access in accesses_in(setting.survey, call))
+        calling = [loop for call in callers for loop in loops_around(call)[:1]]
+        by_getter.update(calling)
+        for loop in [*calling, *(loop for loop in loops if _may_walk(setting, access, loop))]:
+            walking.setdefault(loop, []).append(counted)
     refusals: list[Attempt] = []
     for loop in sorted(walking, key=lambda loop: -sum(a.count for a in walking[loop]))[:2]:
         size = max(access.bytes_each for access in walking[loop])
         line, ready = evidence.setting().site_of(loop).line, evidence
-        if evidence.setting().body not in loop.ancestors():
+        if loop in by_getter:
+            ready = _prepared(evidence, InlineGetters())
+            loop = _loops(ready.setting())[_loops(evidence.setting()).index(loop)]
+        elif evidence.setting().body not in loop.ancestors():
             ready = _inlined(evidence, {name for a in walking[loop] for name in a.buffers})
             alike = (node for node in ready.setting().body.walk() if _kinds(node) == _kinds(loop))
             ready, loop = (ready, moved) if (moved := next(alike, None)) else (evidence, loop)
@@ -168,6 +176,10 @@ def wide_rows(evidence: Evidence) -> Iterator[Attempt]:
             return
         refusals += alone
     yield from refusals[:1]
+
+
+def _loops(setting: Setting) -> list[Node]:
+    return [node for node in setting.body.walk() if node.kind in LOOPS]
 
 
 def _may_walk(setting: Setting, access: Access, loop: Node) -> bool:
