@@ -6,6 +6,8 @@ from typing import NamedTuple
 from clwhy.frontend.editor import Editor
 from clwhy.frontend.tree import Node, Unit, Variable
 
+_DECLARES_TYPE = re.compile(r"\btypedef\b|\{")
+
 
 class Declarator(NamedTuple):
     """What stands on each side of the name, without the first value."""
@@ -54,3 +56,10 @@ def can_outlive(unit: Unit, statement: Node, variable: Variable) -> bool:
     function = unit.function_of(statement)
     around = unit.text[function.start : statement.start], unit.text[statement.end : function.end]
     return not any(re.search(rf"(?<![\w.]){re.escape(variable.name)}\b", text) for text in around)
+
+
+def type_names(unit: Unit, body: Node) -> set[str]:
+    """The types and the enumerators that it declares, and perhaps a few names beside."""
+    texts = (unit.text[n.start : n.end] for n in body.walk() if n.kind == "declare")
+    declaring = (text for text in texts if _DECLARES_TYPE.search(text.partition("=")[0]))
+    return {name for text in declaring for name in re.findall(r"(\w+) ?(?:[,;={}[]|$)", text)}

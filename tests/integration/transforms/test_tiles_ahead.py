@@ -114,3 +114,20 @@ def test_a_loop_that_starts_at_a_fraction_is_not_tiled():
     for start, is_taken in (("(int)(m * 0.1f)", True), ("m * 0.1f", False)):
         kernel = kernel_of(text.replace("p = 0", f"p = {start}"), (80, 80), (8, 8), **args)
         assert is_offered(step, kernel) == is_taken
+
+
+def test_a_name_that_the_loop_declares_does_not_move_to_the_fetch():
+    def kernel(declaration, ahead=""):
+        body = PRODUCTS["scaled"][1].replace("sum += 1.1f", f"{{ {declaration} sum += W")
+        body = body.replace("n + j];", "n + j]; }", 1)
+        text = f"enum {{ W = 7 }}; {HEAD.replace('T', 'float')} {{ {ahead} {body} }}"
+        args = dict.fromkeys("abc", "random:9000") | {"m": 76, "n": 72, "depth": 44}
+        return kernel_of(text, (80, 80), (8, 8), **args)
+
+    def step(setting):
+        return TileLoop(setting.site_of(first(setting, "for")), (16, 16), (4, 4), 8, ahead=True)
+
+    assert "+= W *" not in text_of(chain_of(kernel(""), step))
+    assert "+= W *" in text_of(chain_of(kernel("const int W = 3;"), step))
+    assert not is_offered(step, kernel("enum { W = 3 };"))
+    assert not is_offered(step, kernel("", ahead="enum { W = 3 };"))

@@ -14,6 +14,7 @@ from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.values.polynomial import Polynomial
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
+from clwhy.transforms.declarators import type_names
 from clwhy.transforms.preconditions import NoOffset
 from clwhy.transforms.setting import Setting, global_id
 
@@ -144,6 +145,8 @@ class KernelBody:
             elif node.kind == "block" and encloses:
                 self._read(node, guards)
             elif node.kind == "declare":
+                if type_names(self.unit, node):
+                    raise CannotRewriteError("the kernel declares a type", node)
                 for declared in node.children:
                     self._declare(declared, guards)
             elif node.kind == "return" and node is self.body.children[-1]:

@@ -5,12 +5,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from clwhy.analysis.accesses import Access
-from clwhy.analysis.effects import accesses_in, used_variables, with_callees
+from clwhy.analysis.effects import accesses_in, declared_variables, used_variables, with_callees
 from clwhy.analysis.jumps import exits
 from clwhy.analysis.values.loops import CountedLoop, counted_loop
 from clwhy.analysis.values.polynomial import Polynomial, is_id
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, CType, Node, Variable
+from clwhy.transforms.declarators import type_names
 from clwhy.transforms.loops.frame import KernelBody, is_simple
 from clwhy.transforms.ndrange.ids import as_global
 from clwhy.transforms.setting import Setting, global_id
@@ -63,6 +64,8 @@ class MainLoop:
             raise CannotRewriteError("the loop does not count upwards")
         if loop.step and loop.step.value != 1:
             raise CannotRewriteError("the loop does not count in ones")
+        if type_names(setting.unit, loop.body):  # the fetches would not see it
+            raise CannotRewriteError("the loop declares a type", node)
         self.loop: CountedLoop = loop
         self.frame = frame = KernelBody(setting, node)
         position = next((n for n, step in enumerate(frame.steps) if step.node is node), None)
@@ -123,9 +126,11 @@ class MainLoop:
                 return []
             factor = next(side.bare for side in product.children if side.bare is not node)
             is_fixed = factor.kind == "name" and factor.variable in frame.setting.kernel.parameters
+            is_own = used_variables(factor) & declared_variables(self.loop.body)
+            is_fixed = is_fixed or (factor.value is not None and not is_own)
             is_alike = type_name(product.type) == type_name(operand.type)
             is_written = unit.expanded.written(product.start, product.end) is not None
-            if not (is_alike and is_written and (is_fixed or factor.value is not None)):
+            if not (is_alike and is_written and is_fixed):
                 return []
             if unit.spelling(product) != unit.spelling(products[0]):
                 return []

@@ -17,11 +17,11 @@ from clwhy.analysis.effects import (
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.values.facts import Facts
 from clwhy.frontend.editor import CannotRewriteError, Editor
-from clwhy.frontend.tree import CType, Function, Node, Unit, Variable
+from clwhy.frontend.tree import CType, Function, Node, Variable
 from clwhy.records.source import Source
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.branches import ends_in_return
-from clwhy.transforms.declarators import declarator_of
+from clwhy.transforms.declarators import declarator_of, type_names
 from clwhy.transforms.declared_arrays import require_unmeasured
 from clwhy.transforms.parts import names_in
 from clwhy.transforms.printing import nested, printed, statement_lines
@@ -29,7 +29,6 @@ from clwhy.transforms.remarks import Remarks
 from clwhy.transforms.setting import Setting, Site
 from clwhy.transforms.written_types import declaration, type_of
 
-_DECLARES_TYPE = re.compile(r"\btypedef\b|\{")
 _PRIMARY = ("literal", "name", "call", "index", "member", "swizzle")
 
 
@@ -178,8 +177,8 @@ class _Inliner:
         kernels = {v.name for v in (*facts.kernel.parameters, *declared_variables(facts.body))}
         changed = {v.name for v in self._own if self._texts.get(v) != v.name}
         hidden = (kernels - {variable.name for variable in self._own}) | changed
-        hidden |= _type_names(unit, facts.body)
-        clashes = _type_names(unit, body) & self._taken
+        hidden |= type_names(unit, facts.body)
+        clashes = type_names(unit, body) & self._taken
         if clashes or any(words[name] > seen[name] for name in hidden):
             raise CannotRewriteError("a name of the helper would mean something else", self._call)
         self._require_same_macros()
@@ -278,13 +277,6 @@ def _is_alike(mine: CType, theirs: CType) -> bool:
         return _is_alike(mine.element, theirs.element)
     keys = ((one.kind, one.scalar, one.size, one.fields) for one in (mine, theirs))
     return operator.eq(*keys) and (theirs.volatile or not mine.volatile)
-
-
-def _type_names(unit: Unit, body: Node) -> set[str]:
-    """The types and the enumerators that it declares, and perhaps a few names beside."""
-    texts = (unit.text[n.start : n.end] for n in body.walk() if n.kind == "declare")
-    declaring = (text for text in texts if _DECLARES_TYPE.search(text.partition("=")[0]))
-    return {name for text in declaring for name in re.findall(r"(\w+) ?(?:[,;={}[]|$)", text)}
 
 
 def _stores(facts: Facts, call: Node) -> bool:
