@@ -15,7 +15,7 @@ from clwhy.analysis.images import Sampling
 from clwhy.analysis.jumps import has_jump
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.pointers import address_operand, root_lvalue
-from clwhy.analysis.scouting import Choice, Exit, Fetch, Step, Update, flattened, parts_of
+from clwhy.analysis.scouting import Choice, Exit, Fetch, ScoutUpdate, Step, flattened, parts_of
 from clwhy.analysis.survey import Survey
 from clwhy.analysis.values.intervals import Interval
 from clwhy.analysis.values.loops import counted_loop
@@ -133,7 +133,7 @@ class Trip:
                 return steps + self._statements(taken, sure, is_last)
         late: list[Step] = []
         steps = self._expression(test, sure, late)
-        self._lost |= {step.variable for step in late if isinstance(step, Update)}
+        self._lost |= {step.variable for step in late if isinstance(step, ScoutUpdate)}
         is_known = sure and self._can_compute(test)
         self.is_whole &= is_known
         self._depth += 1
@@ -220,7 +220,7 @@ class Trip:
         assert variable
         is_safe = all(map(self._can_compute, node.children)) and not self._may_round_otherwise(node)
         if is_safe and (sure or node.kind == "variable"):
-            steps.append(Update(node, variable))
+            steps.append(ScoutUpdate(node, variable))
         else:
             self._lost.add(variable)
 

@@ -16,7 +16,7 @@ class Fetch(NamedTuple):
     is_sure: bool  # every trip that gets this far makes it
 
 
-class Update(NamedTuple):
+class ScoutUpdate(NamedTuple):
     """A declarator, an assignment, an increment or a decrement."""
 
     node: Node
@@ -39,7 +39,7 @@ class Choice(NamedTuple):
         return loop if loop and loop.kind == "for" and loop.test is self.test else None
 
 
-Step = Fetch | Update | Exit | Choice
+Step = Fetch | ScoutUpdate | Exit | Choice
 
 
 def flattened(steps: Iterable[Step]) -> Iterator[Step]:
@@ -71,7 +71,7 @@ def sliced(
                 case Fetch(node, _) if node in loads:
                     needed.update(*(_reads(part, at_hand) for part in node.children))
                     yield step
-                case Update(node, variable) if variable in needed or step in kept:
+                case ScoutUpdate(node, variable) if variable in needed or step in kept:
                     needed.update([variable], _reads(node, at_hand))
                     yield step
                 case Exit(guard) if step in kept:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from clwhy.analysis.effects import accesses_in
 from clwhy.analysis.lookahead import Trip
 from clwhy.analysis.paths import Guard
-from clwhy.analysis.scouting import Exit, Fetch, Update, flattened, parts_of
+from clwhy.analysis.scouting import Exit, Fetch, ScoutUpdate, flattened, parts_of
 from clwhy.analysis.values.intervals import MIRRORED, NEGATED
 from clwhy.frontend.tree import Node, Variable
 
 
 class Stride(NamedTuple):
-    update: Update
+    update: ScoutUpdate
     sign: int
     amount: Node | None  # None: one
 
@@ -31,8 +31,8 @@ def carried(trip: Trip) -> set[Variable]:
     """Those whose value its steps may take from the last trip. Code behind an exit is no step."""
     found, settled = set[Variable](), set[Variable | None]()
     for step in trip.steps:
-        is_set = isinstance(step, Update) and (step.node.kind, step.node.op) == ("assign", "=")
-        target = step.node.children[0] if isinstance(step, Update) and is_set else None
+        is_set = isinstance(step, ScoutUpdate) and (step.node.kind, step.node.op) == ("assign", "=")
+        target = step.node.children[0] if isinstance(step, ScoutUpdate) and is_set else None
         names = (part for part in parts_of([step]) if part.kind == "name" and part is not target)
         found |= {name.variable for name in names if name.variable and name.variable not in settled}
         settled.add(target.variable if target and target.kind == "name" else None)
@@ -40,7 +40,7 @@ def carried(trip: Trip) -> set[Variable]:
 
 
 def strides(trip: Trip) -> dict[Variable, Stride]:
-    updates = [step for step in flattened(trip.steps) if isinstance(step, Update)]
+    updates = [step for step in flattened(trip.steps) if isinstance(step, ScoutUpdate)]
     alone = (one for one in updates if sum(u.variable is one.variable for u in updates) == 1)
     found = (_stride(trip, update) for update in alone if update in trip.steps)
     return {stride.update.variable: stride for stride in found if stride}
@@ -85,7 +85,7 @@ def _bounds(trip: Trip) -> dict[Guard, Bound]:
     return found
 
 
-def _stride(trip: Trip, update: Update) -> Stride | None:
+def _stride(trip: Trip, update: ScoutUpdate) -> Stride | None:
     node, ctype = update.node, update.variable.type
     is_whole = ctype.kind == "pointer" or (ctype.kind, ctype.width) == ("int", 1)
     if not (is_whole and ctype.size >= 4 and node.changes_operand):

@@ -27,7 +27,7 @@ _FEWEST_LEVELS = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class CellRow:
     """Cells of local memory, one for each work-item of the group."""
 
     owner: Variable
@@ -44,7 +44,7 @@ class Row:
 @dataclass(frozen=True)
 class TreeLevel:
     actions: list[Action]
-    cells: dict[Node, tuple[Row, bool]]  # each element's row, and whether it is the one kept
+    cells: dict[Node, tuple[CellRow, bool]]  # each element's row, and whether it is the one kept
     pairs: set[tuple[int, int]]  # the work-items whose cells are kept and given up
     is_own: bool  # each work-item keeps its own cell
 
@@ -76,7 +76,7 @@ class Tree:
     is_own: bool
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[CellRow]:
         return [*dict.fromkeys(row for row, _ in self.level.cells.values())]
 
     def roots(self, count: int) -> list[int]:
@@ -85,9 +85,9 @@ class Tree:
         return [lane | mask if self.keeps_upper else lane & ~mask for lane in range(count)]
 
 
-def rows_of(lanes: Lanes, nodes: Collection[Node]) -> list[Row]:
+def rows_of(lanes: Lanes, nodes: Collection[Node]) -> list[CellRow]:
     """Those that the code stores to, in arrays whose rows keep apart."""
-    found: list[Row] = []
+    found: list[CellRow] = []
     for node, owner in elements(lanes, lanes.survey.regions[0].head):
         changes = (o.children[0] for o in node.ancestors() if o.changes_operand)
         is_stored = node in nodes and any(node in target.walk() for target in changes)
@@ -96,7 +96,7 @@ def rows_of(lanes: Lanes, nodes: Collection[Node]) -> list[Row]:
             continue
         others = [row for row in found if row.owner is owner]
         if not any((row.offsets == offsets).all() for row in others):
-            found.append(Row(owner, offsets, node))
+            found.append(CellRow(owner, offsets, node))
     # A tree that is written out stores to shifted cells too. The first store says whose they are.
     return [
         row
@@ -105,7 +105,7 @@ def rows_of(lanes: Lanes, nodes: Collection[Node]) -> list[Row]:
     ]
 
 
-def trees_in(lanes: Lanes, statements: Sequence[Node], rows: list[Row]) -> Iterator[Tree]:
+def trees_in(lanes: Lanes, statements: Sequence[Node], rows: list[CellRow]) -> Iterator[Tree]:
     """The longest runs of these statements that are trees."""
     start = 0
     while start < len(statements):
@@ -133,7 +133,7 @@ def _starts_idly(lanes: Lanes, tree: Tree) -> bool:
     return not acts and not effects.set_variables(first) & lanes.survey.definitions.changed
 
 
-def _levels(lanes: Lanes, actions: list[Action], rows: list[Row]) -> list[TreeLevel] | None:
+def _levels(lanes: Lanes, actions: list[Action], rows: list[CellRow]) -> list[TreeLevel] | None:
     found = []
     for epoch in dict.fromkeys(action.epoch for action in actions):
         own = [action for action in actions if action.epoch == epoch]
@@ -143,9 +143,9 @@ def _levels(lanes: Lanes, actions: list[Action], rows: list[Row]) -> list[TreeLe
     return found
 
 
-def _level(lanes: Lanes, actions: list[Action], rows: list[Row]) -> TreeLevel | None:
+def _level(lanes: Lanes, actions: list[Action], rows: list[CellRow]) -> TreeLevel | None:
     survey, mask = lanes.survey, actions[0].mask
-    reached: dict[Node, tuple[Row, list[int]]] = {}
+    reached: dict[Node, tuple[CellRow, list[int]]] = {}
     kept = None
     for action in actions:
         code, accesses = set(action.statement.walk()), effects.accesses_in(survey, action.statement)
@@ -237,17 +237,17 @@ def _parts(action: Action) -> list[Node]:
     return [*(guard.test for guard in action.open_tests), *action.statement.children[1:]]
 
 
-def operations(tree: Tree) -> dict[Row, str] | None:
+def operations(tree: Tree) -> dict[CellRow, str] | None:
     """Each row's, if its cells may be combined in any order, but for rounding."""
-    cells, given, found = tree.level.cells, dict[Variable | None, Node](), dict[Row, str]()
+    cells, given, found = tree.level.cells, dict[Variable | None, Node](), dict[CellRow, str]()
 
-    def cell(node: Node) -> tuple[Row, bool] | None:
+    def cell(node: Node) -> tuple[CellRow, bool] | None:
         return cells.get(given.get(node.variable, node))
 
-    def is_pair(nodes: Sequence[Node], row: Row) -> bool:
+    def is_pair(nodes: Sequence[Node], row: CellRow) -> bool:
         return len(nodes) == 2 and {*map(cell, nodes)} == {(row, True), (row, False)}
 
-    def extreme(test: Node, holds: bool, taken: Node, row: Row) -> str | None:
+    def extreme(test: Node, holds: bool, taken: Node, row: CellRow) -> str | None:
         """Among floats, NaN makes the order matter."""
         compares = test.op in ("<", "<=", ">", ">=") and is_pair(test.children, row)
         if not compares or row.example.type.kind != "int":

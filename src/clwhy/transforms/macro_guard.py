@@ -22,6 +22,7 @@ from clwhy.frontend.tokens import Word
 from clwhy.frontend.tree import SCALAR_SIZES
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.kernel import Kernel
+from clwhy.transforms.memory.local_room import PORTABLE_LOCAL_BYTES
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.parts import changed_parts
 from clwhy.transforms.preconditions import NoAlias
@@ -39,7 +40,6 @@ _NAMED_FLOAT = re.compile(r"(FLT|DBL|HALF|M)_[A-Z\d_]+|INFINITY|NAN|MAXFLOAT|HUG
 _ARITHMETIC = frozenset(["+", "-", "*", "/", "%", "(", ")", "<<", ">>", "|", "&", "~", "^"])
 _SHORT_TEST = 80  # characters; a longer #if has one test a line
 _MOST_VARIED = 3  # macros of one kind; each takes several replays
-_PORTABLE_LOCAL_BYTES = 32 << 10  # with more, some drivers refuse to build the whole program
 
 
 @dataclass(frozen=True)
@@ -304,7 +304,7 @@ class _Macros:
                 return False
         except CannotRewriteError:
             return False
-        room = max(_PORTABLE_LOCAL_BYTES, *map(_local_bytes, (kernel, chain.kernel)))
+        room = max(PORTABLE_LOCAL_BYTES, *map(_local_bytes, (kernel, chain.kernel)))
         return _outcome(again) == _outcome(chain) and _local_bytes(again.kernel) <= room
 
 

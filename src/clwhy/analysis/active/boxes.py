@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from clwhy.analysis.active.digits import linear
-from clwhy.analysis.active.host import Host
+from clwhy.analysis.active.host import HostChoices
 from clwhy.analysis.prover.inequalities import FREE, ONE, Needs
 from clwhy.analysis.values.polynomial import Polynomial, Symbol, WorkItem
 
@@ -14,12 +14,12 @@ _ROUNDS = 3
 _WORTH_A_NEED = 0.25  # of a range; a bound that follows from others must cut off so much
 
 
-class Bound(NamedTuple):
+class IdBound(NamedTuple):
     value: Polynomial
     needs: Needs = FREE
 
 
-class Span(NamedTuple):
+class IdSpan(NamedTuple):
     low: Polynomial
     high: Polynomial
 
@@ -28,12 +28,12 @@ class Span(NamedTuple):
         return self.high - self.low + ONE
 
 
-Bounds = dict[tuple[Symbol, int], Bound]  # -1 is a symbol's low end, and 1 its high end
-Box = dict[Symbol, Span]
+Bounds = dict[tuple[Symbol, int], IdBound]  # -1 is a symbol's low end, and 1 its high end
+Box = dict[Symbol, IdSpan]
 
 
 def bounds_of(
-    host: Host,
+    host: HostChoices,
     values: Iterable[Polynomial],
     given: Bounds,
     may_combine: Callable[[Collection[Symbol]], bool],
@@ -68,8 +68,8 @@ def bounds_of(
 
 
 def _most(
-    host: Host, bounds: Bounds, factors: Mapping[Symbol, Polynomial], rest: Polynomial
-) -> Bound | None:
+    host: HostChoices, bounds: Bounds, factors: Mapping[Symbol, Polynomial], rest: Polynomial
+) -> IdBound | None:
     needs = FREE
     for symbol, factor in factors.items():
         side = 1 if host.number(factor) > 0 else -1
@@ -77,21 +77,21 @@ def _most(
             return None
         rest += factor * end.value
         needs |= {factor * Polynomial.of(side), *end.needs}
-    return Bound(rest, needs)
+    return IdBound(rest, needs)
 
 
-def _solved(host: Host, most: Bound, by: Polynomial, side: int) -> Bound | None:
+def _solved(host: HostChoices, most: IdBound, by: Polynomial, side: int) -> IdBound | None:
     """Of a symbol for which `by * side * symbol <= most`."""
     found = host.floor(most.value if side == 1 else by - ONE - most.value, by)
-    return found and Bound(found[0], found[1] | most.needs | {by - ONE})
+    return found and IdBound(found[0], found[1] | most.needs | {by - ONE})
 
 
 def _is_better(
-    host: Host,
+    host: HostChoices,
     bounds: Bounds,
     given: Bounds,
     end: tuple[Symbol, int],
-    new: Bound,
+    new: IdBound,
     follows: bool,
 ) -> bool:
     """Of two that are alike, the kernel's own is better: it holds in more launches."""
@@ -109,19 +109,19 @@ def _is_better(
     return cut >= _WORTH_A_NEED * width
 
 
-def volume(host: Host, box: Box) -> int:
+def volume(host: HostChoices, box: Box) -> int:
     return math.prod(host.number(span.length) for span in box.values())
 
 
-def hull(host: Host, spans: Iterable[Span]) -> Span:
+def hull(host: HostChoices, spans: Iterable[IdSpan]) -> IdSpan:
     lows, highs = zip(*spans, strict=True)
     low, high = min(lows, key=host.number), max(highs, key=host.number)
     for pair in [*((low, one) for one in lows), *((one, high) for one in highs)]:
         host.is_at_most(*pair)
-    return Span(low, high)
+    return IdSpan(low, high)
 
 
-def disjoint(host: Host, boxes: Iterable[Box]) -> list[Box]:
+def disjoint(host: HostChoices, boxes: Iterable[Box]) -> list[Box]:
     """They cover the same points, each once. Those with long rows stay whole."""
     kept: list[Box] = []
     for box in sorted(boxes, key=lambda box: [-host.number(s.length) for s in box.values()]):
@@ -135,7 +135,7 @@ def disjoint(host: Host, boxes: Iterable[Box]) -> list[Box]:
     return kept
 
 
-def _without(host: Host, box: Box, other: Box) -> list[Box]:
+def _without(host: HostChoices, box: Box, other: Box) -> list[Box]:
     gaps = [
         second[symbol].low - first[symbol].high - ONE
         for symbol in box
@@ -148,11 +148,11 @@ def _without(host: Host, box: Box, other: Box) -> list[Box]:
     parts = []
     for symbol, (low, high) in reversed(other.items()):  # rows along dimension 0 stay whole
         if not host.is_at_most(low, box[symbol].low):
-            parts.append(box | {symbol: Span(box[symbol].low, low - ONE)})
-            box = box | {symbol: Span(low, box[symbol].high)}
+            parts.append(box | {symbol: IdSpan(box[symbol].low, low - ONE)})
+            box = box | {symbol: IdSpan(low, box[symbol].high)}
         if not host.is_at_most(box[symbol].high, high):
-            parts.append(box | {symbol: Span(high + ONE, box[symbol].high)})
-            box = box | {symbol: Span(box[symbol].low, high)}
+            parts.append(box | {symbol: IdSpan(high + ONE, box[symbol].high)})
+            box = box | {symbol: IdSpan(box[symbol].low, high)}
     return parts
 
 
@@ -161,4 +161,4 @@ def _joined(pair: tuple[Box, ...]) -> Box | None:
     symbol, *others = [s for s in first if first[s] != second[s]]
     if others or first[symbol].high + ONE != second[symbol].low:
         return None
-    return first | {symbol: Span(first[symbol].low, second[symbol].high)}
+    return first | {symbol: IdSpan(first[symbol].low, second[symbol].high)}

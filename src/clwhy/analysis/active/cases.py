@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-from clwhy.analysis.active.host import ZERO, Host, direct_symbols, split
+from clwhy.analysis.active.host import ZERO, HostChoices, direct_symbols, split
 from clwhy.analysis.active.terms import ONE_OF, choices_of, operation
 from clwhy.analysis.prover.inequalities import ONE, constant_term
 from clwhy.analysis.prover.prover import Prover
@@ -27,7 +27,7 @@ _HALF = Polynomial.of(2**31)
 class Cases:
     """Their only opaque parts divide by what the host knows, and round down."""
 
-    def __init__(self, host: Host, prover: Prover):
+    def __init__(self, host: HostChoices, prover: Prover):
         self._host, self._prover = host, prover
         self._seen: dict[object, list[Case]] = {}
         self._naturals: dict[Polynomial, bool] = {}

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from clwhy.analysis.active.cases import Case
-from clwhy.analysis.active.host import ZERO, Host, direct_symbols, split
+from clwhy.analysis.active.host import ZERO, HostChoices, direct_symbols, split
 from clwhy.analysis.active.terms import operation
 from clwhy.analysis.prover.inequalities import ONE
 from clwhy.analysis.prover.symbolic import in_order, order_of
@@ -36,7 +36,9 @@ class Digit:
         return self.shifted or self.symbol
 
 
-def linear(host: Host, value: Polynomial) -> tuple[dict[Symbol, Polynomial], Polynomial] | None:
+def linear(
+    host: HostChoices, value: Polynomial
+) -> tuple[dict[Symbol, Polynomial], Polynomial] | None:
     """The factor of each symbol that the host does not know, and the rest."""
     factors: dict[Symbol, Polynomial] = {}
     rest = ZERO
@@ -55,13 +57,13 @@ def linear(host: Host, value: Polynomial) -> tuple[dict[Symbol, Polynomial], Pol
 class Digits:
     """Of the ids that one function gives, such as get_global_id."""
 
-    def __init__(self, host: Host, function: str, dimensions: int):
+    def __init__(self, host: HostChoices, function: str, dimensions: int):
         self.host, self._function = host, function
         self.all = [Digit(WorkItem(function, d), d) for d in range(dimensions)]
         self._serial = _FIRST_SERIAL
 
     def copy(self) -> Digits:
-        other = Digits(Host(self.host.facts, self.host.needs), self._function, 0)
+        other = Digits(HostChoices(self.host.facts, self.host.needs), self._function, 0)
         other.all, other._serial = [*self.all], self._serial
         return other
 

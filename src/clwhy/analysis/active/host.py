@@ -11,7 +11,7 @@ from clwhy.analysis.values.polynomial import Opaque, Polynomial, Symbol
 ZERO = Polynomial()
 
 
-class Host:
+class HostChoices:
     """`needs` are what the choices rest on: values that are not negative in the launch at hand."""
 
     def __init__(self, facts: Facts, needs: Iterable[Polynomial] = ()):

@@ -6,11 +6,20 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from clwhy.analysis.active.boxes import Bound, Bounds, Box, Span, bounds_of, disjoint, hull, volume
+from clwhy.analysis.active.boxes import (
+    Bounds,
+    Box,
+    IdBound,
+    IdSpan,
+    bounds_of,
+    disjoint,
+    hull,
+    volume,
+)
 from clwhy.analysis.active.cases import Case, Cases
 from clwhy.analysis.active.digits import Digit, Digits
 from clwhy.analysis.active.execution import Effects, condition_of
-from clwhy.analysis.active.host import ZERO, Host
+from clwhy.analysis.active.host import ZERO, HostChoices
 from clwhy.analysis.active.terms import operation
 from clwhy.analysis.builtins import does
 from clwhy.analysis.prover.inequalities import ONE
@@ -35,7 +44,7 @@ _MOST_BOXES = 8
 class ActiveIds:
     """No two points of the boxes are one id. The host's needs say for which launches."""
 
-    host: Host
+    host: HostChoices
     digits: list[Digit]  # of the dimensions that are not left whole
     boxes: list[Box]  # over their coordinates
     share: float  # of the launch's ids
@@ -49,7 +58,7 @@ def active_ids(
     """For a launch without an offset. None: nearly all may be active, or none is."""
     (plain, cases), best = cases_of(facts, prover, level, effects), None
     for digits in _systems(plain, cases):
-        if (search := Search(digits, level, cases)).is_empty:
+        if (search := BoxSearch(digits, level, cases)).is_empty:
             return None
         found = search.result(plain)
         if found and found.share * _WORTH_MORE_CODE <= (best.share if best else 1):
@@ -61,7 +70,7 @@ def cases_of(
     facts: Facts, prover: Prover, level: Level, effects: Effects | None = None
 ) -> tuple[Digits, list[Case]]:
     """With the ids as they are, each one digit."""
-    host, dimensions = Host(facts), len(facts.launch.global_size)
+    host, dimensions = HostChoices(facts), len(facts.launch.global_size)
     condition = condition_of(facts, effects or effects_of(facts, level))
     cases = Cases(host, prover).of(condition.substituted(spelled(level, dimensions)))
     return Digits(host, level, dimensions), cases
@@ -114,14 +123,14 @@ def _systems(plain: Digits, cases: list[Case]) -> Iterator[Digits]:
         yield from bands[:3]
 
 
-class Search:
+class BoxSearch:
     """For the boxes around some cases, in one choice of digits."""
 
     def __init__(self, digits: Digits, level: Level, cases: list[Case]):
         self._digits, self._host, self._level, self._cases = digits, digits.host, level, cases
         self._given = self._natural_bounds()
         self._values = [*map(digits.rewritten, cases)]
-        self._empty = Host(self._host.facts)  # with what it needs for cases to be empty
+        self._empty = HostChoices(self._host.facts)  # with what it needs for cases to be empty
         found = (self._bounds_of(self._empty, values) for values in self._values)
         self._bounds = [*filter(None, found)]
 
@@ -134,13 +143,13 @@ class Search:
         ends = [*itertools.product((digit.coordinate for digit in every), (-1, 1))]
         if any(end not in one for one in self._bounds for end in ends):
             return None
-        boxes, digits = self._covering(every, Host(host.facts))[0], every
+        boxes, digits = self._covering(every, HostChoices(host.facts))[0], every
         for dimension in {digit.dimension for digit in every}:
             if all(self._is_whole(dimension, box) for box in boxes):
                 digits = [digit for digit in digits if digit.dimension != dimension]
         if not digits:
             return None
-        parted = Host(host.facts, self._empty.needs)
+        parted = HostChoices(host.facts, self._empty.needs)
         boxes, is_hull = self._covering(digits, parted)
         if is_hull:
             boxes = [{digit.coordinate: self.span(digit.coordinate) for digit in digits}]
@@ -153,47 +162,47 @@ class Search:
             self._keep_inside(found, dimension, plain)
         return found
 
-    def span(self, symbol: Symbol) -> Span:
+    def span(self, symbol: Symbol) -> IdSpan:
         """Around all cases."""
-        spare = Host(self._host.facts, self._empty.needs)
+        spare = HostChoices(self._host.facts, self._empty.needs)
         span = hull(spare, [_span(spare, one, symbol) for one in self._bounds])
         low, high = (
             self._plain_end(symbol, side, end) for side, end in zip((-1, 1), span, strict=True)
         )
         if low and high and len(low.needs | high.needs) <= len(spare.needs):
-            spare.needs, span = {*low.needs, *high.needs}, Span(low.value, high.value)
+            spare.needs, span = {*low.needs, *high.needs}, IdSpan(low.value, high.value)
         self._host.needs |= spare.needs
         return span
 
-    def _plain_end(self, symbol: Symbol, side: int, end: Polynomial) -> Bound | None:
+    def _plain_end(self, symbol: Symbol, side: int, end: Polynomial) -> IdBound | None:
         """One about as tight, from a single test of each case. It holds for more launches."""
-        host, given = Host(self._host.facts), self._given.get((symbol, side))
+        host, given = HostChoices(self._host.facts), self._given.get((symbol, side))
 
-        def reach(bound: Bound) -> int:
+        def reach(bound: IdBound) -> int:
             return side * host.number(bound.value)
 
-        limit = reach(Bound(end))
+        limit = reach(IdBound(end))
         if given and given.value == end:
             return given
         chosen = []
         for values in self._values:
-            alone = (self._bounds_of(Host(host.facts), [value]) or {} for value in values)
+            alone = (self._bounds_of(HostChoices(host.facts), [value]) or {} for value in values)
             found = (bounds.get((symbol, side)) for bounds in alone)
             fitting = [one for one in found if one and one != given and reach(one) <= limit]
             if not fitting:
                 return None
             chosen.append(max(fitting, key=reach))
-        outer = hull(host, [Span(one.value, one.value) for one in chosen])[side > 0]
-        return Bound(outer, frozenset(host.needs).union(*(one.needs for one in chosen)))
+        outer = hull(host, [IdSpan(one.value, one.value) for one in chosen])[side > 0]
+        return IdBound(outer, frozenset(host.needs).union(*(one.needs for one in chosen)))
 
-    def _bounds_of(self, host: Host, values: list[Polynomial]) -> Bounds | None:
+    def _bounds_of(self, host: HostChoices, values: list[Polynomial]) -> Bounds | None:
         return bounds_of(host, values, self._given, self._may_combine)
 
-    def _covering(self, digits: list[Digit], host: Host) -> tuple[list[Box], bool]:
+    def _covering(self, digits: list[Digit], host: HostChoices) -> tuple[list[Box], bool]:
         """And whether that is the one box around all."""
         symbols = [digit.coordinate for digit in digits]
         boxes = [{symbol: _span(host, one, symbol) for symbol in symbols} for one in self._bounds]
-        around = {s: hull(Host(host.facts), [box[s] for box in boxes]) for s in symbols}
+        around = {s: hull(HostChoices(host.facts), [box[s] for box in boxes]) for s in symbols}
         parts = disjoint(host, boxes)
         ids = sum(volume(host, part) for part in parts)
         is_hull = len(parts) > _MOST_BOXES or volume(host, around) < _WORTH_MORE_CODE * ids
@@ -227,7 +236,7 @@ class Search:
             end = self._size(dimension) - ONE
             if host.number(last) > host.number(end):
                 symbol, search = WorkItem(self._level, dimension), plain.copy()
-                high = Search(search, self._level, self._cases).span(symbol).high
+                high = BoxSearch(search, self._level, self._cases).span(symbol).high
                 found.limits[symbol, 1] = high
                 host.needs |= {*search.host.needs, Polynomial.of(int(LIMITS["int"].high)) - last}
                 last = high
@@ -237,7 +246,7 @@ class Search:
         """Whether a shifted digit does not pass that end, in any launch."""
         value = Polynomial.of(digit.coordinate) + digit.shift
         for symbol in value.symbols & {one.coordinate for one in self._digits.all}:
-            span = box.get(symbol) or Span(ZERO, self._given[symbol, 1].value)
+            span = box.get(symbol) or IdSpan(ZERO, self._given[symbol, 1].value)
             if (slope := (value.coefficient(symbol) or ZERO).constant) is None:
                 return False
             value = value.substituted({symbol: span[slope * side > 0]})
@@ -253,17 +262,19 @@ class Search:
         for symbol in symbols - self._host.facts.known.keys():
             if isinstance(symbol, WorkItem) and symbol.function in SIZE_OF:
                 size = size_of(symbol.function, symbol.dimension)
-                found[symbol, -1], found[symbol, 1] = Bound(ZERO), Bound(size - ONE)
+                found[symbol, -1], found[symbol, 1] = IdBound(ZERO), IdBound(size - ONE)
             elif isinstance(symbol, Variable) and (limits := LIMITS.get(symbol.type.scalar)):
                 ends = {-1: limits.low, 1: limits.high}
                 small = {side: int(end) for side, end in ends.items() if abs(end) < 2**16}
-                found |= {(symbol, side): Bound(Polynomial.of(end)) for side, end in small.items()}
+                found |= {
+                    (symbol, side): IdBound(Polynomial.of(end)) for side, end in small.items()
+                }
         for digit in self._digits.all:
             top = self._host.floor(self._size(digit.dimension) - ONE, digit.weight)
             assert top
-            high = Bound(digit.radix - ONE) if digit.radix else Bound(*top)
+            high = IdBound(digit.radix - ONE) if digit.radix else IdBound(*top)
             for symbol in (digit.symbol, digit.coordinate)[: 1 + digit.is_cyclic]:
-                found[symbol, -1], found[symbol, 1] = Bound(ZERO), high
+                found[symbol, -1], found[symbol, 1] = IdBound(ZERO), high
         return found
 
     def _may_combine(self, symbols: Collection[Symbol]) -> bool:
@@ -276,7 +287,7 @@ class Search:
         return line.isdisjoint(symbols) and len(dimensions) < 2
 
 
-def _span(host: Host, bounds: Bounds, symbol: Symbol) -> Span:
+def _span(host: HostChoices, bounds: Bounds, symbol: Symbol) -> IdSpan:
     low, high = bounds[symbol, -1], bounds[symbol, 1]
     host.needs |= low.needs | high.needs
-    return Span(low.value, high.value)
+    return IdSpan(low.value, high.value)

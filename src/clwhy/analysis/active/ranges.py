@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.active.cases import Cases
 from clwhy.analysis.active.execution import condition_of
-from clwhy.analysis.active.host import Host, direct_symbols
+from clwhy.analysis.active.host import HostChoices, direct_symbols
 from clwhy.analysis.active.ids import effects_of, spelled
 from clwhy.analysis.effects import has_effects, used_variables
 from clwhy.analysis.prover.inequalities import ONE, constant_term
@@ -27,14 +27,14 @@ _LARGEST_FACTOR = 2**16
 class Ranges:
     """Each end is linear in 32-bit values, so a long holds it."""
 
-    host: Host
+    host: HostChoices
     ends: dict[int, tuple[list[Polynomial], list[Polynomial]]]  # first ids, and those past the last
     meanings: dict[Symbol, Node | Opaque]  # of the symbols that the host does not know
 
 
 def ranges_on_device(facts: Facts, prover: Prover) -> Ranges:
     """Of the global ids, in a launch without an offset. Only dimensions with such a bound count."""
-    host, level, names = Host(facts), "get_global_id", _Names(facts)
+    host, level, names = HostChoices(facts), "get_global_id", _Names(facts)
     found = Ranges(host, {}, names.meanings)
     condition = condition_of(facts, effects_of(facts, "get_global_id"), names.leaves)
     condition = condition.substituted(spelled("get_global_id", len(facts.launch.global_size)))

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from clwhy.analysis.active.boxes import Span
+from clwhy.analysis.active.boxes import IdSpan
 from clwhy.analysis.active.cases import Case
 from clwhy.analysis.active.digits import linear
-from clwhy.analysis.active.host import ZERO, Host
-from clwhy.analysis.active.ids import Level, Search, cases_of, size_of
+from clwhy.analysis.active.host import ZERO, HostChoices
+from clwhy.analysis.active.ids import BoxSearch, Level, cases_of, size_of
 from clwhy.analysis.prover.inequalities import ONE
 from clwhy.analysis.prover.prover import Prover
 from clwhy.analysis.prover.symbolic import in_order
@@ -21,11 +21,11 @@ _MOST_OF_THE_BOX = 0.7
 class Triangle:
     """It lies within the launch, and no row of it is empty."""
 
-    host: Host
+    host: HostChoices
     column: WorkItem
     row: WorkItem
-    rows: Span
-    columns: Span  # in terms of the row
+    rows: IdSpan
+    columns: IdSpan  # in terms of the row
 
     def width(self, row: Polynomial) -> Polynomial:
         return self.columns.length.substituted({self.row: row})
@@ -36,19 +36,19 @@ def triangle_of(facts: Facts, prover: Prover, level: Level) -> Triangle | None:
     plain, cases = cases_of(facts, prover, level)
     for column, row, side, edge in _diagonals(plain.host, level, cases):
         digits = plain.copy()
-        host, search = digits.host, Search(digits, level, cases)
+        host, search = digits.host, BoxSearch(digits, level, cases)
         if search.is_empty:
             return None
         whole, rows = search.span(column), search.span(row)
-        columns = Span(edge, whole.high) if side < 0 else Span(whole.low, edge)
+        columns = IdSpan(edge, whole.high) if side < 0 else IdSpan(whole.low, edge)
         found = Triangle(host, column, row, rows, columns)
         # The width changes by one from row to row, so the empty ones are counted by it.
         low, high = (ONE - found.width(end) for end in rows)
         low, high = (empty if host.number(empty) > 0 else ZERO for empty in (low, high))
-        found = Triangle(host, column, row, Span(rows.low + low, rows.high - high), columns)
+        found = Triangle(host, column, row, IdSpan(rows.low + low, rows.high - high), columns)
         needs = {*_inside(found.rows, size_of(level, row.dimension))}
         for end in found.rows:
-            reached = Span(*(one.substituted({row: end}) for one in columns))
+            reached = IdSpan(*(one.substituted({row: end}) for one in columns))
             needs.update(_inside(reached, size_of(level, column.dimension)))
         widths = host.number(found.width(found.rows.low) + found.width(found.rows.high))
         if min(map(host.number, needs)) >= 0 and widths <= 2 * _MOST_OF_THE_BOX * host.number(
@@ -59,12 +59,12 @@ def triangle_of(facts: Facts, prover: Prover, level: Level) -> Triangle | None:
     return None
 
 
-def _inside(span: Span, size: Polynomial) -> list[Polynomial]:
+def _inside(span: IdSpan, size: Polynomial) -> list[Polynomial]:
     return [span.low, span.high - span.low, size - ONE - span.high]
 
 
 def _diagonals(
-    host: Host, level: Level, cases: list[Case]
+    host: HostChoices, level: Level, cases: list[Case]
 ) -> Iterator[tuple[WorkItem, WorkItem, int, Polynomial]]:
     """The column, the row, and the column's low (-1) or high (1) end in each row."""
     for value in in_order(frozenset.intersection(*cases) if cases else ()):

@@ -10,7 +10,7 @@ from clwhy.analysis.lookahead import Trip, loads_of, window_of
 from clwhy.analysis.prover.inequalities import FREE, ONE, Needs, together
 from clwhy.analysis.prover.scopes import Scope
 from clwhy.analysis.prover.symbolic import Model, Proof, search
-from clwhy.analysis.scouting import Choice, Exit, Fetch, Step, Update, flattened
+from clwhy.analysis.scouting import Choice, Exit, Fetch, ScoutUpdate, Step, flattened
 from clwhy.analysis.strides import Bound, Stride, strides
 from clwhy.analysis.values.facts import Facts
 from clwhy.analysis.values.intervals import ANY, LIMITS, NEGATED, Interval
@@ -33,8 +33,8 @@ def in_bounds(
     moving = {v: stride for v, stride in strides(trip).items() if stride.update in steps}
 
     def attempt(model: Model) -> Needs | None:
-        def run(steady: dict[Variable, Stride]) -> _Run:
-            return _Run(model.branch(), trip, stops, steady)
+        def run(steady: dict[Variable, Stride]) -> _Trip:
+            return _Trip(model.branch(), trip, stops, steady)
 
         steady = moving
         while None in (stays := run(steady).never_wrap(steps)).values():
@@ -50,7 +50,7 @@ def in_bounds(
     return search(facts, attempt)
 
 
-class _Run:
+class _Trip:
     """Any one trip of a scout. The `steady` variables are taken never to have wrapped."""
 
     def __init__(self, model: Model, trip: Trip, stops: Stops, steady: dict[Variable, Stride]):
@@ -75,7 +75,7 @@ class _Run:
         found = {}
         for step in steps:
             self._take([step], None)
-            if isinstance(step, Update) and step.variable in self._steady:
+            if isinstance(step, ScoutUpdate) and step.variable in self._steady:
                 limits, now = _limits(step.variable), self._now[step.variable]
                 if limits != ANY:
                     low, high = Polynomial.of(int(limits.low)), Polynomial.of(int(limits.high))
@@ -103,7 +103,7 @@ class _Run:
             match step:
                 case Fetch(node, _) if node is load:
                     return
-                case Update(node, variable):
+                case ScoutUpdate(node, variable):
                     self._now[variable] = self._assigned(node, variable, self._current)
                 case Exit(guard) if guard in self._stops:
                     self._assume(guard, self._stops[guard])
@@ -120,7 +120,7 @@ class _Run:
                     self._forget(step)
 
     def _forget(self, choice: Choice) -> None:
-        updates = (step for step in flattened([choice]) if isinstance(step, Update))
+        updates = (step for step in flattened([choice]) if isinstance(step, ScoutUpdate))
         self._now |= {one.variable: self._unknown(one.variable) for one in updates}
 
     def _enter_windows(self, loops: list[Node]) -> None:

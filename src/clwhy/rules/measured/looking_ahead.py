@@ -16,7 +16,7 @@ from clwhy.rules.measured.spreading import items_held, power_of_two
 from clwhy.rules.measured.tiles import local_bytes
 from clwhy.transforms.ahead.early_loads import EarlyLoads
 from clwhy.transforms.ahead.load_ahead import LoadAhead, forms_for, plan_waves
-from clwhy.transforms.ahead.searches import Search
+from clwhy.transforms.ahead.searches import SearchLoop
 from clwhy.transforms.ahead.share_search import ShareSearch
 from clwhy.transforms.ahead.skip_blocks import SkipBlocks
 from clwhy.transforms.ahead.skip_by_peaks import SkipByPeaks, threshold
@@ -98,7 +98,7 @@ def _first_legal(ways: Iterable[Iterable[Attempt]]) -> list[Attempt]:
 
 def _is_search(route: _Route) -> bool:
     with suppress(CannotRewriteError):
-        return bool(Search(EarlyLoads(route.setting, route.site)))
+        return bool(SearchLoop(EarlyLoads(route.setting, route.site)))
     return False
 
 
@@ -119,7 +119,7 @@ def _blocks(evidence: Evidence, route: _Route, line: int, trips: float) -> Itera
 
 def _peaks(evidence: Evidence, route: _Route, line: int, trips: float) -> Iterator[Attempt]:
     try:
-        found = threshold(Search(EarlyLoads(route.setting, route.site)))
+        found = threshold(SearchLoop(EarlyLoads(route.setting, route.site)))
     except CannotRewriteError:
         return
     used = evidence.measured.resources.local_memory_bytes or 0

@@ -26,6 +26,7 @@ from clwhy.transforms.idle.sift import Sift
 from clwhy.transforms.idle.sweep_range import SweepRange
 from clwhy.transforms.idle.ungroup import Ungroup
 from clwhy.transforms.memory.local_arrays import local_arrays
+from clwhy.transforms.memory.local_room import PORTABLE_LOCAL_BYTES
 from clwhy.transforms.memory.shrink_local import ShrinkLocal, fits
 from clwhy.transforms.ndrange.coarsen import Coarsen
 from clwhy.transforms.ndrange.compact import Compact
@@ -33,7 +34,6 @@ from clwhy.transforms.ndrange.round_up import RoundUp
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.setting import Setting
 
-_PORTABLE_LOCAL_BYTES = 32 << 10
 _MOST_SWEPT = 1025  # ids for each work-item, along a dimension
 _DEEPEST_GROUP = 64  # along the third dimension, on NVIDIA
 
@@ -163,7 +163,7 @@ def _packed(evidence: Evidence, start: Chain, change: str) -> Iterator[Attempt]:
     groups = [size // side for size, side in zip(launch.global_size, kernel.group, strict=True)]
     items, along = math.prod(kernel.group), groups.index(max(groups))
     nbytes = sum(array.nbytes for array in local_arrays(Setting(kernel)))
-    most = min(largest_group(evidence) // items, _PORTABLE_LOCAL_BYTES // max(nbytes, 1))
+    most = min(largest_group(evidence) // items, PORTABLE_LOCAL_BYTES // max(nbytes, 1))
     most = min(most, max(math.prod(groups) // (evidence.model.units or 1), 2))
     most = min(most, _DEEPEST_GROUP) if groups[1:] else most
     dividing = [count for count in range(2, most + 1) if groups[along] % count == 0]

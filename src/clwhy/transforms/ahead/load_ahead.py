@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from clwhy.analysis.effects import changed_variables, synchronises, used_variables
 from clwhy.analysis.jumps import exits
 from clwhy.analysis.lookahead import Trip, is_updated, loads_of
-from clwhy.analysis.scouting import Exit, Fetch, Step, Update, flattened, parts_of, sliced
+from clwhy.analysis.scouting import Exit, Fetch, ScoutUpdate, Step, flattened, parts_of, sliced
 from clwhy.analysis.strides import bounds
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.edits import Edit, splice
@@ -44,7 +44,7 @@ class LoadAhead(Transform, frozen=True):
 
     def rewrite(self, setting: Setting) -> Applied:
         early = EarlyLoads(setting, self.loop)
-        return Applied(_Writer(early, plan_waves(early), self).written())
+        return Applied(_AheadWriter(early, plan_waves(early), self).written())
 
 
 def plan_waves(early: EarlyLoads) -> list[Wave]:
@@ -84,7 +84,7 @@ def _stays(early: EarlyLoads, trip: Trip, fetch: Fetch, ends: list[Exit], held: 
     return early.setting.prover.stays_in_buffer(trip, steps, stops, fetch.node)
 
 
-class _Writer:
+class _AheadWriter:
     def __init__(self, early: EarlyLoads, waves: list[Wave], plan: LoadAhead):
         self._early, self._waves, self._depth = early, waves, plan.depth
         self._bounds = {} if plan.form == "tested" else bounds(waves[0].trip)
@@ -154,7 +154,7 @@ class _Writer:
         while isinstance(steps[0], Exit):
             tests.append(scout.test(steps[0].guard))
             del steps[0]
-        if isinstance(last := steps[-1], Update) and last.variable in scout.outer:
+        if isinstance(last := steps[-1], ScoutUpdate) and last.variable in scout.outer:
             moves.append(scout.text(last.node, is_step=True))
             del steps[-1]
         head = f"for ({trip} = 0; {' && '.join(tests)}; {', '.join(moves)})"
@@ -164,7 +164,7 @@ class _Writer:
         """Gives each load a slot. Two that are written alike share one, unless it moves between."""
         lines, alike = [], dict[str, Node]()
         for step in flattened(wave.trip.steps):
-            if isinstance(step, Update):
+            if isinstance(step, ScoutUpdate):
                 alike = {t: n for t, n in alike.items() if step.variable not in used_variables(n)}
             elif isinstance(step, Fetch) and (load := step.node) in wave.loads:
                 twin = alike.setdefault(self._unit.text[load.start : load.end], load)

@@ -6,7 +6,7 @@ from clwhy.analysis.effects import declared_variables
 from clwhy.analysis.lookahead import Trip
 from clwhy.analysis.paths import Guard
 from clwhy.analysis.pointers import address_operand, root_lvalue
-from clwhy.analysis.scouting import Choice, Exit, Fetch, Step, Update, flattened
+from clwhy.analysis.scouting import Choice, Exit, Fetch, ScoutUpdate, Step, flattened
 from clwhy.analysis.strides import carried
 from clwhy.analysis.values.intervals import NEGATED
 from clwhy.frontend.editor import Editor
@@ -33,7 +33,7 @@ class Scout:
         self.editor, self.steps, self._trip = editor, steps, trip
         self._slots, self._verdict = slots, verdict
         self.indent = indent_step(editor, trip.loop)
-        updated = (step.variable for step in flattened(steps) if isinstance(step, Update))
+        updated = (step.variable for step in flattened(steps) if isinstance(step, ScoutUpdate))
         self.copies = {v: editor.fresh(f"{v.name}_ahead") for v in dict.fromkeys(updated)}
         self._clamps = {root_lvalue(node): ends for node, ends in loads.clamped.items()}
         own = declared_variables(trip.body)
@@ -41,7 +41,7 @@ class Scout:
 
     def declarations(self, starts: Mapping[Variable, str] = {}) -> list[str]:
         """Of the copies of the variables that outlive a trip. Each starts as its original."""
-        always = {step.variable for step in self.steps if isinstance(step, Update)}
+        always = {step.variable for step in self.steps if isinstance(step, ScoutUpdate)}
         fresh = always - carried(self._trip)
         return [
             self._declared(v) + (";" if v in fresh else f" = {starts.get(v, v.name)};")
@@ -56,10 +56,10 @@ class Scout:
                 case Fetch(node, _) if node in self._slots and self._slots[node] not in stored:
                     stored.add(self._slots[node])
                     lines.append(f"{self._slots[node]} = {self.text(node, is_step=True)};")
-                case Update(node, variable) if node.kind == "variable":
+                case ScoutUpdate(node, variable) if node.kind == "variable":
                     value = f" = {self.text(node.children[0])}" if node.children else ""
                     lines.append(f"{self._declared(variable)}{value};")
-                case Update(node, _):
+                case ScoutUpdate(node, _):
                     lines.append(f"{self.text(node, is_step=True)};")
                 case Exit(guard) if self._verdict:
                     lines.append(f"{self._verdict} &= {self.test(guard, as_number=True)};")

@@ -2,7 +2,7 @@
 
 from clwhy.analysis.effects import declared_variables
 from clwhy.analysis.lookahead import QuietTrip
-from clwhy.analysis.scouting import Exit, Step, Update, flattened, sliced
+from clwhy.analysis.scouting import Exit, ScoutUpdate, Step, flattened, sliced
 from clwhy.analysis.strides import bounds, certain
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.transforms.ahead.early_loads import EarlyLoads
@@ -10,7 +10,7 @@ from clwhy.transforms.ahead.scout import Scout, indent_step
 from clwhy.transforms.printing import UNROLL, nested
 
 
-class Search:
+class SearchLoop:
     def __init__(self, early: EarlyLoads):
         self.early, self.loop, self.unit = early, early.loop, early.setting.unit
         self.trip = trip = QuietTrip(early.setting.survey, early.loop, early.is_steady)
@@ -33,7 +33,7 @@ class Search:
         """It passes every exit, so each load that might follow one must be safe by itself."""
         early, trip, own = self.early, self.trip, declared_variables(self.trip.body)
         state = [
-            s for s in flattened(trip.steps) if isinstance(s, Update) and s.variable not in own
+            s for s in flattened(trip.steps) if isinstance(s, ScoutUpdate) and s.variable not in own
         ]
         steps = sliced(trip.steps, (), [*self._tests, *(state if keeps_state else ())])
         stops: list[Step] = [Exit(guard) for guard in self.bounds]

@@ -11,7 +11,7 @@ from clwhy.analysis import effects, paths
 from clwhy.analysis.accesses import reaches_private_memory
 from clwhy.analysis.builtins import does
 from clwhy.analysis.jumps import has_jump
-from clwhy.analysis.scouting import Exit, Update, flattened, parts_of
+from clwhy.analysis.scouting import Exit, ScoutUpdate, flattened, parts_of
 from clwhy.analysis.strides import Stride, carried, strides
 from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.editor import CannotRewriteError
@@ -19,7 +19,7 @@ from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.ahead.blocks import has_room, precede
 from clwhy.transforms.ahead.early_loads import EarlyLoads
 from clwhy.transforms.ahead.scout import Scout, spelled
-from clwhy.transforms.ahead.searches import Search
+from clwhy.transforms.ahead.searches import SearchLoop
 from clwhy.transforms.base import Applied, PowerOfTwo, Transform
 from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.launch_map import LaunchMap
@@ -41,7 +41,7 @@ class ShareSearch(Transform, frozen=True):
     depth: int  # trips in a block
 
     def rewrite(self, setting: Setting) -> Applied:
-        search = Search(EarlyLoads(setting, self.loop, by_others=True))
+        search = SearchLoop(EarlyLoads(setting, self.loop, by_others=True))
         moving = _strides(search)
         _require_room(setting, search.loop)
         setting.require(
@@ -57,11 +57,13 @@ class ShareSearch(Transform, frozen=True):
         )
 
 
-def _strides(search: Search) -> dict[Variable, Stride]:
+def _strides(search: SearchLoop) -> dict[Variable, Stride]:
     """A lane can start at any trip only if all that the trips pass on is counted."""
     trip, moving = search.trip, strides(search.trip)
     own = effects.declared_variables(trip.body)
-    others = (s for s in flattened(trip.steps) if isinstance(s, Update) and s.variable not in own)
+    others = (
+        s for s in flattened(trip.steps) if isinstance(s, ScoutUpdate) and s.variable not in own
+    )
     needed = carried(trip) - moving.keys()
     for step in others:
         if step.variable in needed:
@@ -85,7 +87,7 @@ def _require_room(setting: Setting, loop: Node) -> None:
 
 
 class _TeamWriter:
-    def __init__(self, plan: ShareSearch, search: Search, moving: dict[Variable, Stride]):
+    def __init__(self, plan: ShareSearch, search: SearchLoop, moving: dict[Variable, Stride]):
         self._plan, self._search, self._moving = plan, search, moving
         self._setting, self._editor = search.early.setting, search.editor
         self._indent = search.indent
@@ -113,7 +115,7 @@ class _TeamWriter:
         ]
         editor.wrap(body.start, body.start + 1, "", "".join(f"\n{indent}{x}" for x in lines) + "\n")
         # The last trip that is passed runs again if it leaves more behind than the counters.
-        updated = {s.variable for s in self._search.trip.steps if isinstance(s, Update)}
+        updated = {s.variable for s in self._search.trip.steps if isinstance(s, ScoutUpdate)}
         own = effects.declared_variables(self._search.trip.body)
         trips = f"max({self._slot} - 1, 0)" if updated - own - {*self._moving} else self._slot
         precede(

@@ -6,7 +6,7 @@ copies of the loop's variables, which are kept only if no trip of it takes an ex
 
 from clwhy.transforms.ahead.blocks import has_room, precede
 from clwhy.transforms.ahead.early_loads import EarlyLoads
-from clwhy.transforms.ahead.searches import Search
+from clwhy.transforms.ahead.searches import SearchLoop
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.printing import nested
 from clwhy.transforms.setting import Setting, Site
@@ -17,7 +17,7 @@ class SkipBlocks(Transform, frozen=True):
     depth: int  # trips in a block
 
     def rewrite(self, setting: Setting) -> Applied:
-        search = Search(EarlyLoads(setting, self.loop))
+        search = SearchLoop(EarlyLoads(setting, self.loop))
         scout = search.scout(keeps_state=True)
         room = has_room(search.editor, search.bounds.values(), self.depth)
         kept = [f"{variable.name} = {scout.copies[variable]};" for variable in scout.outer]

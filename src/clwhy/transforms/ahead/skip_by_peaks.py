@@ -9,14 +9,14 @@ from typing import NamedTuple
 from clwhy.analysis import effects
 from clwhy.analysis.builtins import does
 from clwhy.analysis.paths import Guard
-from clwhy.analysis.scouting import Exit, Update, flattened
+from clwhy.analysis.scouting import Exit, ScoutUpdate, flattened
 from clwhy.analysis.values.intervals import MIRRORED, NEGATED
 from clwhy.analysis.values.loops import CountedLoop, counted_loop
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node
 from clwhy.transforms.ahead.blocks import precede
 from clwhy.transforms.ahead.early_loads import EarlyLoads
-from clwhy.transforms.ahead.searches import Search
+from clwhy.transforms.ahead.searches import SearchLoop
 from clwhy.transforms.base import Applied, PowerOfTwo, Transform
 from clwhy.transforms.formulas import number
 from clwhy.transforms.memory.group_frame import local_keyword, place_and_size
@@ -43,7 +43,7 @@ class SkipByPeaks(Transform, frozen=True):
     lanes: PowerOfTwo  # that read a block together
 
     def rewrite(self, setting: Setting) -> Applied:
-        search = Search(EarlyLoads(setting, self.loop, by_others=True))
+        search = SearchLoop(EarlyLoads(setting, self.loop, by_others=True))
         found = threshold(search)
         loop, access = found.loop, setting.survey.access_at[found.load]
         if setting.unit.is_called(setting.kernel.name):
@@ -63,12 +63,12 @@ class SkipByPeaks(Transform, frozen=True):
         return Applied(search.editor.source())
 
 
-def threshold(search: Search) -> Threshold:
+def threshold(search: SearchLoop) -> Threshold:
     """All that the loop's quiet trips do must be to count, and to make this one comparison."""
     setting, trip, loop = search.early.setting, search.trip, counted_loop(search.loop)
     steps, own = [*flattened(trip.steps)], effects.declared_variables(trip.body)
     tests = [s.guard for s in steps if isinstance(s, Exit) and s.guard not in search.bounds]
-    left = {step.variable for step in steps if isinstance(step, Update)} - own
+    left = {step.variable for step in steps if isinstance(step, ScoutUpdate)} - own
     if not (loop and _is_plain(setting, loop)) or left != {loop.counter} or len(tests) != 1:
         raise CannotRewriteError(_NO_PEAKS, search.loop)
     if len(search.bounds) == 1 and Exit(tests[0]) in trip.steps:
@@ -114,7 +114,7 @@ def _is_shared(setting: Setting, load: Node, loop: CountedLoop) -> bool:
     return loop.counter in used and used <= given | {loop.counter} and not asks
 
 
-def _write(plan: SkipByPeaks, search: Search, found: Threshold) -> None:
+def _write(plan: SkipByPeaks, search: SearchLoop, found: Threshold) -> None:
     editor, setting, indent = search.editor, search.early.setting, search.indent
     loop, load, operator, key = found
     peaks, span, part, block, at, peak, value = map(

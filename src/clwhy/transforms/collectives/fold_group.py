@@ -17,7 +17,7 @@ from clwhy.analysis.lanes import Lanes
 from clwhy.analysis.lockstep import Lockstep
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.together import barrier_for, fenced
-from clwhy.analysis.trees import Row, Tree
+from clwhy.analysis.trees import CellRow, Tree
 from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import JUMPS, LOOPS, Node, Variable
@@ -105,8 +105,8 @@ class _FoldWriter:
         self.local_bytes = dict.fromkeys(
             (r.owner.name for r in plan.rows if r.owner.is_parameter), number(4)
         )
-        self._cells: dict[Row, str] = {}
-        self._registers: dict[Row, str] = {}
+        self._cells: dict[CellRow, str] = {}
+        self._registers: dict[CellRow, str] = {}
         self._arrays = set[Variable]()  # with an element for each turn
         self._copies: dict[Variable, str] = {}  # the names of those that stand for arguments
         self._visible: dict[str, Variable] = {p.name: p for p in plan.setting.parameters}

@@ -15,13 +15,13 @@ from clwhy.analysis.lanes import Lanes, Values
 from clwhy.analysis.liveness import live_after
 from clwhy.analysis.lockstep import byte_offsets, elements, is_element, steering_arguments
 from clwhy.analysis.lookahead import statements_of
-from clwhy.analysis.trees import Row, Tree, operations, rows_of, trees_in
+from clwhy.analysis.trees import CellRow, Tree, operations, rows_of, trees_in
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node, Variable
 from clwhy.transforms.ndrange import ids
 from clwhy.transforms.setting import Setting
 
-_State = dict[Row, "Tree | Literal['own', 'mixed']"]  # what a row's cells hold
+_State = dict[CellRow, "Tree | Literal['own', 'mixed']"]  # what a row's cells hold
 
 
 @dataclass(eq=False)
@@ -68,9 +68,9 @@ class FoldPlan:
     def __init__(self, setting: Setting, dimension: int, turns: int, numbers: dict[Variable, int]):
         self.setting, self.dimension, self.turns = setting, dimension, turns
         self.lanes = Lanes(setting.survey, setting.launch.local_size or (), numbers)
-        self.own: dict[Node, Row] = {}  # the elements that become variables
-        self.roots: dict[Node, tuple[Row, Tree]] = {}
-        self.picks: dict[Node, dict[int, Row]] = {}  # the roots that some read, each of its row
+        self.own: dict[Node, CellRow] = {}  # the elements that become variables
+        self.roots: dict[Node, tuple[CellRow, Tree]] = {}
+        self.picks: dict[Node, dict[int, CellRow]] = {}  # the roots that some read, each of its row
         self._taken: dict[Node, Node | None] = {}  # the one arm that the launch takes
         self._decide(setting.body)
         dropped = (
@@ -140,7 +140,7 @@ class FoldPlan:
         for child in node.children if node.kind in ("block", "if", *LOOPS) else ():
             self._decide(child)
 
-    def _items(self, statements: list[Node], rows: list[Row]) -> list[Item]:
+    def _items(self, statements: list[Node], rows: list[CellRow]) -> list[Item]:
         survey, found = self.setting.survey, []
         trees = [tree for tree in trees_in(self.lanes, statements, rows) if self._order(tree)]
         inside = {statement: tree for tree in trees for statement in tree.statements}
@@ -268,7 +268,7 @@ class FoldPlan:
             if self._fills(code, row):
                 state[row] = "own"
 
-    def _picks(self, node: Node, offsets: Values, rows: list[Row], state: _State) -> bool:
+    def _picks(self, node: Node, offsets: Values, rows: list[CellRow], state: _State) -> bool:
         """As `if (t < 3) out[t] = sums[t][0]` does."""
         count, access = self.lanes.count, self.setting.survey.access_at.get(node)
         roots = {
@@ -289,7 +289,7 @@ class FoldPlan:
         change = element.parent
         return change is not None and change.op == "=" and change.children[0] is element
 
-    def _fills(self, statement: Node, row: Row) -> bool:
+    def _fills(self, statement: Node, row: CellRow) -> bool:
         """Whether every work-item stores to its cell."""
         if statement.kind == "block":
             return not has_jump(statement) and any(self._fills(c, row) for c in statement.children)

@@ -85,7 +85,7 @@ def plan_loop(setting: Setting, node: Node, lanes: int) -> LoopPlan:
     plan.exits = [_exit_arm(jump, loop) for jump in exits(node)]
     if loop.counter in plan.live and not (plan.exits and plan.step == 1):
         raise CannotRewriteError("the code behind the loop needs its counter", node)
-    _Planner(setting, plan).fill()
+    _LoopPlanner(setting, plan).fill()
     require_headroom(setting, loop, 3 * lanes)
     return plan
 
@@ -120,7 +120,7 @@ def _exit_arm(jump: Node, loop: CountedLoop) -> Node:
     return arm
 
 
-class _Planner:
+class _LoopPlanner:
     def __init__(self, setting: Setting, plan: LoopPlan):
         self.setting, self.plan, self.body = setting, plan, plan.loop.body
         ending = {node for arm in plan.exits for node in arm.walk()}

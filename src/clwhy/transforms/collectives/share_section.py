@@ -25,7 +25,7 @@ from clwhy.transforms.collectives.hazards import Hazards, unfenced
 from clwhy.transforms.collectives.loop_plan import LoopPlan, plan_loop
 from clwhy.transforms.collectives.rewritten import Rewriter
 from clwhy.transforms.collectives.sections import Section, section_at
-from clwhy.transforms.collectives.shared_loop import SharedLoop
+from clwhy.transforms.collectives.shared_loop import DealtLoop
 from clwhy.transforms.ndrange.ids import require_own_code
 from clwhy.transforms.preconditions import group_is
 from clwhy.transforms.printing import nested
@@ -280,7 +280,7 @@ class _SectionWriter:
         lines = self._hazards.before([a for a in accesses if plan.stores or not a.stores], False)
         if any(access.stores for access in accesses) and self._accesses([plan.loop.first]):
             raise CannotRewriteError("the loop may move its own start", plan.loop.first)
-        shared = SharedLoop(self._setting, self._out, self._group, plan, self._odd_runs)
+        shared = DealtLoop(self._setting, self._out, self._group, plan, self._odd_runs)
         if plan.exits:
             self._out.texts[plan.loop.first] = shared.resumes_at
         return [*lines, *shared.lines]

@@ -16,7 +16,7 @@ from clwhy.transforms.setting import Setting
 from clwhy.transforms.written_types import type_of
 
 
-class SharedLoop:
+class DealtLoop:
     """Scans give each lane a run of trips, and the rest deal them out in turn.
 
     With `odd_runs`, a run has an odd length, so that lanes meet in no bank of local memory.

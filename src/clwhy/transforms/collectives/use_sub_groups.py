@@ -9,7 +9,7 @@ from typing import ClassVar
 from clwhy.analysis.effects import used_variables
 from clwhy.analysis.sub_groups import SUB_GROUP_MACROS
 from clwhy.analysis.together import barrier_for
-from clwhy.analysis.trees import Row, Tree, operations
+from clwhy.analysis.trees import CellRow, Tree, operations
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.collectives.fold_plan import FoldPlan
@@ -77,7 +77,7 @@ def _suits(tree: Tree, count: int) -> bool:
     )
 
 
-def _own_cell(setting: Setting, editor: Editor, tree: Tree, row: Row) -> str:
+def _own_cell(setting: Setting, editor: Editor, tree: Tree, row: CellRow) -> str:
     """As the code that fills the row names it. Those names must mean the same at the tree."""
     start, used = tree.statements[0], used_variables(row.example)
     declared = [n for n in setting.body.walk() if n.kind == "variable" and n.variable]

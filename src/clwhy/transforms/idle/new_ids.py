@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from clwhy.analysis.active.host import ZERO, Host
+from clwhy.analysis.active.host import ZERO, HostChoices
 from clwhy.analysis.active.ids import SIZE_OF, Level
 from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import groups_interact
@@ -49,7 +49,9 @@ def require_renumbering(setting: Setting, level: Level) -> None:
 class NewIds:
     """Its texts are 32-bit arithmetic, whose value must be known to fit an int."""
 
-    def __init__(self, setting: Setting, host: Host, level: Level, dimensions: Iterable[int]):
+    def __init__(
+        self, setting: Setting, host: HostChoices, level: Level, dimensions: Iterable[int]
+    ):
         self._setting, self.host, self.level = setting, host, level
         self.editor = Editor(setting.unit)
         self.editor.confine_names(setting.kernel)

@@ -9,7 +9,7 @@ import operator
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from clwhy.analysis.active.boxes import Box, Span
+from clwhy.analysis.active.boxes import Box, IdSpan
 from clwhy.analysis.active.digits import Digit
 from clwhy.analysis.active.execution import Effects
 from clwhy.analysis.active.host import ZERO
@@ -53,7 +53,7 @@ def shrunk(setting: Setting, level: Level, effects: Effects | None = None) -> Ap
 class _Place(NamedTuple):
     """A coordinate: the low end of its span, plus the text of what lies beyond that."""
 
-    span: Span
+    span: IdSpan
     beyond: str = ""
 
 
@@ -63,7 +63,7 @@ class _Numbering:
     def __init__(self, new: NewIds, active: ActiveIds):
         self._new, self._active, boxes = new, active, active.boxes
         if new.level == "get_global_id" or boxes[1:]:
-            boxes = [{s: Span(*map(new.pinned, span)) for s, span in b.items()} for b in boxes]
+            boxes = [{s: IdSpan(*map(new.pinned, span)) for s, span in b.items()} for b in boxes]
         differing = {s for box in boxes for s, span in box.items() if span != boxes[0][s]}
         self._mixed = sorted({d.dimension for d in active.digits if d.coordinate in differing})
         self._parts = [self._part(box, self._mixed) for box in boxes]

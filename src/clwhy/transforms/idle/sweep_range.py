@@ -25,7 +25,7 @@ class SweepRange(Transform, frozen=True):
         if not factors or not factors.keys() <= ranges.ends.keys():
             raise CannotRewriteError("no value on the device bounds the ids that have work")
         outline, launch_map = Outline(setting, *factors), setting.same_launch
-        writer = _Writer(setting, outline.editor, ranges)
+        writer = _BoundsWriter(setting, outline.editor, ranges)
         heads, loops, names = [], list[str](), []
         for d, factor in factors.items():
             setting.require(Divisible(global_size(d), number(factor)))
@@ -47,7 +47,7 @@ class SweepRange(Transform, frozen=True):
         return Applied(outline.source(lines), launch_map.with_group(None))
 
 
-class _Writer:
+class _BoundsWriter:
     """Of bounds as longs. Each work-item now makes their loads, so these must be safe."""
 
     def __init__(self, setting: Setting, editor: Editor, ranges: Ranges):

@@ -10,7 +10,7 @@ from clwhy.transforms.printing import UNROLL, nested
 from clwhy.transforms.remarks import Remarks
 
 
-class Layout:
+class PartLayout:
     def __init__(
         self, editor: Editor, body: Node, factors: Mapping[int, int], counters: Mapping[int, str]
     ):

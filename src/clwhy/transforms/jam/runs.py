@@ -22,13 +22,13 @@ from clwhy.transforms.jam.plan import (
     all_steps,
     inner_steps,
 )
-from clwhy.transforms.jam.stores import Traffic
+from clwhy.transforms.jam.stores import Touched
 
 _MOST_REPEATED = 3  # declarations that one index may bring into a loop
 
 
 @dataclass(eq=False)
-class Run:
+class PartLoop:
     """One loop over the parts."""
 
     axes: Axes
@@ -42,15 +42,18 @@ class Run:
         return [node for step in self.steps for node in step.code]
 
 
-class Runs:
+class PartLoops:
     def __init__(self, plan: Plan):
         self._plan = plan
         self._all = list(all_steps(plan.steps))
         self.repeated: dict[Variable, Node] = {}  # each index with its declarator or assignment
         self._find_repeated()
-        self._gathered: dict[Step, list[Run | Step]] = {}
+        self._gathered: dict[Step, list[PartLoop | Step]] = {}
         runs = [
-            run for steps in self._sequences() for run in self.of(steps) if isinstance(run, Run)
+            run
+            for steps in self._sequences()
+            for run in self.of(steps)
+            if isinstance(run, PartLoop)
         ]
         varying = {web for web, axes in plan.varies.items() if axes}
         self.arrays = {web for web in varying if web.variable not in self.repeated}
@@ -63,7 +66,7 @@ class Runs:
                 free = (web for web in named if web in self.arrays and web.variable not in shared)
                 self.arrays -= {web for web in free if plan.is_own(web, code)}
 
-    def of(self, steps: Sequence[Step]) -> list[Run | Step]:
+    def of(self, steps: Sequence[Step]) -> list[PartLoop | Step]:
         if steps and steps[0] not in self._gathered:
             self._gathered[steps[0]] = self._gather(steps)
         return self._gathered[steps[0]] if steps else []
@@ -83,8 +86,8 @@ class Runs:
         for step in self._all:
             yield from inner_steps(step)
 
-    def _gather(self, steps: Sequence[Step]) -> list[Run | Step]:
-        found: list[Run | Step] = []
+    def _gather(self, steps: Sequence[Step]) -> list[PartLoop | Step]:
+        found: list[PartLoop | Step] = []
         stores, dropped = self._plan.stores, set(self.repeated.values())
         for step in steps:
             if not (isinstance(step, Each) and step.axes):
@@ -97,15 +100,15 @@ class Runs:
             is_split = len(step.code) == 1 and not step.is_ordered and self._is_split(node)
             traffic = stores.traffic(*step.code)
             if is_split:
-                traffic = Traffic(traffic.loaded)
+                traffic = Touched(traffic.loaded)
             elif not stores.is_repeatable(*step.code):
                 # A spare part skips it, and so must not repeat an earlier store after it.
-                traffic = Traffic(traffic.loaded | traffic.stored, traffic.stored)
+                traffic = Touched(traffic.loaded | traffic.stored, traffic.stored)
             run = found[-1] if found else None
-            if not (isinstance(run, Run) and _takes(run, step)) or traffic.meets(
+            if not (isinstance(run, PartLoop) and _takes(run, step)) or traffic.meets(
                 stores.traffic(*run.code)
             ):
-                found.append(run := Run(step.axes, is_ordered=step.is_ordered))
+                found.append(run := PartLoop(step.axes, is_ordered=step.is_ordered))
             if is_split:
                 run.fetched = node
             else:
@@ -168,7 +171,7 @@ class Runs:
         )
 
 
-def _takes(run: Run, step: Each) -> bool:
+def _takes(run: PartLoop, step: Each) -> bool:
     if run.axes != step.axes or run.fetched or run.is_ordered or step.is_ordered:
         return False
     if is_listed_array(step.code[0]) or is_listed_array(run.code[0]):

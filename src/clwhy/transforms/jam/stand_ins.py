@@ -11,12 +11,12 @@ from clwhy.analysis.effects import synchronises, used_variables
 from clwhy.analysis.values.loops import counted_loop, loops_around
 from clwhy.frontend.tree import LOOPS, Node
 from clwhy.transforms.jam.plan import Axes, Each, Guarded, Plan, all_steps, is_local_memory, lies_in
-from clwhy.transforms.jam.runs import Runs
+from clwhy.transforms.jam.runs import PartLoops
 
 _LONG_LOOP = 64  # turns; a compiler unrolls a shorter one, and can then merge the parts' loads
 
 
-def tests_by_axis(plan: Plan, runs: Runs, step: Guarded) -> dict[Axes, list[Node]] | None:
+def tests_by_axis(plan: Plan, runs: PartLoops, step: Guarded) -> dict[Axes, list[Node]] | None:
     """The terms of the test, each along one axis at most. None: no part can stand in."""
     code, body = step.apart.code, plan.setting.body
     if not plan.axes:  # the parts are turns of a loop
@@ -84,7 +84,7 @@ def _is_long(plan: Plan, code: list[Node]) -> bool:
     return _waits(plan, code) or any(map(is_long, loops))
 
 
-def _begin_alike(plan: Plan, runs: Runs, first: Node) -> bool:
+def _begin_alike(plan: Plan, runs: PartLoops, first: Node) -> bool:
     """Ahead of the test, the ids go only into indexes that are worked out anew behind it."""
     earlier = [one for one in plan.setting.body.children if one.start < first.start]
     return all(

@@ -9,9 +9,9 @@ from clwhy.analysis.values.loops import loops_around
 from clwhy.analysis.webs import Web
 from clwhy.frontend.editor import Editor
 from clwhy.frontend.tree import Node
-from clwhy.transforms.jam.layout import Layout, is_in_header
+from clwhy.transforms.jam.layout import PartLayout, is_in_header
 from clwhy.transforms.jam.plan import Plan, lies_in
-from clwhy.transforms.jam.runs import Runs
+from clwhy.transforms.jam.runs import PartLoops
 from clwhy.transforms.jam.storage import Parts, Storage
 from clwhy.transforms.printing import nested, printed, statement_lines
 
@@ -35,8 +35,8 @@ class Statements:
         self.editor = editor = Editor(plan.setting.unit)
         editor.confine_names(plan.setting.kernel)
         self.view = View({axis: editor.fresh(name) for axis, name in names.items()})
-        self.runs = Runs(plan)
-        self.layout = Layout(editor, plan.setting.body, factors, self.view.parts)
+        self.runs = PartLoops(plan)
+        self.layout = PartLayout(editor, plan.setting.body, factors, self.view.parts)
         self.storage = Storage(plan, self.runs, editor, factors)
         self.is_real: list[str] = []  # the tests that a part is no spare one
         self.stand_ins: dict[int, str] = {}  # by axis: a format for the part that is copied

@@ -9,7 +9,7 @@ from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.declarators import Declarator, declarator_of
 from clwhy.transforms.declared_arrays import require_unmeasured
 from clwhy.transforms.jam.plan import Axes, Plan, is_local_memory, lies_in
-from clwhy.transforms.jam.runs import Runs
+from clwhy.transforms.jam.runs import PartLoops
 from clwhy.transforms.written_types import declaration
 
 Parts = Mapping[int, str]  # along each axis, the part's number
@@ -18,7 +18,7 @@ Parts = Mapping[int, str]  # along each axis, the part's number
 class Storage:
     """A variable's webs that vary alike share an array. A local argument is cut into slices."""
 
-    def __init__(self, plan: Plan, runs: Runs, editor: Editor, factors: Mapping[int, int]):
+    def __init__(self, plan: Plan, runs: PartLoops, editor: Editor, factors: Mapping[int, int]):
         self._plan, self._editor, self._factors = plan, editor, factors
         body, unit = plan.setting.body, plan.setting.unit
         self._declarators = {n.variable: n for n in body.walk() if n.kind == "variable"}
@@ -31,7 +31,7 @@ class Storage:
         self.arrays = {web: names[web.variable, plan.varies[web]] for web in webs}
         self.strides: dict[Variable, int] = {}  # of each local argument, the elements of a slice
 
-    def _name(self, variable: Variable, axes: Axes, runs: Runs) -> str:
+    def _name(self, variable: Variable, axes: Axes, runs: PartLoops) -> str:
         plan = self._plan
         is_all = all(w in runs.arrays and plan.varies[w] == axes for w in plan.webs.of[variable])
         stays = self._has_slices(variable) and variable not in plan.setting.changed

@@ -11,7 +11,7 @@ from clwhy.records.source import Source
 from clwhy.transforms.jam.edges import guarded
 from clwhy.transforms.jam.layout import comments, is_hint
 from clwhy.transforms.jam.plan import Axes, Guarded, Single, Step
-from clwhy.transforms.jam.runs import Run, is_listed_array
+from clwhy.transforms.jam.runs import PartLoop, is_listed_array
 from clwhy.transforms.jam.statements import Statements, View, is_infix
 from clwhy.transforms.jam.storage import subscripts
 from clwhy.transforms.jam.windows import is_window
@@ -19,7 +19,7 @@ from clwhy.transforms.printing import UNROLL
 from clwhy.transforms.written_types import type_of
 
 
-class Writer(Statements):
+class PartWriter(Statements):
     adjacent: tuple[str, ...] = ()  # the ids in which parts along a later axis differ by one
 
     def source(self, *heading: str) -> Source:
@@ -58,7 +58,7 @@ class Writer(Statements):
     def _steps(self, steps: Sequence[Step]) -> list[str]:
         lines: list[str] = []
         for step in self.runs.of(steps):
-            if isinstance(step, Run):
+            if isinstance(step, PartLoop):
                 lines += self._run(step)
             elif isinstance(step, Single):
                 lines += comments(self.layout.above(step.node)) + self._single(step)
@@ -91,7 +91,7 @@ class Writer(Statements):
         ids = [WorkItem(name, axis) for axis in self.factors if axis for name in self.adjacent]
         return is_window(self.setting, node, ids, math.prod(self.factors.values()))
 
-    def _run(self, run: Run) -> list[str]:
+    def _run(self, run: PartLoop) -> list[str]:
         store, layout, storage = run.fetched, self.layout, self.storage
         if run.code and is_listed_array(run.code[0]):
             return self._listed(run.code[0], run.axes)

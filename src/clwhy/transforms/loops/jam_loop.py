@@ -31,7 +31,7 @@ from clwhy.transforms.jam.plan import (
     lies_in,
 )
 from clwhy.transforms.jam.statements import View
-from clwhy.transforms.jam.writing import Writer
+from clwhy.transforms.jam.writing import PartWriter
 from clwhy.transforms.ndrange.ids import require_own_code
 from clwhy.transforms.printing import nested
 from clwhy.transforms.setting import Setting, Site
@@ -138,7 +138,7 @@ class _Turns(Plan):
             setting.require_no_alias({v for a in late if a.space == "global" for v in a.objects})
 
 
-class _Jammed(Writer):
+class _Jammed(PartWriter):
     """Past the loop's end, a spare turn repeats the head of the last, and has no tail."""
 
     def __init__(self, plan: _Turns, factor: int):

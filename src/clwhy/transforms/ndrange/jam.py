@@ -20,7 +20,7 @@ from clwhy.transforms.formulas import Formula, bytes_of, global_size, local_size
 from clwhy.transforms.jam.plan import Plan, is_local_memory, lies_in
 from clwhy.transforms.jam.stand_ins import can_spare
 from clwhy.transforms.jam.statements import View
-from clwhy.transforms.jam.writing import Writer
+from clwhy.transforms.jam.writing import PartWriter
 from clwhy.transforms.ndrange import ids
 from clwhy.transforms.preconditions import LIMIT, AtMost, Divisible, Equals, NoOffset
 from clwhy.transforms.setting import Setting
@@ -104,7 +104,7 @@ def _require_only_barriers(setting: Setting) -> None:
         raise CannotRewriteError(f"the kernel calls {at.op}", at)
 
 
-class _Parts(Writer):
+class _Parts(PartWriter):
     asks: tuple[str, ...]  # the queries of sizes that get another answer
 
     def __init__(self, plan: Plan, factors: Mapping[int, int]):

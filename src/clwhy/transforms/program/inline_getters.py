@@ -27,7 +27,7 @@ class InlineGetters(Transform, frozen=True):
         calls = {call: call for call in getter_calls(setting, self.formulas_too)}
 
         def inline(editor: Editor, chosen: Sequence[Node]) -> None:
-            inliner = _Inliner(setting, editor, self.formulas_too)
+            inliner = _GetterInliner(setting, editor, self.formulas_too)
             for call in chosen:
                 editor.replace(call, inliner.text(call, {}, is_alone=False))
 
@@ -52,7 +52,7 @@ def _loads(setting: Setting, call: Node, formulas_too: bool) -> bool:
     return reads and call.type.is_number and not any(access.stores for access in accesses)
 
 
-class _Inliner:
+class _GetterInliner:
     def __init__(self, setting: Setting, editor: Editor, formulas_too: bool):
         self._setting, self._editor, self._formulas_too = setting, editor, formulas_too
         own = (*setting.kernel.parameters, *declared_variables(setting.body))

@@ -20,6 +20,7 @@ from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, PowerOfTwo, Transform
 from clwhy.transforms.formulas import number
 from clwhy.transforms.launch_map import EarlierLaunch, LaunchMap
+from clwhy.transforms.memory.local_room import PORTABLE_LOCAL_BYTES
 from clwhy.transforms.preconditions import LIMIT, AtMost, Divisible
 from clwhy.transforms.printing import BARRIER, UNROLL, nested, printed
 from clwhy.transforms.remarks import Remarks
@@ -38,7 +39,6 @@ from clwhy.transforms.stages.sharing import DealtTrips, shared_loop
 from clwhy.transforms.stages.strides import has_headroom, strided_loop
 from clwhy.transforms.written_types import type_of
 
-_LOCAL_BYTES = 32 << 10  # what every device has
 _MOST_UNROLLED = 32
 _Pair = tuple[str, str]
 
@@ -122,7 +122,7 @@ class _FoldSplitter:
         turns = DealtTrips(editor.fresh("share"), shares, saturates=not has_room)
         if self._choices:
             self._require_counter_as_trip(has_room)
-        if sum(one.size for one in self._values) * split.width * split.lanes > _LOCAL_BYTES:
+        if sum(one.size for one in self._values) * split.width * split.lanes > PORTABLE_LOCAL_BYTES:
             raise CannotRewriteError("a group's results would not fit in local memory", loop.node)
         sizes = self._deputies.sizes
         slots = functools.reduce(operator.mul, sizes) * split.parts

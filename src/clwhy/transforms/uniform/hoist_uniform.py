@@ -21,7 +21,7 @@ from clwhy.transforms.uniform.conditions import require_sharing
 from clwhy.transforms.uniform.cuts import Cut
 from clwhy.transforms.uniform.finder import CutFinder
 from clwhy.transforms.uniform.prologue import Prologue
-from clwhy.transforms.uniform.reader import Reader
+from clwhy.transforms.uniform.reader import SlotReader
 from clwhy.transforms.uniform.remainder import Remainder
 from clwhy.transforms.uniform.slots import Slots
 
@@ -61,7 +61,7 @@ class HoistUniform(Transform, frozen=True):
                 else:
                     require_local_room(setting, sum(map(finder.nbytes, cuts)))
                     editor.insert_above(first, [*Prologue(slots).lines(), ""])
-                Reader(slots, remainder).statement(body)
+                SlotReader(slots, remainder).statement(body)
                 return Applied(editor.source(), launch_map, _exactness(cuts))
         among = "the launch's" if self.is_launch_wide else "a group's"
         raise CannotRewriteError(f"no costly value is proved the same for {among} work-items")

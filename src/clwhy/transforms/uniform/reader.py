@@ -16,7 +16,7 @@ from clwhy.transforms.written_types import declaration
 _NEEDLESS_BRACKETS = re.compile(r"(?<=[-+*/] )\((\w+_(?:shared|table)\d*(?:\[[^][]*\])*)\)")
 
 
-class Reader:
+class SlotReader:
     def __init__(self, slots: Slots, remainder: Remainder):
         self._editor, self._reaching, self._slots = (
             slots.editor,

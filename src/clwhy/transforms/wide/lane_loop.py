@@ -21,7 +21,7 @@ from clwhy.transforms.setting import Setting
 from clwhy.transforms.wide.long_loop import carried, formulas
 from clwhy.transforms.wide.preamble import Preamble
 from clwhy.transforms.wide.stretches import copy_of
-from clwhy.transforms.wide.writer import Writer
+from clwhy.transforms.wide.writer import WindowWriter
 
 
 class SplitTest(NamedTuple):
@@ -68,7 +68,9 @@ class LanePlan:
 
 
 class LaneLoop:
-    def __init__(self, setting: Setting, preamble: Preamble, plan: LanePlan, writers: list[Writer]):
+    def __init__(
+        self, setting: Setting, preamble: Preamble, plan: LanePlan, writers: list[WindowWriter]
+    ):
         """There is a writer for each phase."""
         self._setting, self._preamble, self._plan = setting, preamble, plan
         self._writers, self._writer = writers, writers[0]
@@ -141,7 +143,7 @@ class LaneLoop:
         return [*lines, *self._phase(writer, plan.deferred, plan.rest, step)]
 
     def _phase(
-        self, writer: Writer, steps: list[Node], rest: list[Node], advance: str
+        self, writer: WindowWriter, steps: list[Node], rest: list[Node], advance: str
     ) -> list[str]:
         plan, self._writer = self._plan, writer
         head = f"for (int {plan.lane} = 0; {plan.lane} < {plan.lanes}; {advance})"

@@ -10,7 +10,7 @@ from clwhy.frontend.expand import Span
 from clwhy.frontend.tree import Node
 
 
-class Layout:
+class TextLayout:
     """Spans and edits are in the flat text."""
 
     def __init__(self, editor: Editor):

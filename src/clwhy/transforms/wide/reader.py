@@ -32,8 +32,8 @@ from clwhy.transforms.wide.tables import is_table, listed_numbers
 from clwhy.transforms.wide.values import (
     UNSURE,
     Algebra,
+    LaneValue,
     Test,
-    Value,
     Way,
     converted,
     exactly,
@@ -55,11 +55,11 @@ class ShortLoop(NamedTuple):
     numbers: dict[Node, int]  # of the parts of its header that they fix
 
 
-class Use(NamedTuple):
+class ElementUse(NamedTuple):
     """An access, with the address of the element that holds it."""
 
     access: Access
-    address: Value
+    address: LaneValue
     way: Way
     loops: tuple[ShortLoop, ...]
 
@@ -89,28 +89,28 @@ def is_integer(ctype: CType) -> bool:
     return ctype.kind == "int" and ctype.width == 1
 
 
-class Reader:
+class LaneReader:
     def __init__(self, setting: Setting, editor: Editor, lane: str, lanes: int):
         self.setting, self.editor, self.numbers = setting, editor, Numbers(setting)
         self.lane = self.numbers.counter(lane, range(lanes))
         self.algebra = Algebra(self.numbers, self.lane)
-        self.held: dict[Variable, Value] = {}
-        self.given: dict[Node, Value] = {}  # in place of the expressions that give the id
+        self.held: dict[Variable, LaneValue] = {}
+        self.given: dict[Node, LaneValue] = {}  # in place of the expressions that give the id
         self.passed: dict[Node, bool] = {}  # the outcomes of tests made ahead of the lanes
-        self.divisions: dict[Node, Value] = {}  # that the lanes can share
-        self.comparisons: dict[Node, Value] = {}
-        self.values: dict[Node, Value] = {}  # when each was last read
+        self.divisions: dict[Node, LaneValue] = {}  # that the lanes can share
+        self.comparisons: dict[Node, LaneValue] = {}
+        self.values: dict[Node, LaneValue] = {}  # when each was last read
         self.way, self.loops = Way(), tuple[ShortLoop, ...]()
-        self.uses: list[Use] | None = None  # None: they are not noted
+        self.uses: list[ElementUse] | None = None  # None: they are not noted
         self._leaves: dict[Node, str] = {}
         for parameter in setting.kernel.parameters:
             self.held[parameter] = self._argument(parameter)
 
-    def result(self, helper: Function) -> Value:
+    def result(self, helper: Function) -> LaneValue:
         """With its parameters held."""
         raise NotImplementedError
 
-    def _argument(self, parameter: Variable) -> Value:
+    def _argument(self, parameter: Variable) -> LaneValue:
         numbers, name = self.numbers, as_int(parameter.name, parameter.type)
         if parameter in self.setting.numbers:
             atom = numbers.given(name, parameter)
@@ -118,7 +118,7 @@ class Reader:
             atom = numbers.atom(name)
         if parameter.type.kind == "pointer":
             atom.buffer, atom.low, atom.high = parameter, of(0), of(0)
-        return Value(of(atom), may_wrap=may_not_fit(parameter.type), text=parameter.name)
+        return LaneValue(of(atom), may_wrap=may_not_fit(parameter.type), text=parameter.name)
 
     def text(self, node: Node) -> str:
         """As it can be computed ahead of the lanes, for the first."""
@@ -130,10 +130,10 @@ class Reader:
 
         return " ".join(printed(self.editor, node, leaf).split())
 
-    def hold(self, variable: Variable, value: Value, source: Node | None = None) -> None:
+    def hold(self, variable: Variable, value: LaneValue, source: Node | None = None) -> None:
         self.held[variable] = self.bound(variable.type, value, source)
 
-    def bound(self, ctype: CType, value: Value, source: Node | None = None) -> Value:
+    def bound(self, ctype: CType, value: LaneValue, source: Node | None = None) -> LaneValue:
         """With the text that stands for a variable of that type which holds it."""
         first = value.amount.substituted({self.lane: 0})
         is_plain = not value.needs and all(a.name and not a.compute for a in atoms(first))
@@ -181,10 +181,10 @@ class Reader:
             return value.ways
         if not is_integer(test.type):
             return UNSURE, UNSURE
-        found = self.algebra.compared("!=", value, Value(of(0)), test.type)
+        found = self.algebra.compared("!=", value, LaneValue(of(0)), test.type)
         return self._as_tests(test, found).ways or (UNSURE, UNSURE)
 
-    def _as_tests(self, node: Node, value: Value) -> Value:
+    def _as_tests(self, node: Node, value: LaneValue) -> LaneValue:
         """What is the same in all lanes need not be proved: it can be tested ahead of them."""
         is_counted = all(atom.is_small for atom in atoms(value.amount))
         if not value.is_uniform or is_counted:
@@ -196,7 +196,7 @@ class Reader:
         )
         return value._replace(ways=(no, yes))
 
-    def read(self, node: Node) -> Value:
+    def read(self, node: Node) -> LaneValue:
         value = self._read(node)
         if node.type.kind == "pointer":
             buffers = (atom.buffer for atom in atoms(value.amount) if atom.buffer)
@@ -205,10 +205,10 @@ class Reader:
         self.values[node] = value
         access = self.setting.survey.access_at.get(node)
         if access and self.uses is not None and not access.atomic:
-            self.uses.append(Use(access, self._reached(access), self.way, self.loops))
+            self.uses.append(ElementUse(access, self._reached(access), self.way, self.loops))
         return value
 
-    def _read(self, node: Node) -> Value:
+    def _read(self, node: Node) -> LaneValue:
         if node in self.given:
             self._leaves[node] = self.given[node].text
             return self.given[node]
@@ -216,7 +216,7 @@ class Reader:
             is_mask = node.type.scalar in ("uint", "ulong") and node.value >= 2**31
             number = node.value - 2 ** (8 * node.type.size) if is_mask else node.value
             if abs(number) < 2**31:
-                return Value(of(number), may_wrap=number < 0 and node.type.scalar != "int")
+                return LaneValue(of(number), may_wrap=number < 0 and node.type.scalar != "int")
         if node.kind == "name":
             return self._name(node)
         if node.changes_operand:
@@ -242,7 +242,7 @@ class Reader:
             return self._call(node, parts)
         return self._operation(node, parts) or self._whole(node, parts)
 
-    def _element(self, node: Node, index: Value) -> Value | None:
+    def _element(self, node: Node, index: LaneValue) -> LaneValue | None:
         """Of a table that is there ahead of the lanes, at an index that counters give."""
         table, at_index, setting = node.children[0].variable, index.amount, self.setting
         if not (table and index.is_uniform and at_index == small_part(at_index)):
@@ -261,11 +261,11 @@ class Reader:
         name = as_int(f"{table.name}[{written(at_index)}]", node.type)
         return made_of(self.numbers.computed(name, steps, lambda p: listed[at(at_index, p)]), index)
 
-    def _lanes(self, node: Node, parts: list[Value]) -> tuple[Value, ...]:
+    def _lanes(self, node: Node, parts: list[LaneValue]) -> tuple[LaneValue, ...]:
         """Of a vector of coordinates, such as `(int2)(x, y) + step`."""
         if node.type.scalar != "int" or node.type.kind != "int" or node.type.width == 1:
             return ()
-        found: list[Value | None] = []
+        found: list[LaneValue | None] = []
         if node.kind in ("cast", "convert", "list") and len(parts) == 1:
             return parts[0].lanes
         if node.kind == "list" and len(parts) == node.type.width:
@@ -276,7 +276,7 @@ class Reader:
             found = [one and self.bound(_INT, one) for one in sums]
         return tuple(filter(None, found))
 
-    def _name(self, node: Node) -> Value:
+    def _name(self, node: Node) -> LaneValue:
         value = self.held.get(node.variable) if node.variable else None
         if value is None or not (node.variable and self.is_followed(node.variable)):
             return self.algebra.unknown()
@@ -285,7 +285,7 @@ class Reader:
             self._leaves[node] = value.text
         return value
 
-    def _whole(self, node: Node, parts: list[Value]) -> Value:
+    def _whole(self, node: Node, parts: list[LaneValue]) -> LaneValue:
         """An operation that is not seen through. If it is uniform, its text stands for it."""
         value = made_of(of(self.numbers.atom()), *parts)._replace(needs=frozenset())
         if value.is_uniform and is_integer(node.type):
@@ -295,11 +295,11 @@ class Reader:
             value = value._replace(amount=of(atom))
         return value._replace(may_wrap=may_not_fit(node.type), exact_if=frozenset())
 
-    def _operation(self, node: Node, parts: list[Value]) -> Value | None:
+    def _operation(self, node: Node, parts: list[LaneValue]) -> LaneValue | None:
         types = [child.type for child in node.children]
         if (node.kind, node.op) == ("unary", "!") and types[0].width == 1:
-            if is_integer(types[0]) and self.algebra.on_small("==", parts[0], Value(of(0))):
-                return self.algebra.compared("==", parts[0], Value(of(0)), types[0])
+            if is_integer(types[0]) and self.algebra.on_small("==", parts[0], LaneValue(of(0))):
+                return self.algebra.compared("==", parts[0], LaneValue(of(0)), types[0])
             no, yes = self.ways(node.children[0])
             return self._whole(node, parts)._replace(ways=(yes, no))
         if node.kind in ("cast", "convert") and len(parts) == 1:
@@ -314,7 +314,7 @@ class Reader:
                 self.comparisons |= {node: found} if self.uses is not None else {}
             return self._as_tests(node, found)
         if node.kind == "unary" and node.op in ("+", "-") and is_integer(node.type):
-            return self.algebra.binary(node.op, Value(of(0)), parts[0], node.type)
+            return self.algebra.binary(node.op, LaneValue(of(0)), parts[0], node.type)
         if node.kind == "binary":
             result = self._arithmetic(node.op, parts[0], parts[1], types[0], types[1])
             is_shared = result and atoms(result.amount) & self.algebra.of_rows
@@ -323,7 +323,7 @@ class Reader:
             return result
         return None
 
-    def _conversion(self, node: Node, value: Value, source: CType) -> Value | None:
+    def _conversion(self, node: Node, value: LaneValue, source: CType) -> LaneValue | None:
         target = node.type
         if target.kind == source.kind == "pointer":
             return value
@@ -336,8 +336,8 @@ class Reader:
         return converted(value, source, target)
 
     def _arithmetic(
-        self, op: str, left: Value, right: Value, first: CType, second: CType
-    ) -> Value | None:
+        self, op: str, left: LaneValue, right: LaneValue, first: CType, second: CType
+    ) -> LaneValue | None:
         if second.kind == "pointer" and first.kind != "pointer":
             left, right, first, second = right, left, second, first
         if first.kind == "pointer" and op in ("+", "-") and is_integer(second):
@@ -348,11 +348,11 @@ class Reader:
             return None
         return self.algebra.binary(op, left, right, first)
 
-    def _changed(self, node: Node) -> Value:
+    def _changed(self, node: Node) -> LaneValue:
         target, *given = node.children
-        value = self.read(given[0]) if given else Value(of(1))
+        value = self.read(given[0]) if given else LaneValue(of(1))
         before, variable = self.read(target), root_lvalue(target).variable
-        found: Value | None = value
+        found: LaneValue | None = value
         if node.op != "=":
             op, ctype = (node.op[:-1], given[0].type) if given else (node.op[-1], target.type)
             ctype = ctype if given else _INT
@@ -371,7 +371,7 @@ class Reader:
             return self.algebra.unknown()
         return result._replace(varies=True, is_spoken=False)
 
-    def _branching(self, node: Node) -> Value:
+    def _branching(self, node: Node) -> LaneValue:
         test, *arms = node.children
         parts = [self.read(test)]
         ways = self.ways(test) if test.type.width == 1 else (UNSURE, UNSURE)
@@ -394,7 +394,7 @@ class Reader:
         found = self.algebra.chosen(ways, parts[2], parts[1], node.type)
         return found._replace(varies=whole.varies, is_spoken=whole.is_spoken, steps=whole.steps)
 
-    def _logical(self, node: Node, whole: Value, first: tuple[Way, Way]) -> tuple[Way, Way]:
+    def _logical(self, node: Node, whole: LaneValue, first: tuple[Way, Way]) -> tuple[Way, Way]:
         """One outcome takes both operands. For the other, either will do."""
         second, both = self.ways(node.children[1]), node.op == "&&"
         joined, either = first[both].then(second[both]), UNSURE
@@ -406,7 +406,7 @@ class Reader:
             either = way if is_free and self.numbers.may_hold(way.needs) else either
         return (either, joined) if both else (joined, either)
 
-    def _call(self, node: Node, parts: list[Value]) -> Value:
+    def _call(self, node: Node, parts: list[LaneValue]) -> LaneValue:
         if helper := self.setting.unit.callee(node):
             return self._helper(node, helper, parts)
         if does(node, "work-item") and parts and parts[0].amount.constant in (0, 1, 2):
@@ -421,15 +421,15 @@ class Reader:
             found = algebra.binary("*", parts[0], parts[1], ctype)
             found = found and algebra.binary("+", found, parts[2], ctype) if parts[2:] else found
         elif node.op == "abs" and whole.varies:
-            found = algebra.extreme("max", parts[0], Value(of(0)), node.children[0].type)
+            found = algebra.extreme("max", parts[0], LaneValue(of(0)), node.children[0].type)
         elif node.op in ("min", "max", "clamp"):
             found = self._limited(node, parts, whole)
         return found or whole
 
-    def _limited(self, call: Node, parts: list[Value], whole: Value) -> Value | None:
+    def _limited(self, call: Node, parts: list[LaneValue], whole: LaneValue) -> LaneValue | None:
         if not whole.is_uniform:
             names = ("max", "min") if call.op == "clamp" else (call.op,)
-            found: Value | None = parts[0]
+            found: LaneValue | None = parts[0]
             for name, limit in zip(names, parts[1:], strict=True):
                 found = found and self.algebra.extreme(name, found, limit, call.type)
             return found
@@ -440,18 +440,18 @@ class Reader:
                     atom.low, atom.high = (self.numbers.known(end.amount) for end in parts[1:])
         return None
 
-    def query(self, function: str, dimension: int) -> Value:
+    def query(self, function: str, dimension: int) -> LaneValue:
         numbers, name = self.numbers, f"(int){function}({dimension})"
         if (symbol := WorkItem(function, dimension)) in self.setting.known:
-            return Value(of(numbers.given(name, symbol)), is_id=True)
+            return LaneValue(of(numbers.given(name, symbol)), is_id=True)
         atom = numbers.named(name)
         if atom.low is None and function in _SIZE_OF:
             atom.low, atom.high = of(0), self.query(_SIZE_OF[function], dimension).amount - of(1)
             if function == "get_global_id":
                 atom.high += self.query("get_global_offset", dimension).amount
-        return Value(of(atom), is_id=True)
+        return LaneValue(of(atom), is_id=True)
 
-    def _helper(self, call: Node, helper: Function, parts: list[Value]) -> Value:
+    def _helper(self, call: Node, helper: Function, parts: list[LaneValue]) -> LaneValue:
         survey = self.setting.survey
         assert helper.body
         with self.unnoted():
@@ -474,7 +474,7 @@ class Reader:
             return whole
         return found._replace(varies=whole.varies, is_spoken=whole.is_spoken, steps=whole.steps)
 
-    def _address(self, lvalue: Node) -> Value:
+    def _address(self, lvalue: Node) -> LaneValue:
         """Of a whole element."""
         pointer = address_operand(lvalue)
         if (
@@ -485,7 +485,7 @@ class Reader:
             return self.algebra.unknown()
         return self._indexed(pointer, next((c for c in lvalue.children if c is not pointer), None))
 
-    def _indexed(self, pointer: Node, index: Node | None, step: int = 1) -> Value:
+    def _indexed(self, pointer: Node, index: Node | None, step: int = 1) -> LaneValue:
         start = self.values.get(pointer) or self.algebra.unknown()
         if index is None:
             return start
@@ -493,7 +493,7 @@ class Reader:
         found = self._arithmetic("+", start, scaled, pointer.type, index.type)
         return found or self.algebra.unknown()
 
-    def _reached(self, access: Access) -> Value:
+    def _reached(self, access: Access) -> LaneValue:
         if access.node.kind == "call":
             index = access.node.children[-2] if access.step else None
             return (

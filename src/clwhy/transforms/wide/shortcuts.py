@@ -17,11 +17,11 @@ from clwhy.transforms.wide.numbers import (
     steps_of,
     written,
 )
-from clwhy.transforms.wide.reader import Reader
+from clwhy.transforms.wide.reader import LaneReader
 from clwhy.transforms.wide.windows import Window
 
 
-def shared_divisions(reader: Reader, statements: Sequence[Node]) -> dict[Node, str]:
+def shared_divisions(reader: LaneReader, statements: Sequence[Node]) -> dict[Node, str]:
     """Written alike in each lane, such as `first / width`, a compiler makes one of them."""
     own = {variable.name for node in statements for variable in set_variables(node)}
     texts = {}
@@ -34,7 +34,7 @@ def shared_divisions(reader: Reader, statements: Sequence[Node]) -> dict[Node, s
     return texts
 
 
-def shortcuts(reader: Reader, windows: Sequence[Window]) -> dict[Node, str]:
+def shortcuts(reader: LaneReader, windows: Sequence[Window]) -> dict[Node, str]:
     """For each test of a border, what goes before it: `lane > 0 ||`, say, for `x > 0`."""
     served = [place for window in windows for place in window.served]
     unrolled = steps_of(*(place.shift for place in served)) | {reader.lane}
@@ -60,7 +60,7 @@ def shortcuts(reader: Reader, windows: Sequence[Window]) -> dict[Node, str]:
     return found
 
 
-def _guards_an_access(reader: Reader, test: Node) -> bool:
+def _guards_an_access(reader: LaneReader, test: Node) -> bool:
     setting = reader.setting
     branch = next((o for o in test.ancestors() if o.op not in ("&&", "||", "!")), test)
     is_guard = branch.kind == "if" or (

@@ -20,18 +20,18 @@ from clwhy.transforms.memory.local_room import require_local_room
 from clwhy.transforms.preconditions import Aligned, Divisible, group_is
 from clwhy.transforms.printing import BARRIER, UNROLL, nested
 from clwhy.transforms.setting import Setting
-from clwhy.transforms.wide.reader import Reader
+from clwhy.transforms.wide.reader import LaneReader
 from clwhy.transforms.wide.windows import Window
-from clwhy.transforms.wide.writer import Writer
+from clwhy.transforms.wide.writer import WindowWriter
 
 _FEWEST_BLOCKS = 2
 _FULL_BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 
 
-class Stager(Writer):
+class Stager(WindowWriter):
     """A window that is no whole number of vectors travels element by element."""
 
-    def __init__(self, reader: Reader, windows: Sequence[Window], at: Node):
+    def __init__(self, reader: LaneReader, windows: Sequence[Window], at: Node):
         super().__init__(reader, windows)
         self._setting = setting = reader.setting
         group, fresh = setting.launch.local_size or (), self.editor.fresh

@@ -12,7 +12,7 @@ from clwhy.transforms.printing import bracketed
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.wide.numbers import divided, of
 from clwhy.transforms.wide.reader import is_integer
-from clwhy.transforms.wide.values import Value, exactly
+from clwhy.transforms.wide.values import LaneValue, exactly
 from clwhy.transforms.wide.walker import Walker
 
 _UNCOUNTED = "the loop's turns cannot be counted ahead"
@@ -62,7 +62,7 @@ def turns_of(walker: Walker, loop: Node, turns: int) -> Turns:
     if op[:1] in ("<", ">") and (op[0] == "<") != (lower is sides[0]):
         raise CannotRewriteError(_UNCOUNTED, loop)
     with walker.unnoted():
-        low, high = (walker.read(side) if side else Value(of(0)) for side in (lower, upper))
+        low, high = (walker.read(side) if side else LaneValue(of(0)) for side in (lower, upper))
     ctype, is_closed = moving[0].type, op in ("<=", ">=")
     distance = high.amount - low.amount + of(int(is_closed))
     needs = exactly(low, ctype) | exactly(high, ctype)

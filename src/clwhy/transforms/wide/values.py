@@ -54,7 +54,7 @@ class Way(NamedTuple):
 UNSURE = Way(is_sure=False)
 
 
-class Value(NamedTuple):
+class LaneValue(NamedTuple):
     amount: Polynomial  # modulo 2^32, where the needs hold. A pointer's is in bytes.
     needs: Needs = frozenset()
     varies: bool = False  # among the lanes
@@ -67,15 +67,15 @@ class Value(NamedTuple):
     ways: tuple[Way, Way] | None = None  # to be false, and to be true
     gap: Polynomial | None = None  # a comparison holds exactly where this is not below zero
     text: str = ""  # of a variable
-    lanes: tuple[Value, ...] = ()  # of a vector of ints
+    lanes: tuple[LaneValue, ...] = ()  # of a vector of ints
 
     @property
     def is_uniform(self) -> bool:
         return self.is_spoken and not self.varies
 
 
-def made_of(amount: Polynomial, *parts: Value) -> Value:
-    return Value(
+def made_of(amount: Polynomial, *parts: LaneValue) -> LaneValue:
+    return LaneValue(
         amount,
         frozenset().union(*(part.needs for part in parts)),
         any(part.varies for part in parts),
@@ -87,14 +87,14 @@ def made_of(amount: Polynomial, *parts: Value) -> Value:
     )
 
 
-def exactly(value: Value, ctype: CType) -> Needs:
+def exactly(value: LaneValue, ctype: CType) -> Needs:
     """Where its amount is its very value."""
     lowest = 0 if ctype.scalar.startswith("u") else -INT_MAX
     ends = [value.amount - of(lowest), of(INT_MAX) - value.amount] if value.may_wrap else []
     return value.needs | value.exact_if | frozenset(ends)
 
 
-def converted(value: Value, source: CType, target: CType) -> Value:
+def converted(value: LaneValue, source: CType, target: CType) -> LaneValue:
     """Between integers of which the target has 32 bits or more."""
     turns_unsigned = target.scalar[0] == "u" and source.scalar[0] != "u"
     if target.size > source.size:
@@ -112,10 +112,10 @@ class Algebra:
         self.of_rows: set[Atom] = set()  # the results of divisions that all lanes share
         self._divisions: dict[Atom, tuple[Polynomial, Polynomial, Atom]] = {}
 
-    def unknown(self) -> Value:
-        return Value(of(self._numbers.atom()), varies=True, is_spoken=False)
+    def unknown(self) -> LaneValue:
+        return LaneValue(of(self._numbers.atom()), varies=True, is_spoken=False)
 
-    def binary(self, op: str, left: Value, right: Value, ctype: CType) -> Value | None:
+    def binary(self, op: str, left: LaneValue, right: LaneValue, ctype: CType) -> LaneValue | None:
         """`ctype` is that of the operands."""
         count = right.amount.constant
         if op in ("<<", ">>") and count is not None and 0 <= count < 31:
@@ -137,7 +137,7 @@ class Algebra:
             found_or_not = self._masked(op, left, right, exact)
         return found_or_not and found_or_not._replace(needs=found_or_not.needs | exact)
 
-    def _sum(self, op: str, left: Value, right: Value) -> Value:
+    def _sum(self, op: str, left: LaneValue, right: LaneValue) -> LaneValue:
         """`i - i / n * n` is `i % n`."""
         total = left.amount + right.amount if op == "+" else left.amount - right.amount
         for quotient in atoms(total).intersection(self._divisions):
@@ -146,13 +146,13 @@ class Algebra:
                 total += of(quotient) * by - whole + of(rest)
         return made_of(total, left, right)
 
-    def _product(self, left: Value, right: Value) -> Value:
+    def _product(self, left: LaneValue, right: LaneValue) -> LaneValue:
         for spaced, by in ((left, right), (right, left)):
             if self._lane in steps_of(spaced.amount) and (fixed := self.pinned(by)):
                 return made_of(spaced.amount * fixed.amount, spaced, fixed)
         return made_of(left.amount * right.amount, left, right)
 
-    def pinned(self, value: Value, largest: int = _LARGEST_PINNED) -> Value | None:
+    def pinned(self, value: LaneValue, largest: int = _LARGEST_PINNED) -> LaneValue | None:
         """A small number that the host knows, as the constant that it is in this launch."""
         known = self._numbers.known(value.amount)
         if known is None or abs(number := self._numbers.number(known)) > largest:
@@ -160,7 +160,7 @@ class Algebra:
         gap = known - of(number)
         return value._replace(amount=of(number), needs=value.needs | {gap, -gap})
 
-    def on_small(self, op: str, left: Value, right: Value) -> Value | None:
+    def on_small(self, op: str, left: LaneValue, right: LaneValue) -> LaneValue | None:
         first, second = left.amount, right.amount
         if (first, second) != (small_part(first), small_part(second)):
             return None
@@ -173,7 +173,7 @@ class Algebra:
         )
         return made_of(amount, left, right)
 
-    def _masked(self, op: str, left: Value, right: Value, exact: Needs) -> Value | None:
+    def _masked(self, op: str, left: LaneValue, right: LaneValue, exact: Needs) -> LaneValue | None:
         if op in ("/", "%"):
             return self._divided(op, left, right, exact)
         mask, small = right.amount.constant, small_part(left.amount)
@@ -182,13 +182,15 @@ class Algebra:
         big, span = left.amount - small, 1 << max(mask, ~mask).bit_length()
         if span > len(self._lane.values or ()) or (mask < 0 and op != "&"):
             is_remainder = op == "&" and mask == span - 1
-            return self._divided("%", left, Value(of(span)), exact) if is_remainder else None
+            return self._divided("%", left, LaneValue(of(span)), exact) if is_remainder else None
         low = self.on_small(op, left._replace(amount=small), right)
         if low is None or not self._numbers.ask(self._numbers.multiple(big, span)):
             return None
         return low if op == "&" and mask >= 0 else low._replace(amount=big + low.amount)
 
-    def _divided(self, op: str, left: Value, right: Value, exact: Needs) -> Value | None:
+    def _divided(
+        self, op: str, left: LaneValue, right: LaneValue, exact: Needs
+    ) -> LaneValue | None:
         numbers, whole, by = self._numbers, left.amount, right.amount
         small, lanes = small_part(whole), len(self._lane.values or ())
         big, count = whole - small, by.constant or 0
@@ -209,7 +211,9 @@ class Algebra:
                 return wrapped._replace(needs=wrapped.needs | frozenset(within))
         return self._in_one_row(op, left, right, exact)
 
-    def _in_one_row(self, op: str, left: Value, right: Value, exact: Needs) -> Value | None:
+    def _in_one_row(
+        self, op: str, left: LaneValue, right: LaneValue, exact: Needs
+    ) -> LaneValue | None:
         """`i / width` is the same for all lanes, if they divide the width."""
         numbers, by, small = self._numbers, right.amount, small_part(left.amount)
         big = left.amount - small
@@ -233,7 +237,7 @@ class Algebra:
             return made_of(of(rest) + small, left, right)._replace(may_wrap=False)
         return made_of(of(quotient), left, right)._replace(varies=False, may_wrap=False)
 
-    def compared(self, op: str, left: Value, right: Value, ctype: CType) -> Value:
+    def compared(self, op: str, left: LaneValue, right: LaneValue, ctype: CType) -> LaneValue:
         """With its ways, as they are for operands that vary."""
         exact = exactly(left, ctype) | exactly(right, ctype)
         if small := self.on_small(op, left, right):
@@ -248,7 +252,9 @@ class Algebra:
         gap = {">=": more, ">": more - one, "<=": -more, "<": -more - one}[op]
         return result._replace(ways=(Way(exact | {-gap - one}), Way(exact | {gap})), gap=gap)
 
-    def extreme(self, name: str, left: Value, right: Value, ctype: CType) -> Value | None:
+    def extreme(
+        self, name: str, left: LaneValue, right: LaneValue, ctype: CType
+    ) -> LaneValue | None:
         """`min` or `max`, where one operand varies: that one, until it meets the other."""
         inner, limit = (left, right) if left.varies else (right, left)
         gap = inner.amount - limit.amount if name == "max" else limit.amount - inner.amount
@@ -257,7 +263,9 @@ class Algebra:
             return None
         return made_of(inner.amount, left, right)._replace(needs=needs, may_wrap=False)
 
-    def chosen(self, ways: tuple[Way, Way], otherwise: Value, then: Value, ctype: CType) -> Value:
+    def chosen(
+        self, ways: tuple[Way, Way], otherwise: LaneValue, then: LaneValue, ctype: CType
+    ) -> LaneValue:
         """Of two values, by a test."""
         if otherwise is then:
             return then
@@ -271,7 +279,9 @@ class Algebra:
                 return taken._replace(needs=needs, ways=None, gap=None, lanes=())
         return self.unknown()
 
-    def _by_tests(self, tests: tuple[Test, ...], then: Value, other: Value, ctype: CType) -> Value:
+    def _by_tests(
+        self, tests: tuple[Test, ...], then: LaneValue, other: LaneValue, ctype: CType
+    ) -> LaneValue:
         """What the two have in common stays outside the choice."""
         common = Polynomial(then.amount.terms & other.amount.terms)
         arms = then.amount - common, other.amount - common

@@ -19,19 +19,19 @@ from clwhy.analysis.values.polynomial import COMPARISONS
 from clwhy.frontend.tree import JUMPS, LOOPS, VOID, Function, Node, Variable
 from clwhy.transforms.quoting import can_be_quoted
 from clwhy.transforms.wide.numbers import Atom, atoms, of, steps_of
-from clwhy.transforms.wide.reader import Reader, ShortLoop, as_int, is_integer, may_not_fit
-from clwhy.transforms.wide.values import UNSURE, Value, exactly, made_of
+from clwhy.transforms.wide.reader import LaneReader, ShortLoop, as_int, is_integer, may_not_fit
+from clwhy.transforms.wide.values import UNSURE, LaneValue, exactly, made_of
 from clwhy.transforms.written_types import type_name
 
 _MOST_TURNS = 32  # of a loop that is to be unrolled
 _MOST_BRANCHES = 6  # that return, in a helper whose value is followed
 
 
-class Walker(Reader):
+class Walker(LaneReader):
     """It keeps what the variables hold at `stop`, for each time that it gets there."""
 
     stop: Node | None = None
-    stops: tuple[dict[Variable, Value], ...] = ()
+    stops: tuple[dict[Variable, LaneValue], ...] = ()
     _is_trying = False
 
     def run(self, node: Node) -> bool:
@@ -71,7 +71,7 @@ class Walker(Reader):
         numbers, ctype, name = self.numbers, variable.type, name or variable.name
         numbers.rebind(name)
         atom, value = numbers.atom(as_int(name, ctype)), self.held.get(variable)
-        settled = Value(of(atom), may_wrap=may_not_fit(ctype), text=name)
+        settled = LaneValue(of(atom), may_wrap=may_not_fit(ctype), text=name)
         is_whole = ctype.kind == "pointer" or (is_integer(ctype) and ctype.size >= 4)
         if value and is_whole and numbers.holds_always(value.needs):
             numbers.rely_on(value.needs)
@@ -135,14 +135,14 @@ class Walker(Reader):
                 atom = self.numbers.atom()
                 atom.parts = first.amount, step.amount
                 atom.buffer = next((a.buffer for a in atoms(first.amount) if a.buffer), None)
-                self.held[variable] = Value(
+                self.held[variable] = LaneValue(
                     of(atom), varies=True, is_spoken=False, is_cast=first.is_cast
                 )
         self.way = start.then(UNSURE) if exits(node) or not short else start
         if counter and short:
             ctype, name = counter.type, counter.name
             text = name if ctype.scalar == "int" else f"({type_name(ctype)}){name}"
-            value = Value(of(short.counter), short.pins, steps=short.counter.steps, text=text)
+            value = LaneValue(of(short.counter), short.pins, steps=short.counter.steps, text=text)
             self.held[counter] = value
             self.loops += (short,)
         self.turn(node)
@@ -180,7 +180,7 @@ class Walker(Reader):
             self.held[variable] = self.algebra.chosen((ways[0], UNSURE), kept, other, variable.type)
         return True
 
-    def growth(self, loop: Node) -> dict[Variable, Value]:
+    def growth(self, loop: Node) -> dict[Variable, LaneValue]:
         """What each iteration adds to the variables to which it always adds the same."""
         inside = changed_variables(loop)
         changed = [v for v in self.held if v in inside and self.is_followed(v)]
@@ -205,10 +205,10 @@ class Walker(Reader):
                 continue
             is_steady = all(a.start < first_new or a.given for a in atoms(step))
             if is_steady and not end.needs and not steps_of(step):
-                found[variable] = Value(step)
+                found[variable] = LaneValue(step)
         return found
 
-    def _short(self, loop: Node, counter: Variable, step: Value) -> ShortLoop | None:
+    def _short(self, loop: Node, counter: Variable, step: LaneValue) -> ShortLoop | None:
         """`for (counter = first; counter < bound; ...)`, with few turns in this launch."""
         test, by = loop.test, step.amount.constant
         if not (loop.kind == "for" and test.op in COMPARISONS and by and is_integer(counter.type)):
@@ -256,7 +256,7 @@ class Walker(Reader):
         others = others.difference(*map(declared_variables, headers))
         return any(other.name == counter.name and other is not counter for other in others)
 
-    def result(self, helper: Function) -> Value:
+    def result(self, helper: Function) -> LaneValue:
         assert helper.body
         returns = [node for node in helper.body.walk() if node.kind == "return" and node.children]
         if self._leads_to_stop(helper.body):
@@ -271,7 +271,7 @@ class Walker(Reader):
         is_sought = self.stop is not None and not self._is_trying
         return is_sought and node in enclosing(self.setting.survey, self.stop or node)[1:]
 
-    def _returned(self, statements: Sequence[Node], like: Node) -> Value:
+    def _returned(self, statements: Sequence[Node], like: Node) -> LaneValue:
         for index, statement in enumerate(statements):
             rest = statements[index + 1 :]
             if statement.kind == "return":
@@ -287,7 +287,7 @@ class Walker(Reader):
                 break
         return self.algebra.unknown()
 
-    def _returned_by_branch(self, branch: Node, rest: Iterable[Node], like: Node) -> Value:
+    def _returned_by_branch(self, branch: Node, rest: Iterable[Node], like: Node) -> LaneValue:
         test, *arms = branch.children
         self.read(test)
         ways, results = self.ways(test), []

@@ -23,10 +23,10 @@ from clwhy.transforms.wide.long_loop import enter_loop, long_loop
 from clwhy.transforms.wide.numbers import atoms, constant_part, of, written
 from clwhy.transforms.wide.preamble import Preamble, guard_of
 from clwhy.transforms.wide.shortcuts import shared_divisions, shortcuts
-from clwhy.transforms.wide.values import Value, Way
+from clwhy.transforms.wide.values import LaneValue, Way
 from clwhy.transforms.wide.walker import Walker
 from clwhy.transforms.wide.windows import Window, plan_windows
-from clwhy.transforms.wide.writer import Writer
+from clwhy.transforms.wide.writer import WindowWriter
 
 _USUAL_WIDTH = 32  # of a group
 
@@ -43,7 +43,7 @@ class Widen(Transform, frozen=True):
         ids.require_own_code(setting, [setting.body])
         setting.require(Divisible(global_size(0), number(self.lanes)))
         preamble = Preamble(setting)
-        planner = _Planner(setting, preamble, self.lanes, self.lead)
+        planner = _LanePlanner(setting, preamble, self.lanes, self.lead)
         size = global_size(0) // self.lanes
         unit = (setting.launch.local_size or (1,))[0] if preamble.keeps_group else _USUAL_WIDTH
         is_elastic = bool(setting.sizes[0] // self.lanes % unit) and planner.allow_more_items()
@@ -63,7 +63,7 @@ class Widen(Transform, frozen=True):
         )
 
 
-class _Planner:
+class _LanePlanner:
     def __init__(self, setting: Setting, preamble: Preamble, lanes: int, lead: int):
         self._setting, self._preamble = setting, preamble
         editor = Editor(setting.unit)
@@ -81,9 +81,9 @@ class _Planner:
         self._ends: list[Polynomial] = []  # of the first ids that pass the bounds tests
         for read in preamble.reads:
             text = f"({read.type.scalar}){bracketed(written(of(first) - of(lead)))}"
-            walker.given[read] = Value(own, varies=True, is_id=True, text=text)
+            walker.given[read] = LaneValue(own, varies=True, is_id=True, text=text)
         for call in ids.calls_of(setting, "get_global_size", 0):
-            walker.given[call] = Value(self._size, is_id=True, text=self._plan.size)
+            walker.given[call] = LaneValue(self._size, is_id=True, text=self._plan.size)
         for atom in atoms(self._size):
             atom.name = f"(int){self._plan.size}"
         walker.uses = []
@@ -119,8 +119,8 @@ class _Planner:
         plan.shared = shared_divisions(walker, plan.statements)
         plan.shortcuts = shortcuts(walker, windows)
         self._numbers.settle()
-        writers = [Writer(walker, phases[0])]
-        writers += [Writer(walker, windows, writers[0]) for windows in phases[1:]]
+        writers = [WindowWriter(walker, phases[0])]
+        writers += [WindowWriter(walker, windows, writers[0]) for windows in phases[1:]]
         return LaneLoop(setting, self._preamble, plan, writers).source()
 
     def _phase(self, index: int, statements: list[Node]) -> list[Window]:
@@ -206,7 +206,7 @@ class _Planner:
                 self._numbers.rely_on(test.needs)
                 self._numbers.narrow(test.fact)
 
-    def _bound(self, test: Value, gap: Polynomial) -> Polynomial | None:
+    def _bound(self, test: LaneValue, gap: Polynomial) -> Polynomial | None:
         """What the first id must stay below, for any lane to pass."""
         numbers, lanes, first = self._numbers, self._plan.lanes, of(self._first)
         end = gap + first + of(self._walker.lane) + of(1)

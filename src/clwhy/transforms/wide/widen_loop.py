@@ -22,9 +22,9 @@ from clwhy.transforms.wide.reader import is_integer
 from clwhy.transforms.wide.staging import Stager
 from clwhy.transforms.wide.stretches import copy_lines, settle_all, walker_at, windows_around
 from clwhy.transforms.wide.turns import Turns, turns_of
-from clwhy.transforms.wide.values import Value
+from clwhy.transforms.wide.values import LaneValue
 from clwhy.transforms.wide.walker import Walker
-from clwhy.transforms.wide.writer import Writer
+from clwhy.transforms.wide.writer import WindowWriter
 
 
 class WidenLoop(Transform, frozen=True):
@@ -55,7 +55,7 @@ class WidenLoop(Transform, frozen=True):
         setting.require_no_alias({w.buffer for w in windows})
         if self.staged and not count.is_alike:
             raise CannotRewriteError("the work-items' loops differ in length", loop)
-        writer = Stager(walker, windows, loop) if self.staged else Writer(walker, windows)
+        writer = Stager(walker, windows, loop) if self.staged else WindowWriter(walker, windows)
         walker.numbers.settle()
         advances = _advances(walker, writer, loop, copies)
         _print(writer, advances, setting, loop, count, copies, walker.lane.name, self.turns)
@@ -78,7 +78,7 @@ def _enter(walker: Walker, loop: Node, repeated: list[Node], saves: bool) -> dic
                 added[variable] = start % (turns if step < 0 else min(turns, WIDEST_REQUEST))
             atom.parts = first.amount - of(added[variable]), before[variable].amount * of(turns)
             atom.buffer = next((one.buffer for one in atoms(first.amount) if one.buffer), None)
-            walker.held[variable] = Value(of(atom), is_cast=first.is_cast)
+            walker.held[variable] = LaneValue(of(atom), is_cast=first.is_cast)
     copies = settle_all(walker, repeated, saves)
     growth = walker.growth(loop)
     for variable in changed:
@@ -93,7 +93,9 @@ def _enter(walker: Walker, loop: Node, repeated: list[Node], saves: bool) -> dic
     return copies
 
 
-def _advances(walker: Walker, writer: Writer, loop: Node, copies: dict[Variable, str]) -> list[str]:
+def _advances(
+    walker: Walker, writer: WindowWriter, loop: Node, copies: dict[Variable, str]
+) -> list[str]:
     """A pointer that only led to what windows now hold moves once for all the turns."""
     body, growth, lines = loop.children[-1], walker.growth(loop), []
     stepped = set().union(*map(used_variables, loop.children[2:-1]))
@@ -110,7 +112,7 @@ def _advances(walker: Walker, writer: Writer, loop: Node, copies: dict[Variable,
 
 
 def _print(
-    writer: Writer,
+    writer: WindowWriter,
     advances: list[str],
     setting: Setting,
     loop: Node,

@@ -9,7 +9,7 @@ from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.wide.staging import Stager
 from clwhy.transforms.wide.stretches import copy_lines, settle_all, walker_at, windows_around
-from clwhy.transforms.wide.writer import Writer
+from clwhy.transforms.wide.writer import WindowWriter
 
 
 class WidenRecord(Transform, frozen=True):
@@ -35,7 +35,9 @@ class WidenRecord(Transform, frozen=True):
                 f"no record of {self.buffer} fills aligned vectors", statements[0]
             )
         setting.require_no_alias(accesses[0].objects)
-        writer = Stager(walker, windows, statements[0]) if self.staged else Writer(walker, windows)
+        writer = (
+            Stager(walker, windows, statements[0]) if self.staged else WindowWriter(walker, windows)
+        )
         walker.numbers.settle()
         editor, margin = walker.editor, walker.editor.indentation(statements[0])
         loads, flush = writer.loads(), writer.stores()

@@ -33,7 +33,7 @@ from clwhy.transforms.wide.numbers import (
     small_part,
     steps_of,
 )
-from clwhy.transforms.wide.reader import Reader, Use, is_field
+from clwhy.transforms.wide.reader import ElementUse, LaneReader, is_field
 from clwhy.transforms.wide.values import Test
 
 _LONGEST = 256  # bytes of a window
@@ -49,7 +49,7 @@ _MASK_BITS = 64
 class Place:
     """A use's address, as `pointer + start + shift` in bytes. Only the shift differs by lane."""
 
-    use: Use
+    use: ElementUse
     pointer: Atom
     start: Polynomial
     shift: Polynomial
@@ -125,13 +125,13 @@ class Window:
         return found
 
 
-def plan_windows(reader: Reader, accesses: Sequence[Access]) -> list[Window]:
+def plan_windows(reader: LaneReader, accesses: Sequence[Access]) -> list[Window]:
     """For the uses that the reader has noted. `accesses` are all that the lanes can make."""
     by_buffer: defaultdict[Variable, list[Place]] = defaultdict(list)
     for use in reader.uses or ():
         if place := _place(reader, use):
             by_buffer[use.access.objects[0]].append(place)
-    planner, found = _Planner(reader), list[Window]()
+    planner, found = _WindowPlanner(reader), list[Window]()
     for buffer, places in by_buffer.items():
         own = {access for access in accesses if buffer in access.objects}
         if not any(access.stores for access in own):
@@ -153,7 +153,7 @@ def _held(window: Window) -> int:
     return rows * window.block * len({*window.loaded, *window.stored})
 
 
-def _place(reader: Reader, use: Use) -> Place | None:
+def _place(reader: LaneReader, use: ElementUse) -> Place | None:
     access, address, lane = use.access, use.address.amount, reader.lane
     pointers = [atom for atom in atoms(address) if atom.buffer]
     if access.space not in ("global", "constant") or access.operand_type.volatile:
@@ -224,8 +224,8 @@ def _is_plain(struct: CType) -> bool:
     return struct.kind != "pointer" and not struct.volatile and all(map(_is_plain, parts))
 
 
-class _Planner:
-    def __init__(self, reader: Reader):
+class _WindowPlanner:
+    def __init__(self, reader: LaneReader):
         self._numbers, self._setting = reader.numbers, reader.setting
         self._has_lanes = len(reader.lane.values or ()) > 1
 

@@ -23,15 +23,17 @@ from clwhy.transforms.printing import (
     unbracketed,
     without_macros,
 )
-from clwhy.transforms.wide.layout import Layout
+from clwhy.transforms.wide.layout import TextLayout
 from clwhy.transforms.wide.numbers import Atom, at, divided, of, operand, steps_of, summand, written
-from clwhy.transforms.wide.reader import Reader, ShortLoop, is_field, scalars_of
+from clwhy.transforms.wide.reader import LaneReader, ShortLoop, is_field, scalars_of
 from clwhy.transforms.wide.windows import Place, Window, store_of
 from clwhy.transforms.written_types import type_name, type_of
 
 
-class Writer(Layout):
-    def __init__(self, reader: Reader, windows: Sequence[Window], like: Writer | None = None):
+class WindowWriter(TextLayout):
+    def __init__(
+        self, reader: LaneReader, windows: Sequence[Window], like: WindowWriter | None = None
+    ):
         """Several for one kernel share the names and texts of the first, which they are `like`."""
         super().__init__(reader.editor)
         self._lane = reader.lane
