@@ -33,8 +33,8 @@ def in_bounds(
     moving = {v: stride for v, stride in strides(trip).items() if stride.update in steps}
 
     def attempt(model: Model) -> Needs | None:
-        def run(steady: dict[Variable, Stride]) -> _Trip:
-            return _Trip(model.branch(), trip, stops, steady)
+        def run(steady: dict[Variable, Stride]) -> _AnyTrip:
+            return _AnyTrip(model.branch(), trip, stops, steady)
 
         steady = moving
         while None in (stays := run(steady).never_wrap(steps)).values():
@@ -50,7 +50,7 @@ def in_bounds(
     return search(facts, attempt)
 
 
-class _Trip:
+class _AnyTrip:
     """Any one trip of a scout. The `steady` variables are taken never to have wrapped."""
 
     def __init__(self, model: Model, trip: Trip, stops: Stops, steady: dict[Variable, Stride]):

@@ -22,7 +22,7 @@ from clwhy.transforms.jam.plan import (
     all_steps,
     inner_steps,
 )
-from clwhy.transforms.jam.stores import Touched
+from clwhy.transforms.jam.stores import SpacesTouched
 
 _MOST_REPEATED = 3  # declarations that one index may bring into a loop
 
@@ -100,10 +100,10 @@ class PartLoops:
             is_split = len(step.code) == 1 and not step.is_ordered and self._is_split(node)
             traffic = stores.traffic(*step.code)
             if is_split:
-                traffic = Touched(traffic.loaded)
+                traffic = SpacesTouched(traffic.loaded)
             elif not stores.is_repeatable(*step.code):
                 # A spare part skips it, and so must not repeat an earlier store after it.
-                traffic = Touched(traffic.loaded | traffic.stored, traffic.stored)
+                traffic = SpacesTouched(traffic.loaded | traffic.stored, traffic.stored)
             run = found[-1] if found else None
             if not (isinstance(run, PartLoop) and _takes(run, step)) or traffic.meets(
                 stores.traffic(*run.code)

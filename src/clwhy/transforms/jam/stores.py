@@ -17,13 +17,13 @@ from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node, Variable
 
 
-class Touched(NamedTuple):
+class SpacesTouched(NamedTuple):
     """By address space."""
 
     loaded: frozenset[str] = frozenset()
     stored: frozenset[str] = frozenset()
 
-    def meets(self, other: "Touched") -> bool:
+    def meets(self, other: "SpacesTouched") -> bool:
         """Whether the loads of one may see the stores of the other."""
         return bool(self.loaded & other.stored or self.stored & other.loaded)
 
@@ -33,7 +33,7 @@ class Stores:
         self._facts, self._webs = facts, webs
         self._own = ("private",) if shares_local_memory else ("private", "local")
         self._common = ("global", "local") if shares_local_memory else ("global",)
-        self._traffic: dict[Node, Touched] = {}
+        self._traffic: dict[Node, SpacesTouched] = {}
         self._held: defaultdict[Variable, set[Variable]] = defaultdict(set)  # what it points to
         moves = []
         for node in facts.body.walk():
@@ -67,15 +67,15 @@ class Stores:
         holders = (holder for holder, held in self._held.items() if web.variable in held)
         return [*web.nodes, *(n for v in holders for one in self._webs.of[v] for n in one.nodes)]
 
-    def traffic(self, *code: Node) -> Touched:
+    def traffic(self, *code: Node) -> SpacesTouched:
         """In the memory that the parts share, as work-items do."""
         for node in code:
             if node not in self._traffic:
                 self._traffic[node] = self._read_traffic(node)
         each = [self._traffic[node] for node in code]
-        return Touched(*(frozenset().union(*spaces) for spaces in zip(*each, strict=True)))
+        return SpacesTouched(*(frozenset().union(*spaces) for spaces in zip(*each, strict=True)))
 
-    def _read_traffic(self, node: Node) -> Touched:
+    def _read_traffic(self, node: Node) -> SpacesTouched:
         survey, loaded, stored = self._facts.survey, set[str](), set[str]()
         for part in with_callees(survey, node):
             if (access := survey.access_at.get(part)) and access.space in self._common:
@@ -83,7 +83,7 @@ class Stores:
                 stored.update([access.space] * access.stores)
             elif does(part, "image"):
                 (loaded if does(part, "read-only") else stored).add("global")
-        return Touched(frozenset(loaded), frozenset(stored))
+        return SpacesTouched(frozenset(loaded), frozenset(stored))
 
     def is_repeatable(self, *code: Node) -> bool:
         """Whether a copy of a part that runs it too changes nothing more."""
