@@ -89,7 +89,7 @@ def test_the_source_of_a_cached_binary_is_found_and_nothing_else_is_kept(
 
 
 def test_zeros_in_the_heap_do_not_hide_a_source(tmp_path):
-    command = with_warm_cache(tmp_path, "generated")
+    command = with_warm_cache(tmp_path, "generated", env={"TEST_LINKS": "1"})
     assert not captured(tmp_path, *command, env={"TEST_ZEROS": "1"}).case.source.binary
 
 

@@ -79,7 +79,7 @@ def test_a_long_launch_is_profiled_on_its_middle_only_if_that_is_typical(
         return counts.fp32_flops
 
     whole = work_done(None, subject.runnable)
-    worker = SimpleNamespace(call=work_done, device=SimpleNamespace(kind="cpu"))
-    timer = SliceTimer(worker, Builders(worker), Slicer(subject.survey), subject.runnable, 9)
+    counter = SimpleNamespace(call=work_done)
+    timer = SliceTimer(counter, Builders(worker), Slicer(subject.survey), subject.runnable, 9)
     timer.shorten(subject.runnable.launch, whole, fewest_groups=4)
     assert timer.group_fraction == (0.25 if is_shortened else 1)
