@@ -76,6 +76,8 @@ def _floor(floor: Floor | None, times: float | None) -> str:
         "integer": f"It mixes bits in {amount(floor.amount)} integer operations, which take about "
         f"{seconds(floor.time_s)} even when fused, with every vector lane busy",
     }.get(floor.set_by, f"It must do {amount(floor.amount)} {floor.set_by} FLOPs, {took}")
+    if times and floor.set_by == "launch" and not floor.measured:
+        return f"{sentence}. The kernel takes {times:,.1f}x that, but no truer floor is known."
     return f"{sentence}. The kernel takes {times:,.1f}x that floor." if times else f"{sentence}."
 
 
