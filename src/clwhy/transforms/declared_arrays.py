@@ -1,10 +1,12 @@
 """An array's lengths and element, for declaring another like it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import CType, Node, Unit, Variable
+
+_WIDEST_VALUE = 128  # bytes: a long16
 
 
 def lengths(editor: Editor, variable: Variable) -> list[str]:
@@ -26,6 +28,14 @@ def lengths(editor: Editor, variable: Variable) -> list[str]:
 
 def element_of(ctype: CType) -> CType:
     return element_of(ctype.element) if ctype.kind == "array" and ctype.element else ctype
+
+
+def cast_alignment(nodes: Sequence[Node], space: str) -> int:
+    """The strictest alignment that a pointer into that memory is cast to."""
+    targets = (node.type.element for node in nodes if node.kind in ("cast", "convert"))
+    sizes = [target.alignment for target in targets if target and target.space == space]
+    aligned_moves = any(node.op.startswith(("vloada", "vstorea")) for node in nodes)
+    return _WIDEST_VALUE if aligned_moves else max(sizes, default=1)
 
 
 def require_unmeasured(unit: Unit, nodes: Iterable[Node], arrays: Iterable[Variable]) -> None:

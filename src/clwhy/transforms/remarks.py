@@ -9,6 +9,13 @@ from clwhy.frontend.tree import Node
 _TRAILING = re.compile(r"[ \t]*(//[^\n\\]*|/\*[^\n]*?\*/)[ \t]*(?=\n)")
 _DIRECTIVE = re.compile(r"(?m)^[ \t]*#\s*(?!pragma)(\w+)")
 _HINTS = re.compile(r"(?:#pragma [^\n]*\n\s*)+$")
+_ROUNDING = re.compile(r"#\s*pragma\s+(\w+\s+FP_CONTRACT|clang\s+fp)\b")
+
+
+def require_one_rounding(text: str) -> None:
+    """Such a pragma holds to the end of its block, so code cannot be moved past it."""
+    if _ROUNDING.search(text):
+        raise CannotRewriteError("a pragma changes how products are rounded")
 
 
 class Remarks:

@@ -191,3 +191,42 @@ def test_a_constant_in_the_subscripts_may_start_a_tile():
     for hazard in ("two[t + 20]", "two[32 + (t - 1)]", "two[48 - t]", "*(two + 32)"):
         assert is_refused(step, tiled(body.replace("@", hazard))), hazard
     assert is_refused(step, tiled(f"volatile {body.replace('@', '0')}"))
+
+
+def test_an_index_is_not_worked_out_ahead_of_the_struct_that_it_reads():
+    body = "Place p = {get_global_id(0), 1}; int at = p.x + p.y; y[at] = p.x;"
+    text = text_of(chain_of(helped("typedef struct { int x, y; } Place;", body), Jam((2,))))
+    assert text.index("get_group_id") < text.index("int at")
+
+
+def test_an_index_is_not_worked_out_where_its_words_mean_something_else():
+    body = "int at = get_global_id(0) + W; { enum { W = 5 }; y[at] = W; }"
+    text = text_of(chain_of(helped("enum { W = 1 };", body), Jam((2,))))
+    assert text.rindex("get_group_id") < text.index("W = 5")
+
+
+def test_each_copy_of_an_array_is_as_aligned_as_the_array():
+    aligned = "__attribute__((aligned(16)))"
+    body = f"local uchar b[@] {aligned}; b[t] = g; {WAIT} y[g * 16 + t] = ((local uint4 *)b)->x;"
+    assert f"b[2][64] {aligned};" in text_of(chain_of(tiled(body.replace("@", "64")), Jam((2,))))
+    assert is_refused(Jam((2,)), tiled(body.replace("@", "66")))
+
+
+def test_no_code_is_moved_past_a_pragma_on_rounding():
+    off, helper = "\n#pragma OPENCL FP_CONTRACT OFF\n", "float h(float a) { return a * a + 1; }"
+    body = "y[get_global_id(0)] = h(2);"
+    assert is_refused(Jam((2,)), helped(helper, off + body))
+    assert is_refused(inline_h, helped(helper + off, body))
+    assert is_offered(inline_h, helped(off + helper, body))
+
+
+def test_the_last_comment_of_a_helper_does_not_swallow_what_follows_its_call():
+    kernel = helped("void h(global int *p) {\n    p[0] = 1; // one\n}", "h(y); y[1] = 2;")
+    assert "// one\n y[1] = 2;" in text_of(chain_of(kernel, inline_h))
+
+
+def test_a_returned_pointer_keeps_its_type():
+    body = "*(h(y) + 1) = 1;"
+    assert is_offered(inline_h, helped("global int *h(global int *p) { return p + 8; }", body))
+    for helper in ("global int *h(global void *p)", "volatile global int *h(global int *p)"):
+        assert is_refused(inline_h, helped(f"{helper} {{ return p + 8; }}", body))

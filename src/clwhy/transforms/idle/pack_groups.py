@@ -16,15 +16,13 @@ from clwhy.analysis.values.polynomial import WorkItem
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import JUMPS, LOOPS, Node, Variable
 from clwhy.transforms.base import Applied, Dimension, Transform
-from clwhy.transforms.declared_arrays import require_unmeasured
+from clwhy.transforms.declared_arrays import cast_alignment, require_unmeasured
 from clwhy.transforms.formulas import Formula, bytes_of, global_size, local_size, number
 from clwhy.transforms.idle.new_ids import as_sum, as_type_of, prepend, require_renumbering
 from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.ndrange import ids
 from clwhy.transforms.preconditions import LIMIT, AtMost, Divisible, Equals
 from clwhy.transforms.setting import Setting
-
-_WIDEST_VALUE = 128  # bytes: a long16
 
 
 class PackGroups(Transform, frozen=True):
@@ -187,7 +185,7 @@ def _may_skip(jump: Node, wait: Node) -> bool:
 
 def _slice_arrays(setting: Setting, editor: Editor, count: int, slot: str) -> bool:
     """Gives each variable in local memory one more dimension. Returns whether there is any."""
-    text, alignment = setting.unit.text, _alignment(setting)
+    text, alignment = setting.unit.text, cast_alignment(setting.nodes, "local")
     declared = [(n, n.variable) for n in setting.nodes if n.kind == "variable" and n.variable]
     shared = [(node, variable) for node, variable in declared if variable.type.space == "local"]
     require_unmeasured(setting.unit, setting.nodes, (variable for _, variable in shared))
@@ -210,15 +208,7 @@ def _passed_slices(setting: Setting) -> dict[Variable, int]:
         if held.space == "local" and setting.uses[parameter]:
             if not held.size:
                 raise CannotRewriteError(f"{parameter.name} has no type of element")
-            unit = math.lcm(held.size, _alignment(setting))
+            unit = math.lcm(held.size, cast_alignment(setting.nodes, "local"))
             found[parameter] = -(-setting.argument_bytes[parameter.name] // unit) * unit
             setting.require(AtMost(bytes_of(parameter.name), number(found[parameter])))
     return found
-
-
-def _alignment(setting: Setting) -> int:
-    """The strictest alignment that a pointer into local memory is cast to."""
-    targets = (node.type.element for node in setting.nodes if node.kind in ("cast", "convert"))
-    sizes = [target.alignment for target in targets if target and target.space == "local"]
-    aligned_moves = any(node.op.startswith(("vloada", "vstorea")) for node in setting.nodes)
-    return _WIDEST_VALUE if aligned_moves else max(sizes, default=1)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from clwhy.analysis.effects import declared_variables, has_effects, reads_memory, used_variables
 from clwhy.frontend.tree import Node, Variable
+from clwhy.transforms.declarators import type_names
 from clwhy.transforms.jam.plan import (
     Axes,
     Each,
@@ -21,6 +22,7 @@ from clwhy.transforms.jam.plan import (
     Step,
     all_steps,
     inner_steps,
+    is_local_memory,
 )
 from clwhy.transforms.jam.stores import SpacesTouched
 
@@ -126,6 +128,8 @@ class PartLoops:
 
     def _find_repeated(self) -> None:
         plan, facts = self._plan, self._plan.setting
+        if type_names(facts.unit, facts.body):  # an index might mean something else further on
+            return
         own = [*facts.kernel.parameters, *declared_variables(facts.body), *facts.unit.constants]
         namesakes = Counter(variable.name for variable in own)
         pinned = {variable for node in self._outside_loops() for variable in used_variables(node)}
@@ -166,9 +170,8 @@ class PartLoops:
         if variable in facts.changed or variable.type.space not in ("private", "constant"):
             return False
         is_set = variable in facts.unit.constants or facts.definitions.of(variable)
-        return bool(variable.is_parameter or is_set) and not any(
-            web.is_plain and self._plan.varies[web] for web in webs
-        )
+        varies = not is_local_memory(variable) and any(self._plan.varies[web] for web in webs)
+        return bool(variable.is_parameter or is_set) and not varies
 
 
 def _takes(run: PartLoop, step: Each) -> bool:

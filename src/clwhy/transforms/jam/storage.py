@@ -7,9 +7,10 @@ from clwhy.analysis.webs import Web
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.declarators import Declarator, declarator_of
-from clwhy.transforms.declared_arrays import require_unmeasured
+from clwhy.transforms.declared_arrays import cast_alignment, require_unmeasured
 from clwhy.transforms.jam.plan import Axes, Plan, is_local_memory, lies_in
 from clwhy.transforms.jam.runs import PartLoops
+from clwhy.transforms.remarks import require_one_rounding
 from clwhy.transforms.written_types import declaration
 
 Parts = Mapping[int, str]  # along each axis, the part's number
@@ -26,10 +27,22 @@ class Storage:
         require_unmeasured(unit, body.walk(), [*(web.variable for web in webs), *runs.repeated])
         if "typeof" in unit.text[body.start : body.end]:
             raise CannotRewriteError("the kernel takes a type from a variable")
+        require_one_rounding(unit.text[body.start : body.end])
+        for variable in (web.variable for web in webs if not web.variable.is_parameter):
+            self._require_aligned(variable)
         kinds = dict.fromkeys((web.variable, plan.varies[web]) for web in webs)
         names = {kind: self._name(*kind, runs) for kind in kinds}
         self.arrays = {web: names[web.variable, plan.varies[web]] for web in webs}
         self.strides: dict[Variable, int] = {}  # of each local argument, the elements of a slice
+
+    def _require_aligned(self, variable: Variable) -> None:
+        """An attribute aligns only the first part's copy."""
+        setting, ctype = self._plan.setting, variable.type
+        statement = self._declarators[variable].parent
+        assert statement
+        is_aligned = "aligned" in setting.unit.text[statement.start : statement.end]
+        if is_aligned and ctype.size % cast_alignment(setting.nodes, ctype.space):
+            raise CannotRewriteError(f"the copies of {variable.name} would not be aligned")
 
     def _name(self, variable: Variable, axes: Axes, runs: PartLoops) -> str:
         plan = self._plan
@@ -72,9 +85,20 @@ class Storage:
 
     def declarator(self, variable: Variable) -> Declarator:
         if not variable.is_parameter:
-            return declarator_of(self._editor, self._declarators[variable])
+            node = self._declarators[variable]
+            declarator = declarator_of(self._editor, node)
+            return declarator._replace(after=declarator.after + self._attributes_behind(node))
         whole = declaration(self._plan.setting.unit, variable)
         return Declarator(whole.removesuffix(variable.name), "")
+
+    def _attributes_behind(self, declarator: Node) -> str:
+        text, end, depth = self._plan.setting.unit.text, declarator.end, 0
+        while depth or text[end] not in ",;":
+            depth += (text[end] == "(") - (text[end] == ")")
+            end += 1
+        start = text.find("__attribute", declarator.end, end)
+        end = text.rfind(")", start, end) + 1
+        return f" {self._editor.text(Node('other', start, end))}" if start >= 0 else ""
 
     def declarations(self, variable: Variable, arrays_only: bool = False) -> list[str]:
         """With no first values."""

@@ -25,7 +25,7 @@ from clwhy.transforms.declarators import declarator_of, type_names
 from clwhy.transforms.declared_arrays import require_unmeasured
 from clwhy.transforms.parts import names_in
 from clwhy.transforms.printing import nested, printed, statement_lines
-from clwhy.transforms.remarks import Remarks
+from clwhy.transforms.remarks import Remarks, require_one_rounding
 from clwhy.transforms.setting import Setting, Site
 from clwhy.transforms.written_types import declaration, type_of
 
@@ -90,7 +90,12 @@ class _Inliner:
             lines = ["{", *(self._step + line for line in lines), "}"]
         margin = editor.indentation(statement)
         text = "\n".join(f"{margin}{line}".rstrip() for line in lines).lstrip()
-        editor.replace_range(statement.start, self._facts.unit.statement_end(statement), text)
+        end = self._facts.unit.statement_end(statement)
+        written = self._facts.unit.expanded.flat.for_driver
+        rest = written[editor.span(statement.start, end).end :].partition("\n")[0].strip()
+        if rest and not rest.startswith("//") and "//" in text.rpartition("\n")[2]:
+            text += f"\n{margin}"  # the helper's last comment would swallow it
+        editor.replace_range(statement.start, end, text)
         return editor.source()
 
     def _is_held(self, last: Node) -> bool:
@@ -181,6 +186,8 @@ class _Inliner:
         clashes = type_names(unit, body) & self._taken
         if clashes or any(words[name] > seen[name] for name in hidden):
             raise CannotRewriteError("a name of the helper would mean something else", self._call)
+        ends = (body.start, body.end, facts.body.start, self._call.end)
+        require_one_rounding(unit.text[min(ends) : max(ends)])
         self._require_same_macros()
 
     def _require_same_macros(self) -> None:
@@ -256,7 +263,9 @@ class _Inliner:
 
     def _converted(self, value: Node) -> str:
         text = self._text(value)
-        if value.kind == "convert" or value.type.scalar != self._call.type.scalar:
+        mine, theirs = self._call.type, value.type
+        points_otherwise = mine.element is not None and not _is_alike(mine, theirs)
+        if value.kind == "convert" or theirs.scalar != mine.scalar or points_otherwise:
             return f"({self._result_type()})({text})"
         user = self._call.parent
         is_whole = user is not None and user.kind in ("variable", "assign")
