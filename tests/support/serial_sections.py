@@ -25,6 +25,14 @@ _SHOWN = """
         out[g * 256 + j] = tile[j] + bins[j % 8] + total;"""
 
 SHARED = {
+    "the leader's value, through a pointer": """
+    if (lid == 0) {
+        int scale = 0, sum = 0, *p = &scale;
+        y[g] = scale = tile[1];
+        for (int i = 0; i < N; i++)
+            sum += tile[i] * *p;
+        out[g] = sum;
+    }""",
     "padded running sum": """
     if (lid == 0) {
         int level = 0;
@@ -298,6 +306,17 @@ SHARED = {
 }
 
 REFUSED = {
+    "a term with an effect": "int s = 0, j = 0; for (int i = 0; i < N; i++)"
+    "{ s += tile[j++]; if (s < 0) s = 0; } out[g] = s;",
+    "read through a pointer": "int s = 0, *p = &s; for (int i = 0; i < N; i++) s = tile[i];"
+    "out[g] = *p;",
+    "a restart that ends a NaN": "float s = 0; for (int i = 0; i < N; i++)"
+    "{ s = tile[i] ? s + x[i] : 0; y[g * N + i] = s; }",
+    "a hidden counter": "int top = 0, at = 0; for (int i = 0; i < N; i++) { int row = i;"
+    "for (int i = 0; i < 2; i++) if (a[row + i] > top) { top = a[row + i]; at = row; } }"
+    "out[g] = at;",
+    "a negative end": "int s = 0; long m = tile[0]; for (uint i = 0; i < m; i++)"
+    "{ s += tile[i]; out[g * N + i] = s; }",
     "two limits": "int s = 0; for (int i = 0; i < N; i++) out[i] = s = clamp(s + tile[i], 0, 9);",
     "square": "uint h = 3; for (int i = 0; i < N; i++) h = h * h + tile[i]; out[g] = h;",
     "steering": "int s = 0; for (int i = 0; i < N; i++) if (s < 50) s += tile[i]; out[g] = s;",

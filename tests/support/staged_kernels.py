@@ -217,6 +217,10 @@ FOLDS = {
 _EACH = "for (int i = 0; i < n; i++)"
 _KEEP = "out[get_global_id(0)] = s;"
 NO_FOLDS = {
+    "header sets the place": "int i, m = 0; for (i = 0, m = get_global_id(0); i < n; i++)"
+    "out[m] += x[i];",
+    "hidden counter": f"float s = 0, top = 0; {_EACH} {{ int r = i; for (int i = 0; i < 2; i++)"
+    f"if (x[r + i] > top) {{ top = x[r + i]; s = r; }} }} {_KEEP}",
     "recurrence": f"float s = 0; {_EACH} s = s * 0.5f + x[i]; {_KEEP}",
     "two operations": f"float s = 1; {_EACH} {{ s += x[i]; s *= 2; }} {_KEEP}",
     "read as it grows": f"float s = 0; {_EACH} if (s < 9) s += x[i]; {_KEEP}",

@@ -192,7 +192,18 @@ def linear(unit: Unit, body: Node, variable: Variable) -> Accumulator | None:
     is_typed = ctype.scalar in SCALAR_SIZES and ctype.size >= 4 and ctype.width == 1
     if not (is_plain and is_typed and all(map(is_linear, changes))):
         return None
+    if ctype.kind == "float" and any(_may_drop(change, variable) for change in changes):
+        return None  # a factor of 0 would let a NaN or an infinity through
     return _linked(body, variable, "linear", changes, changes)
+
+
+def _may_drop(change: Node, variable: Variable) -> bool:
+    """As `v = 0` and `v = c ? v + x : 0` do with the old value."""
+    values = change.children[1:] if change.op == "=" else []
+    for node in change.walk():
+        if node.kind == "conditional" and variable in used_variables(node):
+            values += node.children[1:]
+    return any(variable not in used_variables(value) for value in values)
 
 
 def clamped(body: Node, variable: Variable) -> Accumulator | None:
@@ -211,7 +222,8 @@ def clamped(body: Node, variable: Variable) -> Accumulator | None:
             and named == 1 + (step.op == "=")
             and operation_of(step, variable) == "+"
         )
-        if not is_sum or any(child.type.scalar != "int" for child in step.children):
+        acts = any(node.changes_operand for node in step.children[-1].walk())  # a term is repeated
+        if not is_sum or acts or any(child.type.scalar != "int" for child in step.children):
             return None
     return _linked(body, variable, found.operation, changes, [*sums, found.statement])
 

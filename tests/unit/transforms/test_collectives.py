@@ -10,6 +10,7 @@ from serial_sections import FRAME, REFUSED, SHARED
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.records.launch import Launch
 from clwhy.rules.measured.collectives import folded_groups, sub_group_trees, with_shared_sections
+from clwhy.transforms.collectives.batch_scans import BatchScans
 from clwhy.transforms.collectives.fold_group import FoldGroup
 from clwhy.transforms.collectives.fold_plan import FoldPlan
 from clwhy.transforms.collectives.shorten_scan import ShortenScan
@@ -70,6 +71,7 @@ def test_a_fold_holds_only_for_its_group():
 @pytest.mark.parametrize(
     ("old", "new"),
     [
+        ("= lo[0];", "= lo[0] / (sizeof(lo) / sizeof(lo[0]));"),
         ("local int lo", "volatile local int lo"),
         ("    lo[t] = code ?", "    if (t > n) return;\n    lo[t] = code ?"),
         ("= code;", "= code;\n    for (int k = lo[t], r = 0; r < 2; r++) { out[t] += k; SYNC; }"),
@@ -101,6 +103,19 @@ def test_code_that_is_nearly_a_scan_is_left(name, old, new):
     changed = SCANS[name].replace(old, new)
     assert changed != SCANS[name]
     assert is_refused(ShortenScan(), transformable(tree_subject(changed)))
+
+
+@pytest.mark.parametrize(("inner", "is_left"), [("twice", False), ("row", True)])
+def test_a_batch_needs_its_counter_where_the_sums_are_read(inner, is_left):
+    body = f"""local int s[64]; const int t = get_local_id(0); int rank = 0;
+    for (int row = 0; row < 4; row++) {{
+        s[t] = t % 4 == row; SYNC;
+        for (int d = 1; d < 64; d *= 2) {{ int v = t >= d ? s[t - d] : 0; SYNC; s[t] += v; SYNC; }}
+        for (int {inner} = 0; {inner} < 2; {inner}++) rank += s[t];
+        SYNC;
+    }}
+    out[get_global_id(0)] = rank;"""
+    assert is_refused(BatchScans(), transformable(tree_subject(body))) == is_left
 
 
 @pytest.mark.parametrize("name", REFUSED)

@@ -21,6 +21,7 @@ from clwhy.transforms.collectives.shorten_scan import required_scans
 from clwhy.transforms.memory.group_frame import local_keyword
 from clwhy.transforms.printing import BARRIER, UNROLL, nested
 from clwhy.transforms.setting import Setting
+from clwhy.transforms.stages.writing import require_in_sight
 from clwhy.transforms.written_types import type_of
 
 _RUN = 16  # terms. One more cell holds the sum of those before, and keeps runs in different banks.
@@ -53,6 +54,7 @@ class _Batch:
         is_plain &= scan.type.size >= 4  # a narrower sum would be read back unwrapped
         if not (is_plain and counts_up and fits) or has_jump(loop.body):
             raise CannotRewriteError("the loop's scans do not fit one batch", loop.node)
+        require_in_sight(loop.body, [loop.counter])
         outside = effects.accesses_outside(setting.survey, [loop.body])
         if setting.survey.unseen or any(scan.owner in access.objects for access in outside):
             raise CannotRewriteError(f"other code may use {scan.owner.name}", loop.node)

@@ -31,6 +31,7 @@ from clwhy.transforms.ndrange import ids
 from clwhy.transforms.preconditions import Divisible, Equals, NoOffset, group_is
 from clwhy.transforms.printing import BARRIER, UNROLL, nested
 from clwhy.transforms.setting import Setting
+from clwhy.transforms.stages.writing import sized_names
 from clwhy.transforms.written_types import declaration, type_of
 
 
@@ -119,6 +120,9 @@ class _FoldWriter:
             raise CannotRewriteError("a preprocessor directive is in the way", body)
         lines = self._opening()
         self._arrays = plan.varying - plan.formulas.keys() - self._confined(plan.items)
+        resized = {one.name for one in [*self._arrays, *(row.owner for row in plan.rows)]}
+        for name in sorted(resized & sized_names(self._setting.unit, body)):
+            raise CannotRewriteError(f"the size of {name} would change, and the code asks it", body)
         for parameter in (one for one in self._setting.parameters if one in self._arrays):
             lines += self._copies_of(parameter)
         lines += self._lines(plan.items, is_top=True)

@@ -31,6 +31,7 @@ from clwhy.transforms.base import Exactness
 from clwhy.transforms.collectives.loop_memory import LoopMemory
 from clwhy.transforms.loops.parallel_loops import carried_variables, require_headroom
 from clwhy.transforms.setting import Setting
+from clwhy.transforms.stages.writing import require_in_sight
 
 IDENTITIES = {"+": 0, "*": 1, "^": 0}  # the other operations may count a value twice
 
@@ -106,6 +107,9 @@ def _checked_step(setting: Setting, loop: CountedLoop) -> int:
         first = setting.exact.polynomial(loop.first)
         if loop.sign < 0 or (is_signed and not setting.prover.is_nonnegative(first)):
             raise CannotRewriteError("the loop's counter may wrap", loop.node)
+    is_cast = loop.counter.type.scalar[0] == "u" != compared.scalar[0]  # the end, to unsigned
+    if is_cast and not setting.prover.is_nonnegative(setting.exact.polynomial(loop.bound)):
+        raise CannotRewriteError("the loop's end may be negative", loop.node)
     return step
 
 
@@ -146,6 +150,10 @@ class _LoopPlanner:
         plan.stores = any(access.stores for access in memory.accesses)
         for chosen in plan.selections:
             self._check_losers(chosen, memory)
+        if plan.selections:  # they note their trip
+            require_in_sight(
+                self.body, {plan.loop.counter, *effects.used_variables(plan.loop.first)}
+            )
 
     def _classify(self) -> list[Accumulator]:
         """Returns those that need a scan."""
@@ -157,7 +165,7 @@ class _LoopPlanner:
                 self._check_key(one)
                 plan.selections.append(one)
         chosen = {variable for one in plan.selections for variable in one.variables}
-        kept = self.carried | plan.live
+        kept = self.carried | plan.live | self.setting.escaped
         kept |= {v for arm in plan.exits for v in effects.used_variables(arm)}
         for variable in sorted(changed & kept, key=lambda variable: variable.start):
             if not variable.type.is_number or variable in self.setting.escaped:

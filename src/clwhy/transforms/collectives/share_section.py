@@ -317,7 +317,7 @@ class _SectionWriter:
         lines += nested(f"if ({group.lane} == {leader})", body, out.step)
         if is_end:
             return lines
-        live = live_after(statements[-1])
+        live = live_after(statements[-1]) | self._setting.escaped
         for one in statements:
             used = effects.used_variables(one) - effects.declared_variables(one)
             if one.kind == "declare" or has_jump(one) or any(map(reaches_private_memory, used)):

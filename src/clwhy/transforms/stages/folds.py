@@ -126,7 +126,7 @@ def _is_extreme(setting: Setting, body: Node, variable: Variable) -> bool:
 def _folds(setting: Setting, loop: StridedLoop, own: set[Variable]) -> Iterator[Fold]:
     """Places in one variable or buffer may be the same place, and must then fold alike."""
     body, access_at = loop.body, setting.survey.access_at
-    moving = set().union(*map(effects.set_variables, loop.trip_parts))
+    moving = set(effects.set_variables(loop.node))  # the header goes with the loop
     by_holder: dict[Variable, list[Node]] = {}
     for change in (node for node in body.walk() if node.changes_operand):
         access, root = access_at.get(change.children[0]), root_lvalue(change.children[0])

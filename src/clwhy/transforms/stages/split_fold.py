@@ -151,6 +151,7 @@ class _FoldSplitter:
 
     def _require_counter_as_trip(self, has_room: bool) -> None:
         setting, counter = self._setting, self._loop.tested
+        writing.require_in_sight(self._loop.body, [counter.variable])
         if not has_room and counter.variable.type.scalar != "int":
             raise CannotRewriteError("ties need a counter that fits in an int", counter.change)
         is_rising = counter.sign == "+" and counter.variable.type.kind == "int" and counter.first

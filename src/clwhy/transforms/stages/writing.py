@@ -56,6 +56,13 @@ def sized_names(unit: Unit, code: Node) -> set[str]:
     return {word for text in sizes for word in re.findall(r"\w+", text)}
 
 
+def require_in_sight(code: Node, variables: Iterable[Variable]) -> None:
+    """New text within the code will name them."""
+    names = {one.name for one in variables}
+    for name in sorted(names & {one.name for one in declared_variables(code)}):
+        raise CannotRewriteError(f"two variables have the name {name}", code)
+
+
 def outer_names(unit: Unit, function: Function) -> set[str]:
     """Those that its body takes from outside: builtins, types, and the file's constants."""
     assert function.body
