@@ -157,6 +157,14 @@ def test_the_code_of_the_group_keeps_each_name_to_its_variable(worker, body):
     assert agreement(worker, case, chain_of(case, HOIST)).level in ("identical", "close")
 
 
+@pytest.mark.parametrize(("is_patient", "behind"), [(True, ""), (False, "v += s;")])
+def test_a_sum_under_a_branch_is_added_once(worker, is_patient, behind):
+    loop = "for (int t = 0; t < n; t++) s += sin(a[t]);"
+    case = small_subject(f"float s = 2; if (v > 0.5f) {{ {loop} {behind} }} v *= s;")
+    chain = chain_of(case, HoistUniform(is_patient=is_patient))
+    assert agreement(worker, case, chain).level in ("identical", "close")
+
+
 @pytest.mark.parametrize(
     ("step", "body"),
     [

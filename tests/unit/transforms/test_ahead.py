@@ -106,6 +106,17 @@ def test_a_macro_that_loads_and_stores_its_argument_still_stores():
     assert "out[t * 16 + i] = next_out[trip] * 2" in text_of(chain)
 
 
+@pytest.mark.parametrize(
+    ("loop", "step"),
+    [
+        ("for (int t = 0; t < n; v += a[t], t++) v *= 0.5f;", "v += next_a[trip], t++, trip++)"),
+        ("int p = 0; while (n--) { v += a[p]; p += *out++ > 0; }", "next_out[trip] > 0, trip++)"),
+    ],
+)
+def test_a_step_takes_the_load_of_the_trip_that_it_ends(loop, step):
+    assert step in text_of(chain_of(kernel_with(f"float v = 0; {loop} a[i] = v;"), STEPS["l"]))
+
+
 def test_a_counter_that_is_also_a_flag_is_tested_in_each_trip():
     kernel = kernel_with("int t = i; while (n) { n--; out[t++] = 1; if (a[t] > 0.9f) n = 0; }")
     assert is_offered(STEPS["w"], kernel)

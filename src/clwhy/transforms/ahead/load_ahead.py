@@ -150,14 +150,14 @@ class _AheadWriter:
 
     def _scouts_loop(self, scout: Scout, steps: list[Step]) -> list[str]:
         trip = self._trip
-        tests, moves = [f"{trip} < {self._depth}"], [f"{trip}++"]
+        tests, moves = [f"{trip} < {self._depth}"], []
         while isinstance(steps[0], Exit):
             tests.append(scout.test(steps[0].guard))
             del steps[0]
         if isinstance(last := steps[-1], ScoutUpdate) and last.variable in scout.outer:
             moves.append(scout.text(last.node, is_step=True))
             del steps[-1]
-        head = f"for ({trip} = 0; {' && '.join(tests)}; {', '.join(moves)})"
+        head = f"for ({trip} = 0; {' && '.join(tests)}; {self._with_count(moves)})"
         return [UNROLL, *nested(head, scout.lines(steps), self._indent)]
 
     def _arrays(self, wave: Wave) -> list[str]:
@@ -197,8 +197,12 @@ class _AheadWriter:
 
     def _moves(self) -> str:
         own = self._loop.children[2:3] if self._loop.kind == "for" else []
-        steps = (self._using(step) for step in own if step.kind != "empty")
-        return ", ".join([f"{self._trip}++", *steps])
+        return self._with_count([self._using(step) for step in own if step.kind != "empty"])
+
+    def _with_count(self, steps: list[str]) -> str:
+        """A step that reads a slot needs that of the trip which it ends."""
+        count, reads = f"{self._trip}++", any(f"[{self._trip}]" in step for step in steps)
+        return ", ".join([*steps, count] if reads else [count, *steps])
 
     def _body(self) -> str:
         """With all that follows the header, and without the loop's own indentation."""

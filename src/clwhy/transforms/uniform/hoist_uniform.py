@@ -120,6 +120,9 @@ def _remainder(finder: CutFinder) -> Remainder:
         unfit = {
             c for c in cuts if c.reduction and remainder.live.intersection(c.reduction.statements)
         }
+        # Where the whole value is restored, the group's sum would be added to it once more.
+        restored = {(c.place, c.variable) for c in cuts if not c.reduction}
+        unfit.update(c for c in cuts if c.reduction and (c.place, c.variable) in restored)
         single = [cut for cut in cuts if not (cut.axes or cut.dealt)]
         if single and finder.weights.saving_of(single) < _WORTH_A_BARRIER:
             unfit.update(single)

@@ -102,7 +102,8 @@ class SlotReader:
 
     def _stays(self, node: Node) -> bool:
         if node.kind == "block":
-            return node.parent is None or not node.children or any(map(self._stays, node.children))
+            is_used = any(child in self._added or self._stays(child) for child in node.children)
+            return node.parent is None or not node.children or is_used
         if node.kind == "declare":
             return any(self._is_declared(one) for one in node.children) or node in self._added
         is_reached = any(part in self._reaching.before for part in node.walk())
