@@ -13,6 +13,8 @@ from clwhy.frontend.tree import Node
 BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 UNROLL = "#pragma unroll"
 Exchange = Callable[[Node], str | None]
+_QUOTED = re.compile(r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""")
+_NEEDLESS_SPACE = re.compile(r"(?<=[(\[]) | (?=[)\],;\[])|(?<=\w) (?=\()")
 
 
 def printed(editor: Editor, node: Node, exchange: Exchange) -> str:
@@ -47,8 +49,9 @@ def _covers_copies(editor: Editor, node: Node, parts: list[tuple[Node, str]]) ->
 def without_macros(editor: Editor, node: Node, exchange: Exchange) -> str:
     parts = _exchanged(node, exchange)
     inside = [Edit(part.start - node.start, part.end - node.start, text) for part, text in parts]
-    text = " ".join(splice(editor.unit.text[node.start : node.end], inside).split())
-    return re.sub(r"(?<=[(\[]) | (?=[)\],;\[])|(?<=\w) (?=\()", "", text)
+    pieces = _QUOTED.split(splice(editor.unit.text[node.start : node.end], inside).strip())
+    pieces[::2] = (_NEEDLESS_SPACE.sub("", re.sub(r"\s+", " ", code)) for code in pieces[::2])
+    return "".join(pieces)
 
 
 def statement_lines(editor: Editor, statement: Node, exchange: Exchange) -> list[str]:

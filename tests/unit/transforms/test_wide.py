@@ -16,8 +16,10 @@ from kernels import (
 )
 from wide_kernels import STYLES, last_loop, widened
 
+from clwhy.frontend.editor import Editor
 from clwhy.rules.measured.wide import interleaved_chunks
 from clwhy.transforms.macro_guard import macro_guard
+from clwhy.transforms.printing import without_macros
 from clwhy.transforms.program.inline_getters import InlineGetters
 from clwhy.transforms.setting import Setting, global_id
 from clwhy.transforms.wide.centre_loops import CentreLoops
@@ -262,3 +264,42 @@ def test_a_load_does_not_cross_the_barrier_that_keeps_it_from_a_store():
 barrier(CLK_GLOBAL_MEM_FENCE); b[i] = v + a[i];"""
     assert not is_refused(Widen(4), kernel(body.replace("@", "a")))
     assert is_refused(Widen(4), kernel(body.replace("@", "b")))
+
+
+@pytest.mark.parametrize("test", ["j * j < n", "(j + 1) / 2 < n"])
+def test_a_test_that_only_starts_like_a_count_is_refused(test):
+    body = "int s = 0; for (int j = 0; @; j++) s += a[get_global_id(0) * 64 + j]; *b = s;"
+    assert not is_refused(last_loop(16), kernel(body.replace("@", "2 * j < n"), n=64))
+    assert is_refused(last_loop(16), kernel(body.replace("@", test), n=64))
+
+
+def test_a_border_test_in_a_long_loop_reads_its_own_lane():
+    body = """int i = get_global_id(0), s = 0; if (n > 3) s = 1; int left = i - 1;
+for (int k = 0; k < 40; k++) { s += a[i + 256 * k]; if (left >= 0) s += a[left + 256 * k]; }
+b[i] = s;"""
+    assert "lane >= 1 || left[lane] >= 0" in text_of(chain_of(kernel(body), Widen(16)))
+
+
+def test_a_struct_whose_array_a_helper_changes_is_set_up_once():
+    above = "typedef struct { int v[2]; } S; void add(int *v, int x) { *v += x; }"
+    body = """int i = get_global_id(0); S s = {{0, 0}};
+for (int k = 0; k < 40; k++) add(s.v, a[i + 256 * k]);
+b[i] = s.v[0];"""
+    assert text_of(chain_of(kernel(body, above), Widen(16))).count("{{0, 0}}") == 1
+
+
+def test_a_shared_division_keeps_its_effects():
+    body = "int i = get_global_id(0), j = i; int row = j++ / n; b[i] = a[i] + row + j;"
+    assert "j++" in text_of(chain_of(kernel(body), Widen(16)))
+
+
+def test_no_variable_comes_to_hide_an_enumerator():
+    body = "int i = get_global_id(0), t = i + K; int @ = 2; b[i] = a[i] + t + @;"
+    assert not is_refused(Widen(16), kernel(body.replace("@", "k"), "enum { K = 7 };"))
+    assert is_refused(Widen(16), kernel(body.replace("@", "K"), "enum { K = 7 };"))
+
+
+def test_a_string_keeps_its_spaces_where_a_macro_is_written_out():
+    setting = Setting(kernel('printf("a  (%d) ,", n);'))
+    text = without_macros(Editor(setting.unit), first(setting, "call"), lambda _: None)
+    assert text == 'printf("a  (%d) ,", n)'

@@ -162,6 +162,9 @@ class LaneLoop:
             lines.append(f"{declarator.of(f'{name}[{plan.lanes}]')};")
             self._elements[step] = f"{name}[{plan.lane}]"
             first.texts |= dict.fromkeys(setting.uses[step.variable], self._elements[step])
+        for test in plan.shortcuts:  # their texts still have the plain names
+            del first.texts[test]
+        self._cut_short()
         for node in (node for node in before if self._elements.keys() & set(node.children)):
             own = (line for step in node.children for line in self._step_lines(step, [], True))
             first.texts[node] = f"\n{self._editor.indentation(node)}".join(own)

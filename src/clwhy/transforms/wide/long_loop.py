@@ -13,7 +13,7 @@ from clwhy.analysis.effects import (
 )
 from clwhy.analysis.jumps import exits, has_jump
 from clwhy.analysis.values.loops import CountedLoop, counted_loop
-from clwhy.frontend.tree import Node, Variable
+from clwhy.frontend.tree import CType, Node, Variable
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.wide.numbers import of
 from clwhy.transforms.wide.preamble import Preamble
@@ -67,11 +67,16 @@ def formulas(setting: Setting, deferred: Sequence[Node]) -> list[Node]:
             step.kind == "variable" and step.children and step.variable not in setting.changed
         )
         is_free = not (accesses_in(setting.survey, step) or used_variables(step) & others)
-        if is_fixed and is_free and step.variable and step.variable.type.kind != "array":
+        if is_fixed and is_free and step.variable and not _has_array(step.variable.type):
             found.append(step)
         else:
             others |= declared_variables(step)
     return found
+
+
+def _has_array(ctype: CType) -> bool:
+    """A pointer may change one, though no address is taken."""
+    return ctype.kind == "array" or any(_has_array(part.type) for part in ctype.fields)
 
 
 def carried(

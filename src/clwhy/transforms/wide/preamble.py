@@ -183,7 +183,9 @@ class Preamble:
                 raise CannotRewriteError("the work-items of a group cooperate", node)
         declared = {step.variable for step in [*steps, *lanes] if step.kind == "variable"}
         declared |= {*self._setting.kernel.parameters, *self._setting.unit.constants}
-        if len({variable.name for variable in declared if variable}) < len(declared):
+        names = {variable.name for variable in declared if variable}
+        enumerators = {part.op for part in inside if part.kind == "name" and not part.variable}
+        if len(names) < len(declared) or names & enumerators:
             raise CannotRewriteError("two variables have the same name")
 
     def _cooperating(self) -> list[Node]:

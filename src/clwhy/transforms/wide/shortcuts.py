@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from clwhy.analysis.effects import accesses_in, has_effects, set_variables
+from clwhy.analysis.effects import accesses_in, has_effects, is_pure, set_variables
 from clwhy.analysis.values.polynomial import Polynomial
 from clwhy.frontend.tree import Node
 from clwhy.transforms.wide.numbers import (
@@ -28,6 +28,7 @@ def shared_divisions(reader: LaneReader, statements: Sequence[Node]) -> dict[Nod
     for node, value in reader.divisions.items():
         text = operand(value.amount) if all(atom.name for atom in atoms(value.amount)) else ""
         is_plain = text and own.isdisjoint(re.findall(r"\w+", text))
+        is_plain = is_plain and is_pure(reader.setting.survey, node)
         if is_plain and reader.numbers.holds_always(value.needs):
             reader.numbers.rely_on(value.needs)
             texts[node] = text if node.type.scalar == "int" else f"({node.type.scalar}){text}"

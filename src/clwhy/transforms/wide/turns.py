@@ -44,6 +44,7 @@ def _growth(walker: Walker, loop: Node, side: Node) -> int:
     """What each turn adds to it. Zero if that is no constant."""
     growth = walker.growth(loop)
     with walker.unnoted():
+        walker.forget(loop)  # the first turn alone would pass `j * j` for a counter
         before = walker.read(side)
         for variable in changed_variables(loop):
             held, step = walker.held.get(variable), growth.get(variable)
