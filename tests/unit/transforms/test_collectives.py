@@ -132,3 +132,10 @@ def test_a_shared_search_needs_a_buffer_that_holds_every_trip():
     chain = section_chain(SHARED["first match"])
     assert admits(chain, n=1024)
     assert not admits(chain, n=1025)
+
+
+def test_a_section_whose_stores_its_leader_publishes_is_left():
+    section = "if (lid == 0) { for (int i = 0; i < N; i++) y[g * N + i] = tile[i]; }"
+    assert section_chain(section)
+    with pytest.raises(CannotRewriteError, match="fence"):
+        section_chain(section + "\nmem_fence(CLK_GLOBAL_MEM_FENCE); if (!lid) atomic_inc(out);")

@@ -60,6 +60,9 @@ class ShareSection(Transform, frozen=True):
 
 def _require_plain(setting: Setting, section: Section) -> None:
     survey, is_last = setting.survey, section.last is setting.body.children[-1]
+    # A work-item's fence publishes its own stores, and no longer those that others make for it.
+    if fence := next((node for node in setting.nodes if does(node, "fence")), None):
+        raise CannotRewriteError("the kernel orders its stores with a fence", fence)
     for statement in section.statements:
         if effects.synchronises(survey, statement) or effects.has_unseen_effects(survey, statement):
             raise CannotRewriteError("the section has effects that cannot be followed", statement)
