@@ -99,6 +99,11 @@ def unbracketed(text: str) -> str:
     return text
 
 
+def standing_free(text: str) -> str:
+    """Without its brackets, if `bracketed` would put them back. A word may be a macro's sum."""
+    return unbracketed(text) if bracketed(unbracketed(text)) == text else text
+
+
 def conjunct(test: Node, text: str) -> str:
     """The test's text, fit to stand beside `&&` and `||`."""
     return text if test.bare.kind == "binary" and test.bare.op in NEGATED else bracketed(text, test)

@@ -303,3 +303,30 @@ def test_a_string_keeps_its_spaces_where_a_macro_is_written_out():
     setting = Setting(kernel('printf("a  (%d) ,", n);'))
     text = without_macros(Editor(setting.unit), first(setting, "call"), lambda _: None)
     assert text == 'printf("a  (%d) ,", n)'
+
+
+def test_a_macro_that_is_a_sum_keeps_its_brackets_as_it_is_passed_on():
+    above = """#define PITCH n + 16
+int at(global uchar *p, int y, int pitch) { return p[y * pitch]; }
+int row(global uchar *p, int y, int pitch) { return at(p, y, pitch); }"""
+    chain = chain_of(kernel("b[0] = row(a, 3, PITCH);", above), InlineGetters())
+    assert "a[3 * (PITCH)]" in text_of(chain)
+    body = """int i = get_global_id(0); b[i] = 0;
+int pitch = PITCH, same = pitch; if (999 / same > 2) b[i] = a[i];"""
+    assert "if (999 / (PITCH) > 2)" in text_of(chain_of(kernel(body, above), Widen(16)))
+
+
+def test_a_helper_does_not_share_its_caller_s_counter():
+    above = """int sum(global uchar *p) { int s = 0;
+for (int k = 0; k < 2; k++) { global uchar *q = p + k * @;
+for (int j = 0; j < 64; j++) s += q[j]; } return s; }"""
+    body = "for (int k = 0; k < 2; k++) b[k] = sum(a + k * @);"
+
+    def step(setting):
+        loops = (node for node in setting.nodes if node.kind == "for")
+        return WidenLoop(
+            setting.site_of(next(n for n in loops if "j" in n.test.children[0].op)), 16
+        )
+
+    assert not is_refused(step, kernel(body.replace("@", "16"), above.replace("@", "16")))
+    assert is_refused(step, kernel(body.replace("@", "1"), above.replace("@", "15")))

@@ -9,7 +9,7 @@ from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Function, Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.helpers import where_possible
-from clwhy.transforms.printing import bracketed, printed, unbracketed
+from clwhy.transforms.printing import bracketed, printed, standing_free
 from clwhy.transforms.quoting import can_be_quoted
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.written_types import declaration, point_alike
@@ -72,7 +72,7 @@ class _GetterInliner:
             expanded = self._setting.unit.expanded  # a macro may use its argument elsewhere too
             stands_free &= expanded.copies_of(expanded.token_at(part.start)) == 1
             is_free = stands_free or (is_alone and part is node)
-            return unbracketed(found) if is_free else found
+            return standing_free(found) if is_free else found
 
         if not is_pure(self._setting.survey, node):
             raise CannotRewriteError("the helper or its arguments have effects", node)

@@ -14,7 +14,7 @@ from clwhy.analysis.values.addresses import address_of
 from clwhy.analysis.values.polynomial import COMPARISONS, Polynomial, WorkItem
 from clwhy.frontend.editor import Editor
 from clwhy.frontend.tree import CType, Function, Node, Variable
-from clwhy.transforms.printing import bracketed, conjunct, negated, printed, unbracketed
+from clwhy.transforms.printing import bracketed, conjunct, negated, printed, standing_free
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.wide.numbers import (
     Atom,
@@ -126,7 +126,7 @@ class LaneReader:
         def leaf(part: Node) -> str | None:
             text = self._leaves.get(part)
             is_alone = part is node or (part.parent and part.parent.kind == "call")
-            return unbracketed(text) if text and is_alone else text
+            return standing_free(text) if text and is_alone else text
 
         return " ".join(printed(self.editor, node, leaf).split())
 

@@ -245,7 +245,8 @@ class Walker(LaneReader):
             if part.value is None and is_pure(survey, part)
         }
         atom = self.numbers.counter(as_int(counter.name, counter.type), turns[:count])
-        return ShortLoop(loop, atom, pins, numbers)
+        is_taken = any(outer.counter is atom for outer in self.loops)  # by a caller's loop
+        return None if is_taken else ShortLoop(loop, atom, pins, numbers)
 
     def _is_hidden(self, loop: Node, counter: Variable) -> bool:
         """Whether the counter's name also means something else, around the loop or in it."""
