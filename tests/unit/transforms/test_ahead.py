@@ -100,6 +100,19 @@ def test_a_team_does_not_start_from_what_it_cannot_repeat(start):
     assert is_offered(STEPS["b"], kernel)
 
 
+def test_a_team_does_not_count_by_an_argument_that_has_changed():
+    search = "global float *p = a; for (int t = 0; t < 99; t += n) if (*p++ > 0.9f) break;"
+    assert is_offered(STEPS["t"], kernel_with(f"{search} out[i] = p - a;"))
+    assert is_refused(STEPS["t"], kernel_with(f"n *= 2; {search} out[i] = p - a;"))
+
+
+def test_a_search_is_not_copied_to_where_a_macro_means_something_else():
+    body = "int t = 0;\n#undef TOP\n#define TOP 0.9f\nwhile (t < n && a[t] < TOP) t++; out[i] = t;"
+    kernel = kernel_with(body, "#define TOP 2")
+    assert is_refused(STEPS["t"], kernel)
+    assert is_offered(STEPS["b"], kernel)
+
+
 def test_a_macro_that_loads_and_stores_its_argument_still_stores():
     loop = "for (int t = 0; t < n; t++) TWICE(out[t * 16 + i]);"
     chain = chain_of(kernel_with(loop, "#define TWICE(x) x = x * 2"), STEPS["l"])

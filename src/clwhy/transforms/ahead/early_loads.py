@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterable
 from functools import cache, cached_property
 
@@ -35,6 +36,7 @@ class EarlyLoads:
             raise CannotRewriteError("there is no loop", loop)
         if has_label(loop) or any(_leads_to(loop, n) for n in setting.nodes if n.kind == "label"):
             raise CannotRewriteError("the kernel may jump into the loop", loop)
+        _require_same_macros(setting, effects.body_of(loop) if by_others else loop, loop)
         inside = effects.accesses_in(survey, loop)
         # A barrier or an atomic may tell a work-item that another has stored something.
         listens = any(one.atomic or one.operand_type.volatile for one in inside)
@@ -158,6 +160,14 @@ class EarlyLoads:
         is_plain = all(not isinstance(s, Opaque) and s not in trip.changed for s in gap.symbols)
         size = Polynomial.of(load.size)
         return is_plain and any(setting.prover.is_nonnegative(way - size) for way in (gap, -gap))
+
+
+def _require_same_macros(setting: Setting, top: Node, loop: Node) -> None:
+    """The loop's code is written again at the start of `top`."""
+    expanded = setting.unit.expanded
+    start, end = expanded.token_at(top.start).used.start, expanded.token_before(loop.end).used.end
+    if re.search(r"#\s*undef", expanded.flat.for_driver[start:end]):
+        raise CannotRewriteError("a macro changes on the way through the loop", loop)
 
 
 def _leads_to(loop: Node, label: Node) -> bool:

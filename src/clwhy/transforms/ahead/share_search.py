@@ -151,6 +151,7 @@ class _TeamWriter:
         way += _statements_before(search.loop)
         way.sort(key=lambda one: (one.start, 1) if isinstance(one, Node) else (one.test.start, 0))
         steps = [*scout.steps, *(Exit(guard) for guard in search.bounds)]
+        steps += [bound.stride.update for bound in search.bounds.values()]
         needed = {part.variable for part in parts_of(steps) if part.kind == "name"}
         needed -= scout.copies.keys() - self._moving.keys()
         blocks = (one for one in way if isinstance(one, Node) and one.kind == "block")
