@@ -108,6 +108,7 @@ def walks(writer):
     pointers = [f"global const T *p = a + i * {pitch};", f"global T *q = out + i * {pitch};"]
     counted = f"int j = 0, left = {length};"
     moved = "v += *p++; *q++ = v;"
+    own = 11 if pitch in ("32", "48") else pitch  # past its row, it would race with the next
     loops = [
         [f"{writer.loop('j', length)} {{ {by_index} }}"],
         [f"for (int j = {pick([1, 2, 5])}; j < {length}; j++) {{ {by_index} }}"],
@@ -115,7 +116,7 @@ def walks(writer):
         [*pointers, f"global const T *end = p + {length};", f"while (p < end) {{ {moved} }}"],
         [*pointers, counted, f"while ({pick(['left--', 'left-- > 0'])}) {{ {moved} }}"],
         [*pointers, counted, f"while (left > 0) {{ {moved} left--; }}"],
-        [*pointers, "v = p[0] + p[1] * p[2];", "for (int j = 0; j < 11; j++) q[j] = p[j] + v;"],
+        [*pointers, "v = p[0] + p[1] * p[2];", f"for (int j = 0; j < {own}; j++) q[j] = p[j] + v;"],
     ]
     result = "atomic_add(count, (uint)v);"
     return writer.line(["T v = 1;", *pick(loops), result], is_needed=writer.maybe())
