@@ -14,6 +14,7 @@ from clwhy.transforms.formulas import Formula, Invocation, local_size, number
 from clwhy.transforms.launch_map import LaunchMap
 
 INT_MAX = 2**31 - 1
+_HALF_A_LONG = 1 << 62
 _BILLION = 10**9
 LIMIT = 2 * _BILLION  # of sizes and counts. An int has room for more, so they can be rounded up.
 
@@ -172,6 +173,8 @@ def all_hold(preconditions: Iterable[Precondition], call: Invocation) -> bool:
 def rounded(one: AtMost) -> AtMost:
     """A limit against overflow, as a round number that implies it. Many then become one."""
     left, limit = one.left, one.right.constant
+    if one.right.op == "+" and (one.right.operands[1].constant or 0) > _HALF_A_LONG:
+        left, limit = left - one.right.operands[0], _HALF_A_LONG  # the sum would overflow in C
     if limit is None or limit < _BILLION + MOST_ADDED or limit == LIMIT:
         return one
     while left.op in ("+", "-") and (added := left.operands[1].constant) is not None:

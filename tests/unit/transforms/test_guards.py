@@ -82,3 +82,10 @@ def test_a_simplified_guard_lets_the_same_calls_pass():
         shorter = simplified(guard)
         for other in (call() for _ in range(20)):
             assert all_hold(shorter, other) == all_hold(guard, other), guard
+
+
+def test_a_limit_near_the_largest_long_is_not_added_to():
+    size, step = global_size(0), argument("s")
+    plain = rounded(AtMost(size * step, step * 5 + (2**63 - 1)))
+    assert plain.left == size * step - step * 5
+    assert 2**61 < plain.right.constant < 2**62
