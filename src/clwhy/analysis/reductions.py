@@ -1,5 +1,6 @@
 """Finds the variables that a loop only adds to, or takes the least or greatest into."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from clwhy.analysis.effects import (
@@ -14,8 +15,8 @@ from clwhy.analysis.effects import (
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.frontend.tree import Node, Variable
 
-_OPERATORS = {"+": "+", "-": "+", "*": "*", "&": "&", "|": "|", "^": "^"}
-_EXTREMES = ("min", "max", "fmin", "fmax")
+OPERATORS = {"+": "+", "-": "+", "*": "*", "&": "&", "|": "|", "^": "^"}
+EXTREMES = ("min", "max", "fmin", "fmax")
 
 
 @dataclass(frozen=True)
@@ -77,19 +78,25 @@ def operation_of(step: Node, variable: Variable) -> str | None:
         return combines(value, variable)
     # `whole += 0.5f` truncates at every step.
     truncates = variable.type.kind == "int" and value.type.kind == "float"
-    return None if truncates else _OPERATORS.get(step.op[:-1])
+    return None if truncates else OPERATORS.get(step.op[:-1])
 
 
 def combines(value: Node, variable: Variable) -> str | None:
-    """The one operation on the way from the variable to this value."""
+    return operation_from(value, lambda node: node.variable is variable)
+
+
+def operation_from(value: Node, is_accumulator: Callable[[Node], bool]) -> str | None:
+    """The one operation on the way from the accumulator to this value."""
     parts = value.children
     if value.kind == "call" and value.op in ("fma", "mad") and len(parts) == 3:
         operation, ways = "+", parts[2:]
-    elif value.kind == "call" and value.op in _EXTREMES:
+    elif value.kind == "call" and value.op in EXTREMES:
         operation, ways = value.op, parts
-    elif value.kind == "binary" and value.op in _OPERATORS:
-        operation, ways = _OPERATORS[value.op], parts[:1] if value.op == "-" else parts
+    elif value.kind == "binary" and value.op in OPERATORS:
+        operation, ways = OPERATORS[value.op], parts[:1] if value.op == "-" else parts
     else:
         return None
-    leads = (way.variable is variable or combines(way, variable) == operation for way in ways)
+    leads = (
+        is_accumulator(way) or operation_from(way, is_accumulator) == operation for way in ways
+    )
     return operation if any(leads) else None

@@ -47,14 +47,14 @@ def local_arrays(setting: Setting) -> list[LocalArray]:
 
 def subscripts(setting: Setting, array: LocalArray) -> list[list[Node]]:
     """For each use, one index a dimension. Most pointers into the array would see its layout."""
-    check_size_is_unread(setting, array)
+    require_unmeasured(setting.unit, setting.nodes, [array.variable])
     depth = len(array.lengths)
     return [use for name in setting.uses[array.variable] for use in _indexes(setting, name, depth)]
 
 
 def summed_indexes(setting: Setting, array: LocalArray) -> list[list[Node]]:
     """For each use of a flat array, the terms of its index, those in a row pointer too."""
-    check_size_is_unread(setting, array)
+    require_unmeasured(setting.unit, setting.nodes, [array.variable])
     sums = []
     for name in setting.uses[array.variable]:
         parent, start = name.parent, []
@@ -82,10 +82,6 @@ def _indexes(
     if holder and held and element and held.size == element.size:
         return [use for name in setting.uses[holder] for use in _indexes(setting, name, 1)]
     raise CannotRewriteError("a local array is used through a pointer")
-
-
-def check_size_is_unread(setting: Setting, array: LocalArray) -> None:
-    require_unmeasured(setting.unit, setting.nodes, [array.variable])
 
 
 def length_range(editor: Editor, array: LocalArray, dimension: int) -> tuple[int, int]:

@@ -12,10 +12,10 @@ from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.declarators import declarator_of
+from clwhy.transforms.declared_arrays import require_unmeasured
 from clwhy.transforms.formulas import number
 from clwhy.transforms.memory.local_arrays import (
     LocalArray,
-    check_size_is_unread,
     length_range,
     local_arrays,
     subscripts,
@@ -35,7 +35,7 @@ class SeparateTiles(Transform, frozen=True):
         array = next((one for one in local_arrays(setting) if one.name == self.array), None)
         if array is None or array.element.volatile or array.variable in setting.escaped:
             raise CannotRewriteError(f"{self.array} is no plain array in local memory")
-        check_size_is_unread(setting, array)
+        require_unmeasured(setting.unit, setting.nodes, [array.variable])
         require_own_code(setting, [setting.body])
         if len(array.lengths) > 1:
             return _layers_apart(setting, array)

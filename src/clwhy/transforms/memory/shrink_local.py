@@ -11,10 +11,10 @@ from clwhy.analysis.values.polynomial import Polynomial
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Exactness, Transform
+from clwhy.transforms.declared_arrays import require_unmeasured
 from clwhy.transforms.formulas import number
 from clwhy.transforms.memory.local_arrays import (
     LocalArray,
-    check_size_is_unread,
     length_range,
     local_arrays,
     subscripts,
@@ -65,7 +65,7 @@ class ShrinkLocal(Transform, frozen=True):
             lengths = self.lengths[array.name]
             if len(lengths) != len(array.lengths):
                 raise CannotRewriteError(f"{array.name} has other dimensions")
-            check_size_is_unread(setting, array)
+            require_unmeasured(setting.unit, setting.nodes, [array.variable])
             for use in subscripts(setting, array) if self.is_proved else ():
                 require_indexes_below(setting, use, lengths)
             if array.variable.is_parameter:

@@ -7,14 +7,13 @@ from clwhy.analysis import effects
 from clwhy.analysis.accesses import Access
 from clwhy.analysis.carried import Selection, accumulator, form, selections
 from clwhy.analysis.pointers import root_lvalue
+from clwhy.analysis.reductions import EXTREMES, OPERATORS, operation_from
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import CType, Node, Variable
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.stages.lead_in import read_after
 from clwhy.transforms.stages.strides import StridedLoop
 
-_OPERATORS = {"+": "+", "-": "+", "*": "*", "&": "&", "|": "|", "^": "^"}
-_EXTREMES = ("min", "max", "fmin", "fmax")
 _GREATEST = {"float": "FLT_MAX", "double": "DBL_MAX"}
 
 
@@ -40,7 +39,7 @@ class Fold:
 
     def identity(self, is_finite: bool) -> str:
         """`is_finite`: the compiler may take it that no value is infinite or NaN."""
-        if self.operation not in _EXTREMES:
+        if self.operation not in EXTREMES:
             return {"*": "1", "&": "-1"}.get(self.operation, "0")
         if self.type.kind == "float" and is_finite:
             return "-" * ("max" in self.operation) + _GREATEST[self.type.scalar]
@@ -52,7 +51,7 @@ class Fold:
         return "0" if scalar[0] == "U" else f"{scalar}_MIN"
 
     def combined(self, target: str, term: str) -> str:
-        if self.operation in _EXTREMES:
+        if self.operation in EXTREMES:
             return f"{target} = {self.operation}({target}, {term});"
         return f"{target} {self.operation}= {term};"
 
@@ -209,22 +208,7 @@ def _operation(change: Node, key: object) -> str | None:
         return "+"
     target, value = change.children
     if change.op == "=":
-        return _combines(value, key)
+        return operation_from(value, lambda node: form(node) == key)
     # `whole += 0.5f` truncates at every step.
     truncates = target.type.kind == "int" and value.bare.type.kind == "float"
-    return None if truncates else _OPERATORS.get(change.op[:-1])
-
-
-def _combines(value: Node, key: object) -> str | None:
-    """The one operation on the way from the place to this value."""
-    parts = value.children
-    if value.kind == "call" and value.op in ("fma", "mad") and len(parts) == 3:
-        operation, ways = "+", parts[2:]
-    elif value.kind == "call" and value.op in _EXTREMES:
-        operation, ways = value.op, parts
-    elif value.kind == "binary" and value.op in _OPERATORS:
-        operation, ways = _OPERATORS[value.op], parts[:1] if value.op == "-" else parts
-    else:
-        return None
-    leads = (form(way) == key or _combines(way, key) == operation for way in ways)
-    return operation if any(leads) else None
+    return None if truncates else OPERATORS.get(change.op[:-1])
