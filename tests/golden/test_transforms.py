@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import re
 import tomllib
 from pathlib import Path
 
@@ -16,10 +17,10 @@ from clwhy.transforms.registry import restored, stored, transforms
 CASES = sorted((Path(__file__).parent / "transforms").glob("*.toml"))
 
 
-def chain_of(path):
+def chain_of(path, below=""):
     case = tomllib.loads(path.read_text())
     launch = case["global"], case["local"], case.get("offset")
-    kernel = kernel_of(case["text"], *launch, **case["args"])
+    kernel = kernel_of(case["text"] + below, *launch, **case["args"])
     kernel = dataclasses.replace(kernel, predefined=case.get("predefined", {}))
     return Chain.start(kernel).then(*map(restored, case["transforms"]))
 
@@ -40,6 +41,18 @@ def test_patch(path):
     chain, golden = chain_of(path), path.with_suffix(".patch")
     assert_stored(golden, described(chain))
     assert tuple(restored(stored(step)) for step in chain.steps) == chain.steps
+
+
+@pytest.mark.parametrize("name", ["min", "max"])
+def test_new_code_never_calls_what_the_program_has_defined_anew(name):
+    call = re.compile(rf"\b{name}\(")
+    calling = [path for path in CASES if call.search(path.with_suffix(".patch").read_text())]
+    added = [path for path in calling if not call.search(path.read_text())]
+    assert added
+    for path in added:
+        chain = chain_of(path, f"#define {name} other\n")
+        if chain.exactness != "ablation":  # which has no macros left
+            assert not call.search(chain.kernel.source.files["k.cl"]), path.stem
 
 
 def test_every_transform_has_a_golden_patch():

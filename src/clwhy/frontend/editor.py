@@ -74,13 +74,23 @@ class Editor:
         own = self.unit.text[function.start : function.end]
         self._names = {*re.findall(r"\w+", own), *self._macros()}
 
+    def is_taken(self, builtin: str) -> bool:
+        """Whether the program has its own meaning for the name."""
+        is_variable = re.search(rf"\b{builtin}\b(?!\s*\()", self.unit.text)
+        is_function = any(one.partition("#")[0] == builtin for one in self.unit.functions)
+        return bool(is_variable) or is_function or builtin in self._macros()
+
     def extreme(self, name: str, first: str, second: str) -> str:
-        """`min` or `max` of two sums of one integer type, though the program takes the name."""
-        is_variable = re.search(rf"\b{name}\b(?!\s*\()", self.unit.text)
-        is_function = any(one.partition("#")[0] == name for one in self.unit.functions)
-        if is_variable or is_function or name in self._macros():
-            return f"({first} {'<' if name == 'min' else '>'} {second} ? {first} : {second})"
-        return f"{name}({first}, {second})"
+        """`min` or `max` of two values without effects, though the program takes the name."""
+        if not self.is_taken(name):
+            return f"{name}({first}, {second})"
+        first, second = (f"({x})" if re.search(r"[<>=&|^?]", x) else x for x in (first, second))
+        return f"({first} {'<' if name == 'min' else '>'} {second} ? {first} : {second})"
+
+    def own_extremes(self, text: str) -> str:
+        """The same for the calls in a line that has none of the user's code."""
+        call = r"\b(min|max)\(([^,]+), ((?:\(\w+\))?[^()]+)\)"
+        return re.sub(call, lambda found: self.extreme(*found.groups()), text)
 
     def _macros(self) -> list[str]:
         options = " ".join(self._expanded.flat.source.options).replace("-D", " ")

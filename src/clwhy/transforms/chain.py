@@ -28,7 +28,6 @@ from clwhy.transforms.preconditions import (
     Relation,
     simplified,
 )
-from clwhy.transforms.taken_names import require_builtins_intact
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,6 @@ class Chain:
             )
         else:
             kernel = kernel.with_source(applied.source)
-            require_builtins_intact(old.program, kernel.program)
         if kernel.program.problem and not old.program.problem:
             raise CannotRewriteError(f"the new source does not compile: {kernel.program.problem}")
         if kernel.survey and any(kernel.code_of(n) != old.code_of(n) for n in old.names[:-1]):

@@ -1,14 +1,12 @@
 """A fix reaches no other kernel and no other build, and the host hears of all it must change."""
 
 import re
-from contextlib import nullcontext
 
 import pytest
 from kernels import case_of, chain_of, first, is_offered, is_refused, kernel_of, outcome, text_of
 from msgspec.structs import replace
-from rules import Replace
 
-from clwhy.frontend.editor import CannotRewriteError, Editor
+from clwhy.frontend.editor import Editor
 from clwhy.records.launch import Launch
 from clwhy.transforms.arithmetic.use_native_math import UseNativeMath
 from clwhy.transforms.packaging import package
@@ -80,20 +78,3 @@ def test_an_added_brace_ends_the_line_of_its_parent():
         "if (y[0]) { // why\n        y[2] = 0;\n        y[1] = 2;\n        y[3] = 0;\n    }\n}"
     )
     assert expected in editor.source().files["k.cl"]
-
-
-@pytest.mark.parametrize(
-    ("definition", "is_safe"),
-    [
-        ("", True),
-        ("#define min(a, b) (((a) < (b)) ? (a) : (b))  // the lesser", True),
-        ("#define min(a, b) (a) < (b) ? (a) : (b)", False),
-        ("#define min(a, b) (a < b ? a : b)", False),
-        ("#define min fmin", False),
-    ],
-)
-def test_new_code_calls_no_macro_of_the_program_that_would_change_its_meaning(definition, is_safe):
-    kernel = kernel_of(definition + "\nkernel void k(global float *y) {\n y[0] = 2 * y[1];\n}")
-    calls_min = Replace("y[1]", "min(y[1], y[2] + 1)")
-    with nullcontext() if is_safe else pytest.raises(CannotRewriteError, match="min"):
-        chain_of(kernel, calls_min)

@@ -105,7 +105,7 @@ class Scout:
         cast = "(uint)" if is_narrow else "(size_t)"
         is_uint = is_narrow and [one.type.scalar for one in indexes] == ["uint"]
         own = self.text(indexes[0]) if is_uint else cast + bracketed(" + ".join(terms) or "0")
-        index = f"min({own}, {cast}{bracketed(last)})"
+        index = self.editor.extreme("min", own, cast + bracketed(last))
         return f"{buffer.name}[{index}]" + (f".{element.op}" if element.kind in _PARTS else "")
 
     def _choice(self, test: Node, then: list[str], otherwise: list[str]) -> list[str]:

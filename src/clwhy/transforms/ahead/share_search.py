@@ -117,7 +117,8 @@ class _TeamWriter:
         # The last trip that is passed runs again if it leaves more behind than the counters.
         updated = {s.variable for s in self._search.trip.steps if isinstance(s, ScoutUpdate)}
         own = effects.declared_variables(self._search.trip.body)
-        trips = f"max({self._slot} - 1, 0)" if updated - own - {*self._moving} else self._slot
+        all_but_one = editor.extreme("max", f"{self._slot} - 1", "0")
+        trips = all_but_one if updated - own - {*self._moving} else self._slot
         precede(
             editor,
             self._search.loop,

@@ -129,7 +129,8 @@ def _write(editor: Editor, sites: Iterable[_Division]) -> None:
                 "modulo" if is_tested else f"modulo_{divisor.value}"
             )
             parameters = "ulong value" + ", ulong divisor" * is_tested
-            declare_helper(editor, node, f"{result} {name}({parameters})", [*body])
+            lines = [*map(editor.own_extremes, body)]
+            declare_helper(editor, node, f"{result} {name}({parameters})", lines)
         opening = f"{names[result, body]}("
         if node.kind == "assign":
             rest = f", {editor.text(divisor)})" if is_tested else ")"

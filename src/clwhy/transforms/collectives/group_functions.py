@@ -107,7 +107,7 @@ class GroupFunctions:
                 count=self.count,
                 half=half,
                 in_group=f" && lane + gap < {self.count}" * (2 * half != self.count),
-                combined=both,
+                combined=self._editor.own_extremes(both),
                 **words,
             )
             step = self._editor.indent_step(self._setting.body)

@@ -127,7 +127,7 @@ class DealtLoop:
         start = self._named("from", self._from_first(f"{self._group.lane} * {self._run}"))
         end = f"{start} {self._sign} {self._run}"
         if not is_even:
-            end = self._named("to", f"{self._nearer}({end}, {self._stop})")
+            end = self._named("to", self._editor.extreme(self._nearer, end, self._stop))
         test = f"{self._counter} {loop.comparison[0]} {end}"
         return self._header(start, test, self._out.text(loop.node.children[2]))
 
@@ -223,7 +223,7 @@ class DealtLoop:
         self.resumes_at = hit
         if plan.passes:
             start = self._named("resume", self._from_first(f"{hit} * {self._run}"))
-            self.resumes_at = f"{self._nearer}({start}, {self._stop})"
+            self.resumes_at = self._editor.extreme(self._nearer, start, self._stop)
 
     def _work_up_to(self, hit: str) -> None:
         """The trips ahead of those that the original loop resumes. None of them leaves."""

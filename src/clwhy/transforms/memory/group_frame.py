@@ -74,8 +74,8 @@ class GroupFrame:
         first = self._returns[0].start if self._returns else self.body.end
         if any(one.end > first and synchronises(self.survey, one) for one in self.body.children):
             raise CannotRewriteError("a work-item that returns early would meet another barrier")
-        # The code behind the body uses the arguments, and some of OpenCL's own names.
-        names = {parameter.name for parameter in self.kernel.parameters} | {"min", "max"}
+        # The code behind the body uses the arguments.
+        names = {parameter.name for parameter in self.kernel.parameters}
         if any(variable.name in names for variable in declared_variables(self.body)):
             raise CannotRewriteError("a variable hides a name that the new code needs")
 

@@ -230,7 +230,7 @@ class _QueueWriter:
 
     @property
     def _entries(self) -> str:
-        return f"min({self._length}, {self._plan.capacity})"
+        return self._editor.extreme("min", self._length, str(self._plan.capacity))
 
     @property
     def _total(self) -> str:

@@ -48,6 +48,8 @@ def accumulate(editor: Editor, update: Update, partial: str) -> None:
     pointer, value, *orders = call.children
     operator, given = _OPERATORS.get(update.verb), value.bare.type
     opening, closing = (f"{partial} {operator} ", "")
+    if operator is None and editor.is_taken(update.verb):  # the value may have effects
+        raise CannotRewriteError(f"the program has its own {update.verb}", call)
     if operator is None:
         opening, closing = f"{partial} = {update.verb}({partial}, ", ")"
     if given.scalar != update.scalar and (operator is None or given.kind == "float"):

@@ -41,6 +41,7 @@ class Compact(Transform, frozen=True):
         allow_putting_off(setting, outline, branch, self.usual_trips)
         queue, count, first, k = map(editor.fresh, ("queue", "queued", "first", "turn"))
         size = editor.fresh("batch")
+        left = f"sub_sat(get_global_size(0), {first})"
         turns = f"for (int {k} = get_local_id(0); {k} < {{}}; {k} += get_local_size(0))".format
         lines = [
             "// The items that take the long path wait in a queue, and then run in full waves.",
@@ -51,7 +52,7 @@ class Compact(Transform, frozen=True):
             f"\t{count} = 0;",
             BARRIER,
             # An idle group does not return early: PoCL 3.1 miscompiles the loops behind that.
-            f"int {size} = min(sub_sat(get_global_size(0), {first}), (size_t){batch});",
+            f"int {size} = {editor.extreme('min', left, f'(size_t){batch}')};",
             turns(size),
             f"\tif ({outline.call(f'{first} + {k}', 'true')})",
             f"\t\t{queue}[atomic_inc(&{count})] = {k};",

@@ -8,7 +8,7 @@ from clwhy.analysis.accesses import Access
 from clwhy.analysis.carried import Selection, accumulator, form, selections
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.reductions import EXTREMES, OPERATORS, operation_from
-from clwhy.frontend.editor import CannotRewriteError
+from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import CType, Node, Variable
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.stages.lead_in import read_after
@@ -50,9 +50,11 @@ class Fold:
             return f"{scalar}_MAX"
         return "0" if scalar[0] == "U" else f"{scalar}_MIN"
 
-    def combined(self, target: str, term: str) -> str:
-        if self.operation in EXTREMES:
+    def combined(self, editor: Editor, target: str, term: str) -> str:
+        if self.operation in EXTREMES and self.type.kind == "float":  # as the user's code calls it
             return f"{target} = {self.operation}({target}, {term});"
+        if self.operation in EXTREMES:
+            return f"{target} = {editor.extreme(self.operation, target, term)};"
         return f"{target} {self.operation}= {term};"
 
 

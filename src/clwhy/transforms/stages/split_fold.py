@@ -226,7 +226,9 @@ class _FoldSplitter:
             work += nested(f"if ({one.trip.own} >= 0)", kept, step)
         other, merges = editor.fresh("other"), list[str]()
         for fold, value in self._folds.items():
-            merges.append(fold.combined(f"{value.lanes}[{slot}]", f"{value.lanes}[{other}]"))
+            merges.append(
+                fold.combined(editor, f"{value.lanes}[{slot}]", f"{value.lanes}[{other}]")
+            )
         for choice in self._choices:
             key, trip = choice.key.lanes, choice.trip.lanes
             theirs, mine = ((f"{key}[{at}]", f"{trip}[{at}]") for at in (other, slot))
@@ -253,7 +255,7 @@ class _FoldSplitter:
         if at != part and len(self._values) + self._deputies.dimension > 2:
             body, at = [f"const size_t {self._at} = {at};"], self._at
         for fold, value in self._folds.items():
-            body.append(fold.combined(editor.text(fold.place), f"{value.parts}[{at}]"))
+            body.append(fold.combined(editor, editor.text(fold.place), f"{value.parts}[{at}]"))
             kept.append(fold.place)
         for one in self._choices:
             assert one.selection.key

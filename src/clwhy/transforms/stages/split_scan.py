@@ -201,13 +201,13 @@ class _ScanSplitter:
             span = f"({span} + {size}{' - 1' * (loop.comparison == '<')}) / {size}"
         elif loop.comparison == "<=":
             span += " + 1"
-        limit = f"min({each}, {trips} - {skipped})"
+        limit = editor.extreme("min", each, f"{trips} - {skipped}")
         limit = limit if is_earlier else f"{stretch} < {count - 1} ? {limit} : LONG_MAX"
         lines += [
             f"const int {stretch} = get_global_id(1);",
-            f"const long {trips} = max({span}, 0L);",
+            f"const long {trips} = {editor.extreme('max', span, '0L')};",
             f"const long {each} = ({trips} + {count - 1}) / {count};",
-            f"const long {skipped} = min({stretch} * {each}, {trips});",
+            f"const long {skipped} = {editor.extreme('min', f'{stretch} * {each}', trips)};",
             f"long {left} = {limit};",
         ]
         lines += [

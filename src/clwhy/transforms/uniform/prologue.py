@@ -112,7 +112,7 @@ class Prologue:
         begins, moves = ("0", f"{row}++") if lead.is_spread else (place, f"{row} += {size}")
         end = "(get_group_id(0) + 1) * get_local_size(0)"
         head = f"for (uint {row} = {begins}; {start} < {end}; {moves})"
-        first = f"max({start}, get_group_id(0) * get_local_size(0))"
+        first = self._editor.extreme("max", start, "get_group_id(0) * get_local_size(0)")
         own = f"const size_t {self._name('first_id')} = {first};"
         return nested(head, [own, *lines], self._step)
 
