@@ -64,6 +64,11 @@ class CType:
         return self.kind in ("int", "float")
 
     @property
+    def is_integer(self) -> bool:
+        """A single one, or a bool."""
+        return self.kind == "int" and self.width == 1
+
+    @property
     def is_address(self) -> bool:
         return self.kind in ("pointer", "array")
 

@@ -2,36 +2,27 @@
 
 Values are exact polynomials. What cannot be followed is a fresh unknown, and a condition is true
 if some values of its unknowns make it so. So it may admit too many work-items, never too few.
-Of a float it keeps only whether that is 0, 1 or (as 2) anything else, since weights serve as flags.
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from operator import eq, ge, gt, le, lt, ne
 
 from clwhy.analysis.active.aggregates import (
     PARTS,
     arithmetic,
-    lanes_of,
-    lists_fields,
     part_types,
     selection,
-    table_entries,
 )
+from clwhy.analysis.active.evaluation import Evaluation, is_followed, is_real
 from clwhy.analysis.active.terms import (
     FALSE,
-    ONE_OF,
     TRUE,
     Choices,
     beyond,
     both,
-    choices_of,
     either,
-    extreme,
-    is_truth_value,
     negated,
-    operated,
     operation,
     size_in_terms,
     truth,
@@ -41,21 +32,13 @@ from clwhy.analysis.effects import changed_variables, has_effects
 from clwhy.analysis.jumps import has_label
 from clwhy.analysis.pointers import inner_lvalue
 from clwhy.analysis.survey import Survey
-from clwhy.analysis.values.expressions import Expressions
 from clwhy.analysis.values.facts import Facts
-from clwhy.analysis.values.intervals import LIMITS, NEGATED
 from clwhy.analysis.values.loops import induction
-from clwhy.analysis.values.polynomial import Opaque, Polynomial, Symbol, wrapped
-from clwhy.frontend.tree import LOOPS, VOID, CType, Function, Node, Variable
+from clwhy.analysis.values.polynomial import Polynomial, Symbol, wrapped
+from clwhy.frontend.tree import LOOPS, CType, Function, Node, Variable
 
-_KEPT = ("/", "%", "&", "|")
-_EXTREMES = ("min", "max", "clamp", "abs", "abs_diff")
 _MOST_STEPS, _LARGEST_VALUE = 6000, 1500
 _MOST_PATHS = 64  # conditions nest as deeply as there are paths, or ways out
-_LEAST_NORMAL = 1e-30  # a device may read less as zero
-_ORDER: dict[str, Callable[[float, float], bool]] = {
-    "<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne,
-}  # fmt: skip
 
 # A store may count only where each of some subscripts is below a length.
 Effects = Mapping[Node, tuple[tuple[Node, int], ...]]
@@ -95,9 +78,9 @@ def _condition_of(
     return found if size_in_terms(found) <= _MOST_PATHS * _LARGEST_VALUE // 4 else TRUE
 
 
-class _Execution(Expressions):
+class _Execution(Evaluation):
     def __init__(self, survey: Survey, arguments: Iterable[Variable], effects: Effects):
-        super().__init__(survey, is_exact=True)
+        super().__init__(survey)
         self.reached: dict[Polynomial, None] = {}
         self.named: dict[Node, Variable] = {}
         self._effects, self._escaped = effects, survey.escaped
@@ -107,7 +90,7 @@ class _Execution(Expressions):
         self._results: list[Choices] = [[]]  # of each call under way
         self._assigned: list[dict[Variable, Choices]] = []  # in each loop around
         self._breaks: list[list[Polynomial]] = []
-        self._serial = self._steps = self._exits = 0
+        self._steps = self._exits = 0
 
     def run(self, node: Node) -> None:
         if self._path == FALSE:
@@ -148,10 +131,9 @@ class _Execution(Expressions):
         return found if size_in_terms(found) <= _LARGEST_VALUE else self._unknown(node.type)
 
     def _evaluated(self, node: Node) -> Polynomial:
-        children, is_integer = node.children, _is_integer(node.type)
-        if isinstance(node.value, int) and is_integer:
+        if isinstance(node.value, int) and node.type.is_integer:
             return super().polynomial(node)
-        if node.value is not None and _is_real(node.type):
+        if node.value is not None and is_real(node.type):
             return Polynomial.of(int(node.value) if node.value in (0, 1) else 2)
         if node in self.named:
             return Polynomial.of(self.named[node])
@@ -164,95 +146,7 @@ class _Execution(Expressions):
         chooses = node.kind == "conditional" or (node.kind == "binary" and node.op in ("&&", "||"))
         if chooses and node.test.type.width == 1:
             return self._choose(node)
-        if selection(node):
-            return self._selected(node, self.polynomial(children[0]))
-        if is_integer and (entries := table_entries(self.unit, node)):
-            self._skipped(node)
-            return self._one_of([(TRUE, entry) for entry in entries], node.type)
-        if any(part_types(one.type) for one in (node, *children)):
-            return self._of_aggregates(node)
-        if len(children) == 2 and all(_is_real(child.type) for child in children):
-            return self._of_reals(node, node.op, *map(self.polynomial, children))
-        if not (is_integer and children and all(_is_integer(child.type) for child in children)):
-            return self._skipped(node)
-        if node.type.scalar == "bool" and node.kind in ("cast", "convert"):
-            return truth(self.polynomial(children[0]))
-        if (node.kind, node.op) == ("unary", "!"):
-            return negated(self.polynomial(children[0]))
-        return self._read(node) if node.type.scalar != "bool" else self._skipped(node)
-
-    def _of_aggregates(self, node: Node) -> Polynomial:
-        operands, types = [*map(self.polynomial, node.children)], [c.type for c in node.children]
-        if node.kind in ("cast", "convert", "list") and [*map(_shape, types)] == [
-            _shape(node.type)
-        ]:
-            return operands[0]
-        if node.type.kind == "struct" and node.kind == "list" and lists_fields(self.unit, node):
-            return operation(PARTS, *operands)
-        is_followed = (_is_integer(t) or (t.kind == "int" and part_types(t)) for t in types)
-        if node.type.kind == "int" and types and all(is_followed):
-            parts = [self._parts(one, t) or [one] for one, t in zip(operands, types, strict=True)]
-            if lanes := lanes_of(node, parts):
-                return operation(PARTS, *lanes) if node.type.width > 1 else lanes[0]
-        return self._unknown(node.type)
-
-    def _parts(self, whole: Polynomial, ctype: CType) -> list[Polynomial]:
-        return [self._part(whole, at, own) for at, own in enumerate(part_types(ctype))]
-
-    def _part(self, whole: Polynomial, at: int, ctype: CType) -> Polynomial:
-        symbol = whole.symbol
-        if isinstance(symbol, Opaque) and symbol.name == ONE_OF:
-            choices = [(way, self._part(one, at, ctype)) for way, one in choices_of(symbol)]
-            return self._one_of(choices, ctype)
-        if isinstance(symbol, Opaque) and symbol.name == PARTS:
-            return symbol.operands[at]
-        return self._unknown(ctype)
-
-    def _selected(self, node: Node, whole: Polynomial) -> Polynomial:
-        types = part_types(node.children[0].type)
-        parts = [self._part(whole, at, types[at]) for at in selection(node)]
-        return operation(PARTS, *parts) if parts[1:] else parts[0]
-
-    def _of_reals(self, node: Node, name: str, left: Polynomial, right: Polynomial) -> Polynomial:
-        unknown, limit = self._unknown(node.type), node.children[-1].value
-        if isinstance(left.symbol, Variable) or isinstance(right.symbol, Variable):
-            return unknown
-        if name in _ORDER and limit is not None and not 0 < abs(limit) < _LEAST_NORMAL:
-            ways = [operation("==", left, Polynomial.of(n)) for n in range(3)]
-            known = [Polynomial.of(int(_ORDER[name](n, limit))) for n in (0, 1)]
-            return self._one_of([*zip(ways, [*known, unknown], strict=True)], node.type)
-        if name not in ("+", "*", "fmax", "max", "fmin", "min"):
-            return unknown
-        neutral = TRUE if name in ("*", "fmin", "min") else FALSE
-        stays = both(*(operation("==", side, neutral) for side in (left, right)))
-        return self._one_of([(stays, neutral), (negated(stays), unknown)], node.type)
-
-    def _skipped(self, node: Node) -> Polynomial:
-        for child in node.children:
-            self.polynomial(child)
-        return self._unknown(node.type)
-
-    def _read(self, node: Node) -> Polynomial:
-        operands = tuple(map(self.polynomial, node.children))
-        if node.kind == "call" and node.op in _EXTREMES:
-            return extreme(node.op, operands)
-        if (node.kind, node.op) == ("call", "select"):
-            other, chosen, test = operands
-            return self._one_of([(test, chosen), (negated(test), other)], node.type)
-        is_truth = node.children[0].type.scalar == "bool" or is_truth_value(operands[0])
-        if node.kind in ("cast", "convert") and is_truth:
-            return operands[0]
-        if (node.kind, node.op) == ("call", f"convert_{node.type.scalar}"):
-            return wrapped(operands[0], node.type.scalar, node.children[0].type.scalar)
-        if found := self._arithmetic(node, operands) or self._bitwise(node, operands):
-            return self._fitted(node, found)
-        if node.kind == "binary" and node.op in (*NEGATED, *_KEPT):
-            return operated(node.op, *operands)
-        return self._unknown(node.type)
-
-    def _unknown(self, ctype: CType = VOID) -> Polynomial:
-        self._serial -= 1
-        return Polynomial.of(Variable("", ctype if _is_integer(ctype) else VOID, self._serial, 0))
+        return self._operated(node)
 
     def _test(self, node: Node) -> Polynomial:
         return TRUE if node.kind == "empty" else self.polynomial(node)
@@ -264,7 +158,7 @@ class _Execution(Expressions):
     def _hold(self, variable: Variable, value: Polynomial) -> None:
         ctype = variable.type
         is_own = ctype.space == "private" and variable not in self._escaped
-        if is_own and _is_followed(ctype):
+        if is_own and is_followed(ctype):
             self._values[variable] = value
             for assigned in self._assigned:
                 assigned.setdefault(variable, []).append((self._path, value))
@@ -281,9 +175,9 @@ class _Execution(Expressions):
         operator = node.op[:-1] if given else node.op[-1]
         source = given[0].type if given else ctype
         new = operand if not operator else self._unknown(ctype)
-        if operator and _is_integer(ctype) and _is_integer(source):
+        if operator and ctype.is_integer and source.is_integer:
             new = _updated(operator, old, operand, ctype, source) or new
-        elif operator and given and _is_real(ctype) and _is_real(source):
+        elif operator and given and is_real(ctype) and is_real(source):
             new = self._of_reals(node, operator, old, operand)
         self._store(target, new)
         return old if node.op in ("x++", "x--") else new
@@ -359,17 +253,9 @@ class _Execution(Expressions):
         for variable in self._values if passes and len(ends) == 2 else ():
             taken, other = (values[variable] for _, values in ends)
             # A tally stays one sum, where choices would double with each test.
-            if _is_integer(variable.type) and taken - other == TRUE:
+            if variable.type.is_integer and taken - other == TRUE:
                 self._values[variable] = other + ways[0]
         return results
-
-    def _one_of(self, choices: Choices, ctype: CType) -> Polynomial:
-        values = {value for _, value in choices}
-        if len(values) == 1:
-            return values.pop()
-        if not (values and _is_followed(ctype)):
-            return self._unknown(ctype)
-        return operation(ONE_OF, self._unknown(), *itertools.chain(*choices))
 
     def _loop(self, node: Node) -> None:
         parts = node.children
@@ -499,21 +385,5 @@ def _updated(
 
 def _label(case: Node, ctype: CType) -> Polynomial | None:
     """None for the default, and for a range."""
-    is_number = case.op not in ("", "default") and _is_integer(ctype)
+    is_number = case.op not in ("", "default") and ctype.is_integer
     return wrapped(Polynomial.of(int(case.op)), ctype.scalar) if is_number else None
-
-
-def _shape(ctype: CType) -> tuple[object, ...]:
-    return ctype.scalar, ctype.width, ctype.fields
-
-
-def _is_followed(ctype: CType) -> bool:
-    return _is_integer(ctype) or _is_real(ctype) or bool(part_types(ctype))
-
-
-def _is_integer(ctype: CType) -> bool:
-    return ctype.kind == "int" and ctype.width == 1 and ctype.scalar in LIMITS
-
-
-def _is_real(ctype: CType) -> bool:
-    return ctype.kind == "float" and ctype.width == 1

@@ -260,7 +260,7 @@ class Scope:
 
     def _variable(self, variable: Variable, around: set[Node]) -> Value:
         model, scalar = self.model, variable.type.scalar
-        is_integer = scalar in LIMITS and variable.type.kind == "int" and variable.type.width == 1
+        is_integer = variable.type.is_integer
         limits = LIMITS[scalar] if is_integer else ANY
         for (body, counter), value in self._counters.items():
             if counter is variable and body in around:

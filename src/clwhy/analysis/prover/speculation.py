@@ -269,8 +269,7 @@ class _AnyTrip:
 
 
 def _limits(variable: Variable) -> Interval:
-    is_integer = (variable.type.kind, variable.type.width) == ("int", 1)
-    return LIMITS.get(variable.type.scalar, ANY) if is_integer else ANY
+    return LIMITS[variable.type.scalar] if variable.type.is_integer else ANY
 
 
 def _preceding(place: Node, own: Node) -> Iterator[Node]:

@@ -20,13 +20,13 @@ class ExactInterpreter(Interpreter):
         self._known = known
 
     def _fit(self, value: Interval, ctype: CType) -> Interval:
-        if ctype.kind == "int" and ctype.width == 1 and ctype.scalar in LIMITS:
+        if ctype.is_integer:
             return intervals.fitted(value, ctype.scalar)
         return super()._fit(value, ctype)
 
     def _evaluate(self, node: Node, values: State) -> Interval:
         found = super()._evaluate(node, values)
-        if node.kind == "name" and node.type.kind == "int" and node.type.width == 1:
+        if node.kind == "name" and node.type.is_integer:
             is_shared = node.type.space != "private"  # other work-items may change it
             return (ANY if is_shared else found) & LIMITS.get(node.type.scalar, ANY)
         return self._fit(found, node.type) if node.value is not None else found

@@ -133,10 +133,10 @@ class Expressions:
         if node.takes_address:
             return self._address(address_of(node.children[0]))
         operands = tuple(map(self.polynomial, node.children))
-        if not (_is_wide(node.type) or (self._is_exact and _is_integer(node.type))):
+        if not (_is_wide(node.type) or (self._is_exact and _wraps(node.type))):
             return Polynomial.of(self._opaque(node, operands))
         if found := self._arithmetic(node, operands) or self._bitwise(node, operands):
-            return self._fitted(node, found) if _is_integer(node.type) else found
+            return self._fitted(node, found) if node.type.is_integer else found
         return self._returned(node, operands) or apply(self._opaque(node, operands))
 
     def _fitted(self, node: Node, value: Polynomial) -> Polynomial:
@@ -147,7 +147,7 @@ class Expressions:
             return value
         if converts and not self._is_exact and source.scalar == "uint" and node.type.size > 4:
             return wrapped(value, "uint") if self._may_fall_below_zero(value) else value
-        is_known = self._is_exact and converts and _is_integer(source)
+        is_known = self._is_exact and converts and _wraps(source)
         found = wrapped(value, scalar, source.scalar if is_known else "")
         symbol = found.symbol
         if self._is_exact or not (isinstance(symbol, Opaque) and wrap_types(symbol)):
@@ -241,7 +241,7 @@ class Expressions:
         )
         unknown = not operands and node.kind != "literal"
         name = f"{node.kind} {node.op} {node.type.scalar} {node.value}"
-        if node.kind == "binary" and _is_integer(node.type):
+        if node.kind == "binary" and _wraps(node.type):
             name = node.op
         acts = calls or node.changes_operand
         if self._is_exact and (acts or node.type.volatile):
@@ -255,10 +255,10 @@ def _polynomials(survey: Survey, is_exact: bool) -> dict[Node, Polynomial]:
     return {}
 
 
-def _is_integer(ctype: CType) -> bool:
-    return ctype.kind == "int" and ctype.width == 1 and ctype.scalar in BITS
+def _wraps(ctype: CType) -> bool:
+    return ctype.is_integer and ctype.scalar != "bool"
 
 
 def _is_wide(ctype: CType) -> bool:
     """Small integers wrap too soon to be read as numbers."""
-    return ctype.kind == "pointer" or (_is_integer(ctype) and ctype.size >= 4)
+    return ctype.kind == "pointer" or (ctype.is_integer and ctype.size >= 4)

@@ -130,7 +130,7 @@ def _counters(setting: Setting, loop: Node) -> Iterator[Counter]:
     changed = set().union(*map(changed_variables, parts)) - declared_variables(loop.children[-1])
     for variable in sorted(changed - setting.escaped, key=lambda one: one.start):
         ctype = variable.type
-        is_integer = ctype.kind == "int" and ctype.width == 1 and ctype.size >= 4
+        is_integer = ctype.is_integer and ctype.size >= 4
         if (
             ctype.space != "private"
             or ctype.volatile

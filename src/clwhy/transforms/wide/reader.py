@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
-from clwhy.analysis.accesses import Access, is_packed
 from clwhy.analysis.builtins import builtin, does
 from clwhy.analysis.effects import accesses_in, changed_variables, has_unseen_effects, with_callees
 from clwhy.analysis.pointers import address_operand, root_lvalue
-from clwhy.analysis.values.addresses import address_of
-from clwhy.analysis.values.polynomial import COMPARISONS, Polynomial, WorkItem
+from clwhy.analysis.values.polynomial import COMPARISONS, WorkItem
 from clwhy.frontend.editor import Editor
 from clwhy.frontend.tree import CType, Function, Node, Variable
 from clwhy.transforms.printing import bracketed, conjunct, negated, printed, standing_free
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.wide.numbers import (
-    Atom,
     Numbers,
     at,
     atoms,
@@ -29,15 +25,18 @@ from clwhy.transforms.wide.numbers import (
     written,
 )
 from clwhy.transforms.wide.tables import is_table, listed_numbers
+from clwhy.transforms.wide.uses import ElementUse, LaneAddresses, ShortLoop
 from clwhy.transforms.wide.values import (
     UNSURE,
     Algebra,
     LaneValue,
     Test,
     Way,
+    as_int,
     converted,
     exactly,
     made_of,
+    may_not_fit,
 )
 from clwhy.transforms.written_types import point_alike, type_name
 
@@ -46,47 +45,6 @@ _SIZE_OF = {"get_global_id": "get_global_size", "get_local_id": "get_local_size"
 
 _INT = CType("int", size=4, scalar="int")
 _LANES = {"x": 0, "y": 1, "z": 2, "s0": 0, "s1": 1, "s2": 2}
-
-
-class ShortLoop(NamedTuple):
-    node: Node
-    counter: Atom
-    pins: frozenset[Polynomial]  # the needs under which it counts so
-    numbers: dict[Node, int]  # of the parts of its header that they fix
-
-
-class ElementUse(NamedTuple):
-    """An access, with the address of the element that holds it."""
-
-    access: Access
-    address: LaneValue
-    way: Way
-    loops: tuple[ShortLoop, ...]
-
-
-def is_field(access: Access) -> bool:
-    """Whether a window holds numbers for it, and not the struct that it lies in.
-
-    That is so where its index varies, or where the struct has arrays and all else has its type.
-    """
-    root, field = root_lvalue(access.node), access.operand
-    pointer = address_operand(root)
-    whole = pointer.type.element if pointer else None
-    if whole is None or whole.kind != "struct" or access.by_pointer or not field.type.is_number:
-        return False
-    is_indexed = any(root not in index.ancestors() for index, _ in address_of(field).indexes)
-    has_arrays = any(part.type.kind == "array" for part in whole.fields)
-    is_alike = has_arrays and scalars_of(whole) == {field.type.scalar}
-    return not is_packed(field) and (is_indexed or is_alike)
-
-
-def scalars_of(ctype: CType) -> set[str]:
-    inner = [ctype.element] if ctype.kind == "array" else [part.type for part in ctype.fields]
-    return set().union(*map(scalars_of, filter(None, inner))) or {ctype.scalar}
-
-
-def is_integer(ctype: CType) -> bool:
-    return ctype.kind == "int" and ctype.width == 1
 
 
 class LaneReader:
@@ -103,6 +61,7 @@ class LaneReader:
         self.way, self.loops = Way(), tuple[ShortLoop, ...]()
         self.uses: list[ElementUse] | None = None  # None: they are not noted
         self._leaves: dict[Node, str] = {}
+        self._addresses = LaneAddresses(self.algebra, self.values)
         for parameter in setting.kernel.parameters:
             self.held[parameter] = self._argument(parameter)
 
@@ -143,7 +102,7 @@ class LaneReader:
             text = (
                 f"({type_name(ctype)}){text}" if source.kind == "convert" and ctype.scalar else text
             )
-        elif is_plain and is_integer(ctype) and ctype.scalar == "int":
+        elif is_plain and ctype.is_integer and ctype.scalar == "int":
             text, value = operand(first), value._replace(steps=steps_of(first))
         return value._replace(text=text, is_spoken=bool(text))
 
@@ -179,7 +138,7 @@ class LaneReader:
         is_logic = test.bare.op in ("&&", "||", "!", *COMPARISONS) and test.kind != "call"
         if value.ways and (is_logic or value.varies):
             return value.ways
-        if not is_integer(test.type):
+        if not test.type.is_integer:
             return UNSURE, UNSURE
         found = self.algebra.compared("!=", value, LaneValue(of(0)), test.type)
         return self._as_tests(test, found).ways or (UNSURE, UNSURE)
@@ -205,7 +164,8 @@ class LaneReader:
         self.values[node] = value
         access = self.setting.survey.access_at.get(node)
         if access and self.uses is not None and not access.atomic:
-            self.uses.append(ElementUse(access, self._reached(access), self.way, self.loops))
+            address = self._addresses.reached_by(access)
+            self.uses.append(ElementUse(access, address, self.way, self.loops))
         return value
 
     def _read(self, node: Node) -> LaneValue:
@@ -228,7 +188,7 @@ class LaneReader:
             return self.algebra.unknown()
         parts = [self.read(child) for child in node.children]
         if node.takes_address:
-            return self._address(node.children[0])
+            return self._addresses.of_element(node.children[0])
         if lanes := self._lanes(node, parts):
             return self._whole(node, parts)._replace(lanes=lanes, is_spoken=False, varies=True)
         if node.kind == "swizzle" and parts[0].lanes and node.op in _LANES:
@@ -251,7 +211,7 @@ class LaneReader:
         is_there = is_settled or (
             table in setting.unit.constants and setting.body in node.ancestors()
         )
-        if not (is_there and is_integer(node.type) and is_table(setting, table)):
+        if not (is_there and node.type.is_integer and is_table(setting, table)):
             return None
         steps, length = steps_of(at_index), table.type.size // table.type.stride
         if not all(0 <= at(at_index, point) < length for point in points(steps)):
@@ -288,7 +248,7 @@ class LaneReader:
     def _whole(self, node: Node, parts: list[LaneValue]) -> LaneValue:
         """An operation that is not seen through. If it is uniform, its text stands for it."""
         value = made_of(of(self.numbers.atom()), *parts)._replace(needs=frozenset())
-        if value.is_uniform and is_integer(node.type):
+        if value.is_uniform and node.type.is_integer:
             name = bracketed(self.text(node), node)
             name = name if node.kind != "convert" else f"({type_name(node.type)}){name}"
             atom = self.numbers.named(as_int(name, node.type), value.steps)
@@ -298,7 +258,7 @@ class LaneReader:
     def _operation(self, node: Node, parts: list[LaneValue]) -> LaneValue | None:
         types = [child.type for child in node.children]
         if (node.kind, node.op) == ("unary", "!") and types[0].width == 1:
-            if is_integer(types[0]) and self.algebra.on_small("==", parts[0], LaneValue(of(0))):
+            if types[0].is_integer and self.algebra.on_small("==", parts[0], LaneValue(of(0))):
                 return self.algebra.compared("==", parts[0], LaneValue(of(0)), types[0])
             no, yes = self.ways(node.children[0])
             return self._whole(node, parts)._replace(ways=(yes, no))
@@ -306,17 +266,17 @@ class LaneReader:
             return self._conversion(node, parts[0], types[0])
         if node.kind == "binary" and node.op in COMPARISONS and types[0].width == 1:
             buffers = [{atom.buffer for atom in atoms(part.amount)} - {None} for part in parts]
-            is_counted = all(is_integer(one) or one.kind == "pointer" for one in types)
+            is_counted = all(one.is_integer or one.kind == "pointer" for one in types)
             is_counted &= buffers[0] == buffers[1] or all(part.is_uniform for part in parts)
             found = self._whole(node, parts)._replace(ways=(UNSURE, UNSURE))
             if is_counted:
                 found = self.algebra.compared(node.op, parts[0], parts[1], types[0])
                 self.comparisons |= {node: found} if self.uses is not None else {}
             return self._as_tests(node, found)
-        if node.kind == "unary" and node.op in ("+", "-") and is_integer(node.type):
+        if node.kind == "unary" and node.op in ("+", "-") and node.type.is_integer:
             return self.algebra.binary(node.op, LaneValue(of(0)), parts[0], node.type)
         if node.kind == "binary":
-            result = self._arithmetic(node.op, parts[0], parts[1], types[0], types[1])
+            result = self.algebra.arithmetic(node.op, parts[0], parts[1], types[0], types[1])
             is_shared = result and atoms(result.amount) & self.algebra.of_rows
             if result and is_shared and node.op in ("/", "%") and self.uses is not None:
                 self.divisions[node] = result
@@ -327,26 +287,13 @@ class LaneReader:
         target = node.type
         if target.kind == source.kind == "pointer":
             return value
-        if not (is_integer(source) and is_integer(target)):
+        if not (source.is_integer and target.is_integer):
             return None
         is_truth = value.ways is not None and node.bare.kind != "name"
         if target.size < 4:
             is_kept = target.scalar == "bool" or is_truth
             return self._whole(node, [value])._replace(ways=value.ways if is_kept else None)
         return converted(value, source, target)
-
-    def _arithmetic(
-        self, op: str, left: LaneValue, right: LaneValue, first: CType, second: CType
-    ) -> LaneValue | None:
-        if second.kind == "pointer" and first.kind != "pointer":
-            left, right, first, second = right, left, second, first
-        if first.kind == "pointer" and op in ("+", "-") and is_integer(second):
-            scaled = right.amount * of(first.stride)
-            step = right._replace(amount=scaled, exact_if=exactly(right, second), may_wrap=False)
-            return self.algebra.binary(op, left, step, first)
-        if not (is_integer(first) and is_integer(second) and first.size >= 4):
-            return None
-        return self.algebra.binary(op, left, right, first)
 
     def _changed(self, node: Node) -> LaneValue:
         target, *given = node.children
@@ -357,8 +304,8 @@ class LaneReader:
             op, ctype = (node.op[:-1], given[0].type) if given else (node.op[-1], target.type)
             ctype = ctype if given else _INT
             if op in ("+", "-", "*") or ctype.scalar == target.type.scalar or op in ("<<", ">>"):
-                found = self._arithmetic(op, before, value, target.type, ctype)
-                is_mixed = is_integer(target.type) and ctype.scalar != target.type.scalar
+                found = self.algebra.arithmetic(op, before, value, target.type, ctype)
+                is_mixed = target.type.is_integer and ctype.scalar != target.type.scalar
                 found = found and found._replace(may_wrap=found.may_wrap or is_mixed)
             else:
                 found = None
@@ -381,15 +328,15 @@ class LaneReader:
             self.forget(arm)
         whole = self._whole(node, parts)
         if node.kind == "binary":
-            is_plain = all(is_integer(child.type) for child in node.children)
+            is_plain = all(child.type.is_integer for child in node.children)
             if is_plain and (counted := self.algebra.on_small(node.op, *parts)):
                 return counted
             return whole._replace(ways=self._logical(node, whole, ways))
-        if whole.is_uniform and is_integer(node.type):
+        if whole.is_uniform and node.type.is_integer:
             for atom in atoms(whole.amount) if not (parts[1].needs or parts[2].needs) else ():
                 atom.parts = parts[1].amount, parts[2].amount
             return whole
-        if not (is_integer(node.type) or node.type.kind == "pointer"):
+        if not (node.type.is_integer or node.type.kind == "pointer"):
             return whole
         found = self.algebra.chosen(ways, parts[2], parts[1], node.type)
         return found._replace(varies=whole.varies, is_spoken=whole.is_spoken, steps=whole.steps)
@@ -414,7 +361,7 @@ class LaneReader:
         if builtin(node.op).effects or not all(c.type.is_number for c in node.children):
             return self.algebra.unknown()
         whole, algebra, ctype = self._whole(node, parts), self.algebra, node.type
-        if not (is_integer(ctype) and ctype.size >= 4):
+        if not (ctype.is_integer and ctype.size >= 4):
             return whole
         found = None
         if node.op in ("mul24", "mad24"):  # beyond 24 bits any result will do
@@ -473,51 +420,3 @@ class LaneReader:
         if whole.is_uniform and not is_seen:
             return whole
         return found._replace(varies=whole.varies, is_spoken=whole.is_spoken, steps=whole.steps)
-
-    def _address(self, lvalue: Node) -> LaneValue:
-        """Of a whole element."""
-        pointer = address_operand(lvalue)
-        if (
-            pointer is None
-            or pointer.type.kind != "pointer"
-            or lvalue.kind not in ("index", "unary")
-        ):
-            return self.algebra.unknown()
-        return self._indexed(pointer, next((c for c in lvalue.children if c is not pointer), None))
-
-    def _indexed(self, pointer: Node, index: Node | None, step: int = 1) -> LaneValue:
-        start = self.values.get(pointer) or self.algebra.unknown()
-        if index is None:
-            return start
-        scaled = self.values[index]._replace(amount=self.values[index].amount * of(step))
-        found = self._arithmetic("+", start, scaled, pointer.type, index.type)
-        return found or self.algebra.unknown()
-
-    def _reached(self, access: Access) -> LaneValue:
-        if access.node.kind == "call":
-            index = access.node.children[-2] if access.step else None
-            return (
-                self._indexed(access.operand, index, access.step)
-                if index
-                else self.algebra.unknown()
-            )
-        root = root_lvalue(access.node)
-        pointer = address_operand(root)
-        if pointer and is_field(access):
-            parts = address_of(access.operand)
-            found = self.values.get(pointer) or self.algebra.unknown()
-            for index, stride in parts.indexes:
-                found = made_of(
-                    found.amount + self.values[index].amount * of(stride), found, self.values[index]
-                )
-            return found._replace(amount=found.amount + of(parts.offset), is_cast=True)
-        is_part = pointer and pointer.type.kind == "pointer" and root.kind in ("member", "swizzle")
-        return self._indexed(pointer, None) if pointer and is_part else self._address(root)
-
-
-def may_not_fit(ctype: CType) -> bool:
-    return is_integer(ctype) and ctype.size >= 4 and ctype.scalar != "int"
-
-
-def as_int(text: str, ctype: CType) -> str:
-    return f"(int){text}" if may_not_fit(ctype) else text

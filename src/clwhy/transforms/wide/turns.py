@@ -11,7 +11,6 @@ from clwhy.frontend.tree import Node
 from clwhy.transforms.printing import bracketed
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.wide.numbers import divided, of
-from clwhy.transforms.wide.reader import is_integer
 from clwhy.transforms.wide.values import LaneValue, exactly
 from clwhy.transforms.wide.walker import Walker
 
@@ -33,7 +32,7 @@ def _sides(setting: Setting, loop: Node) -> tuple[list[Node | None], Node | None
     if first.op == "x--" and (second is None or (second.value == 0 and test.op in (">", "!="))):
         first, taken = first.children[0], first
     for side in filter(None, (first, second)):
-        is_counted = is_integer(side.type) or side.type.kind == "pointer"
+        is_counted = side.type.is_integer or side.type.kind == "pointer"
         is_counted &= setting.escaped.isdisjoint(used_variables(side))
         if has_effects(setting.unit, side) or reads_memory(side) or not is_counted:
             raise CannotRewriteError(_UNCOUNTED, loop)

@@ -115,6 +115,20 @@ class Algebra:
     def unknown(self) -> LaneValue:
         return LaneValue(of(self._numbers.atom()), varies=True, is_spoken=False)
 
+    def arithmetic(
+        self, op: str, left: LaneValue, right: LaneValue, first: CType, second: CType
+    ) -> LaneValue | None:
+        """On pointers too."""
+        if second.kind == "pointer" and first.kind != "pointer":
+            left, right, first, second = right, left, second, first
+        if first.kind == "pointer" and op in ("+", "-") and second.is_integer:
+            scaled = right.amount * of(first.stride)
+            step = right._replace(amount=scaled, exact_if=exactly(right, second), may_wrap=False)
+            return self.binary(op, left, step, first)
+        if not (first.is_integer and second.is_integer and first.size >= 4):
+            return None
+        return self.binary(op, left, right, first)
+
     def binary(self, op: str, left: LaneValue, right: LaneValue, ctype: CType) -> LaneValue | None:
         """`ctype` is that of the operands."""
         count = right.amount.constant
@@ -299,3 +313,11 @@ class Algebra:
             return found._replace(varies=True, is_spoken=False)
         text = f"({test} ? {then.text} : {other.text})"
         return found._replace(text=text, steps=found.steps | steps)
+
+
+def may_not_fit(ctype: CType) -> bool:
+    return ctype.is_integer and ctype.size >= 4 and ctype.scalar != "int"
+
+
+def as_int(text: str, ctype: CType) -> str:
+    return f"(int){text}" if may_not_fit(ctype) else text

@@ -19,8 +19,9 @@ from clwhy.analysis.values.polynomial import COMPARISONS
 from clwhy.frontend.tree import JUMPS, LOOPS, VOID, Function, Node, Variable
 from clwhy.transforms.quoting import can_be_quoted
 from clwhy.transforms.wide.numbers import Atom, atoms, of, steps_of
-from clwhy.transforms.wide.reader import LaneReader, ShortLoop, as_int, is_integer, may_not_fit
-from clwhy.transforms.wide.values import UNSURE, LaneValue, exactly, made_of
+from clwhy.transforms.wide.reader import LaneReader
+from clwhy.transforms.wide.uses import ShortLoop
+from clwhy.transforms.wide.values import UNSURE, LaneValue, as_int, exactly, made_of, may_not_fit
 from clwhy.transforms.written_types import type_name
 
 _MOST_TURNS = 32  # of a loop that is to be unrolled
@@ -72,7 +73,7 @@ class Walker(LaneReader):
         numbers.rebind(name)
         atom, value = numbers.atom(as_int(name, ctype)), self.held.get(variable)
         settled = LaneValue(of(atom), may_wrap=may_not_fit(ctype), text=name)
-        is_whole = ctype.kind == "pointer" or (is_integer(ctype) and ctype.size >= 4)
+        is_whole = ctype.kind == "pointer" or (ctype.is_integer and ctype.size >= 4)
         if value and is_whole and numbers.holds_always(value.needs):
             numbers.rely_on(value.needs)
             atom.parts = (value.amount,)
@@ -187,7 +188,7 @@ class Walker(LaneReader):
         moving = [
             v
             for v in changed
-            if v.type.kind == "pointer" or (is_integer(v.type) and v.type.size >= 4)
+            if v.type.kind == "pointer" or (v.type.is_integer and v.type.size >= 4)
         ]
         if not moving:
             return {}
@@ -211,7 +212,7 @@ class Walker(LaneReader):
     def _short(self, loop: Node, counter: Variable, step: LaneValue) -> ShortLoop | None:
         """`for (counter = first; counter < bound; ...)`, with few turns in this launch."""
         test, by = loop.test, step.amount.constant
-        if not (loop.kind == "for" and test.op in COMPARISONS and by and is_integer(counter.type)):
+        if not (loop.kind == "for" and test.op in COMPARISONS and by and counter.type.is_integer):
             return None
         bound, (start, _, update, body) = test.children[1], loop.children
         survey = self.setting.survey
@@ -224,7 +225,7 @@ class Walker(LaneReader):
             ends = [
                 self.algebra.pinned(v, _MOST_TURNS) for v in (self.held[counter], self.read(bound))
             ]
-        if not (ends[0] and ends[1] and is_integer(bound.type)):
+        if not (ends[0] and ends[1] and bound.type.is_integer):
             return None
         first, last = (end.amount.constant or 0 for end in ends if end)
         turns = range(first, first + by * (_MOST_TURNS + 1), by)

@@ -18,7 +18,6 @@ from clwhy.transforms.base import Applied, PowerOfTwo, Transform
 from clwhy.transforms.printing import UNROLL
 from clwhy.transforms.setting import Setting, Site
 from clwhy.transforms.wide.numbers import atoms, constant_part, of
-from clwhy.transforms.wide.reader import is_integer
 from clwhy.transforms.wide.staging import Stager
 from clwhy.transforms.wide.stretches import copy_lines, settle_all, walker_at, windows_around
 from clwhy.transforms.wide.turns import Turns, turns_of
@@ -74,7 +73,7 @@ def _enter(walker: Walker, loop: Node, repeated: list[Node], saves: bool) -> dic
         if variable in before and not starts[variable].needs:
             first, atom = starts[variable], walker.numbers.atom()
             step, start = before[variable].amount.constant, constant_part(first.amount)
-            if is_integer(variable.type) and step in (1, -1):  # as from 1 up, or from `n - 1` down
+            if variable.type.is_integer and step in (1, -1):  # as from 1 up, or from `n - 1` down
                 added[variable] = start % (turns if step < 0 else min(turns, WIDEST_REQUEST))
             atom.parts = first.amount - of(added[variable]), before[variable].amount * of(turns)
             atom.buffer = next((one.buffer for one in atoms(first.amount) if one.buffer), None)

@@ -25,8 +25,10 @@ from clwhy.transforms.printing import (
 )
 from clwhy.transforms.wide.layout import TextLayout
 from clwhy.transforms.wide.numbers import Atom, at, divided, of, operand, steps_of, summand, written
-from clwhy.transforms.wide.reader import LaneReader, ShortLoop, is_field, scalars_of
-from clwhy.transforms.wide.windows import Place, Window, store_of
+from clwhy.transforms.wide.places import Place, store_of
+from clwhy.transforms.wide.reader import LaneReader
+from clwhy.transforms.wide.uses import ShortLoop, is_field, scalars_of
+from clwhy.transforms.wide.windows import Window
 from clwhy.transforms.written_types import type_name, type_of
 
 
@@ -267,7 +269,7 @@ class WindowWriter(TextLayout):
             held = held if root is node else self._inside(node, {root: held})
         if not (test := self._hit_test(window, place)):
             return held
-        is_promoted = node.type.kind == "int" and node.type.size < 4 and node.type.width == 1
+        is_promoted = node.type.is_integer and node.type.size < 4
         is_converted = node.parent is not None and node.parent.kind in ("convert", "cast")
         cast = f"({type_name(node.type)})" if is_promoted and not is_converted else ""
         choice = f"{test} ? {held} : {self._inside(node)}"
