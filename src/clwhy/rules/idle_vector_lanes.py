@@ -130,12 +130,13 @@ def _suspect(evidence: Evidence, at: Location, message: str, width: int) -> Susp
 
 def _experiments(evidence: Evidence, width: int) -> Iterator[Attempt]:
     """Where no vector type fits, a compiler may still pack the copies of a coarser work-item."""
-    from clwhy.rules.measured.spreading import coarser_items, vector_loads
+    from clwhy.rules.measured.jamming import jammed_items
+    from clwhy.rules.measured.spreading import vector_loads
 
     vectors = list(vector_loads(evidence, width))
     yield from vectors
     if evidence.model.is_gpu and not any(isinstance(one, Experiment) for one in vectors):
-        yield from coarser_items(evidence)
+        yield from jammed_items(evidence)
 
 
 RULE = Rule(

@@ -72,7 +72,7 @@ def test_a_swap_made_on_a_square_serves_any_rectangle(host_worker, language):
 
 @hosts
 def test_a_chains_guard_speaks_of_the_users_dimensions(host_worker, language):
-    steps = [T["SwapDimensions"](0, 1, False), T["Coarsen"](1, 8), T["SetGroup"]((4, 1))]
+    steps = [T["SwapDimensions"](0, 1, False), T["Jam"]((1, 8)), T["SetGroup"]((4, 1))]
     args = {"src": DATA, "dst": DATA, "rows": 64, "cols": 64}
     fix = fix_of("chained_assumption", steps, (64, 64), (16, 4), **args)
     parts = [call(sizes, rows=64, cols=64) for sizes in [(60, 64), (64, 60)]]

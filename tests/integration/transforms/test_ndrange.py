@@ -5,11 +5,11 @@ from kernels import admits, agreement, chain_of, first, subject_of, text_of, tra
 
 from clwhy.records.launch import Launch
 from clwhy.transforms.formulas import argument, number
-from clwhy.transforms.ndrange.coarsen import Coarsen
 from clwhy.transforms.ndrange.compact import Compact
 from clwhy.transforms.ndrange.gather_rare_ids import GatherRareIds, rare_remainder
 from clwhy.transforms.ndrange.interleave_ids import InterleaveIds, period_of
 from clwhy.transforms.ndrange.interleave_local_ids import InterleaveLocalIds
+from clwhy.transforms.ndrange.jam import Jam
 from clwhy.transforms.ndrange.round_up import RoundUp
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.ndrange.swap_dimensions import SwapDimensions, nearer_dimensions
@@ -66,8 +66,8 @@ def test_coarsening_keeps_returns_and_sizes(worker):
     y[r * get_global_size(0) + c] += x[c] * n + get_global_size(1);
 }}"""
     subject = subject_of(text, (16, 8), (4, 2), n=2, **data(128))
-    for dimension in (0, 1):
-        chain = chain_of(subject, Coarsen(dimension, 4), SetGroup((4, 1)))
+    for factors in ((4, 1), (1, 4)):
+        chain = chain_of(subject, Jam(factors), SetGroup((4, 1)))
         assert agreement(worker, subject, chain).level == "identical"
 
 

@@ -22,7 +22,7 @@ from clwhy.report.explanation import explanation_text
 from clwhy.report.wording import worded
 from clwhy.rules.measured import suspects
 from clwhy.transforms.formulas import global_size, number
-from clwhy.transforms.ndrange.coarsen import Coarsen
+from clwhy.transforms.ndrange.interleave_ids import InterleaveIds
 from clwhy.transforms.preconditions import Divisible
 from clwhy.workflows.explain.explain import explain
 
@@ -143,7 +143,7 @@ def test_refuted_advice_leaves_the_findings(tried):
 
 def test_a_refusal_is_reported_with_its_reason_and_line(tried):
     reads_group = Replace("40000", "40 + get_local_id(0)")
-    result, fixed = tried(rule("long", [reads_group, Coarsen(0, 4)]))
+    result, fixed = tried(rule("long", [reads_group, InterleaveIds(4, 4)]))
     (trial,) = result.tried
     line = KERNEL[: KERNEL.index("40000")].count("\n") + 1
     assert (trial.cause, trial.outcome, trial.at.line, fixed) == ("long", "refused", line, None)

@@ -53,7 +53,7 @@ def first_chain(plan, body, launch):
         (without_idle_ids, STAGED, LINE, "ShrinkGroup ShrinkLocal PackGroups"),
         (packed_groups, STAGED, ((16 * 4099,), (16,)), "ShrinkLocal PackGroups"),
         (lambda e: swept(e, 0.01), "if (X < box.z) y[X] = 1;", LINE, "SweepRange SetGroup"),
-        (many_each, "if (sin((float)L) > 0.99f) y[X] = 1;", LINE, "Ungroup Coarsen SetGroup"),
+        (many_each, "if (sin((float)L) > 0.99f) y[X] = 1;", LINE, "Ungroup Jam SetGroup"),
     ],
 )
 def test_the_first_chain(plan, body, launch, steps):

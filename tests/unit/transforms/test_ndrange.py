@@ -9,7 +9,6 @@ from clwhy.transforms.loops.interleave_chunks import InterleaveChunks
 from clwhy.transforms.loops.parallel_loops import parallel_loop
 from clwhy.transforms.loops.share_loops import ShareLoops
 from clwhy.transforms.loops.spread_loop import SpreadLoop
-from clwhy.transforms.ndrange.coarsen import Coarsen
 from clwhy.transforms.ndrange.compact import Compact
 from clwhy.transforms.ndrange.gather_rare_ids import GatherRareIds, rare_remainder
 from clwhy.transforms.ndrange.interleave_ids import InterleaveIds
@@ -58,7 +57,6 @@ LONE_ITEMS = {
         "@ int s = 0; for (int j = 0; j < 8; j++) s += x[i + j]; y[i] = s;",
     ),
     "round": (RoundUp((0,)), BRANCH),
-    "coarsen": (Coarsen(0, 4), BRANCH),
     "vector": (Vectorise(4), "@ y[i] = x[i];"),
     "interleave": (InterleaveIds(4, 4), BRANCH),
     "gather": (gather, BRANCH),

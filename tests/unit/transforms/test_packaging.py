@@ -13,7 +13,8 @@ from clwhy.transforms.registry import transforms
 from clwhy.transforms.setting import Site
 
 T = transforms()
-COARSEN, VECTORISE = T["Coarsen"](0, 2), T["Vectorise"](4)
+JAM, VECTORISE = T["Jam"]((2,)), T["Vectorise"](4)
+RENUMBER = T["InterleaveIds"](4, 4)
 PLAIN = "kernel void k(global float *y)\n{\n    y[get_global_id(0)] += 1;\n}\n"
 
 
@@ -47,7 +48,7 @@ def built(fix, *options):
     ],
 )
 def test_the_original_stays_beside_the_new_kernel(text):
-    fix = fix_of(text, T["Coarsen"](0, 2))
+    fix = fix_of(text, JAM)
     patched = fix.source.files["k.cl"]
     assert fix.kernel == "k_fast"
     assert set(text.splitlines()) <= set(patched.splitlines())
@@ -129,8 +130,8 @@ def test_options_that_a_fix_does_not_rest_on_stay_free():
 kernel void k(global T *y) { y[get_global_id(0) * STEP] = taps[SIZE - 1]; }
 """
     options = ["-DDIG(a)=a,", "-DCOEFF=DIG(0.5f)DIG(0.5f)", "-DSIZE=2", "-DSTEP=3", "-DT=float"]
-    assert fix_of(text, COARSEN, options=[*options, "-DUNUSED=a+b"]).macros == ()
-    assert fix_of(text, COARSEN, options=[*options[:-1], "-DT=unsigned char"]).macros == ()
+    assert fix_of(text, RENUMBER, options=[*options, "-DUNUSED=a+b"]).macros == ()
+    assert fix_of(text, RENUMBER, options=[*options[:-1], "-DT=unsigned char"]).macros == ()
 
 
 LANE = "int lane(void) { return get_local_id(0); }\n"

@@ -6,7 +6,7 @@ import pytest
 from kernels import chain_of, kernel_of
 
 from clwhy.records.launch import Launch
-from clwhy.transforms.ndrange.coarsen import Coarsen
+from clwhy.transforms.ndrange.jam import Jam
 from clwhy.transforms.ndrange.round_up import RoundUp
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.packaging import package
@@ -32,7 +32,7 @@ def line(body, *steps, size=1024, options=()):
 
 @pytest.mark.parametrize(
     ("steps", "expected"),
-    [([SetGroup((32, 16))], (1024, 1088)), ([Coarsen(1, 4), SetGroup((64, 4))], (1024, 272))],
+    [([SetGroup((32, 16))], (1024, 1088)), ([Jam((1, 4)), SetGroup((64, 4))], (1024, 272))],
 )
 def test_any_image_gains(steps, expected):
     kernel = kernel_of(IMAGE, (256, 256), (8, 8), y="zeros:65536", w=256, h=256)
@@ -45,7 +45,7 @@ def test_any_image_gains(steps, expected):
 
 
 def test_a_size_that_was_rounded_once_need_not_divide_again():
-    steps = RoundUp((0,)), SetGroup((256,)), Coarsen(0, 4), SetGroup((256,))
+    steps = RoundUp((0,)), SetGroup((256,)), Jam((4,)), SetGroup((256,))
     fix = line("if (i < n) y[i] += 1;", *steps, size=1000)
     assert [new_size(fix, (n,), n=n) for n in (1, 1000, 1025)] == [(256,), (256,), (512,)]
 

@@ -28,8 +28,8 @@ from clwhy.transforms.idle.ungroup import Ungroup
 from clwhy.transforms.memory.local_arrays import local_arrays
 from clwhy.transforms.memory.local_room import PORTABLE_LOCAL_BYTES
 from clwhy.transforms.memory.shrink_local import ShrinkLocal, fits
-from clwhy.transforms.ndrange.coarsen import Coarsen
 from clwhy.transforms.ndrange.compact import Compact
+from clwhy.transforms.ndrange.jam import Jam
 from clwhy.transforms.ndrange.round_up import RoundUp
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.setting import Setting
@@ -222,9 +222,8 @@ def many_each(evidence: Evidence) -> Iterator[Attempt]:
     def make(factor: int) -> Iterator[Attempt]:
         along = [d for d, size in enumerate(sizes) if size % factor == 0]
         if along and evidence.launch.items >= factor * usual:
-            yield from remapping(
-                evidence, f"Let each work-item test {factor} ids", Coarsen(along[-1], factor)
-            )
+            jam = Jam(tuple(factor if d == along[-1] else 1 for d in range(len(sizes))))
+            yield from remapping(evidence, f"Let each work-item test {factor} ids", jam)
 
     return tunable(make, factor=(16, 8, 32, 64, 4, 10, 5))
 

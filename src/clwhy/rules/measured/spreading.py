@@ -16,13 +16,11 @@ from clwhy.transforms.loops.parallel_loops import parallel_loops
 from clwhy.transforms.loops.share_loops import ShareLoops
 from clwhy.transforms.loops.spread_loop import SpreadLoop, runs_along_memory
 from clwhy.transforms.loops.team_plan import plan_team
-from clwhy.transforms.ndrange.coarsen import Coarsen
 from clwhy.transforms.ndrange.vectorise import Vectorise
 
 _MOST_ITEMS = 1 << 26
 _GROUPS_PER_UNIT = 8  # where the catalogue does not say what a unit holds
 _TURNS = 4  # iterations left to a work-item, so that starting it pays
-_FACTORS = (4, 5, 3)
 _VECTOR_BYTES = 16
 
 
@@ -112,19 +110,6 @@ def vector_loads(evidence: Evidence, width: int | None = None) -> Iterator[Attem
     if lanes in (2, 4, 8, 16):
         change = f"Give each work-item a vector of {lanes} elements"
         yield from remapping(evidence, change, Vectorise(lanes))
-
-
-def coarser_items(evidence: Evidence) -> Iterator[Attempt]:
-    """Across rows where there are any, since adjacent rows often share their loads."""
-    sizes, group = evidence.launch.global_size, evidence.launch.local_size or ()
-    ways = [(d, n) for d in [*range(1, len(sizes)), 0] for n in _FACTORS if sizes[d] % n == 0]
-    if not ways:
-        return
-    dimension, factor = ways[0]
-    width = max(group[0], 2 * evidence.wave_size) if dimension else None
-    for count in (factor, 2 * factor) if dimension else (factor,):
-        change = f"Give each work-item the work of {count}"
-        yield from remapping(evidence, change, Coarsen(dimension, count), width=width)
 
 
 def mean_trips(evidence: Evidence, facts: Facts, loop: Node) -> int:

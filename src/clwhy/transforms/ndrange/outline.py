@@ -5,7 +5,6 @@ The body stays where it is, and a new kernel with the old signature follows it.
 
 import re
 
-from clwhy.analysis.accesses import memory_type
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node
 from clwhy.records.source import Source
@@ -43,7 +42,7 @@ class Outline:
         passed = [parameter.name for parameter in self._facts.kernel.parameters]
         return f"{self._name}({', '.join([*passed, *added])})"
 
-    def source(self, lines: list[str], returns: str = "void", restrict: bool = False) -> Source:
+    def source(self, lines: list[str], returns: str = "void") -> Source:
         """`lines` are the new kernel's body, with a tab for each level."""
         facts, editor = self._facts, self.editor
         kernel, last = facts.kernel, facts.kernel.parameters[-1]
@@ -57,14 +56,7 @@ class Outline:
         bracket = facts.unit.text.index(")", last.end)
         editor.wrap(bracket, bracket + 1, "".join(f", {added}" for added in self._added), "")
         body = [f"\t{line}".replace("\t", self.step) for line in lines]
-        head = self._restricted(head) if restrict else head
         end = facts.body.end
         editor.replace_range(end - 1, end, "\n".join(["}", "", head, *body, "}"]))
         ids.replace_all(facts, editor, self.texts)
         return editor.source()
-
-    def _restricted(self, head: str) -> str:
-        for parameter in self._facts.kernel.parameters:
-            if memory_type(parameter).space in ("global", "constant"):
-                head = re.sub(rf"\*\s*(?={parameter.name}\b)", "*restrict ", head)
-        return head
