@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -42,6 +42,7 @@ from clwhy.runtime.worker import Worker
 from clwhy.transforms.formulas import Invocation
 from clwhy.transforms.kernel import Kernel
 
+MOST_PEERS = 0.75  # of a kernel's time in its program, that a fix must serve
 _RESERVED_LOCAL_BYTES = 4  # drivers report a few for a kernel that declares none
 
 
@@ -55,6 +56,14 @@ class Subject:
     runnable: Runnable
     keeps_group: bool = False  # a binary with local memory, which may be sized for its group
     obstacle: str | None = None  # why the target's code cannot run here
+    peers: tuple[Invocation, ...] = ()  # its program's launches, each for a like share of the time
+
+    def share_of_peers(self, holds: Callable[[Invocation], object]) -> float:
+        return sum(bool(holds(one)) for one in self.peers) / len(self.peers) if self.peers else 1
+
+    def keeps(self, name: str, value: float) -> bool:
+        """Whether its program mostly passes that value, as far as is known."""
+        return self.share_of_peers(lambda one: one.numbers.get(name) == value) >= MOST_PEERS
 
     @property
     def kernel(self) -> str:

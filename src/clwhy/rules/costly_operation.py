@@ -311,8 +311,8 @@ def _experiments(
         )
     divisors = costly.divisions_by_arguments(survey)
     if needed := {parameter for node in matter(divisors) for parameter in divisors[node]}:
-        values = {p.name: value for p, value in evidence.numbers.items() if p in needed}
-        if not any(isinstance(step, Specialise) for step in evidence.chain.steps):
+        values = {p.name: value for p, value in evidence.constants.items() if p in needed}
+        if values and not any(isinstance(step, Specialise) for step in evidence.chain.steps):
             yield from list(specialisations(evidence, values))[-1:]
     if matter(costly.wide_divisions(survey)):
         change = "Divide in 32 bits where the values fit, and take remainders by multiplying."

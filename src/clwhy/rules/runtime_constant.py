@@ -51,7 +51,7 @@ def named_divisions(evidence: Evidence) -> set[Node]:
 
 
 def _uses(evidence: Evidence) -> list[_Use]:
-    if not is_profiled(evidence) or not evidence.numbers or _paths(evidence):
+    if not is_profiled(evidence) or not evidence.constants or _paths(evidence):
         return []
     runs = Runs(evidence)
     divisions = list(_divisions(evidence, runs))
@@ -75,11 +75,13 @@ def suspect(evidence: Evidence) -> Suspect | None:
         return _weak_suspect(evidence)
     runs = Runs(evidence)
     unit = runs.survey.unit
-    values = {p.name: n for p, n in evidence.numbers.items() if any(p in u.arguments for u in uses)}
+    values = {
+        p.name: n for p, n in evidence.constants.items() if any(p in u.arguments for u in uses)
+    }
     share = evidence.shares.of(use.node for use in uses)
     said = {use.arguments: use for use in reversed(uses)}
     sentences = [
-        f"{listed([f'{p.name} = {values[p.name]:,}' for p in evidence.numbers if p in names])} "
+        f"{listed([f'{p.name} = {values[p.name]:,}' for p in evidence.constants if p in names])} "
         f"{use.words}."
         for names, use in sorted(said.items(), key=lambda pair: uses.index(pair[1]))[:3]
     ]
@@ -146,7 +148,7 @@ def _settled_by(evidence: Evidence, sources: Sources) -> frozenset[Variable]:
     """The integer arguments that fix it, once the loops around it are unrolled."""
     arguments = frozenset(arguments_in(sources))
     is_fixed = all(isinstance(source, Node) for source in sources - arguments)
-    return arguments if is_fixed and arguments <= evidence.numbers.keys() else frozenset()
+    return arguments if is_fixed and arguments <= evidence.constants.keys() else frozenset()
 
 
 def _loops(evidence: Evidence, runs: Runs, divisions: set[Node]) -> Iterator[_Use]:
@@ -314,9 +316,13 @@ def _weak_suspect(evidence: Evidence) -> Suspect | None:
 def _steady(evidence: Evidence, with_strides: bool) -> tuple[list[Node], dict[str, float]]:
     """The code that arguments rule, and the values of those that may well never change."""
     ruled = list(_ruled(evidence, Runs(evidence), with_strides))
-    used = {one.name for _, arguments in ruled for one in arguments if not _MOVING.search(one.name)}
-    given = evidence.chain.kernel.call.numbers
-    return [*dict(ruled)], {name: value for name, value in given.items() if name in used}
+    subject, used = evidence.subject, {one.name for _, arguments in ruled for one in arguments}
+    return [*dict(ruled)], {
+        name: value
+        for name, value in evidence.chain.kernel.call.numbers.items()
+        if name in used
+        and (subject.keeps(name, value) if subject.peers else not _MOVING.search(name))
+    }
 
 
 def _ruled(

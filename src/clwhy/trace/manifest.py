@@ -16,7 +16,7 @@ _CAPTURE = rf"{_PROCESS}\.capture-\d+-\d+"
 _TRACE = r"trace(/again)?"
 # The layer keeps no manifest, so what a run that was killed left of its files is known by name.
 _RAW_FILE = re.compile(
-    rf"{_TRACE}/({_PROCESS}\.(calls|notes)|[0-9a-f]{{16}}\.control"
+    rf"{_TRACE}/({_PROCESS}\.(calls|notes|reads)|[0-9a-f]{{16}}\.control"
     rf"|{_CAPTURE}/(memory\d+\.bin|program\.(cl|spv|bin|steps)))"
     r"|(.*/)?\.clwhy-[0-9a-f]{16}"
 )

@@ -5,11 +5,12 @@ import os
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -35,6 +36,7 @@ class Recording(Record, frozen=True):
     span_s: float | None = None  # None: clwhy did not live to see the end
     status: int | None = None  # negative: the signal that ended it
     interrupted: bool = False
+    overdue: bool = False  # it was killed at its time limit
 
 
 class Inherited(Record, frozen=True):
@@ -60,6 +62,8 @@ class TraceOptions:
     only: Sequence[tuple[int, int]] = ()  # the launches to capture: a kernel's digest and a number
     inherited: Inherited = field(default_factory=Inherited)
     leftovers: Leftovers | None = None
+    readbacks: bool = False
+    limit_s: float | None = None  # with one, the program cannot read from the terminal
 
 
 def record(
@@ -74,6 +78,8 @@ def record(
     }
     if options.checks:
         own["CLWHY_CHECKS"] = "1"
+    if options.readbacks:
+        own["CLWHY_READBACKS"] = "1"
     if options.leftovers:
         own["CLWHY_LEFTOVERS"] = options.leftovers.address
     if options.only:
@@ -87,12 +93,12 @@ def record(
         begun = Recording(words, time.monotonic_ns(), options.capture_limit_bytes, options.checks)
         _save(folder, begun, manifest)
         start_ns = time.monotonic_ns()
-        status, interrupted = _run(command, environment, options.inherited)
+        ending = _run(command, environment, options.inherited, options.limit_s)
         span_s = (time.monotonic_ns() - start_ns) * 1e-9
     if not control.exists():
         raise InputError(f"{folder} was removed, or taken by another run, while the program ran.")
     end_run(folder)
-    ended = replace(begun, start_ns=start_ns, span_s=span_s, status=status, interrupted=interrupted)
+    ended = replace(begun, start_ns=start_ns, span_s=span_s, **ending._asdict())
     with contextlib.suppress(InputError):  # on a full disk, there can still be a report
         _save(folder, ended, manifest)
         manifest.seal(folder)
@@ -111,9 +117,15 @@ def _save(folder: Path, recording: Recording, manifest: Manifest) -> None:
         write_whole(folder / RECORDING, msgspec.json.encode(recording), private=True)
 
 
+class _Ending(NamedTuple):
+    status: int
+    interrupted: bool
+    overdue: bool
+
+
 def _run(
-    command: Sequence[str], environment: dict[str, str], inherited: Inherited
-) -> tuple[int, bool]:
+    command: Sequence[str], environment: dict[str, str], inherited: Inherited, limit_s: float | None
+) -> _Ending:
     try:
         process = subprocess.Popen(
             command,
@@ -122,23 +134,36 @@ def _run(
             stdout=inherited.stdout,
             stderr=inherited.stderr,
             close_fds=False,
+            start_new_session=bool(limit_s),  # so that its children can be stopped with it
         )
     except OSError as error:
         raise InputError(f"Cannot run {command[0]}: {error.strerror}.") from None
-    with _passing_signals(process) as received:
-        return process.wait(), bool(received)
+    overdue = threading.Event()
+
+    def stop() -> None:
+        overdue.set()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+    timer = threading.Timer(limit_s or 0, stop)  # a wait with a timeout polls, and so ends late
+    if limit_s:
+        timer.start()
+    with _passing_signals(process, is_apart=bool(limit_s)) as received:
+        status = process.wait()
+    timer.cancel()
+    return _Ending(status, bool(received), overdue.is_set())
 
 
 @contextlib.contextmanager
-def _passing_signals(process: subprocess.Popen[bytes]) -> Iterator[list[int]]:
+def _passing_signals(process: subprocess.Popen[bytes], is_apart: bool) -> Iterator[list[int]]:
     """clwhy outlives them, to write the report."""
     received: list[int] = []
 
     def pass_on(number: int, _: object) -> None:
         received.append(number)
-        if number not in (signal.SIGINT, signal.SIGQUIT) or not _is_in_foreground():
+        if is_apart or number not in (signal.SIGINT, signal.SIGQUIT) or not _is_in_foreground():
             with contextlib.suppress(ProcessLookupError):
-                os.kill(process.pid, number)
+                (os.killpg if is_apart else os.kill)(process.pid, number)
 
     numbers = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
     usual = {number: signal.signal(number, pass_on) for number in numbers}

@@ -162,6 +162,11 @@ class Evidence:
         return known_numbers(self.subject.parameters, self.subject.runnable.arguments)
 
     @cached_property
+    def constants(self) -> dict[Variable, int]:
+        """Those of them that its program is not known to change."""
+        return {p: n for p, n in self.numbers.items() if self.subject.keeps(p.name, n)}
+
+    @cached_property
     def occupancy(self) -> Occupancy:
         return self.occupancy_with(self.launch.group_items)
 

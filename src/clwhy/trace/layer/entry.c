@@ -6,6 +6,7 @@
 #include "pauses.h"
 #include "python.h"
 #include "queues.h"
+#include "readbacks.h"
 #include "selection.h"
 #include "sites.h"
 #include "state.h"
@@ -26,6 +27,7 @@ static void in_child(void) {
         queue->head = queue->tail; /* those events are the parent's */
     forget_sites();
     python_restart();
+    readbacks_restart();
     selection_restart();
     log_restart();
 }
@@ -55,6 +57,7 @@ static void start(cl_uint count, void *const *table) {
     later_hooks[CALL_clGetExtensionFunctionAddressForPlatform] = NULL;
     pauses_configure();
     checks_configure();
+    readbacks_configure();
     selection_configure();
     started = true;
 }

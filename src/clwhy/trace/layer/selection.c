@@ -132,6 +132,14 @@ static struct code **make_room(struct code *code, int64_t bytes) {
     }
 }
 
+/* A launch that an earlier run chose takes no other's place. */
+static struct code **claim_room(struct code **unlisted, int64_t bytes) {
+    if ((*room -= bytes) >= 0)
+        return unlisted;
+    *room += bytes;
+    return NULL;
+}
+
 static void refuse(struct code *code, const char *reason, uint64_t bytes) {
     if (!code->refused)
         note_refusal(code, reason, bytes);
@@ -173,14 +181,14 @@ static bool learn_time(struct launch *launch) {
 }
 
 static void capture(struct launch *launch) {
-    struct code *code = launch->kernel->code, **place;
+    struct code *code = launch->kernel->code, *unlisted = NULL, **place;
     uint64_t bytes = capture_bytes(launch);
     if (bytes <= limit && !disk_has_room(bytes, bytes + SPARE_BYTES)) { /* the program writes too */
         fail(code, "disk", bytes);
         return;
     }
-    if (!(place = make_room(code, bytes)) && launch->number == 2 && !code->finished &&
-        learn_time(launch))
+    place = only ? claim_room(&unlisted, bytes) : make_room(code, bytes);
+    if (!place && !only && launch->number == 2 && !code->finished && learn_time(launch))
         place = make_room(code, bytes);
     if (!place) {
         refuse(code, "room", bytes);

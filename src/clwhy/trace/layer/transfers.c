@@ -3,6 +3,7 @@
 #include "checks.h"
 #include "memory.h"
 #include "objects.h"
+#include "readbacks.h"
 #include "shared.h"
 #include "state.h"
 #include "timing.h"
@@ -32,6 +33,7 @@ cl_int hook_clEnqueueReadBuffer(handle queue, handle buffer, cl_uint blocking, s
     with_host(&call, host, size);
     struct object *memory = command_uses(&call, buffer, READS);
     check_transfer(&call, memory, offset, host, waits, wait_list);
+    note_buffer_read(queue, buffer, offset, size, waits, wait_list);
     cl_int status = ENQUEUE(clEnqueueReadBuffer, buffer, blocking, offset, size, host);
     if (status == CL_SUCCESS && blocking)
         remember_transfer(&call, memory, offset, host);
@@ -54,6 +56,8 @@ cl_int hook_clEnqueueWriteBuffer(handle queue, handle buffer, cl_uint blocking, 
         PREPARE(name, blocking); \
         command_uses(&call, buffer, use); \
         with_host(&call, host, region_bytes(region, NULL)); \
+        if (use == READS) \
+            note_rectangle_read(queue, buffer, origin, region, row, slice, waits, wait_list); \
         return ENQUEUE(name, buffer, blocking, origin, host_origin, region, row, slice, host_row, \
                        host_slice, host); \
     }
@@ -66,6 +70,8 @@ RECTANGLE(clEnqueueWriteBufferRect, WRITES)
                        size_t row, size_t slice, void *host, EVENTS) { \
         PREPARE(name, blocking); \
         with_host(&call, host, region_bytes(region, command_uses(&call, image, use))); \
+        if (use == READS) \
+            note_image_read(queue, image, origin, region, waits, wait_list); \
         return ENQUEUE(name, image, blocking, origin, region, row, slice, host); \
     }
 
@@ -157,6 +163,8 @@ void *hook_clEnqueueMapBuffer(handle queue, handle buffer, cl_uint blocking, cl_
                               size_t offset, size_t size, EVENTS, cl_int *status_out) {
     cl_int status;
     PREPARE(clEnqueueMapBuffer, blocking);
+    if (flags & CL_MAP_READ)
+        note_buffer_read(queue, buffer, offset, size, waits, wait_list);
     command_uses(&call, buffer, use_of_map(flags));
     call.record.amount = size;
     void *host = driver.clEnqueueMapBuffer(queue, buffer, blocking, flags, offset, size, waits,
@@ -169,6 +177,8 @@ void *hook_clEnqueueMapImage(handle queue, handle image, cl_uint blocking, cl_ul
                              cl_int *status_out) {
     cl_int status;
     PREPARE(clEnqueueMapImage, blocking);
+    if (flags & CL_MAP_READ)
+        note_image_read(queue, image, origin, region, waits, wait_list);
     call.record.amount = region_bytes(region, command_uses(&call, image, use_of_map(flags)));
     void *host = driver.clEnqueueMapImage(queue, image, blocking, flags, origin, region, row, slice,
                                           waits, wait_list, command_start(&call, event), &status);
@@ -186,6 +196,8 @@ cl_int hook_clEnqueueUnmapMemObject(handle queue, handle memory, void *host, EVE
 cl_int hook_clEnqueueSVMMemcpy(handle queue, cl_uint blocking, void *to, const void *from,
                                size_t size, EVENTS) {
     PREPARE(clEnqueueSVMMemcpy, blocking);
+    if (is_mapped(from) && !is_mapped(to))
+        note_shared_read(queue, from, size, waits, wait_list);
     call.record.amount = size;
     shared_version++;
     return ENQUEUE(clEnqueueSVMMemcpy, blocking, to, from, size);
@@ -202,6 +214,8 @@ cl_int hook_clEnqueueSVMMemFill(handle queue, void *memory, const void *pattern,
 cl_int hook_clEnqueueSVMMap(handle queue, cl_uint blocking, cl_ulong flags, void *memory,
                             size_t size, EVENTS) {
     PREPARE(clEnqueueSVMMap, blocking);
+    if (flags & CL_MAP_READ)
+        note_shared_read(queue, memory, size, waits, wait_list);
     call.record.amount = size;
     return ENQUEUE(clEnqueueSVMMap, blocking, flags, memory, size);
 }

@@ -43,6 +43,7 @@ class Terms:
     budget_s: float  # for the profile and the experiments
     keep_accuracy: bool
     tolerance: float | None = None
+    covers_measuring: bool = False  # the budget shrinks if that takes unusually long
 
     @property
     def timing_s(self) -> float:

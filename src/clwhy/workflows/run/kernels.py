@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -41,17 +42,26 @@ class TracedKernel:
     launches: Table  # of all the processes
     loop: Spans | None
 
+    @cached_property
+    def rows(self) -> Table:
+        """Of its process's calls. With launches that failed, which the layer counts too."""
+        calls = self.process.calls
+        return np.flatnonzero(is_call(calls, *fmt.LAUNCHES) & (calls["code"] == self.code))
+
     @property
     def _launches(self) -> Table:
-        """With those that failed, which the layer counts too."""
-        calls = self.process.calls
-        return calls.compress(is_call(calls, *fmt.LAUNCHES) & (calls["code"] == self.code))
+        return self.process.calls.take(self.rows)
+
+    def launches_at(self, shares: Sequence[float]) -> list[int]:
+        """The numbers of those at these shares of its time, the smallest counted first."""
+        launches = self._launches
+        took = np.where(launches["status"] == 0, np.nan_to_num(launches["took"]) + 1e-12, 0)
+        order = np.lexsort((took, launches["amount"]))
+        ends = np.cumsum(took[order])
+        return [int(order[np.searchsorted(ends, ends[-1] * share)]) + 1 for share in shares]
 
     def typical_launch(self) -> int:
-        """The number of the one at the middle of the kernel's time, the shortest counted first."""
-        took = np.nan_to_num(self._launches["took"])
-        order = np.argsort(took, kind="stable")
-        return int(order[np.searchsorted(np.cumsum(took[order]), took.sum() / 2)]) + 1
+        return self.launches_at([0.5])[0]
 
     def similar(self, number: int) -> SimilarLaunches | None:
         """Undisturbed launches like that one; else disturbed ones; else itself, which is cold."""

@@ -1,5 +1,6 @@
 """Makes cases of a run's captured launches, and explains the hottest."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ from clwhy.cases.arguments import Runnable
 from clwhy.cases.load import Flags, load_case
 from clwhy.cases.write import plain_args
 from clwhy.measure.launch import measure
-from clwhy.measure.subject import prepare
+from clwhy.measure.subject import Subject, prepare
 from clwhy.records.case import Case
 from clwhy.records.errors import ClwhyError, DeviceError, InputError
 from clwhy.records.explanation import Explanation
@@ -28,13 +29,16 @@ from clwhy.trace.format import HOST_DATA, has_flag
 from clwhy.trace.manifest import Manifest
 from clwhy.trace.read import Trace
 from clwhy.workflows.explain.cache_levels import with_cache_levels
-from clwhy.workflows.explain.explain import explain
-from clwhy.workflows.explain.offloading.choice import NO_CPU
+from clwhy.workflows.explain.dispatching import fixed_case
+from clwhy.workflows.explain.explain import explain_launch, terms_of
+from clwhy.workflows.explain.offloading.choice import NO_CPU, choose_cpu
+from clwhy.workflows.explain.remedies import Fix
 from clwhy.workflows.run.case_source import CaseWriter
 from clwhy.workflows.run.conditions import ReplayTimer, doubt, only_the_replay_matches
 from clwhy.workflows.run.devices import Devices
 from clwhy.workflows.run.folder import RunFolder
 from clwhy.workflows.run.kernels import SimilarLaunches, TracedKernel
+from clwhy.workflows.run.peers import peers_of
 
 _MOST_CASES = 16
 _LEAST_SHARE = 0.02  # of all the kernels' time
@@ -47,6 +51,8 @@ class Replay:
     saved: Saved | None = None
     similar: SimilarLaunches | None = None
     explanation: Explanation | None = None
+    subject: Subject | None = None
+    fix: Fix | None = None
 
 
 def hot_kernels(kernels: Sequence[TracedKernel]) -> list[TracedKernel]:
@@ -65,7 +71,7 @@ def make_cases(
         if _waits_for_others(kernel):
             replay.summary = replace(replay.summary, note=Note("run.polls"))
         elif found := saved.get(kernel.digest):
-            _make_case(replay, max(found, key=lambda s: s.process is kernel.process), cases, writer)
+            make_case(replay, max(found, key=lambda s: s.process is kernel.process), cases, writer)
         else:
             note = why_not_saved(kernel.process, kernel.code, limit)
             replay.summary = replace(replay.summary, note=note)
@@ -85,8 +91,10 @@ def _waits_for_others(kernel: TracedKernel) -> bool:
     return footprint.polls if footprint else bool(launches["held_up"].any())
 
 
-def _make_case(replay: Replay, saved: Saved, cases: Path, writer: CaseWriter) -> None:
-    name = re.sub(r"[^\w-]", "_", saved.kernel.name)[:100]
+def make_case(
+    replay: Replay, saved: Saved, cases: Path, writer: CaseWriter, suffix: str = ""
+) -> None:
+    name = re.sub(r"[^\w-]", "_", saved.kernel.name)[:100] + suffix
     names = (cases / (f"{name}-{n}" if n > 1 else name) for n in range(1, _MOST_CASES + 2))
     try:
         cases.mkdir(mode=0o700, exist_ok=True)
@@ -117,6 +125,7 @@ def explain_case(
     on_cpu: bool,
     for_page: bool = False,
     target: Target | None = None,
+    tolerance: float | None = None,
 ) -> None:
     capture, saved = replay.summary.capture, replay.saved
     assert capture
@@ -124,10 +133,12 @@ def explain_case(
     path = Path(capture.case)
     try:
         worker = devices.worker(replay.kernel.device)
-        runnable = _name_arguments(worker, saved, path, folder.manifest)
-        result, fixed = explain(
-            worker, load_case(path, Flags()), target, budget_s, cpu=None if on_cpu else NO_CPU
-        )
+        runnable = name_arguments(worker, saved, path, folder.manifest)
+        subject = prepare(worker, load_case(path, Flags()), target)
+        subject = dataclasses.replace(subject, peers=peers_of(replay.kernel, subject.runnable))
+        rival = choose_cpu(worker, target, None if on_cpu else NO_CPU)
+        terms = terms_of(worker, target, budget_s, tolerance=tolerance)
+        result, fix = explain_launch(worker, subject, terms, rival)
         if target and _overruns_only_there(worker, path, result):
             note = Note("run.not-for-target", name=target.name)
             replay.summary = replace(replay.summary, note=note)
@@ -138,6 +149,7 @@ def explain_case(
         cause = error.summary if isinstance(error, DeviceError) else str(error)
         replay.summary = replace(replay.summary, note=Note("run.not-explained", cause=cause))
         return
+    replay.subject, replay.fix = subject, fix
     file = path.with_name("explanation.json")
     with suppress(InputError):  # the report holds its findings all the same
         folder.write(file, result)
@@ -146,6 +158,7 @@ def explain_case(
         capture = replace(capture, steady_s=result.time.median_s)
         with suppress(DeviceError):  # the explanation stands without it
             fits = bool(result.verdict.fits_in_cache)
+            fixed = fixed_case(subject, fix.package) if fix else None
             capture = _in_conditions(worker, runnable, replay, capture, fits, fixed)
     _summarize(replay, capture, result, budget_s)
 
@@ -157,7 +170,7 @@ def _overruns_only_there(worker: Worker, path: Path, result: Explanation) -> boo
     return not measure(worker, prepare(worker, load_case(path, Flags())), None, 0).overruns
 
 
-def _name_arguments(worker: Worker, saved: Saved, path: Path, manifest: Manifest) -> Runnable:
+def name_arguments(worker: Worker, saved: Saved, path: Path, manifest: Manifest) -> Runnable:
     """Writes the case again, now that a build has given the parameters' names and types."""
     subject = prepare(worker, load_case(path, Flags()))
     arguments = subject.runnable.arguments

@@ -15,7 +15,7 @@ from clwhy.hardware.launch_rules import broken_rules
 from clwhy.measure.counting.count import count
 from clwhy.measure.geometry import likely_group, resources_elsewhere
 from clwhy.measure.launch import Measurements
-from clwhy.measure.subject import revise
+from clwhy.measure.subject import MOST_PEERS, revise
 from clwhy.records.counts import DEVICE_MEMORY
 from clwhy.records.errors import DeviceError
 from clwhy.records.finding import Gain
@@ -197,6 +197,10 @@ class Experimenter:
         runnable = dispatched(self.own.measured.runnable, packaged.program, [packaged])
         if runnable is None:
             raise CannotRewriteError("its guard would turn this very launch away")
+        if (served := self.own.subject.share_of_peers(packaged.dispatch)) < MOST_PEERS:
+            raise CannotRewriteError(
+                f"its guard would turn away {1 - served:.0%} of the program's launches, by time"
+            )
         return runnable
 
     def _rated(self, step: Step, build: PendingBuild) -> Step:

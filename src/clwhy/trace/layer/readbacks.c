@@ -1,0 +1,145 @@
+/* Records what the host reads back, so that two runs can be compared. See ../readbacks.py.
+ *
+ * The layer makes a read of its own, and never waits for it. The program's memory would not do:
+ * nothing tells when its read has arrived and the program has not yet changed it.
+ */
+#include "readbacks.h"
+
+#include "digest.h"
+#include "log.h"
+#include "objects.h"
+#include "state.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define ROOM_BYTES (512ull << 20)
+#define SHARE_OF_ROOM 8 /* for one read, so that the last ones still get some */
+#define LEAST_KEPT 1024
+#define SPARE_BYTES (16 << 20)
+
+struct readback {
+    struct readback *next;
+    handle event;
+    struct header {
+        uint64_t number, memory, offset, size, digest, kept;
+    } header;
+    char data[];
+};
+
+static pthread_mutex_t listing = PTHREAD_MUTEX_INITIALIZER;
+static struct readback *first, **last = &first;
+static _Atomic uint64_t count, written;
+static bool enabled;
+
+void readbacks_configure(void) { enabled = getenv("CLWHY_READBACKS") != NULL; }
+
+void readbacks_restart(void) {
+    pthread_mutex_init(&listing, NULL);
+    *(last = &first) = NULL;
+    count = written = 0;
+}
+
+/* Memory that the device never wrote holds the host's own data, or nothing defined. */
+static struct readback *begin(handle memory, uint64_t offset, uint64_t size) {
+    const struct object *object = enabled && memory ? object_get(memory, MEMORY) : NULL;
+    const struct memory *root = object ? &object->memory.root->memory : NULL;
+    bool is_due = memory ? root && root->launched + root->filled && size <= root->size : enabled;
+    struct readback *made = is_due && size ? malloc(sizeof *made + size) : NULL;
+    if (made)
+        *made = (struct readback){.header = {count++, object ? object->serial : 0, offset, size}};
+    return made;
+}
+
+static void end(struct readback *readback, cl_int status) {
+    if (status != CL_SUCCESS) {
+        free(readback);
+        return;
+    }
+    pthread_mutex_lock(&listing);
+    *last = readback;
+    last = &readback->next;
+    pthread_mutex_unlock(&listing);
+}
+
+#define ARRIVES(readback) waits, wait_list, &(readback)->event
+
+void note_buffer_read(handle queue, handle buffer, size_t offset, size_t size, WAITS) {
+    struct readback *it = buffer ? begin(buffer, offset, size) : NULL;
+    if (it)
+        end(it, driver.clEnqueueReadBuffer(queue, buffer, 0, offset, size, it->data, ARRIVES(it)));
+}
+
+void note_rectangle_read(handle queue, handle buffer, sizes origin, sizes region, size_t row,
+                         size_t slice, WAITS) {
+    static const size_t zeros[3];
+    bool is_given = buffer && origin && region;
+    struct readback *it =
+        is_given ? begin(buffer, origin[0], (uint64_t)region[0] * region[1] * region[2]) : NULL;
+    if (it)
+        end(it, driver.clEnqueueReadBufferRect(queue, buffer, 0, origin, zeros, region, row, slice,
+                                               0, 0, it->data, ARRIVES(it)));
+}
+
+void note_image_read(handle queue, handle image, sizes origin, sizes region, WAITS) {
+    const struct object *object = enabled && region ? object_get(image, MEMORY) : NULL;
+    uint64_t pixels = object ? (uint64_t)region[0] * region[1] * region[2] : 0;
+    struct readback *it = object ? begin(image, 0, pixels * object->memory.pixel_bytes) : NULL;
+    if (it)
+        end(it, driver.clEnqueueReadImage(queue, image, 0, origin, region, 0, 0, it->data,
+                                          ARRIVES(it)));
+}
+
+void note_shared_read(handle queue, const void *memory, size_t size, WAITS) {
+    struct readback *it = begin(NULL, 0, size);
+    if (it)
+        end(it, driver.clEnqueueSVMMemcpy(queue, 0, it->data, memory, size, ARRIVES(it)));
+}
+
+/* The header and its data go out in one write, so that threads do not mix them. */
+static void save(struct readback *readback) {
+    struct header *header = &readback->header;
+    uint64_t share = written < ROOM_BYTES ? (ROOM_BYTES - written) / SHARE_OF_ROOM : 0;
+    uint64_t most = share > LEAST_KEPT ? share : LEAST_KEPT;
+    header->digest = digest_of(0, readback->data, header->size);
+    header->kept = header->size < most ? header->size : most;
+    if (!disk_has_room(header->kept, SPARE_BYTES))
+        header->kept = 0;
+    char path[PATH_MAX];
+    struct rlimit largest;
+    getrlimit(RLIMIT_FSIZE, &largest);
+    snprintf(path, sizeof path, "%s.reads", log_stem());
+    size_t size = sizeof *header + header->kept;
+    int file = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    if ((written += size) > largest.rlim_cur) /* the signal for that would kill the program */
+        control->error = EFBIG;
+    else if (file < 0 || write(file, header, size) != (ssize_t)size)
+        control->error = file < 0 ? errno : ENOSPC;
+    close(file);
+}
+
+void write_readbacks(void) {
+    if (!enabled || control->ended)
+        return;
+    pthread_mutex_lock(&listing);
+    struct readback *pending = first;
+    *(last = &first) = NULL;
+    pthread_mutex_unlock(&listing);
+    while (pending) {
+        struct readback *readback = pending;
+        cl_int status = CL_COMPLETE;
+        pending = readback->next;
+        readback->next = NULL;
+        ASK(clGetEventInfo, readback->event, CL_EVENT_COMMAND_EXECUTION_STATUS, status);
+        if (status > CL_COMPLETE) {
+            end(readback, CL_SUCCESS);
+            continue;
+        }
+        if (status == CL_COMPLETE)
+            save(readback);
+        driver.clReleaseEvent(readback->event);
+        free(readback);
+    }
+}
