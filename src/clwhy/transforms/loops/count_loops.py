@@ -8,6 +8,7 @@ from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node, Variable
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import number
+from clwhy.transforms.loops.heads import count_from_zero, replace_head
 from clwhy.transforms.preconditions import AtMost
 from clwhy.transforms.printing import printed
 from clwhy.transforms.setting import Setting
@@ -23,13 +24,12 @@ class CountLoops(Transform, frozen=True):
             update = _update(loop)
             counter = update.children[0].variable if update else None
             if update and counter and (start := _start(setting, loop, counter)):
-                _replace_head(editor, loop, _head(setting, editor, loop, start, update))
+                replace_head(editor, loop, _head(setting, editor, loop, start, update))
                 editor.remove(update)
                 is_changed = True
             elif counting := _count_down(setting, loop):
-                name = editor.text(counting)
                 trip, ctype = editor.fresh("trip"), type_of(setting.unit, counting)
-                _replace_head(editor, loop, f"for ({ctype} {trip} = 0; {trip} < {name}; {trip}++)")
+                count_from_zero(editor, loop, ctype, trip, editor.text(counting))
                 is_changed = True
         done = [
             n for n in setting.body.walk() if n.kind == "do" and _test_first(setting, editor, n)
@@ -143,8 +143,3 @@ def _head(setting: Setting, editor: Editor, loop: Node, start: Node, update: Nod
         first = f"{counter.name} = {editor.text(start.children[-1])};"
     test = printed(editor, loop.test, {update: counter.name}.get)
     return f"for ({first} {test}; {editor.text(update)})"
-
-
-def _replace_head(editor: Editor, loop: Node, head: str) -> None:
-    closing = editor.unit.text.rindex(")", loop.start, loop.children[1].start) + 1
-    editor.replace_range(loop.start, closing, head)

@@ -6,6 +6,7 @@ from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.loops.heads import count_from_zero, start_would_hide
 from clwhy.transforms.setting import Setting
 
 
@@ -22,20 +23,8 @@ class CountPointers(Transform, frozen=True):
             assert pointer.variable
             ctype = "int" if memory_type(pointer.variable).space == "local" else "long"
             count, trip = editor.fresh("count"), editor.fresh("trip")
-            start, _, update = (
-                []
-                if loop.kind == "while" or part.kind == "empty"
-                else [editor.text(part).rstrip(";")]
-                for part in (loop.children[0], loop.test, loop.children[-2])
-            )
-            before = [f"{one};" for one in start]
-            before.append(f"const {ctype} {count} = {editor.operand(end)} - {pointer.op};")
-            head = (
-                f"for ({ctype} {trip} = 0; {trip} < {count}; {', '.join([f'{trip}++', *update])})"
-            )
-            closing = setting.unit.text.rindex(")", loop.start, loop.children[-1].start) + 1
-            editor.replace_range(loop.start, closing, head)
-            editor.surround(loop, before)
+            counted = f"const {ctype} {count} = {editor.operand(end)} - {pointer.op};"
+            count_from_zero(editor, loop, ctype, trip, count, [counted])
         return Applied(editor.source(), reads_constants=False)
 
 
@@ -52,11 +41,8 @@ def _walks(setting: Setting, loop: Node) -> bool:
     steps = [one for one in changes if start.end <= one.start < loop.end]
     if [step.op for step in steps] not in (["++"], ["x++"]) or not setting.is_invariant(end, loop):
         return False
-    declared = start.children if start.kind == "declare" else []
-    names = [n.variable.name for n in setting.nodes if n.kind == "variable" and n.variable]
-    names += [variable.name for variable in (*setting.parameters, *setting.unit.constants)]
-    if any(one.variable and names.count(one.variable.name) > 1 for one in declared):
-        return False  # ahead of the loop, it would hide its namesake
+    if start_would_hide(setting, loop):
+        return False
     if loop.kind == "for" and steps[0] is loop.children[2]:
         return True
     is_once = loops_around(steps[0])[0] is loop and not continues(loop)

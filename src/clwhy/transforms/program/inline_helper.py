@@ -25,6 +25,7 @@ from clwhy.transforms.declarators import declarator_of, type_names
 from clwhy.transforms.declared_arrays import require_unmeasured
 from clwhy.transforms.parts import names_in
 from clwhy.transforms.printing import nested, printed, statement_lines
+from clwhy.transforms.quoting import macros_change
 from clwhy.transforms.remarks import Remarks, require_one_rounding
 from clwhy.transforms.setting import Setting, Site
 from clwhy.transforms.written_types import declaration, type_of
@@ -188,19 +189,7 @@ class _Inliner:
             raise CannotRewriteError("a name of the helper would mean something else", self._call)
         ends = (body.start, body.end, facts.body.start, self._call.end)
         require_one_rounding(unit.text[min(ends) : max(ends)])
-        self._require_same_macros()
-
-    def _require_same_macros(self) -> None:
-        expanded, body = self._facts.unit.expanded, self._body
-        start, end = sorted(expanded.token_at(n.start).used.start for n in (body, self._call))
-        text = expanded.flat.for_driver
-        between, earlier = text[start:end], text[:start]
-        # The helper's words, and those of any macro that it may use.
-        own = [self._editor.text(body), *re.findall(r"#\s*define(?:.*\\\r?\n)*.*", earlier)]
-        words = set(re.findall(r"\w+", " ".join(own)))
-        if re.search(r"#\s*undef", between) or words.intersection(
-            re.findall(r"#\s*define\s+(\w+)", between)
-        ):
+        if macros_change(unit, body, self._call):
             raise CannotRewriteError("a macro changes between the helper and its call", self._call)
 
     def _exchanged(self, node: Node) -> str | None:

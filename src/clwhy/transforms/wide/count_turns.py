@@ -5,6 +5,7 @@ from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import Node
 from clwhy.transforms.base import Applied, Transform
+from clwhy.transforms.loops.heads import count_from_zero, start_would_hide
 from clwhy.transforms.ndrange.ids import orphans
 from clwhy.transforms.preconditions import LIMIT
 from clwhy.transforms.setting import Setting, Site
@@ -19,36 +20,26 @@ class CountTurns(Transform, frozen=True):
     loop: Site
 
     def rewrite(self, setting: Setting) -> Applied:
-        loop, text = setting.at(self.loop, "for"), setting.unit.text
+        loop = setting.at(self.loop, "for")
         if loop.kind not in ("for", "while") or setting.body not in loop.ancestors():
             raise CannotRewriteError("the kernel itself has no such loop", loop)
-        walker, test = walker_at(setting, [loop], 1), loop.test
-        start = loop.children[0] if loop.kind == "for" else None
-        if start:
-            walker.run(start)
+        walker = walker_at(setting, [loop], 1)
+        if loop.kind == "for":
+            walker.run(loop.children[0])
         turns, editor = turns_of(walker, loop, 1), walker.editor
         if turns.total is None or not _ends_so(setting, loop, turns.taken):
             raise CannotRewriteError("the loop's turns are not counted by a pointer", loop)
         needs = [turns.total, of(LIMIT) - turns.total]
         names = {variable.name for variable in declared_variables(setting.body)}
         is_hidden = any(parameter.name in names for parameter in setting.parameters)
-        moved = declared_variables(start) if start else set()
-        others = {*declared_variables(setting.body), *setting.parameters, *setting.unit.constants}
-        is_hidden |= not {v.name for v in moved}.isdisjoint(v.name for v in others - moved)
+        is_hidden |= start_would_hide(setting, loop)
         if is_hidden or not walker.numbers.holds_always(needs):
             raise CannotRewriteError("the number of the loop's turns cannot be written", loop)
         walker.numbers.rely_on(needs)
         walker.numbers.settle()
-        turn = editor.fresh("turn")
-        if start and start.kind != "empty":
-            end = start.end - (start.kind == "declare")
-            editor.surround(loop, [f"{editor.written(editor.span(start.start, end))};"])
-        update = loop.children[2] if start and loop.children[2].kind != "empty" else None
-        steps = ", ".join([f"{turn}++", *([editor.text(update)] if update else [])])
-        head = f"for (int {turn} = 0; {turn} < {written(turns.total)}; {steps})"
-        closing = text.rindex(")", test.end, loop.children[-1].start) + 1
-        editor.replace_range(loop.start, closing, head)
-        for declaration in orphans(setting, {test: head}, []):
+        count = written(turns.total)
+        count_from_zero(editor, loop, "int", editor.fresh("turn"), count)
+        for declaration in orphans(setting, {loop.test: count}, []):
             editor.remove(declaration)
         return Applied(editor.source())
 
