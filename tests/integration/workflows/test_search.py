@@ -22,7 +22,7 @@ from clwhy.runtime import builders
 from clwhy.runtime.speedup import rough_time
 from clwhy.verifier.candidate import RejectedError
 from clwhy.workflows.explain.explain import explain
-from clwhy.workflows.explain.search import beam, experiments
+from clwhy.workflows.explain.search import beam, experiments, raters
 
 KERNEL = (
     SETTLE
@@ -64,7 +64,7 @@ def searched(worker, monkeypatch):
         return step
 
     real = experiments.Experimenter._rated
-    monkeypatch.setattr(experiments, "win", won)
+    monkeypatch.setattr(raters, "win", won)
     monkeypatch.setattr(experiments.Experimenter, "_rated", rated)
 
     def run(*rules):
@@ -141,8 +141,8 @@ def test_errors_in_rules_planners_and_counts_cost_no_fix(searched, monkeypatch):
             raise DeviceError("The instrumented copy does not build.")
         return real(*args, **options)
 
-    real = experiments.count
-    monkeypatch.setattr(experiments, "count", count)
+    real = raters.count
+    monkeypatch.setattr(raters, "count", count)
     result = searched(rule("long", Replace("4000", "40")), rule_on_changed, planner, later_member)
     assert {finding.id for finding in result.findings if finding.patch} == {"long", "short"}
     failed = {(t.cause, t.after) for t in result.tried if t.outcome == "failed"}

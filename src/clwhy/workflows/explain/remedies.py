@@ -1,6 +1,6 @@
 """Searches for fixes, and verifies in full those that a report would show."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from clwhy.records.finding import Gain, Trial
@@ -86,33 +86,45 @@ class _Finals:
         self, steps: Iterable[Step], shows_rougher: bool = True
     ) -> tuple[Fix | None, Fix | None]:
         """The best that the tolerance admits, and an approximate one that is well ahead of it."""
-        rougher, failures = None, 0
-        has_tolerance = self._experimenter.verifier.policy.tolerance is not None
-        queue = sorted(steps, key=_merit, reverse=True)[::-1]  # of equals, the first comes first
-        while queue:
-            step = queue.pop()
-            if failures >= _MOST_FAILURES and step.before and step not in self._known:
-                continue  # only a single change is still worth the time
-            may_be_shown = shows_rougher and not (rougher or step.before)
-            may_be_admitted = step.is_admitted and (has_tolerance or not step.is_approximate)
-            if not (step.is_alive and (may_be_admitted or may_be_shown)):
-                continue
-            if not step.has_held and self._experimenter.check(step):
-                # A glance can flatter. It gives way to those that were timed well and are faster.
-                ahead = [one for one in queue if one.has_held and _merit(one) > _merit(step)]
-                queue = [*(one for one in queue if one not in ahead), step, *ahead]
-                continue
+        rougher: Fix | None = None
+        failures = 0
+
+        def may_be_shown(step: Step) -> bool:
+            return shows_rougher and not (rougher or step.before)
+
+        def is_wanted(step: Step) -> bool:
+            # After some failures, only a single change is still worth the time.
+            is_cheap = failures < _MOST_FAILURES or not step.before or step in self._known
+            return is_cheap and (self._may_be_admitted(step) or may_be_shown(step))
+
+        for step in self._by_merit(steps, is_wanted):
             fix = self._fix(step)
             if fix and fix.verified.admitted:
                 return fix, rougher
-            if fix and may_be_shown:
+            if fix and may_be_shown(step):
                 rougher = fix
-                continue
-            if (failures := failures + 1) == 2 * _MOST_FAILURES:
+            elif (failures := failures + 1) == 2 * _MOST_FAILURES:
                 break
-            if step.before:  # if the fault is there, it rules out all that were built on it
+            elif step.before:  # if the fault is there, it rules out all that were built on it
                 self._fix(step.before)
         return None, rougher
+
+    def _may_be_admitted(self, step: Step) -> bool:
+        has_tolerance = self._experimenter.verifier.policy.tolerance is not None
+        return step.is_admitted and (has_tolerance or not step.is_approximate)
+
+    def _by_merit(self, steps: Iterable[Step], is_wanted: Callable[[Step], bool]) -> Iterator[Step]:
+        """A glance can flatter. Once checked, it gives way to faster ones that were timed well."""
+        queue = sorted(steps, key=_merit, reverse=True)
+        while queue:
+            step, *queue = queue
+            if not (step.is_alive and is_wanted(step)):
+                continue
+            if not step.has_held and self._experimenter.check(step):
+                ahead = [one for one in queue if one.has_held and _merit(one) > _merit(step)]
+                queue = [*ahead, step, *(one for one in queue if one not in ahead)]
+            else:
+                yield step
 
     def _fix(self, step: Step) -> Fix | None:
         experimenter = self._experimenter

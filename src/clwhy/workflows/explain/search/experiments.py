@@ -1,39 +1,30 @@
 """Runs experiments, at three depths: a glance at the time, a check on the case, and a study."""
 
 import dataclasses
-import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
-from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import Runnable
 from clwhy.frontend.editor import CannotRewriteError
-from clwhy.hardware.launch_rules import broken_rules
-from clwhy.measure.counting.count import count
-from clwhy.measure.geometry import likely_group, resources_elsewhere
+from clwhy.measure.geometry import likely_group
 from clwhy.measure.launch import Measurements
 from clwhy.measure.subject import MOST_PEERS, revise
-from clwhy.records.counts import DEVICE_MEMORY
 from clwhy.records.errors import DeviceError
 from clwhy.records.finding import Gain
 from clwhy.records.verification import Rejection
 from clwhy.rules.measured.evidence import Evidence, Experiment, RefusedChange, Suspect
-from clwhy.rules.measured.suspects import MODEL_ERROR
 from clwhy.runtime.builders import Builders, PendingBuild
-from clwhy.runtime.signature import kernel_resources
-from clwhy.runtime.speedup import rough_time
 from clwhy.runtime.worker import Worker
 from clwhy.transforms.base import refusal
 from clwhy.transforms.packaging import Package, package
 from clwhy.verifier.candidate import RejectedError, Rewrite
-from clwhy.verifier.speed import FIX, win
 from clwhy.verifier.verifier import Verifier
 from clwhy.workflows.explain.dispatching import candidate_of, dispatched
-from clwhy.workflows.explain.profile import measure_profile
 from clwhy.workflows.explain.search.lines import in_users_lines
+from clwhy.workflows.explain.search.raters import ByClock, ByModel
 from clwhy.workflows.explain.search.steps import Step
 from clwhy.workflows.explain.search.trials import Trials
 
@@ -54,7 +45,8 @@ class Experimenter:
     ):
         """The verifier's original is the launch itself, or the sequence around it."""
         self.worker, self.verifier, self.own = worker, verifier, own
-        self.trials = Trials("fix" if own.is_live else "model")
+        self._rater = (ByClock if own.is_live else ByModel)(worker, builders, verifier, own)
+        self.trials, self.least_gain = Trials(self._rater.basis), self._rater.least_gain
         self._builders = builders
         self._keep_accuracy = keep_accuracy
         self._seen = {own.measured.runnable}
@@ -87,11 +79,6 @@ class Experimenter:
         while waiting:
             yield self._rated(*waiting.popleft())
 
-    @property
-    def least_gain(self) -> float:
-        """What a step must bring, to be worth its lines."""
-        return FIX.median if self.own.is_live else MODEL_ERROR
-
     def note(self, step: Step) -> None:
         """Logs one that does not pay at a glance."""
         if not step.has_failed and step.factor < self.least_gain:
@@ -104,10 +91,7 @@ class Experimenter:
         with self.judging(step):
             candidate = self.candidate(step.draft)
             step.is_admitted = self.verifier.on_the_case(candidate).admitted
-            if self.own.is_live:
-                before = (step.before.after if step.before else self.own).measured.runnable
-                step.factor = win(self.worker, before, step.after.measured.runnable, FIX).factor
-            step.has_held = True
+            step.factor, step.has_held = self._rater.own_gain(step), True
             self.trials.note(step.cause, step.experiment, step.before, "faster", step.factor)
         return not step.has_failed
 
@@ -115,29 +99,20 @@ class Experimenter:
         """Counts and profiles the kernel that it leaves, so that the rules can be asked again."""
         if step.after.measured.runnable.ahead:
             return False  # its time is in other launches, of which the rules would know nothing
-        if not self.own.is_live:
-            return True
         # A fix is no worse for a copy of it that cannot be counted or sliced.
         with self.contained(step.cause, STUDYING, step), suppress(CannotRewriteError, DeviceError):
-            began = time.monotonic()
             try:
-                self._count(step.after)
+                self._rater.study(step, profile_s)
             except RejectedError as error:
                 step.has_failed = True
                 self._reject(step, error)
                 return False
-            # Where one build takes that long, no slices would be timed.
-            if step.after.counts.sample and time.monotonic() - began < 2 * profile_s:
-                sliced = step.after.subject.runnable
-                measure_profile(self.worker, self._builders, step.after, sliced, profile_s)
             return True
         return False
 
     def total_gain(self, step: Step, packaged: Package) -> Gain:
         """Of the code as it would be handed over. Raises RejectedError if that does not pay."""
-        if not self.own.is_live:
-            return Gain(step.speed, "model")
-        return win(self.worker, self.own.measured.runnable, self._launched(packaged), FIX)
+        return self._rater.total_gain(step, self._launched(packaged))
 
     def candidate(self, packaged: Package) -> Rewrite:
         self._launched(packaged)
@@ -204,61 +179,12 @@ class Experimenter:
         return runnable
 
     def _rated(self, step: Step, build: PendingBuild) -> Step:
-        base = step.before.after if step.before else self.own
         with self.judging(step):
             is_built = self._builders.finish(build, self._longest_build_s)
             if not (is_built or build.binary.cancelled()):  # else its turn never came
                 raise DeviceError(f"It takes over {self._longest_build_s:.0f} s to build.")
-            if base.time_s:
-                time_s = max(self.worker.call(rough_time, build.runnable), 1e-12)
-                step.factor = base.time_s / time_s
-                step.after = dataclasses.replace(step.after, time_s=time_s)
-            else:
-                self._count(step.after)
-                if not step.after.counts.sample:
-                    raise CannotRewriteError("the new kernel cannot be counted, so not modelled")
-                parts = [step.after, *self._ahead_of(step.after)]
-                after_s = sum(base.model.seconds(part.work) for part in parts)
-                step.factor = base.model.seconds(base.work) / after_s
+            self._rater.glance(step)
         return step
-
-    def _ahead_of(self, last: Evidence) -> Iterator[Evidence]:
-        """The launches that fill its scratch, counted."""
-        whole, unit = last.subject.runnable, last.subject.program.unit
-        for call in whole.ahead:
-            assert unit
-            survey = Survey(unit, call.kernel)
-            alone = dataclasses.replace(whole, kernel=call.kernel, ahead=()).with_launches([call])
-            subject = dataclasses.replace(
-                last.subject, runnable=alone, survey=survey, parameters=survey.parameters
-            )
-            part = Evidence(
-                subject, Measurements(alone, call.launch), last.target, last.model, None
-            )
-            self._count(part)
-            yield part
-
-    def _count(self, after: Evidence) -> None:
-        """A sample will do: the data that a fix must touch is the original's."""
-        own, subject, measured = self.own, after.subject, after.measured
-        measured.resources = self.worker.call(kernel_resources, measured.runnable)
-        if not own.is_live:
-            measured.resources = resources_elsewhere(subject, measured.resources)
-            rules = broken_rules(own.target, measured.launch, measured.resources, options=())
-            if broken := next((rule for rule in rules if not rule.needs_trial), None):
-                raise CannotRewriteError(broken.rule)
-        if not (subject.survey and own.counts.sample):
-            return
-        runnable = dataclasses.replace(subject.runnable, launch=measured.launch)
-        geometry = own.model.geometry
-        counts, overruns = count(
-            self.worker, subject.survey, runnable, geometry, everyone=False, keeps_output=False
-        )
-        self.verifier.refuse_overruns(overruns)
-        # Behind other launches, it touches little of that.
-        touched = counts if runnable.ahead else own.counts
-        kept = tuple(one for one in touched.footprints if one.space in DEVICE_MEMORY)
-        measured.counts = replace(counts, footprints=kept)
 
     def _refuse(
         self, cause: str, experiment: Experiment, before: Step | None, error: CannotRewriteError
