@@ -1,4 +1,4 @@
-"""Puts the examples, the trace layer and the helper of the `cpu` extra's PoCL into the wheel.
+"""Puts the examples, the layers and the helper of the `cpu` extra's PoCL into the wheel.
 
 Where a library cannot be built, the rest installs without it.
 """
@@ -30,16 +30,19 @@ class PackageHook(BuildHookInterface):
 
     def initialize(self, version, build_data):
         self.scratch = tempfile.TemporaryDirectory()
-        package = Path(self.root, "src", "clwhy", "trace")
+        root = Path(self.root, "src", "clwhy")
+        builder = runpy.run_path(str(root / "trace" / "compiler.py"))
         compiled = self.pocl_target(Path(self.scratch.name)) if HAS_POCL_WHEEL else {}
         if version == "editable":
             build_data["force_include_editable"] |= compiled
-            library = self.built_layer(package, package)
-            for older in set(package.glob("*.so")) - {library}:
-                older.unlink()
+            for package in builder["LAYERS"]:
+                library = self.built_layer(builder, package, root / package)
+                for older in set((root / package).glob("*.so")) - {library}:
+                    older.unlink()
             return
-        if library := self.built_layer(package, Path(self.scratch.name)):
-            compiled[str(library)] = f"clwhy/trace/{library.name}"
+        for package in builder["LAYERS"]:
+            if library := self.built_layer(builder, package, Path(self.scratch.name)):
+                compiled[str(library)] = f"clwhy/{package}/{library.name}"
         build_data["force_include"] |= self.examples() | compiled
         if compiled:
             # Not manylinux: they need the C library of the machine that built them.
@@ -49,13 +52,12 @@ class PackageHook(BuildHookInterface):
     def finalize(self, version, build_data, artifact_path):
         self.scratch.cleanup()
 
-    def built_layer(self, package, folder):
-        builder = runpy.run_path(str(package / "compiler.py"))
-        library = folder / builder["library_name"]()
+    def built_layer(self, builder, package, folder):
+        library = folder / builder["library_name"](package)
         try:
-            builder["compile_layer"](library)
+            builder["compile_layer"](library, package)
         except OSError as error:
-            self.app.display_warning(f"`clwhy run` is left out: {error}")
+            self.app.display_warning(f"`clwhy run` and `optimize` are left out: {error}")
             return None
         return library
 

@@ -72,9 +72,12 @@ def build(tree, out, *flags):
 def check_wheel(wheel, tree):
     with zipfile.ZipFile(wheel) as archive:
         names = set(archive.namelist())
-    layers = {name for name in names if re.fullmatch(r"clwhy/trace/[\w-]+\.so", name)}
+    layers = {name for name in names if re.fullmatch(r"clwhy/\w+/layer-\w+\.so", name)}
     junk = list(filter(JUNK.search, names - layers - POCL_TARGET))
-    check(layers and not junk, f"the wheel holds the layers {layers} and the junk {junk[:10]}")
+    check(
+        len(layers) == 2 and not junk,
+        f"the wheel holds the layers {layers} and the junk {junk[:10]}",
+    )
     platform = re.sub(r"[-.]", "_", sysconfig.get_platform())
     check(names >= POCL_TARGET or platform != "linux_x86_64", f"the wheel lacks {POCL_TARGET}")
     check(wheel.name.endswith(f"-py3-none-{platform}.whl"), f"the tag of {wheel.name}")
@@ -104,7 +107,7 @@ def use(folder, cache, *, has_compiler=True, quick=False):
     check(explained["counts"]["fp32_flops"] > 0, explained)
     traced = [clwhy, "run", "--kernels", int(not quick), "--budget", 0, "--", python, "-c", PROGRAM]
     if not has_compiler:
-        check("without its trace layer" in run(*traced, **here, exit_code=3).stderr, "no reason")
+        check("without its layers" in run(*traced, **here, exit_code=3).stderr, "no reason")
         return
     run(*traced, **here)
     kernels = json.loads((folder / "clwhy-run/report.json").read_text())["kernels"]

@@ -9,22 +9,23 @@ from pathlib import Path
 from clwhy.records.errors import ClwhyError
 from clwhy.runtime.cache import cache_folder
 from clwhy.trace.compiler import SOURCES, compile_layer, library_name
+from clwhy.trace.process import loading_variables
 
 _LOADER = "libOpenCL.so.1"
 _MOST_WORDS = 16
 
 
-def layer_library() -> Path:
+def layer_library(package: str = "trace") -> Path:
     """The one from the install. Failing that, one built now."""
-    installed = SOURCES.parent / library_name()
+    installed = SOURCES.parents[1] / package / library_name(package)
     library = installed if installed.is_file() else (cache_folder() / installed.name).absolute()
     if not library.is_file():
         try:
-            compile_layer(library)
+            compile_layer(library, package)
         except OSError as error:
             raise ClwhyError(
-                f"clwhy was installed without its trace layer, and cannot build it now ({error}). "
-                "`clwhy run` needs Linux and, once, gcc. The other commands do not."
+                f"clwhy was installed without its layers, and cannot build it now ({error}). "
+                "`run` and `optimize` need Linux and, once, gcc. The other commands do not."
             ) from None
     return library
 
@@ -36,13 +37,7 @@ def layered_environment(links: Path) -> dict[str, str]:
     """
     layer = links / "libclwhy.so"
     layer.symlink_to(layer_library())
-    return {
-        "OPENCL_LAYERS": _before("OPENCL_LAYERS", layer),
-        # To see the program read its clocks, and to get in where layers are ignored.
-        "LD_PRELOAD": _after("LD_PRELOAD", layer),
-        "ASAN_OPTIONS": _after("ASAN_OPTIONS", "verify_asan_link_order=0"),
-        "PYOPENCL_NO_CACHE": "1",  # its cache would hide the source
-    }
+    return loading_variables(layer)
 
 
 def loader_of(*command: str) -> Path | None:
@@ -58,11 +53,3 @@ def loader_of(*command: str) -> Path | None:
         if found := re.search(rb"libOpenCL\.so\S* => (/.*) \(0x", listed):
             return Path(os.fsdecode(found[1]))
     return None
-
-
-def _before(variable: str, entry: Path | str) -> str:
-    return ":".join(filter(None, [str(entry), os.environ.get(variable)]))
-
-
-def _after(variable: str, entry: Path | str) -> str:
-    return ":".join(filter(None, [os.environ.get(variable), str(entry)]))

@@ -2,15 +2,12 @@
 
 import contextlib
 import os
-import signal
-import subprocess
 import tempfile
-import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import msgspec
 from msgspec.structs import replace
@@ -23,6 +20,7 @@ from clwhy.trace.control import end_run, open_run
 from clwhy.trace.leftovers import Leftovers
 from clwhy.trace.loaders import layered_environment
 from clwhy.trace.manifest import Manifest
+from clwhy.trace.process import run_program
 
 RECORDING = "recording.json"
 _Nanoseconds = Annotated[int, msgspec.Meta(ge=0, le=1 << 62)]
@@ -48,10 +46,13 @@ class Inherited(Record, frozen=True):
     environment: dict[str, str] | None = None
 
     @property
+    def streams(self) -> tuple[int | None, int | None, int | None]:
+        return self.stdin, self.stdout, self.stderr
+
+    @property
     def descriptors(self) -> list[int]:
         """Without subprocess.DEVNULL and subprocess.STDOUT, which are negative."""
-        streams = self.stdin, self.stdout, self.stderr
-        return [number for number in streams if number is not None and number >= 0]
+        return [number for number in self.streams if number is not None and number >= 0]
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def record(
         begun = Recording(words, time.monotonic_ns(), options.capture_limit_bytes, options.checks)
         _save(folder, begun, manifest)
         start_ns = time.monotonic_ns()
-        ending = _run(command, environment, options.inherited, options.limit_s)
+        ending = run_program(command, environment, options.inherited.streams, options.limit_s)
         span_s = (time.monotonic_ns() - start_ns) * 1e-9
     if not control.exists():
         raise InputError(f"{folder} was removed, or taken by another run, while the program ran.")
@@ -115,69 +116,3 @@ def read_recording(folder: Path) -> Recording:
 def _save(folder: Path, recording: Recording, manifest: Manifest) -> None:
     with manifest.writing(folder / RECORDING):
         write_whole(folder / RECORDING, msgspec.json.encode(recording), private=True)
-
-
-class _Ending(NamedTuple):
-    status: int
-    interrupted: bool
-    overdue: bool
-
-
-def _run(
-    command: Sequence[str], environment: dict[str, str], inherited: Inherited, limit_s: float | None
-) -> _Ending:
-    try:
-        process = subprocess.Popen(
-            command,
-            env=environment,
-            stdin=inherited.stdin,
-            stdout=inherited.stdout,
-            stderr=inherited.stderr,
-            close_fds=False,
-            start_new_session=bool(limit_s),  # so that its children can be stopped with it
-        )
-    except OSError as error:
-        raise InputError(f"Cannot run {command[0]}: {error.strerror}.") from None
-    overdue = threading.Event()
-
-    def stop() -> None:
-        overdue.set()
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-
-    timer = threading.Timer(limit_s or 0, stop)  # a wait with a timeout polls, and so ends late
-    if limit_s:
-        timer.start()
-    with _passing_signals(process, is_apart=bool(limit_s)) as received:
-        status = process.wait()
-    timer.cancel()
-    return _Ending(status, bool(received), overdue.is_set())
-
-
-@contextlib.contextmanager
-def _passing_signals(process: subprocess.Popen[bytes], is_apart: bool) -> Iterator[list[int]]:
-    """clwhy outlives them, to write the report."""
-    received: list[int] = []
-
-    def pass_on(number: int, _: object) -> None:
-        received.append(number)
-        if is_apart or number not in (signal.SIGINT, signal.SIGQUIT) or not _is_in_foreground():
-            with contextlib.suppress(ProcessLookupError):
-                (os.killpg if is_apart else os.kill)(process.pid, number)
-
-    numbers = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
-    usual = {number: signal.signal(number, pass_on) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
-
-
-def _is_in_foreground() -> bool:
-    """If so, the terminal has sent its Ctrl-C to the program as well."""
-    try:
-        with Path("/dev/tty").open("rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False

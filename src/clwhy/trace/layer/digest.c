@@ -26,6 +26,15 @@ uint64_t digest_of(uint64_t seed, const void *data, size_t size) {
     return digest;
 }
 
+uint64_t digest_of_strings(cl_uint count, const char **strings, sizes lengths) {
+    uint64_t digest = 0;
+    for (cl_uint at = 0; at < count; at++) {
+        size_t length = lengths && lengths[at] ? lengths[at] : strlen(strings[at]);
+        digest = digest_of(digest, strings[at], length);
+    }
+    return digest;
+}
+
 /* Cheap at any size. Equal results only suggest equal bytes. */
 uint64_t digest_of_samples(const void *data, size_t size) {
     if (size <= SAMPLES * SAMPLE_BYTES)

@@ -1,4 +1,4 @@
-/* What the OpenCL loader calls to put the layer between the program and the driver. */
+/* Starts the tracer, and starts it anew in a forked child. */
 #include "entry.h"
 
 #include "checks.h"
@@ -11,8 +11,10 @@
 #include "sites.h"
 #include "state.h"
 
-static void *hooks[DISPATCH_SLOTS], *later_hooks[DISPATCH_SLOTS]; /* the loader fills the gaps */
+#include <dlfcn.h>
+
 static bool started;
+static cl_int (*start_beneath)(cl_uint, void *const *, cl_uint *, void *const **);
 
 static void before_fork(void) { LOCK(); }
 static void after_fork(void) { UNLOCK(); }
@@ -36,25 +38,27 @@ __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(before_fork, after_fork, in_child);
 }
 
-/* The layer itself calls functions of OpenCL 1.0 without asking whether they are there. */
-static bool is_whole(cl_uint count, void *const *table) {
-    bool whole = true;
-#define NEED(slot, result, name, parameters) \
-    whole &= slot > CALL_clEnqueueMarker || (slot < count && table[slot]);
-    HOOKED_CALLS(NEED) QUERIES(NEED)
-    return whole;
+bool layer_rebinds(void) { return true; }
+
+/* The exec library goes beneath, so that the trace has the program's own calls. */
+void layer_prepare(void) {
+    const char *path = getenv("CLWHY_BENEATH");
+    void *opened = path && !start_beneath ? dlopen(path, RTLD_NOW) : NULL;
+    if (opened)
+        start_beneath = dlsym(opened, "clInitLayer");
+    find_python();
 }
 
-static void start(cl_uint count, void *const *table) {
-#define TAKE(slot, result, name, parameters) driver.name = slot < count ? table[slot] : NULL;
+bool layer_open(void) { return (control && !control->ended) || log_open(); }
+
+void layer_start(cl_uint count, void *const *table, void **hooks) {
+    void *const *beneath;
+    if (start_beneath && start_beneath(count, table, &count, &beneath) == CL_SUCCESS) {
+        take_functions(count, beneath);
+        memcpy(hooks, beneath, count * sizeof *hooks);
+    }
 #define GIVE(slot, result, name, parameters) hooks[slot] = driver.name ? hook_##name : NULL;
-    HOOKED_CALLS(TAKE) QUERIES(TAKE) HOOKED_CALLS(GIVE)
-    /* Every object leads to its own driver, so the first loader serves a second one's calls too,
-     * except where a loader picks or checks the platform. */
-    memcpy(later_hooks, hooks, sizeof hooks);
-    later_hooks[CALL_clCreateContext] = later_hooks[CALL_clCreateContextFromType] = NULL;
-    later_hooks[CALL_clGetExtensionFunctionAddress] = NULL;
-    later_hooks[CALL_clGetExtensionFunctionAddressForPlatform] = NULL;
+    HOOKED_CALLS(GIVE)
     pauses_configure();
     checks_configure();
     readbacks_configure();
@@ -62,55 +66,10 @@ static void start(cl_uint count, void *const *table) {
     started = true;
 }
 
-void *const *admit(cl_uint count, void *const *table, bool is_loader, const char *path) {
-    void *const *given = NULL;
+void layer_passes_over(const char *path) {
     struct note note;
-    find_python();
-    LOCK();
-    bool is_logging = started || (control && !control->ended) || log_open();
-    if (is_logging && !started && (is_loader || is_whole(count, table))) {
-        has_loader = is_loader;
-        start(count, table);
-        given = hooks;
-    } else if (started && table[CALL_clFinish] == driver.clFinish) {
-        given = hooks;
-    } else if (started && has_loader && is_loader) {
-        given = later_hooks;
-    }
-    UNLOCK();
-    if (is_logging && !given && note_begin(&note, "library")) {
+    if (note_begin(&note, "library")) {
         note_string(&note, "path", path);
         note_end(&note);
     }
-    return given;
 }
-
-EXPORTED cl_int clGetLayerInfo(QUERY) {
-    static const cl_uint version = CL_LAYER_API_VERSION_100;
-    static const char name[] = "clwhy";
-    size_t needed = what == CL_LAYER_NAME ? sizeof name : sizeof version;
-    if ((what != CL_LAYER_NAME && what != CL_LAYER_API_VERSION) || (value && size < needed))
-        return CL_INVALID_VALUE;
-    if (value)
-        memcpy(value, what == CL_LAYER_NAME ? (const void *)name : &version, needed);
-    if (size_out)
-        *size_out = needed;
-    return CL_SUCCESS;
-}
-
-EXPORTED cl_int clInitLayer(cl_uint count, void *const *table, cl_uint *count_out,
-                            void *const **out) {
-    if (!table || !count_out || !out || count <= CALL_clFinish ||
-        !(*out = admit(count, table, true, "a second loader")))
-        return CL_INVALID_VALUE;
-    *count_out = count < DISPATCH_SLOTS ? count : DISPATCH_SLOTS;
-    return CL_SUCCESS;
-}
-
-EXPORTED cl_int clInitLayerWithProperties(cl_uint count, void *const *table, cl_uint *count_out,
-                                          void *const **out, const void *properties) {
-    (void)properties;
-    return clInitLayer(count, table, count_out, out);
-}
-
-EXPORTED cl_int clDeinitLayer(void) { return CL_SUCCESS; }

@@ -11,7 +11,7 @@ static struct code *codes[1024];
 
 static struct code *code_for(const struct program *program, const char *name) {
     static uint32_t ids;
-    uint64_t digest = digest_of(program->built, name, strlen(name));
+    uint64_t digest = digest_of_text(program->built, name);
     struct code **bucket = &codes[digest % COUNT(codes)];
     LOCK();
     struct code *code = *bucket;

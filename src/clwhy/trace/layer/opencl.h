@@ -11,6 +11,7 @@ typedef void *handle; /* any OpenCL object */
 enum {
     CL_SUCCESS = 0,
     CL_COMPLETE = 0,
+    CL_OUT_OF_RESOURCES = -5,
     CL_PROFILING_INFO_NOT_AVAILABLE = -7,
     CL_BUILD_ERROR = -2,
     CL_BUILD_PROGRAM_FAILURE = -11,
@@ -18,6 +19,7 @@ enum {
     CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE = 1,
     CL_QUEUE_PROFILING_ENABLE = 2,
     CL_QUEUE_ON_DEVICE = 4,
+    CL_MEM_READ_WRITE = 1,
     CL_MEM_READ_ONLY = 4,
     CL_MEM_USE_HOST_PTR = 8,
     CL_MEM_ALLOC_HOST_PTR = 16,
@@ -26,11 +28,16 @@ enum {
     CL_DEVICE_TYPE_CPU = 2,
     CL_PLATFORM_VERSION = 0x0901,
     CL_DEVICE_TYPE = 0x1000,
+    CL_DEVICE_MAX_WORK_ITEM_SIZES = 0x1005,
+    CL_DEVICE_LOCAL_MEM_SIZE = 0x1023,
     CL_DEVICE_NAME = 0x102B,
+    CL_DRIVER_VERSION = 0x102D,
     CL_DEVICE_PLATFORM = 0x1031,
     CL_DEVICE_HOST_UNIFIED_MEMORY = 0x1035,
     CL_DEVICE_PARENT_DEVICE = 0x1042,
+    CL_CONTEXT_DEVICES = 0x1081,
     CL_QUEUE_CONTEXT = 0x1090,
+    CL_QUEUE_DEVICE = 0x1091,
     CL_QUEUE_PROPERTIES = 0x1093,
     CL_QUEUE_PROPERTIES_ARRAY = 0x1098,
     CL_MEM_TYPE = 0x1100,
@@ -39,16 +46,20 @@ enum {
     CL_MEM_HOST_PTR = 0x1103,
     CL_MEM_ASSOCIATED_MEMOBJECT = 0x1107,
     CL_MEM_OFFSET = 0x1108,
+    CL_MEM_OBJECT_BUFFER = 0x10F0,
+    CL_MEM_OBJECT_IMAGE1D_BUFFER = 0x10F6,
     CL_IMAGE_FORMAT = 0x1110,
     CL_IMAGE_ELEMENT_SIZE = 0x1111,
     CL_IMAGE_WIDTH = 0x1114,
     CL_IMAGE_HEIGHT = 0x1115,
     CL_IMAGE_DEPTH = 0x1116,
     CL_IMAGE_ARRAY_SIZE = 0x1117,
+    CL_IMAGE_BUFFER = 0x1118,
     CL_IMAGE_NUM_MIP_LEVELS = 0x1119,
     CL_SAMPLER_NORMALIZED_COORDS = 0x1152,
     CL_SAMPLER_ADDRESSING_MODE = 0x1153,
     CL_SAMPLER_FILTER_MODE = 0x1154,
+    CL_PROGRAM_CONTEXT = 0x1161,
     CL_PROGRAM_DEVICES = 0x1163,
     CL_PROGRAM_SOURCE = 0x1164,
     CL_PROGRAM_BINARY_SIZES = 0x1165,
@@ -60,6 +71,9 @@ enum {
     CL_KERNEL_FUNCTION_NAME = 0x1190,
     CL_KERNEL_NUM_ARGS = 0x1191,
     CL_KERNEL_PROGRAM = 0x1194,
+    CL_KERNEL_WORK_GROUP_SIZE = 0x11B0,
+    CL_KERNEL_COMPILE_WORK_GROUP_SIZE = 0x11B1,
+    CL_KERNEL_LOCAL_MEM_SIZE = 0x11B2,
     CL_KERNEL_EXEC_INFO_SVM_PTRS = 0x11B6,
     CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM = 0x11B7,
     CL_EVENT_COMMAND_QUEUE = 0x11D0,
@@ -200,10 +214,12 @@ typedef const size_t *sizes; /* one for each dimension */
 #define QUERIES(X) \
     X(1, cl_int, clGetPlatformInfo, (handle, QUERY)) \
     X(3, cl_int, clGetDeviceInfo, (handle, QUERY)) \
+    X(8, cl_int, clGetContextInfo, (handle, QUERY)) \
     X(20, cl_int, clGetMemObjectInfo, (handle, QUERY)) \
     X(21, cl_int, clGetImageInfo, (handle, QUERY)) \
     X(25, cl_int, clGetSamplerInfo, (handle, QUERY)) \
-    X(39, cl_int, clGetKernelInfo, (handle, QUERY))
+    X(39, cl_int, clGetKernelInfo, (handle, QUERY)) \
+    X(40, cl_int, clGetKernelWorkGroupInfo, (handle, handle, QUERY))
 
 #define AS_MEMBER(slot, result, name, parameters) result(*name) parameters;
 #define AS_PROTOTYPE(slot, result, name, parameters) result hook_##name parameters;

@@ -7,15 +7,6 @@
 #include "steps.h"
 #include "texts.h"
 
-static uint64_t digest_of_strings(cl_uint count, const char **strings, sizes lengths) {
-    uint64_t digest = 0;
-    for (cl_uint at = 0; at < count; at++) {
-        size_t length = lengths && lengths[at] ? lengths[at] : strlen(strings[at]);
-        digest = digest_of(digest, strings[at], length);
-    }
-    return digest;
-}
-
 static uint64_t digest_of_programs(cl_uint count, const handle *programs) {
     uint64_t digest = 0;
     for (cl_uint at = 0; programs && at < count; at++) {
@@ -116,7 +107,7 @@ static void describe_build(struct call *call, handle program, cl_uint count, con
         object->program.recipe = NULL;
     free(object->program.options);
     object->program.options = strdup(options);
-    object->program.built = digest_of(object->program.text + headers, options, strlen(options));
+    object->program.built = digest_of_text(object->program.text + headers, options);
     call->record.subject = object->serial;
     call->record.amount = digest_of(0, devices ? devices : all, size) >> 8; /* which devices */
     call->record.detail = mix(object->program.built, call->record.amount);

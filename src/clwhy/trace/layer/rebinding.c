@@ -108,7 +108,8 @@ static void find_dlsym(void) { real_dlsym = dlvsym(RTLD_NEXT, "dlsym", DLSYM_VER
 
 __attribute__((constructor)) static void rebind_program(void) {
     find_dlsym();
-    rebind_new_modules();
+    if (layer_rebinds())
+        rebind_new_modules();
     dlerror();
 }
 

@@ -1,0 +1,76 @@
+"""What the library did with each fix. layer/counters.c is the other side."""
+
+import struct
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+_COUNTER = struct.Struct("q248s")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A buffer or an image that the fix left otherwise than the original did."""
+
+    position: int  # of the argument
+    expected: Path
+    got: Path
+    again: Path | None  # from a second run of the original, if that could be made
+
+
+@dataclass(frozen=True)
+class Use:
+    """Over all processes."""
+
+    substituted: int = 0
+    turned_away: dict[str, int] = field(default_factory=dict)  # by what did not hold
+    # None if it was loaded, or its kernel never came. Else what changed: "source", "options",
+    # "binary", "header", "device", "driver"; or "damaged", "build" or "extension".
+    left_out: str | None = None
+    detail: str = ""  # the header, or the new options, device or driver
+    loads: int = 0
+    loading_s: float = 0  # that the program waited
+    checked: int = 0  # launches that ran both ways
+    same: int = 0  # of those, bit for bit
+    samples: tuple[Sample, ...] = ()
+    faults: int = 0  # waits that failed as they do after a crash on the device
+    counts: dict[str, int] = field(default_factory=dict)  # all, with those of other stages
+
+
+def read_log(folder: Path) -> dict[str, Use]:
+    """A fix of which nothing is known has no entry."""
+    path = folder / "counters"
+    data = path.read_bytes() if path.is_file() else b""
+    fixes: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+    for value, name in _COUNTER.iter_unpack(data[: len(data) - len(data) % _COUNTER.size]):
+        if value and name.count(b"\t") >= 2:
+            fix, what, detail = name.rstrip(b"\0").decode(errors="replace").split("\t", 2)
+            fixes[fix][what][detail] += value
+    return {fix: _use(counted, folder) for fix, counted in fixes.items()}
+
+
+def _use(counted: dict[str, Counter[str]], folder: Path) -> Use:
+    counts = Counter({what: details.total() for what, details in counted.items()})
+    # The kernel's name may come in several builds: the one that got furthest says most.
+    reasons = sorted(
+        counted["left-out"], key=lambda r: r.startswith(("source", "options", "binary"))
+    )
+    reason, _, detail = reasons[0].partition(" ") if reasons and not counts["loads"] else ("",) * 3
+    return Use(
+        substituted=counts["substituted"],
+        turned_away=dict(counted["turned-away"]),
+        left_out=reason or None,
+        detail=detail,
+        loads=counts["loads"],
+        loading_s=counts["loading-ns"] * 1e-9,
+        checked=counts["checked"],
+        same=counts["same"],
+        samples=tuple(_sample(folder, stem) for stem in counted["sample"]),
+        faults=counts["faults"],
+        counts=dict(counts),
+    )
+
+
+def _sample(folder: Path, stem: str) -> Sample:
+    expected, got, again = (folder / f"{stem}.{end}" for end in ("expected", "got", "again"))
+    return Sample(int(stem.rpartition("-")[2]), expected, got, again if again.exists() else None)

@@ -1,0 +1,103 @@
+"""Starts a program with a layer in it. Its input, output and signals stay its own."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from clwhy.records.errors import InputError
+
+_ENDINGS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
+
+
+def loading_variables(layer: Path) -> dict[str, str]:
+    return {
+        "OPENCL_LAYERS": _before("OPENCL_LAYERS", layer),
+        # To see the program read its clocks, and to get in where layers are ignored.
+        "LD_PRELOAD": _after("LD_PRELOAD", layer),
+        "ASAN_OPTIONS": _after("ASAN_OPTIONS", "verify_asan_link_order=0"),
+        "PYOPENCL_NO_CACHE": "1",  # its cache would hide the source
+    }
+
+
+class Ending(NamedTuple):
+    status: int  # negative: the signal that ended it
+    interrupted: bool
+    overdue: bool
+
+
+def run_program(
+    command: Sequence[str],
+    environment: dict[str, str],
+    streams: Sequence[int | None] = (None, None, None),
+    limit_s: float | None = None,
+) -> Ending:
+    stdin, stdout, stderr = streams
+    try:
+        process = subprocess.Popen(
+            command,
+            env=environment,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            close_fds=False,
+            start_new_session=bool(limit_s),  # so that its children can be stopped with it
+        )
+    except OSError as error:
+        raise InputError(f"Cannot run {command[0]}: {error.strerror}.") from None
+    overdue = threading.Event()
+
+    def stop() -> None:
+        overdue.set()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+    timer = threading.Timer(limit_s or 0, stop)  # a wait with a timeout polls, and so ends late
+    if limit_s:
+        timer.start()
+    with _passing_signals(process, is_apart=bool(limit_s)) as received:
+        status = process.wait()
+    timer.cancel()
+    return Ending(status, bool(received), overdue.is_set())
+
+
+@contextlib.contextmanager
+def _passing_signals(process: subprocess.Popen[bytes], is_apart: bool) -> Iterator[list[int]]:
+    """clwhy outlives them, to write the report."""
+    received: list[int] = []
+
+    def pass_on(number: int, _: object) -> None:
+        if number in _ENDINGS:
+            received.append(number)
+        if is_apart or number not in (signal.SIGINT, signal.SIGQUIT) or not _is_in_foreground():
+            with contextlib.suppress(ProcessLookupError):
+                (os.killpg if is_apart else os.kill)(process.pid, number)
+
+    numbers = (*_ENDINGS, signal.SIGUSR1, signal.SIGUSR2)
+    usual = {number: signal.signal(number, pass_on) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+
+def _is_in_foreground() -> bool:
+    """If so, the terminal has sent its Ctrl-C to the program as well."""
+    try:
+        with Path("/dev/tty").open("rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _before(variable: str, entry: Path | str) -> str:
+    return ":".join(filter(None, [str(entry), os.environ.get(variable)]))
+
+
+def _after(variable: str, entry: Path | str) -> str:
+    return ":".join(filter(None, [os.environ.get(variable), str(entry)]))
