@@ -60,7 +60,7 @@ def builds_of(fix, options=None, language=None):
             function_name(fix),
             fix.kernel,
             kinds,
-            bool(fix.chain.launch_map.scratch),
+            bool(fix.chain.launch_map.scratch or fix.chain.launch_map.views),
         )
     old, new = (source.files[source.path] for source in (original.source, fix.source))
     return Build(old, options, original.name), Build(new, options + added, original.name, pasted)
@@ -305,3 +305,30 @@ def sums_out_of_order(device, build, launch, n):
     library.end()
     left, buffers = (ctypes.c_int * 2).in_dll(library, "held")
     return results, buffers, left
+
+
+def views_of_two_buffers(device, build, launch, count):
+    """For `k(a, out)`, a copy: calls that are not waited for, two on each buffer in turn."""
+    context, queue, host, n = device.context, device.queue, Host(device.queue, build), launch.items
+    sources = [cl.Buffer(context, cl.mem_flags.READ_WRITE, 4 * n) for _ in range(2)]
+    outputs = [cl.Buffer(context, cl.mem_flags.READ_WRITE, 4 * n) for _ in range(count)]
+    for value, out in enumerate(outputs):
+        source = sources[value // 2 % 2]
+        cl.enqueue_fill_buffer(queue, source, np.float32(value), 0, 4 * n)
+        assert host.launch(launch, [source, out])
+    return [device.read(out, np.float32).min() for out in outputs]
+
+
+def copies_of_images(device, original, fixed, launch, shapes):
+    """For `k(image, out)`: whether the printed code ran, and gave the same, for each shape."""
+    context, hosts = device.context, [Host(device.queue, build) for build in (original, fixed)]
+    form, found = cl.ImageFormat(cl.channel_order.RGBA, cl.channel_type.FLOAT), []
+    for width, height in shapes:
+        pixels = np.random.default_rng(0).random((height, width, 4), np.float32)
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+        image = cl.create_image(context, flags, form, (width, height), hostbuf=pixels)
+        outputs = [device.zeros(16 * launch.items) for _ in hosts]
+        made = [host.launch(launch, [image, out]) for host, out in zip(hosts, outputs, strict=True)]
+        wanted, given = (device.read(out, np.uint32) for out in outputs)
+        found.append(bool(made[1]) and np.array_equal(wanted, given))
+    return found

@@ -128,7 +128,7 @@ class _Trial:
     def _longer(self, chain, only=None):
         """Those that suit nearly any kernel come last more often, or they would crowd the rest."""
         common = ("AddOption", "GatherRareIds", "Interleave", "RoundUp", "Spec", "SetG")
-        common += ("Compact", "AddRestrict", "InlineHelper", "ToConstant")
+        common += ("Compact", "AddRestrict", "InlineHelper", "ToConstant", "ToImage")
         parameters = Parameters(self.random, chain.kernel)
 
         def lateness(name):

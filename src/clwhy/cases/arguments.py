@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+from msgspec import structs
 
 from clwhy.cases.images import Image, Sampler
 from clwhy.frontend.emulation import Emulation
@@ -47,6 +48,20 @@ class ScratchArgument:
 
     name: str
     nbytes: int
+
+
+@dataclass(frozen=True)
+class ViewArgument:
+    """An image1d_buffer_t over the buffer that another parameter of the launch takes."""
+
+    name: str
+    buffer: str
+    order: str
+    type: str
+
+    def over(self, nbytes: int) -> Image:
+        pixel = Image("zeros", (1,), self.order, self.type, "1d_buffer")
+        return structs.replace(pixel, shape=(max(nbytes // pixel.pixel_bytes, 1),))
 
 
 @dataclass(frozen=True)
@@ -119,6 +134,7 @@ Argument = (
     ValueArgument
     | LocalArgument
     | ScratchArgument
+    | ViewArgument
     | NullArgument
     | QueueArgument
     | SamplerArgument

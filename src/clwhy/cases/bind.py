@@ -21,6 +21,8 @@ from clwhy.cases.arguments import (
     NullArgument,
     QueueArgument,
     ValueArgument,
+    ViewArgument,
+    each_buffer,
 )
 from clwhy.cases.entries import from_entry, is_entry, with_sharing
 from clwhy.cases.fills import FILL, open_data
@@ -65,6 +67,17 @@ def _in_whole_floats(argument: Argument, parameter: Variable, survey: Survey | N
     if not (is_plain and argument.nbytes % held.size) or any(a.size % held.size for a in accesses):
         return argument
     return dataclasses.replace(argument, dtype=dtype_of(held), count=argument.nbytes // held.size)
+
+
+def with_viewed_buffers(arguments: Sequence[Argument]) -> tuple[Argument, ...]:
+    """Of a whole launch. What a view shows is read, though no pointer leads there."""
+    views = {a.buffer: a.name for a in arguments if isinstance(a, ViewArgument)}
+    plain = {a.name for a in arguments if isinstance(a, BufferArgument) and not a.image}
+    for name in views.keys() - plain:
+        raise InputError(f"Argument {views[name]}: '{name}' is no buffer that the kernel takes.")
+    return each_buffer(
+        arguments, lambda b: dataclasses.replace(b, reads=b.reads or b.name in views)
+    )
 
 
 def is_queue(parameter: Variable) -> bool:

@@ -18,6 +18,7 @@ from clwhy.cases.arguments import (
     NullArgument,
     SamplerArgument,
     ValueArgument,
+    ViewArgument,
 )
 from clwhy.cases.fills import open_data
 from clwhy.cases.images import Image, Sampler
@@ -25,7 +26,7 @@ from clwhy.cases.values import dtype_of
 from clwhy.frontend.tree import Variable
 
 FILE_KEYS = ("buffer", "image")
-_KEYS = {*FILE_KEYS, "bytes", "local_bytes", "same_as", "sampler"}
+_KEYS = {*FILE_KEYS, "bytes", "local_bytes", "same_as", "sampler", "view"}
 _HANDLE = re.compile(r"\b(image\w+_t|sampler_t|queue_t|pipe)\b")
 _BYTE = np.dtype("u1")
 _Size = Annotated[int, msgspec.Meta(ge=1)]
@@ -46,6 +47,12 @@ class _Range(msgspec.Struct, forbid_unknown_fields=True):
     size_bytes: _Size | None = None
 
 
+class _View(msgspec.Struct, forbid_unknown_fields=True):
+    view: str
+    order: str = "RGBA"
+    type: str = "FLOAT"
+
+
 def is_entry(parameter: Variable, value: Any) -> bool:
     """A struct's own field may be called `bytes`."""
     fields = {part.name for part in parameter.type.fields}
@@ -57,6 +64,12 @@ def from_entry(parameter: Variable, entry: dict[str, Any], bound: dict[str, Argu
     kind, name = parameter.type.kind, parameter.name
     if "bytes" in entry:
         return _value(parameter, bytes.fromhex(msgspec.convert(entry, _Bytes).bytes))
+    if "view" in entry:
+        if image_kind(parameter.type) != "1d_buffer" or "read_only" not in parameter.type.spelling:
+            raise ValueError("it is no read_only image1d_buffer_t")
+        view = ViewArgument(name, *msgspec.structs.astuple(msgspec.convert(entry, _View)))
+        view.over(0)  # checks the format
+        return view
     if "image" in entry or "sampler" in entry:
         key = "image" if "image" in entry else "sampler"
         is_other = is_sampler(parameter.type) if key == "image" else image_kind(parameter.type)

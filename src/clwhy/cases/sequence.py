@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from clwhy.analysis.accesses import memory_type
 from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import Argument, BufferArgument, Call, each_buffer
-from clwhy.cases.bind import bind, by_name, inferred, marked_outputs, with_use
+from clwhy.cases.bind import bind, by_name, inferred, marked_outputs, with_use, with_viewed_buffers
 from clwhy.cases.load import blamed_on
 from clwhy.cases.values import dtype_of
 from clwhy.frontend.tree import Variable
@@ -37,7 +37,12 @@ def bind_sequence(
     _check_all_are_used(case, signatures, pool)
     shared = pool.bound()
     calls = [
-        Call(one.kernel, stage.launch, _arguments(one, own, shared), stage.repeat)
+        Call(
+            one.kernel,
+            stage.launch,
+            with_viewed_buffers(_arguments(one, own, shared)),
+            stage.repeat,
+        )
         for stage, one, own in zip(case.launches, signatures, slots, strict=True)
     ]
     uses = [a for call in calls for a in call.arguments if isinstance(a, BufferArgument)]

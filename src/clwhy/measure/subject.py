@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -18,9 +19,10 @@ from clwhy.cases.arguments import (
     Runnable,
     ScratchArgument,
     ValueArgument,
+    ViewArgument,
     each_buffer,
 )
-from clwhy.cases.bind import bind, is_queue, marked_outputs
+from clwhy.cases.bind import bind, is_queue, marked_outputs, with_viewed_buffers
 from clwhy.frontend.device_enqueue import launches_kernels
 from clwhy.frontend.expand import tested_macros
 from clwhy.frontend.flatten import flatten
@@ -101,7 +103,8 @@ def prepare(worker: Worker, case: Case, target: Target | None = None) -> Subject
             "`clwhy explain` and `clwhy tune` take sequences."
         )
     subject = declare(worker, compile_case(worker, case, target), case.kernel)
-    arguments = marked_outputs(bind(case, subject.parameters, subject.survey), case.outputs)
+    arguments = with_viewed_buffers(bind(case, subject.parameters, subject.survey))
+    arguments = marked_outputs(arguments, case.outputs)
     runnable = dataclasses.replace(subject.runnable, arguments=arguments)
     check_memory(runnable, worker.device)
     keeps_group = subject.keeps_group or _is_binary_with_local_memory(worker, runnable)
@@ -201,13 +204,15 @@ def invocation(runnable: Runnable) -> Invocation:
         runnable.sizes,
         frozenset(frozenset([a.name, b.name]) for a, b in pairs if a.overlaps(b)),
         {buffer.name: buffer.alignment for buffer in runnable.buffers},
+        pixels={b.name: math.prod(b.image.shape) for b in runnable.buffers if b.image},
     )
 
 
 def launched(runnable: Runnable, call: Invocation) -> Runnable:
     """With the call's launch, its sizes of local memory, and what it launches ahead."""
-    own = (a for a in runnable.arguments if not isinstance(a, ScratchArgument))
-    given = (*own, *(ScratchArgument(name, call.sizes[name]) for name in call.scratch))
+    views = [ViewArgument(one.name, one.buffer, one.order, one.type) for one in call.views]
+    own = (a for a in runnable.arguments if not (isinstance(a, ScratchArgument) or a in views))
+    given = (*own, *(ScratchArgument(name, call.sizes[name]) for name in call.scratch), *views)
     named = {argument.name: argument for argument in given}
     ahead = tuple(
         Call(

@@ -17,6 +17,7 @@ from clwhy.cases.arguments import (
     BufferArgument,
     Runnable,
     ScratchArgument,
+    ViewArgument,
 )
 from clwhy.cases.fills import PIECE_BYTES, pieces
 from clwhy.records.errors import DeviceError
@@ -87,6 +88,7 @@ class Harness:
         self.kept: dict[str, Any] = {}  # what holds for as long as the reference does
         self._bound: Runnable | None = None
         self._scratch: dict[ScratchArgument, Buffer] = {}
+        self._views: dict[tuple[str, ViewArgument], MirroredImage] = {}
         self._stores = self._allocate_stores(buffers)
         self._memory = {
             buffer.name: self._copied(buffer, left) if left else self._filled(buffer, seed)
@@ -117,7 +119,7 @@ class Harness:
         self._bound = runnable
         if runnable.queue:
             default_queue(self.device, runnable.queue.size_bytes)
-        return [self._argument(argument) for argument in runnable.arguments]
+        return self._arguments(runnable.arguments)
 
     def kernel(self, runnable: Runnable) -> BuiltKernel:
         arguments = self.arguments(runnable)
@@ -140,17 +142,10 @@ class Harness:
 
     def arguments_of_launches(self, runnable: Runnable) -> list[list[object]]:
         if runnable.calls is None:
-            ahead = ([*map(self._argument, call.arguments)] for call in runnable.ahead)
+            ahead = (self._arguments(call.arguments) for call in runnable.ahead)
             return [*ahead, self.arguments(runnable)]
-        names = [buffer.name for buffer in runnable.buffers]
-        by_name = dict(zip(names, self.arguments(runnable), strict=True))
-        return [
-            [
-                by_name[a.shared] if isinstance(a, BufferArgument) else self._argument(a)
-                for a in call.arguments
-            ]
-            for call in runnable.calls
-        ]
+        self.arguments(runnable)
+        return [self._arguments(call.arguments, runnable) for call in runnable.calls]
 
     def reset(self) -> None:
         """Puts back all that a launch may have written."""
@@ -258,6 +253,28 @@ class Harness:
             self.device.clear(self._memory[buffer.name])
         if buffer.image:
             self._images[buffer.name].load()
+
+    def _arguments(
+        self, given: tuple[Argument, ...], sequence: Runnable | None = None
+    ) -> list[object]:
+        whole = {buffer.name: buffer for buffer in sequence.buffers} if sequence else {}
+        buffers = {
+            a.name: whole[a.shared] if sequence else a
+            for a in given
+            if isinstance(a, BufferArgument)
+        }
+        return [
+            self._view(a, buffers[a.buffer])
+            if isinstance(a, ViewArgument)
+            else self._argument(buffers.get(a.name, a))
+            for a in given
+        ]
+
+    def _view(self, view: ViewArgument, buffer: BufferArgument) -> object:
+        if (key := (buffer.name, view)) not in self._views:
+            image, memory = view.over(buffer.nbytes), self._memory[buffer.name]
+            self._views[key] = MirroredImage(self.device, view.name, image, memory)
+        return self._views[key].handle
 
     def _argument(self, argument: Argument) -> object:
         if isinstance(argument, ScratchArgument):

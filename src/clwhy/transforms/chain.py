@@ -76,9 +76,7 @@ class Chain:
         chain = self
         for transform in transforms:
             if chain.steps and chain.steps[-1].is_last:
-                raise CannotRewriteError(
-                    "the code has a branch for other devices, which is not read"
-                )
+                raise CannotRewriteError(f"no step may follow {type(chain.steps[-1]).__name__}")
             result = transform.apply(chain.kernel)
             if isinstance(result, Refused):
                 raise CannotRewriteError(result.reason, result.location)

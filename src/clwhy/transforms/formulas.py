@@ -31,6 +31,17 @@ class EarlierCall:
 
 
 @dataclass(frozen=True)
+class ImageView:
+    """An image1d_buffer_t over all whole pixels of a buffer. Nothing is copied."""
+
+    name: str  # of the new parameter
+    buffer: str
+    order: str  # the format, without CL_
+    type: str
+    pixel_bytes: int
+
+
+@dataclass(frozen=True)
 class Invocation:
     """One call of a kernel by its host."""
 
@@ -41,12 +52,14 @@ class Invocation:
     alignments: Mapping[str, int] = field(default_factory=dict)  # if less than a device's own
     scratch: tuple[str, ...] = ()  # the buffers that a fix adds, as the kernel's last parameters
     earlier: tuple[EarlierCall, ...] = ()
+    views: tuple[ImageView, ...] = ()  # the images that a fix adds, likewise
+    pixels: Mapping[str, int] = field(default_factory=dict)  # of each image
 
 
 class Formula(msgspec.Struct, frozen=True, cache_hash=True):
     """Only what is never negative is divided, so C and Python agree on its value."""
 
-    op: str  # an operator, "number", "argument", "bytes", or the name of a launch's array
+    op: str  # an operator, "number", "argument", "bytes", "pixels", or the name of a launch's array
     key: int | str = 0  # the number, the argument's name, or the dimension
     operands: tuple[Formula, ...] = ()
 
@@ -101,6 +114,8 @@ class Formula(msgspec.Struct, frozen=True, cache_hash=True):
                 return int(call.numbers[name])
             case "bytes", str(name):
                 return call.sizes[name]
+            case "pixels", str(name):
+                return call.pixels[name]
         left, right = (part.value(call) for part in self.operands)
         return _OPERATIONS[self.op](left, right)
 
@@ -143,9 +158,14 @@ def bytes_of(name: str) -> Formula:
     return Formula("bytes", name)
 
 
+def pixels_of(name: str) -> Formula:
+    """Of a 2D image: its width times its height."""
+    return Formula("pixels", name)
+
+
 def _plain_leaf(leaf: Formula) -> str:
-    if leaf.op in ("argument", "bytes"):
-        return str(leaf.key) if leaf.op == "argument" else f"bytes({leaf.key})"
+    if leaf.op in ("argument", "bytes", "pixels"):
+        return str(leaf.key) if leaf.op == "argument" else f"{leaf.op}({leaf.key})"
     return f"{leaf.op.removesuffix('_size')}[{leaf.key}]"
 
 

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 _OWN_NAMES = re.compile(  # and the keywords of C++
     "queue|kernel|state|have_scratch|enqueue_stage|types|work_dim|(new_|global_)?offset|(global|local)_size|new_(global|local)|zeros|waits"
     "|wait_list|wait_for|event|overlap|aligned|host_address|bytes_of|cl|np|len|int|any|class|new"
+    "|pixels_of|have_view"
     "|delete|this|template|namespace|operator|public|protected|friend|virtual|catch|throw|using|xor"
     "|(and|or|xor|not)_eq|bit(and|or)|compl|concept|requires|explicit|export|mutable|typename|typeid"
     "|decltype|nullptr|noexcept|constexpr|cl_\\w*[^_]|errno|stdin|stdout|stderr|linux|unix|near|far|I"
@@ -79,6 +80,7 @@ class _HostWriter:
             read=[parameter for name, parameter in self.parameters.items() if name in read],
             unused=self.unused([*tests, *scratch], stages),
             scratch=scratch,
+            has_state=bool(scratch or self.launch_map.views),
             stages=stages,
             function=function_name(self.package),
             original=listed(self.package.stands_for or [self.package.chain.original.name]),
@@ -92,6 +94,8 @@ class _HostWriter:
             needs_overlap=NoAlias in kinds,
             needs_aligned=Aligned in kinds,
             needs_bytes=any(self.parameters[str(leaf.key)].kind != "local" for leaf in sized),
+            needs_pixels=any(leaf.op == "pixels" for leaf in self.leaves),
+            views=[(view, self.parameters[view.buffer].name) for view in self.launch_map.views],
             reads_offset=any(re.search(r"\boffset\[", str(part)) for part in (tests, stages)),
             wrapped=_wrapped,
         )
@@ -104,10 +108,11 @@ class _HostWriter:
         return [name for name in (*_ARRAYS, *resized) if name not in words | passed_on]
 
     def stages(self) -> list[dict[str, object]]:
-        """Each launch, with its kernel and what that takes. Scratch is named by its number."""
+        """Each launch, with its kernel and what that takes. Scratch and views go by number."""
         new, kernel = self.launch_map, self.package.kernel
         scratch = {name: Passed(str(at), "scratch") for at, (name, _) in enumerate(new.scratch)}
-        given = self.parameters | scratch
+        views = {view.name: Passed(str(at), "view") for at, view in enumerate(new.views)}
+        given = self.parameters | scratch | views
         return [
             self.launch(one.launch_map)
             | {"kernel": kernel + one.suffix, "takes": [given[name] for name in one.parameters]}
@@ -185,7 +190,7 @@ class _C(_HostWriter):
         name, kind, _ = self.parameters[str(leaf.key)]
         if leaf.op == "argument":
             return f"(cl_long){name}"
-        return f"(cl_long){name}_bytes" if kind == "local" else f"bytes_of({name})"
+        return f"(cl_long){name}_bytes" if kind == "local" else f"{leaf.op}_of({name})"
 
     def formula(self, formula: Formula) -> str:
         """A size that is only divided needs no cast."""
@@ -235,6 +240,8 @@ class _Python(_HostWriter):
         name, kind, _ = self.parameters[str(leaf.key)]
         if leaf.op == "argument":
             return name
+        if leaf.op == "pixels":
+            return f"({name}.width * {name}.height)"
         return f"{name}.size" if kind == "local" else f"({name}.size if {name} else 0)"
 
     def no_offset(self) -> str:

@@ -10,6 +10,7 @@ from clwhy.records.launch import Launch
 from clwhy.transforms.formulas import (
     EarlierCall,
     Formula,
+    ImageView,
     Invocation,
     global_offset,
     global_size,
@@ -43,6 +44,7 @@ class LaunchMap:
     local_bytes: tuple[tuple[str, Formula], ...] = ()  # of the local arguments that change
     scratch: tuple[tuple[str, Formula], ...] = ()  # the bytes of each new parameter, in order
     earlier: tuple[EarlierLaunch, ...] = ()  # in order, ahead of this one
+    views: tuple[ImageView, ...] = ()  # new parameters, in order. No map has scratch too.
 
     @classmethod
     def identity(cls, dimensions: int) -> LaunchMap:
@@ -114,6 +116,7 @@ class LaunchMap:
             local_bytes,
             (*self.scratch, *((name, self.pulled_back(nbytes)) for name, nbytes in later.scratch)),
             (*self.earlier, *added),
+            (*self.views, *later.views),
         )
 
     def applied(self, call: Invocation) -> Invocation:
@@ -135,4 +138,5 @@ class LaunchMap:
             sizes=sizes,
             scratch=(*call.scratch, *dict(self.scratch)),
             earlier=(*call.earlier, *ahead),
+            views=(*call.views, *self.views),
         )

@@ -5,6 +5,7 @@ precondition, becomes a second kernel beside the original, which stays as it was
 kernels share is copied first, and code that holds only for some macro values stands under #if.
 """
 
+import dataclasses
 import itertools
 import re
 import textwrap
@@ -31,6 +32,9 @@ from clwhy.transforms.reach import Reach, written_span
 from clwhy.transforms.widening import widened
 
 SAME_SIZES = "the same sizes"
+# A kernel with image views stands under a test of these, so that any device builds the rest.
+IMAGE_MACROS = {"__IMAGE_SUPPORT__": "1", "__OPENCL_C_VERSION__": "120"}
+_HAS_VIEWS = "#if defined(__IMAGE_SUPPORT__) && __OPENCL_C_VERSION__ >= 120"
 _SUFFIX = "_fast"
 _COMMENT_WIDTH = 96
 
@@ -141,7 +145,8 @@ class _Copier:
     def package(self) -> Package:
         name = self._names.get(self._name, self._name)
         source = replace(self._placed(), options=self._chain.kernel.source.options)
-        written = self._original.with_source(source)
+        predefined = {**IMAGE_MACROS, **self._original.predefined}
+        written = dataclasses.replace(self._original, predefined=predefined).with_source(source)
         before, after = (kernel.code_of(self._name) for kernel in (self._original, written))
         is_intact = before == after or not self._is_beside
         if written.program.problem or not is_intact or _reaches_others(self._original, written):
@@ -175,6 +180,8 @@ class _Copier:
         flat = self._unit.expanded.flat
         start, end = written_span(self._unit, self._unit.functions[self._name])
         copy = "\n\n".join(map(self._copy, self._new))
+        if self._chain.launch_map.views:
+            copy = f"{_HAS_VIEWS}\n{copy}\n#endif"
         prefix = self._fresh(self._name.upper())
         test = "\n".join(directive_lines(self._macros, prefix))
         if self._is_beside:
@@ -242,6 +249,7 @@ def launch_words(chain: Chain, launch_map: LaunchMap | None = None) -> str:
     if new.sets_offset or (new.offset != same.offset and NoOffset() not in chain.guard):
         parts.append(f"the offset {_array(new.offset)}")
     parts += [f"{nbytes} bytes for {name}" for name, nbytes in new.local_bytes]
+    parts += [f"{v.name} as an {v.order} {v.type} image over {v.buffer}" for v in new.views]
     return listed(parts) if parts else ""
 
 

@@ -14,8 +14,8 @@ _PLAIN_TYPE = re.compile(r"(unsigned|signed|u?char|u?short|u?int|u?long|float|do
 
 class Passed(NamedTuple):
     name: str
-    # A value is bytes, passed on unread. Scratch is the fix's own.
-    kind: Literal["memory", "local", "number", "value", "scratch"]
+    # A value is bytes, passed on unread. Scratch and views are the fix's own.
+    kind: Literal["memory", "local", "number", "value", "scratch", "view"]
     scalar: str = ""
 
 

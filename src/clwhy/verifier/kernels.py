@@ -6,7 +6,7 @@ from functools import cached_property
 from clwhy.analysis.builtins import builtin
 from clwhy.analysis.survey import Survey
 from clwhy.analysis.taint import LANE, Sources
-from clwhy.cases.arguments import BufferArgument, Runnable
+from clwhy.cases.arguments import BufferArgument, Runnable, ViewArgument
 from clwhy.frontend.options import assumes_finite
 from clwhy.frontend.tree import Node
 from clwhy.verifier.control_taint import ControlTaint, control_taint
@@ -45,6 +45,7 @@ class Kernels:
         for call in runnable.running:
             buffers = [a for a in call.arguments if isinstance(a, BufferArgument)]
             keys = {a.name: runnable.key_of(a) for a in buffers} | {LANE: LANE}
+            keys |= {a.name: keys[a.buffer] for a in call.arguments if isinstance(a, ViewArgument)}
             own = by_kernel.get(call.kernel, ControlTaint(*[frozenset(keys)] * 4))
             found |= ControlTaint(*(frozenset(keys[n] for n in p if n in keys) for p in own))
             written = frozenset(keys[a.name] for a in buffers if a.writes)

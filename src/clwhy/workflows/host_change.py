@@ -77,4 +77,6 @@ def _argument(name: str, value: object) -> str:
     """A case counts local memory in elements, where clSetKernelArg takes bytes."""
     if isinstance(value, str) and value.startswith("local:"):
         return f"set the size of the argument {name} to {value[6:]} * sizeof(*{name})"
+    if isinstance(value, dict) and "view" in value:
+        return f"pass an image over {value['view']} as {name}"
     return f"set the argument {name} to {value}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from clwhy.analysis.accesses import Access, memory_type
 from clwhy.analysis.images import Handle, ImageAccess, Sampling
 from clwhy.analysis.survey import Survey
-from clwhy.cases.arguments import Argument, BufferArgument, SamplerArgument
+from clwhy.cases.arguments import Argument, BufferArgument, SamplerArgument, ViewArgument
 from clwhy.frontend.tree import Variable
 from clwhy.records.launch import Launch
 from clwhy.records.source import Location
@@ -95,6 +95,9 @@ class CounterLayout:
         self.object_numbers = {variable: number for number, variable in enumerate(self.sizes)}
         given = list(zip(survey.parameters, arguments, strict=False))
         self.images = {p: a.image for p, a in given if isinstance(a, BufferArgument) and a.image}
+        self.images |= {
+            p: a.over(buffer_bytes[a.buffer]) for p, a in given if isinstance(a, ViewArgument)
+        }
         self._samplers = {
             p: a.settings.sampling for p, a in given if isinstance(a, SamplerArgument)
         }

@@ -96,7 +96,7 @@ def fixed_case(subject: Subject, package: Package) -> Case:
     launch = call.launch if package.chain.changes_launch else case.launch
     alone = replace(case, source=package.source, kernel=package.kernel, launch=launch)
     if not fixed.ahead:
-        return replace(alone, args=case.args | resized)
+        return replace(alone, args=case.args | resized | _views(package))
     alone = replace(
         alone, args=by_name(case.args, subject.parameters) | subject.runnable.inferred_args
     )
@@ -129,8 +129,14 @@ def staged(
         taken = {one.name for one in call.arguments}
         given = {name: own[name] for name in own if name in taken or not now.ahead}
         launch = stage.launch if call.launch == was.launch else call.launch
-        stages.append(Stage(call.kernel, launch, given | resized, stage.repeat))
+        stages.append(Stage(call.kernel, launch, given | resized | _views(package), stage.repeat))
     return replace(case, args=args), tuple(stages)
+
+
+def _views(package: Package) -> dict[str, Any]:
+    """As a case gives them."""
+    views = package.chain.launch_map.views
+    return {one.name: {"view": one.buffer, "order": one.order, "type": one.type} for one in views}
 
 
 def outputs_of(case: Case, runnable: Runnable) -> tuple[str, ...] | None:

@@ -22,6 +22,7 @@ from clwhy.records.units import listed
 from clwhy.records.verification import Policy, Rejection, Verified
 from clwhy.rules.unfused_kernels import RULE
 from clwhy.runtime.worker import Worker
+from clwhy.transforms.packaging import IMAGE_MACROS
 from clwhy.verifier.candidate import RejectedError
 from clwhy.verifier.speed import SEQUENCE, win
 from clwhy.verifier.verifier import Verifier
@@ -185,7 +186,7 @@ class WholeFixes:
     ) -> VerifiedSequence:
         """`source` holds them all. Raises RejectedError unless they hold and pay together."""
         series, packages = self.series, [fix.package for _, fix in fixes]
-        program = read_program(flatten(source), series.declared[0].predefined)
+        program = read_program(flatten(source), IMAGE_MACROS | series.declared[0].predefined)
 
         joining = [one.package for one in fusions]
 

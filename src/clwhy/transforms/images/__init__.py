@@ -1,0 +1,1 @@
+"""Transforms that move data into and out of images."""
