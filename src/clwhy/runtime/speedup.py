@@ -1,7 +1,9 @@
 """Sets a changed kernel against the original: its output, then its speed."""
 
+import itertools
 import statistics
 import time
+from collections.abc import Iterator, Sequence
 
 from clwhy.cases.arguments import Runnable
 from clwhy.records.finding import Basis, Gain
@@ -23,7 +25,7 @@ def rough_time(device: Device, variant: Runnable) -> float:
         first_s = harness.run(variant)
     if first_s > LONG_LAUNCH_S:
         return first_s
-    return min(first_s, _batch_s(harness, harness.launcher(variant), variant, first_s))
+    return min(first_s, *next(_rounds(harness, [(variant, first_s)])))
 
 
 def time_interleaved(
@@ -31,12 +33,11 @@ def time_interleaved(
 ) -> Spread:
     """The spread of the speed-up. The two take turns, so that drift hits both alike."""
     harness = Harness.of(device, original)
-    runners = [(harness.launcher(one), one, harness.run(one)) for one in (original, variant)]
+    rounds = _rounds(harness, [(one, harness.run(one)) for one in (original, variant)])
     start = time.perf_counter()
     factors: list[float] = []
     while True:
-        turn = -1 if len(factors) % 2 else 1
-        before, after = [_batch_s(harness, *runner) for runner in runners[::turn]][::turn]
+        before, after = next(rounds)
         factors.append(before / after if after else 0.0)
         spread = Spread.of(factors)
         settled = len(factors) >= _ENOUGH_ROUNDS and spread.noise <= _SETTLED
@@ -49,9 +50,23 @@ def gain_of(speedup: Spread, basis: Basis) -> Gain:
     return Gain(speedup.median_s, basis, speedup.low_s, speedup.high_s)
 
 
-def _batch_s(harness: Harness, kernel: Launcher, runnable: Runnable, launch_s: float) -> float:
-    harness.device.announce(f"trying a change to {runnable.kernel}")
-    count = min(batch_size(launch_s), _LONGEST_BATCH)
-    return statistics.median(
-        run_batch(harness.device, lambda: harness.relaunch(kernel, runnable), count)
-    )
+def rounds_in_turn(
+    harness: Harness, batches: Sequence[tuple[Launcher, Runnable, int]], step: str
+) -> Iterator[list[float]]:
+    """The median of so many launches of each, without end.
+
+    The order turns each round, so that neither drift nor a neighbour's cache favours one.
+    """
+
+    def seconds(kernel: Launcher, runnable: Runnable, count: int) -> float:
+        harness.device.announce(step)
+        batch = run_batch(harness.device, lambda: harness.relaunch(kernel, runnable), count)
+        return statistics.median(batch)
+
+    for turn in itertools.cycle((1, -1)):
+        yield [seconds(*batch) for batch in batches[::turn]][::turn]
+
+
+def _rounds(harness: Harness, timed: list[tuple[Runnable, float]]) -> Iterator[list[float]]:
+    batches = [(harness.launcher(one), one, min(batch_size(s), _LONGEST_BATCH)) for one, s in timed]
+    return rounds_in_turn(harness, batches, f"trying a change to {timed[-1][0].kernel}")

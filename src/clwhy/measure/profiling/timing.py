@@ -1,7 +1,6 @@
 """Times slices of a kernel in turn with the whole. This runs in the worker."""
 
 import contextlib
-import statistics
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,7 +11,8 @@ from clwhy.cases.arguments import Runnable
 from clwhy.records.errors import BuildError
 from clwhy.runtime.device import Device
 from clwhy.runtime.harness import Harness, Launcher
-from clwhy.runtime.sampling import LONG_LAUNCH_S, run_batch
+from clwhy.runtime.sampling import LONG_LAUNCH_S
+from clwhy.runtime.speedup import rounds_in_turn
 
 _ENOUGH_ROUNDS, _ENOUGH_S = 4, 0.3
 _SETTLED = 0.01  # of the whole kernel's time
@@ -52,20 +52,13 @@ def _in_turn(
     whole_s: float,
     limit_s: float,
 ) -> list[SliceTime]:
-    """The order turns each round, so that neither drift nor a neighbour's cache favours one."""
     runners = [(harness.launcher(whole), whole), *slices]
     count = _BATCH if whole_s < _BATCH_S else 1
-
-    def seconds(kernel: Launcher, runnable: Runnable) -> float:
-        harness.device.announce(f"profiling {whole.kernel}")
-        batch = run_batch(harness.device, lambda: harness.relaunch(kernel, runnable), count)
-        return statistics.median(batch)
-
+    timed = rounds_in_turn(harness, [(*one, count) for one in runners], f"profiling {whole.kernel}")
     rounds: list[list[float]] = []
     start = time.monotonic()
     while True:
-        turn = -1 if len(rounds) % 2 else 1
-        rounds.append([seconds(*runner) for runner in runners[::turn]][::turn])
+        rounds.append(next(timed))
         # Other work only ever adds time, so the quickest third of the rounds is the truest.
         quickest = np.sort(rounds, axis=0)[: max(len(rounds) // 3, 2)]
         reference_s = max(quickest[:, 0].mean(), 1e-12)
