@@ -3,8 +3,9 @@
     result = clwhy.explain(source, global_size=len(x), args=[x, y, 2.0])
     print(result)
 
-The names here are the whole Python interface: `explain`, `run`, `check`, `tune`, `verify`, `split`,
-`peak` and `load`, their results, and the errors. Every subpackage is private.
+The names here are the whole Python interface: `optimize`, `run`, `explain`, `check`, `tune`,
+`verify`, `split`, `peak` and `load`, their results, and the errors.
+Every subpackage is private.
 """
 
 from typing import TYPE_CHECKING
@@ -33,6 +34,7 @@ __all__ = [
     "InputError",
     "LaunchError",
     "OccupancyResult",
+    "OptimizeResult",
     "PeakResult",
     "Result",
     "RunResult",
@@ -42,6 +44,7 @@ __all__ = [
     "check",
     "explain",
     "load",
+    "optimize",
     "peak",
     "run",
     "split",
@@ -50,13 +53,14 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from clwhy.api.functions import check, explain, load, peak, run, split, tune, verify
+    from clwhy.api.functions import check, explain, load, optimize, peak, run, split, tune, verify
     from clwhy.api.results import (
         CheckResult,
         CompareResult,
         DevicesResult,
         ExplainResult,
         OccupancyResult,
+        OptimizeResult,
         PeakResult,
         Result,
         RunResult,

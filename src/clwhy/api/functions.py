@@ -17,9 +17,14 @@ from clwhy.api.results import presented
 from clwhy.api.streams import Stream, inherited
 from clwhy.api.wording import with_keywords
 from clwhy.records.errors import BuildError, ClwhyError, InputError
-from clwhy.records.limits import DEFAULT_CAPTURE_TIMEOUT_S, DEFAULT_TIMEOUT_S
+from clwhy.records.limits import (
+    DEFAULT_CAPTURE_TIMEOUT_S,
+    DEFAULT_OPTIMIZE_BUDGET_S,
+    DEFAULT_TIMEOUT_S,
+)
 from clwhy.records.stored import read_result
 from clwhy.runtime.scratch import scratch_folder
+from clwhy.workflows.optimize.request import OptimizeRequest
 from clwhy.workflows.peak.peak import PeakRequest
 from clwhy.workflows.run.request import RunRequest
 
@@ -119,8 +124,6 @@ def run(
         stderr: Likewise, or `subprocess.STDOUT`.
         timeout_s: The deadline for each of clwhy's own steps on the device. The program has none.
     """
-    if not isinstance(out, str | os.PathLike) or not os.fspath(out):
-        raise InputError("out: it takes the path of a folder.")
     with _in_callers_terms():
         asked = checked(
             RunRequest,
@@ -136,8 +139,60 @@ def run(
             target=target,
         )
     with inherited(stdin, stdout, stderr) as given:
-        result = _call("run", [asked, Path(out), given], progress, given.descriptors)
+        result = _call("run", [asked, _folder(out), given], progress, given.descriptors)
     return presented(result, results.RunResult)
+
+
+def optimize(
+    command: TextOrPath | Sequence[TextOrPath | float],
+    *,
+    out: TextOrPath = "clwhy-optimize",
+    compare: TextOrPath | Sequence[TextOrPath] = (),
+    tolerance: float | None = None,
+    budget_s: float = DEFAULT_OPTIMIZE_BUDGET_S,
+    apply: bool = False,
+    capture_limit_mb: int = 2000,
+    stdin: Stream = None,
+    stdout: Stream = None,
+    stderr: Stream = None,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+    progress: Progress | None = None,
+) -> results.OptimizeResult:
+    """Makes a program faster, and measures it there. It runs the program several times.
+
+    Args:
+        command: The program and its arguments, as a list. No shell reads them.
+        out: The folder for the fixes, which `clwhy exec` takes, the patches and the report.
+        compare: Files that the program writes, and that must stay the same.
+        tolerance: Allow approximate changes, up to this relative error in each element.
+        budget_s: For the search, over all kernels.
+        apply: Make the patches in the program's own files.
+        capture_limit_mb: For all the captured data.
+        stdin: An open file, or `subprocess.DEVNULL`. Each run gets the same input.
+        stdout: Likewise, for the first run. The output of the others is dropped.
+        stderr: Likewise, or `subprocess.STDOUT`.
+        timeout_s: The deadline for each of clwhy's own steps on the device.
+    """
+    with _in_callers_terms():
+        asked = checked(
+            OptimizeRequest,
+            command=requests.command_words(command),
+            budget_s=budget_s,
+            tolerance=tolerance,
+            compare=[compare] if isinstance(compare, str | os.PathLike) else compare,
+            capture_limit_mb=capture_limit_mb,
+            timeout_s=timeout_s,
+            apply=apply,
+        )
+    with inherited(stdin, stdout, stderr) as given:
+        result = _call("optimize", [asked, _folder(out), given], progress, given.descriptors)
+    return presented(result, results.OptimizeResult)
+
+
+def _folder(out: object) -> Path:
+    if not isinstance(out, str | os.PathLike) or not os.fspath(out):
+        raise InputError("out: it takes the path of a folder.")
+    return Path(out)
 
 
 def check(

@@ -16,6 +16,7 @@ from clwhy.records import (
     comparison,
     explanation,
     occupancy,
+    optimization,
     peak,
     rewrite,
     run,
@@ -109,6 +110,10 @@ class SplitResult(Result, split.Split, frozen=True):
 
 class RunResult(Result, run.RunReport, frozen=True):
     """What `clwhy run` found in a whole program."""
+
+
+class OptimizeResult(Result, optimization.Optimization, frozen=True):
+    """The fixes that `clwhy optimize` kept, and what the program gained by them."""
 
 
 class CompareResult(Result, comparison.Comparison, frozen=True):

@@ -21,6 +21,7 @@ from clwhy.records.base import Document
 
 if TYPE_CHECKING:
     from clwhy.trace.recording import Inherited
+    from clwhy.workflows.optimize.request import OptimizeRequest
     from clwhy.workflows.peak.peak import PeakRequest
     from clwhy.workflows.run.request import RunRequest
 
@@ -84,13 +85,33 @@ def run(caller: Caller, asked: RunRequest, out: Path, inherited: Inherited) -> D
     from clwhy.workflows.run.folder import RunFolder
     from clwhy.workflows.run.run import run as run_program
 
-    for descriptor in inherited.descriptors:  # the program is to have them as 0, 1 and 2 only
-        os.set_inheritable(descriptor, False)
+    _keep_to_ourselves(inherited)
     folder = RunFolder(out, worded)
     report = run_program(asked, folder, inherited, caller.progress)
     if folder.unsaved:
         raise folder.unsaved
     return report
+
+
+def optimize(caller: Caller, asked: OptimizeRequest, out: Path, inherited: Inherited) -> Document:
+    from clwhy.report.wording import worded
+    from clwhy.workflows.optimize.folder import OptimizeFolder
+    from clwhy.workflows.optimize.optimize import optimize as optimize_program
+
+    _keep_to_ourselves(inherited)
+    folder = OptimizeFolder(out, worded)
+    result = optimize_program(
+        asked, folder, inherited, caller.progress, lambda note: caller.tell(worded(note))
+    )
+    if folder.unsaved:
+        raise folder.unsaved
+    return result
+
+
+def _keep_to_ourselves(inherited: Inherited) -> None:
+    """The program is to have them as 0, 1 and 2 only."""
+    for descriptor in inherited.descriptors:
+        os.set_inheritable(descriptor, False)
 
 
 def check(caller: Caller, asked: CheckRequest) -> Document:

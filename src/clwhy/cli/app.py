@@ -18,6 +18,7 @@ from clwhy.cli.examples import examples
 from clwhy.cli.explain import explain
 from clwhy.cli.memory import reserve_little, shortage_explained
 from clwhy.cli.occupancy import occupancy
+from clwhy.cli.optimize import optimize
 from clwhy.cli.peak import peak
 from clwhy.cli.report import report
 from clwhy.cli.run import SETTINGS as RUN_SETTINGS
@@ -52,8 +53,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+for of_a_program in (optimize, run):
+    app.command(context_settings=RUN_SETTINGS)(of_a_program)
 app.command()(explain)
-app.command(context_settings=RUN_SETTINGS)(run)
 for command in (tune, verify, split, check, devices, peak, occupancy, compare, report, examples):
     app.command()(command)
 
@@ -75,7 +77,8 @@ def _clwhy(
 
     \b
     Examples:
-      clwhy run -- ./app input.dat            # a whole program
+      clwhy optimize -- ./app input.dat       # make a program faster
+      clwhy run -- ./app input.dat            # only diagnose it
       clwhy explain add.cl --global 1000000   # one kernel
       clwhy explain --help                    # a command's flags
     """

@@ -65,6 +65,9 @@ ToleranceOption = Annotated[
         callback=_checked_tolerance,
     ),
 ]
+CaptureLimitOption = Annotated[
+    int, option("--capture-limit MB", "For all the captured data.", min=0, max=1 << 30)
+]
 JsonOption = Annotated[bool, option("--json", "Print the result as JSON, and only that.")]
 HtmlOption = Annotated[
     Path | None, option("--html FILE", "Also write the report as one HTML page.")
@@ -109,6 +112,12 @@ def check_output(flag: str, path: Path | None) -> None:
     inputs = (*_SOURCES, ".json") if flag == "--html" else _SOURCES
     if path and path.suffix.lower() in inputs and path.is_file():
         raise InputError(f"{flag} would overwrite {path}, which looks like an input.")
+
+
+def check_page_in(folder: Path, html: Path | None) -> None:
+    """It may go into the folder that the command is about to make."""
+    if not (html and html.parent.resolve() == folder.resolve() and not folder.exists()):
+        check_output("--html", html)
 
 
 def build_options(

@@ -10,7 +10,9 @@ from clwhy.records.errors import BuildError, ClwhyError, DeviceError
 
 def reserve_little(arguments: Sequence[str]) -> None:
     """NumPy's OpenBLAS takes 40 MB of addresses for each core, and its idle threads spin."""
-    if list(arguments[:1]) != ["run"]:  # the user's program would inherit it
+    if not {"run", "optimize", "exec"}.intersection(
+        arguments[:1]
+    ):  # the user's program would inherit it
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 

@@ -12,13 +12,15 @@ from clwhy.records.run import RunReport
 from clwhy.records.stored import read_result
 from clwhy.report.html import page
 
+_OF_PROGRAMS = ("run", "optimize")  # their pages quote the captured source
+
 
 def save_page(result: Document, path: Path, folder: Path | None = None) -> None:
     """With a run's folder, its page also shows the kernels that were explained there."""
     attached = _explanations(result, folder) if isinstance(result, RunReport) and folder else ()
     with progress("drawing the page"):
         text = page(result, *attached)
-    write_whole(path, text, private=isinstance(result, RunReport))  # it quotes the captured source
+    write_whole(path, text, private=result.kind() in _OF_PROGRAMS)
     tell(f"Wrote {path}.")
 
 

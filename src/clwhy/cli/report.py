@@ -15,7 +15,7 @@ def report(
         Path,
         argument(
             "RESULT.json",
-            "What explain, run, peak, tune, split or compare saved, or the folder of a run.",
+            "What explain, peak, tune, split or compare saved, or the folder of run or optimize.",
         ),
     ],
     html: Annotated[

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from clwhy.cli import flags
-from clwhy.cli.flags import argument, check_output, option
+from clwhy.cli.flags import argument, check_page_in, option
 from clwhy.records.limits import DEFAULT_CAPTURE_TIMEOUT_S, DEFAULT_TIMEOUT_S
 
 SETTINGS = {"allow_interspersed_args": False}  # the program's flags are its own
@@ -24,9 +24,7 @@ def run(
     budget: Annotated[
         float | None, option("--budget SECONDS", "For each kernel's profile and fixes.", min=0)
     ] = None,
-    capture_limit: Annotated[
-        int, option("--capture-limit MB", "For all the captured data.", min=0, max=1 << 30)
-    ] = 2000,
+    capture_limit: flags.CaptureLimitOption = 2000,
     rerun: Annotated[
         bool, option("--rerun", "Allow a second run, to capture typical launches.")
     ] = False,
@@ -75,9 +73,7 @@ def run(
         for_page=bool(html),
         target=target,
     )
-    is_in_new_folder = html and html.parent.resolve() == output.resolve() and not output.exists()
-    if not is_in_new_folder:
-        check_output("--html", html)
+    check_page_in(output, html)
     folder = RunFolder(output, worded)
     inherited = Inherited(stdout=sys.stderr.fileno() if as_json else None)  # stdout is the JSON's
     report = worded(run_program(request, folder, inherited, progress))

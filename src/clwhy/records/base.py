@@ -10,6 +10,7 @@ _KINDS = {
     "Comparison": "compare",
     "Explanation": "explain",
     "OccupancyReport": "occupancy",
+    "Optimization": "optimize",
     "PeakReport": "peak",
     "RunReport": "run",
     "DevicesReport": "devices",

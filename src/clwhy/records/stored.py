@@ -14,6 +14,7 @@ from clwhy.records.errors import InputError
 from clwhy.records.explanation import Explanation, Failure
 from clwhy.records.files import read_limited
 from clwhy.records.occupancy import OccupancyReport
+from clwhy.records.optimization import Optimization
 from clwhy.records.peak import PeakReport
 from clwhy.records.rewrite import Verification
 from clwhy.records.run import RunReport
@@ -26,6 +27,7 @@ MAX_BYTES = 20_000_000
 # A file without a `kind` is known by the first of these keys that it has.
 _MARKS: dict[str, type[Document]] = {
     "error": Failure,
+    "whole_run": Optimization,
     "agrees": Verification,
     "parts": Split,
     "ladder": PeakReport,

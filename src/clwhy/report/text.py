@@ -10,6 +10,7 @@ from clwhy.report.devices import survey_text
 from clwhy.report.diagnostics import diagnostics_text
 from clwhy.report.explanation import explanation_text
 from clwhy.report.occupancy import occupancy_text
+from clwhy.report.optimization import optimization_text
 from clwhy.report.peak import peak_text
 from clwhy.report.rewrite import verification_text
 from clwhy.report.run import run_text
@@ -19,6 +20,7 @@ from clwhy.report.tuning import tuning_text
 _REPORTS: dict[str, Callable[[Any], object]] = {
     "explain": partial(explanation_text, with_lines=False),
     "run": run_text,
+    "optimize": optimization_text,
     "peak": peak_text,
     "tune": tuning_text,
     "verify": verification_text,

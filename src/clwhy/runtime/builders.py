@@ -114,12 +114,14 @@ class Builders:
                 binary = None
                 try:
                     with suppress(DeviceError, OSError):
-                        binary = builder.call(_compile, build.runnable.text, build.runnable.options)
+                        binary = builder.call(
+                            build_binary, build.runnable.text, build.runnable.options
+                        )
                 finally:
                     build.binary.set_result(binary)
 
 
-def _compile(device: Device, text: str, options: str) -> Binary:
+def build_binary(device: Device, text: str, options: str) -> Binary:
     program = device.build(text, options)
     return Binary(program.binary, program.log)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -101,3 +102,12 @@ def _before(variable: str, entry: Path | str) -> str:
 
 def _after(variable: str, entry: Path | str) -> str:
     return ":".join(filter(None, [os.environ.get(variable), str(entry)]))
+
+
+def require_program(command: Sequence[str], usage: str) -> None:
+    if not command:
+        raise InputError(f"Name the program to run: {usage} -- ./program arguments")
+    if not shutil.which(command[0]):
+        here = Path(command[0]).is_file() and "/" not in command[0]
+        hint = f" Did you mean ./{command[0]}?" if here else ""
+        raise InputError(f"Cannot run {command[0]}: there is no such executable.{hint}")

@@ -3,7 +3,7 @@
 from clwhy.records.base import Document
 from clwhy.records.errors import InputError
 
-KINDS = ("explain", "run", "peak", "tune", "compare", "split")
+KINDS = ("explain", "run", "optimize", "peak", "tune", "compare", "split")
 GENERATOR = '<meta name="generator" content="clwhy'  # near the top of every page
 
 

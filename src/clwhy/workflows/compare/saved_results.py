@@ -1,4 +1,4 @@
-"""Reads saved results of `peak`, `explain` and `run` as figures that can be compared."""
+"""Reads saved results as figures that can be compared."""
 
 import re
 import shlex
@@ -16,6 +16,7 @@ from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
 from clwhy.records.launch import Launch, shape
 from clwhy.records.note import Note
+from clwhy.records.optimization import Optimization
 from clwhy.records.peak import Measurement, PeakReport
 from clwhy.records.run import RunReport
 from clwhy.records.stored import as_record, read_document
@@ -64,7 +65,7 @@ def read_side(path: Path) -> Side:
     """A folder holds repeated runs of one setup."""
     if not path.is_dir():
         return _read(path)
-    if (path / "trace").is_dir() and (path / "report.json").is_file():
+    if any((path / own).is_dir() for own in ("trace", "exec")) and (path / "report.json").is_file():
         return _read(path / "report.json")
     files = sorted(path.glob("*.[jJ][sS][oO][nN]")) or sorted(path.glob("*/report.json"))
     runs = [_read(file) for file in files]
@@ -121,8 +122,10 @@ def _read(path: Path) -> Side:
         side = _from_explain(str(path), as_record(path, document, _Explained))
     elif document["kind"] == "run":
         side = _from_run(str(path), as_record(path, document, RunReport))
+    elif document["kind"] == "optimize":
+        side = _from_optimize(str(path), as_record(path, document, Optimization))
     else:
-        raise InputError(f"{path} is not a result of clwhy peak, explain or run.")
+        raise InputError(f"{path} is not a result of clwhy peak, explain, run or optimize.")
     for figure in side.figures:
         bounds = [x for x in (figure.low, figure.value, figure.high) if x is not None]
         if bounds != sorted(bounds) or not all(x == 0 or 1e-30 < x < 1e30 for x in bounds):
@@ -187,26 +190,42 @@ def _from_run(path: str, result: RunReport) -> Side:
     return side
 
 
+def _from_optimize(path: str, result: Optimization) -> Side:
+    """It stands for the program with its fixes, and can be set beside any run."""
+    side, loop = _from_run(path, result.run), result.run.main_loop
+    if not (result.whole_run and side.figures):
+        return side
+    rounds = f"one of {loop.rounds + loop.warm_up_rounds:,} rounds" if loop else ""
+    timed = {"run": result.whole_run, rounds: result.main_loop, "kernels": result.kernels}
+    figures = (
+        _time_figure(name, one.fixed_s, (one.gain.high or 0) / one.gain.factor - 1)
+        for name, one in timed.items()
+        if name and one
+    )
+    fixes = {"fixes": ", ".join(fix.name for fix in result.kept)}
+    return replace(side, figures=tuple(figures), setup=side.setup | fixes)
+
+
+def _time_figure(name: str, time_s: float, noise: float | None = None) -> Figure:
+    one = Figure(
+        name=name, unit="s", value=time_s, higher_is_better=False, on_host=True, probe="run"
+    )
+    if noise is None:
+        return one
+    return replace(one, low=time_s * max(1 - noise, 0.01), high=time_s * (1 + noise))
+
+
 def _run_figures(result: RunReport) -> Iterator[Figure]:
     """One run is one sample of all but its rounds."""
-
-    def figure(name: str, time_s: float, noise: float | None = None) -> Figure:
-        one = Figure(
-            name=name, unit="s", value=time_s, higher_is_better=False, on_host=True, probe="run"
-        )
-        if noise is None:
-            return one
-        return replace(one, low=time_s * max(1 - noise, 0.01), high=time_s * (1 + noise))
-
-    yield figure("run", result.wall_s)
-    yield figure("building and first use", result.host.building_s + result.host.first_use_s)
+    yield _time_figure("run", result.wall_s)
+    yield _time_figure("building and first use", result.host.building_s + result.host.first_use_s)
     if (loop := result.main_loop) and loop.rounds:
-        yield figure("main loop", loop.time_s)
+        yield _time_figure("main loop", loop.time_s)
         # Rounds of another count may hold other work, so they get a row of their own.
         name = f"one of {loop.rounds + loop.warm_up_rounds:,} rounds"
-        yield figure(name, loop.time_s / loop.rounds, loop.noise)
+        yield _time_figure(name, loop.time_s / loop.rounds, loop.noise)
     if result.kernels:
-        yield figure("kernels", sum(device.kernels_s for device in result.devices))
+        yield _time_figure("kernels", sum(device.kernels_s for device in result.devices))
 
 
 def _from_peak(path: str, result: PeakReport) -> Side:

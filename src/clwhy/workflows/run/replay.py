@@ -54,6 +54,9 @@ class Replay:
     subject: Subject | None = None
     fix: Fix | None = None
 
+    def give_up(self, why: str) -> None:
+        self.summary = replace(self.summary, note=why)
+
 
 def hot_kernels(kernels: Sequence[TracedKernel]) -> list[TracedKernel]:
     total_s = sum(kernel.summary.total_s for kernel in kernels)
@@ -61,20 +64,24 @@ def hot_kernels(kernels: Sequence[TracedKernel]) -> list[TracedKernel]:
 
 
 def make_cases(
-    kernels: Sequence[TracedKernel], trace: Trace, cases: Path, writer: CaseWriter
+    kernels: Sequence[TracedKernel],
+    hot: Sequence[TracedKernel],
+    trace: Trace,
+    cases: Path,
+    writer: CaseWriter,
 ) -> list[Replay]:
-    """One for each kernel. The captures of those that do not matter are deleted."""
+    """One for each kernel. The first few are `hot`; the captures of the others are deleted."""
     saved, limit = saved_launches(trace), trace.recording.capture_limit_bytes
     replays = [Replay(kernel, kernel.summary) for kernel in kernels]
-    for replay in replays[: len(hot_kernels(kernels) or kernels[:1])] if limit else ():
+    for replay in replays[: len(hot)] if limit else ():
         kernel = replay.kernel
         if _waits_for_others(kernel):
-            replay.summary = replace(replay.summary, note=Note("run.polls"))
+            replay.give_up(Note("run.polls"))
         elif found := saved.get(kernel.digest):
             make_case(replay, max(found, key=lambda s: s.process is kernel.process), cases, writer)
         else:
             note = why_not_saved(kernel.process, kernel.code, limit)
-            replay.summary = replace(replay.summary, note=note)
+            replay.give_up(note)
     writer.manifest.delete(*trace.folder.glob("*.capture-*"))
     return replays
 
@@ -102,7 +109,7 @@ def make_case(
         writer.manifest.enter(*folder.iterdir())
         saved, case = writer.write(saved, folder, replay.kernel.device)
     except (ClwhyError, OSError) as error:
-        replay.summary = replace(replay.summary, note=Note("run.no-case", error=error))
+        replay.give_up(Note("run.no-case", error=error))
         return
     capture = Capture(str(case), saved.note.launch, saved.launch, None)
     if like := replay.kernel.similar(saved.note.launch):
@@ -141,13 +148,13 @@ def explain_case(
         result, fix = explain_launch(worker, subject, terms, rival)
         if target and _overruns_only_there(worker, path, result):
             note = Note("run.not-for-target", name=target.name)
-            replay.summary = replace(replay.summary, note=note)
+            replay.give_up(note)
             return
         if for_page:
             result = with_cache_levels(worker, result)
     except ClwhyError as error:
         cause = error.summary if isinstance(error, DeviceError) else str(error)
-        replay.summary = replace(replay.summary, note=Note("run.not-explained", cause=cause))
+        replay.give_up(Note("run.not-explained", cause=cause))
         return
     replay.subject, replay.fix = subject, fix
     file = path.with_name("explanation.json")

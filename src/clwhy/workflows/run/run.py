@@ -1,9 +1,7 @@
 """The steps of `clwhy run`. The report is saved after each, so that Ctrl-C loses little."""
 
-import shutil
 import subprocess
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -17,6 +15,7 @@ from clwhy.rules.not_worth_offloading import can_judge
 from clwhy.runtime.worker import Worker
 from clwhy.trace.control import end_run
 from clwhy.trace.leftovers import Leftovers
+from clwhy.trace.process import require_program
 from clwhy.trace.read import Trace, read_trace
 from clwhy.trace.recording import Inherited, Recording, TraceOptions, record
 from clwhy.trace.timeline import MOST_CALLS, write_timeline
@@ -35,21 +34,13 @@ def run(
     request: RunRequest, folder: RunFolder, inherited: Inherited, progress: ShowProgress
 ) -> RunReport:
     command = request.command
-    if command and not shutil.which(command[0]):
-        here = Path(command[0]).is_file() and "/" not in command[0]
-        hint = f" Did you mean ./{command[0]}?" if here else ""
-        raise InputError(f"Cannot run {command[0]}: there is no such executable.{hint}")
-    if not command and (folder.report.exists() or not folder.trace.is_dir()):
-        raise InputError("Name the program to run: clwhy run -o DIR -- ./program arguments")
+    if command or folder.report.exists() or not folder.trace.is_dir():
+        require_program(command, "clwhy run -o DIR")
     target = resolve_target(request.target) if request.target else None
-    try:
-        with folder.locked(), Leftovers() as leftovers:
-            recording = _record(request, folder, inherited, leftovers) if command else None
-            end_run(folder.trace)
-            return _diagnose(request, target, recording, folder, inherited, leftovers, progress)
-    except OSError as error:
-        where = error.filename or folder.path
-        raise InputError(f"Cannot write to {where}: {error.strerror}.") from None
+    with folder.locked(), Leftovers() as leftovers:
+        recording = _record(request, folder, inherited, leftovers) if command else None
+        end_run(folder.trace)
+        return _diagnose(request, target, recording, folder, inherited, leftovers, progress)
 
 
 def _diagnose(
@@ -79,7 +70,9 @@ def _diagnose(
             captured = _capture_again(request, folder, inherited, leftovers, kernels)
         with Recovery(show, leftovers.texts()) as recovery:
             writer = CaseWriter(devices, folder.manifest, recovery, goes_on)
-            replays = make_cases(kernels, captured, folder.cases, writer)
+            replays = make_cases(
+                kernels, hot_kernels(kernels) or kernels[:1], captured, folder.cases, writer
+            )
         if writer.goes_on:
             _explain_hottest(report, replays, devices, folder, request, target)
     explained = [(replay.summary, replay.explanation) for replay in replays if replay.explanation]

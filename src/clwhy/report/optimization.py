@@ -1,0 +1,194 @@
+"""The report of `clwhy optimize`."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rich.text import Text
+
+from clwhy.records.optimization import Checked, Optimization, ProgramFix, TimePair
+from clwhy.records.units import listed, plural, seconds, size
+from clwhy.report import run_summary
+from clwhy.report.console import joined, note_lines, prose
+from clwhy.report.findings import factor_words, output_words
+from clwhy.report.next_step import next_step
+from clwhy.report.run_findings import brief, groups
+
+_INDENT = "   "
+_MOST_LEFT = 5
+_WIDTHS = (26, 10, 10, 9, 20)
+_OUTCOMES = {"no-gain": "no gain", "unproved": "not verified"}
+
+
+def optimization_text(result: Optimization) -> Text:
+    return joined(_sections(result))
+
+
+def next_command(result: Optimization) -> str:
+    if result.kept:
+        return next_step("exec", result.folder, "--", *result.command)
+    if not result.run.calls:
+        return next_step("devices")
+    return next_step("report", Path(result.folder, "run"), why="This draws the plain run's report.")
+
+
+def _sections(result: Optimization) -> Iterator[Iterable[Text]]:
+    yield [prose(title(result), style="bold"), prose(effort_words(result))]
+    yield [prose(verdict_words(result), style="bold")]
+    yield _table(result)
+    for number, fix in enumerate(result.kept, 1):
+        lines = (prose(paragraph, _INDENT) for paragraph in fix_paragraphs(fix))
+        yield [prose(fix_heading(fix), _INDENT, f"{number}. ", "bold"), *lines]
+    yield [prose(checked_words(result.checked))] if result.checked else []
+    yield _listed("Dropped", dropped(result))
+    yield _listed("Left to do", left_to_do(result))
+    yield note_lines(notes(result))
+
+
+def _listed(heading: str, rows: list[str]) -> Iterator[Text]:
+    if rows:
+        yield Text(heading, "bold")
+    yield from (prose(row, "    ", "  ") for row in rows)
+
+
+def _table(result: Optimization) -> Iterator[Text]:
+    heading, *rows = table(result)
+    for row in [heading, *rows] if rows else ():
+        first = f"{'' if row is heading else '  '}{row[0]}".ljust(_WIDTHS[0])
+        line = first + "".join(map(str.rjust, row[1:], _WIDTHS[1:]))
+        yield Text(line, "bold" if row is heading else "")
+
+
+def title(result: Optimization) -> str:
+    command = shlex.join(result.command)
+    return command if len(command) <= 160 else f"{command[:157]}..."
+
+
+def effort_words(result: Optimization) -> str:
+    devices = listed([*dict.fromkeys(one.name.strip() for one in result.run.devices)] or [""])
+    facts = [devices, plural(result.runs, "run"), f"{seconds(result.took_s)} in all"]
+    return " · ".join(filter(None, facts))
+
+
+def verdict_words(result: Optimization) -> str:
+    whole = result.whole_run
+    if not result.run.calls:
+        return "Nothing to gain: no OpenCL call was seen."
+    if not whole:
+        why = "no fix held up in the program" if result.fixes else "no fix was found"
+        return f"Nothing to gain: {why}. {run_summary.where_words(result.run)}"
+    if whole.is_faster:
+        return f"The whole run is {factor_words(whole.gain.factor)} as fast, measured."
+    gained = (
+        f"{words} {factor_words(times.gain.factor)} as fast"
+        for words, times in (
+            ("main loop is", result.main_loop),
+            ("device's work is", result.device),
+        )
+        if times and times.is_faster
+    )
+    first = next(gained, "fixes gain on their own parts")
+    return f"The {first}, measured. In the whole run, that is within noise."
+
+
+def table(result: Optimization) -> list[list[str]]:
+    rows = {
+        "the whole run": result.whole_run,
+        "a round of the main loop": result.main_loop,
+        "the device's time": result.device,
+        "of that, kernels": result.kernels,
+    }
+    heading = [f"{result.timed_pairs} runs each, in turn", "plain", "fixed", "gain", "95% interval"]
+    return [heading, *([name, *_cells(times)] for name, times in rows.items() if times)]
+
+
+def _cells(times: TimePair) -> list[str]:
+    return [
+        seconds(times.plain_s),
+        seconds(times.fixed_s),
+        f"{times.gain.factor:.2f}x",
+        _span(times),
+    ]
+
+
+def _span(times: TimePair) -> str:
+    return f"{times.gain.low:.2f} to {times.gain.high:.2f}"
+
+
+def fix_heading(fix: ProgramFix) -> str:
+    gain = f"{factor_words(fix.in_program.gain.factor)} in the program" if fix.in_program else ""
+    return " · ".join(filter(None, [fix.kernel or fix.name, ", ".join(fix.causes), gain]))
+
+
+def fix_paragraphs(fix: ProgramFix) -> list[str]:
+    accuracy = " This trades accuracy for speed." * fix.trades_accuracy
+    measured = []
+    if times := fix.in_program:
+        what = "Its launches take" if fix.kernel else "Those calls take"
+        measured.append(
+            f"{what} {seconds(times.fixed_s)} in place of {seconds(times.plain_s)} "
+            f"(95%: {_span(times)})."
+        )
+    if fix.turned_away:
+        total = (fix.uses or 0) + fix.turned_away
+        measured.append(f"Of {total:,}, the guard leaves {fix.turned_away:,} to the original.")
+    if fix.checked_launches:
+        ran = f"{fix.checked_launches:,} of them ran both ways"
+        measured.append(f"{ran}: {output_words(fix.output)}.")
+    return [*filter(None, [" Then: ".join(fix.changes) + accuracy, " ".join(measured)])]
+
+
+def checked_words(checked: Checked) -> str:
+    """A sentence for each thing that was compared, and for each that could not be."""
+    compared = checked.readbacks - checked.varying
+    said = ["The exit code is as in a plain run."]
+    if compared:
+        amount = f" ({size(checked.bytes)})" * (not checked.varying)
+        how = "are the same, bit for bit" if compared > 1 else "is the same, bit for bit"
+        if checked.close:
+            how = f"agree{'s' * (compared == 1)} within {checked.largest_error:.0e} of each value"
+        said.append(f"The host's {plural(compared, 'readback')}{amount} {how}.")
+    if checked.in_part:
+        said.append(f"Of {checked.in_part:,} that differ, only the beginning was compared.")
+    if checked.files:
+        said.append(f"{listed(checked.files)} {'are' if checked.files[1:] else 'is'} the same.")
+    varying = [plural(checked.varying, "readback")] * bool(checked.varying)
+    if varying := [*varying, *checked.varying_files]:
+        said.append(
+            f"Plain runs differ from each other in {listed(varying)}, so that shows nothing."
+        )
+    elif not checked.readbacks:
+        said.append("The host reads nothing back that the layer can see.")
+    return " ".join(said)
+
+
+def dropped(result: Optimization) -> list[str]:
+    return [
+        f"{fix.kernel or fix.name} · {_OUTCOMES.get(fix.outcome, fix.outcome)} · {fix.reason}"
+        for fix in result.fixes
+        if fix.outcome != "kept"
+    ]
+
+
+def left_to_do(result: Optimization) -> list[str]:
+    """The plain run's findings that no kept fix answers, and hot kernels that got no search."""
+    tried = {fix.kernel for fix in result.fixes if fix.kernel}
+    cured = {cause for fix in result.kept if not fix.kernel for cause in fix.causes}
+    rows = [
+        " · ".join(filter(None, [group.name, brief(group)]))
+        for group in groups(result.run, "main")
+        if group.first.severity == "error"
+        or (
+            group.first.kernel not in tried
+            if group.first.kernel_share
+            else group.first.id not in cured
+        )
+    ][:_MOST_LEFT]
+    silent = (one for one in result.run.kernels if one.note and not one.findings)
+    return [*rows, *(f"{one.name}: {one.note}" for one in silent)]
+
+
+def notes(result: Optimization) -> list[str]:
+    code = result.run.exit_code
+    failed = [f"The program ends with exit code {code}, also without fixes."] * bool(code)
+    return [*failed, *result.notes, *(() if result.run.calls else result.run.notes)]

@@ -1,0 +1,1 @@
+"""`clwhy optimize`: finds fixes, and keeps those that are right and faster in the program."""

@@ -1,0 +1,46 @@
+"""A fix on its way through the program's checks and timings."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from clwhy.records.optimization import FixOutcome, ProgramFix
+from clwhy.substitution.plan import HostFix, KernelFix, Plan
+from clwhy.workflows.optimize.run_times import RunTimes
+from clwhy.workflows.run.replay import Replay
+
+
+@dataclass(eq=False)
+class Candidate:
+    entry: KernelFix | HostFix  # in the plan
+    summary: ProgramFix
+    cost_s: Callable[[RunTimes], float]  # the time that it bears on
+    replay: Replay | None = None  # of its kernel
+
+    @property
+    def name(self) -> str:
+        return self.summary.name
+
+    @property
+    def is_kept(self) -> bool:
+        return self.summary.outcome == "kept"
+
+    def drop(self, outcome: FixOutcome, reason: str) -> None:
+        self.summary = replace(self.summary, outcome=outcome, reason=reason)
+
+
+def kept(candidates: Sequence[Candidate]) -> list[Candidate]:
+    return [one for one in candidates if one.is_kept]
+
+
+def names(candidates: Sequence[Candidate]) -> list[str]:
+    return [one.name for one in candidates]
+
+
+def plan_of(candidates: Sequence[Candidate]) -> Plan:
+    entries = [one.entry for one in candidates]
+    return Plan(
+        kernels=tuple(entry for entry in entries if isinstance(entry, KernelFix)),
+        host=tuple(entry for entry in entries if isinstance(entry, HostFix)),
+    )

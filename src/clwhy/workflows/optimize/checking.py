@@ -1,0 +1,176 @@
+"""Verifies fixes inside the program, and finds the one to blame by bisection."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from signal import strsignal
+
+import numpy as np
+from msgspec.structs import replace
+
+from clwhy.cases.arguments import BufferArgument
+from clwhy.measure.subject import with_unordered_lists
+from clwhy.records.note import Note
+from clwhy.records.optimization import Checked
+from clwhy.records.outputs import Agreement
+from clwhy.runtime.agreement import in_one_order, worst
+from clwhy.substitution.log import Sample, Use
+from clwhy.workflows.optimize.candidate import Candidate, kept, names
+from clwhy.workflows.optimize.outputs import Outputs, Reference, within
+from clwhy.workflows.optimize.runs import Run, Runner
+
+_MOST_PLAIN_RUNS = 2  # beyond the first, to see what varies by itself
+
+
+@dataclass
+class _Variation:
+    """What has differed between plain runs."""
+
+    runs: int = 0
+    readbacks: set[int] = field(default_factory=set)
+    files: set[str] = field(default_factory=set)
+    in_amounts: bool = False
+    endings: set[int | None] = field(default_factory=set)
+
+
+class Checker:
+    def __init__(
+        self, runner: Runner, reference: Reference, ending: int | None, tolerance: float | None
+    ):
+        self.checked: Checked | None = None  # of the run with all that are kept
+        self.has_spoilt_files = False  # the last run was wrong
+        self._runner, self._reference, self._tolerance = runner, reference, tolerance
+        self._varies = _Variation(endings={ending})
+
+    def keep_sound(self, candidates: Sequence[Candidate]) -> None:
+        """Those that stay were right together. The first has the best claim."""
+        self._extend([], list(candidates))
+
+    def wrong_ending(self, run: Run) -> str | None:
+        if run.ending not in self._varies.endings:
+            self._run_plainly()
+        if run.ending in self._varies.endings:
+            return None
+        if run.ending is None:
+            return Note("optimize.hung")
+        signal = strsignal(-run.ending) if run.ending < 0 else None
+        return Note("optimize.crashed" if signal else "optimize.exit", to=signal or run.ending)
+
+    def _extend(self, sound: list[Candidate], more: list[Candidate]) -> list[Candidate]:
+        while more:
+            fault = self._fault([*sound, *more])
+            if fault is None:
+                return kept([*sound, *more])
+            if kept([*sound, *more]) != [*sound, *more]:  # a sampled launch showed the culprit
+                sound, more = kept(sound), kept(more)
+            elif len(more) == 1:
+                more.pop().drop("wrong", fault)
+            else:
+                half = len(more) // 2
+                sound, more = self._extend(sound, more[:half]), more[half:]
+        return sound
+
+    def _fault(self, candidates: list[Candidate]) -> str | None:
+        files = list(self._reference.outputs.files)
+        with self._runner.run("checking the fixes", names(candidates), checks=True) as run:
+            outputs = Outputs.of(run.trace, files)
+            faults = [self._sampled(one, run.uses.get(one.name, Use())) for one in candidates]
+        self.has_spoilt_files = True
+        differences = self._reference.differences(outputs)
+        fault = next(filter(None, faults), None) or self.wrong_ending(run)
+        if not fault and self._unexplained(outputs, differences):
+            self._run_plainly()
+        if fault := fault or self._unexplained(outputs, differences):
+            return fault
+        self.has_spoilt_files = False
+        self.checked = self._summary(differences)
+        for one in candidates:
+            self._require_evidence(one, run.uses.get(one.name, Use()))
+        return None
+
+    def _run_plainly(self) -> None:
+        varies, reference = self._varies, self._reference
+        if varies.runs == _MOST_PLAIN_RUNS:
+            return
+        varies.runs += 1
+        with self._runner.run("to see what varies without fixes", checks=True) as run:
+            outputs = Outputs.of(run.trace, list(reference.outputs.files))
+        differences = reference.differences(outputs)
+        varies.endings.add(run.ending)
+        varies.files |= reference.other_files(outputs)
+        varies.in_amounts |= differences is None
+        varies.readbacks |= {at for at, one in (differences or {}).items() if not one.same}
+
+    def _unexplained(
+        self, outputs: Outputs, differences: dict[int, Agreement] | None
+    ) -> str | None:
+        varies, count = self._varies, len(self._reference.outputs.readbacks)
+        if differences is None and not varies.in_amounts:
+            return Note("optimize.other-reads", count=len(outputs.readbacks), plain=count)
+        for at, found in ({} if varies.in_amounts else differences or {}).items():
+            if not (found.same or at in varies.readbacks):
+                error = found.largest_error or None
+                by = error and Note("optimize.by", error=error)
+                return Note("optimize.other-read", number=at + 1, count=count, by=by)
+        if files := sorted(self._reference.other_files(outputs) - varies.files):
+            return Note("optimize.other-file", file=files[0])
+        return None
+
+    def _summary(self, differences: dict[int, Agreement] | None) -> Checked:
+        outputs, varies = self._reference.outputs, self._varies
+        varying = range(len(outputs.readbacks)) if varies.in_amounts else varies.readbacks
+        close = {at: one for at, one in (differences or {}).items() if at not in varying}
+        return Checked(
+            readbacks=len(outputs.readbacks),
+            bytes=sum(one.size for one in outputs.readbacks),
+            close=len(close),
+            in_part=sum(
+                len(outputs.readbacks[at].data) < outputs.readbacks[at].size for at in close
+            ),
+            varying=len(varying),
+            largest_error=worst(close.values()).largest_error,
+            files=tuple(name for name in outputs.files if name not in varies.files),
+            varying_files=tuple(sorted(varies.files)),
+        )
+
+    def _sampled(self, candidate: Candidate, use: Use) -> str | None:
+        """Drops it if a launch that ran both ways shows it wrong."""
+        found = [self._judged(candidate, sample) for sample in use.samples]
+        telling = [one for one in found if one]
+        count = use.same if found and not telling else use.checked
+        output = worst(telling) if count else None
+        candidate.summary = replace(candidate.summary, checked_launches=count, output=output)
+        if output is None or output.same:
+            return None
+        candidate.drop("wrong", reason := Note("optimize.other-launch", how=output.difference))
+        return reason
+
+    def _judged(self, candidate: Candidate, sample: Sample) -> Agreement | None:
+        """None: the original does not agree with itself there."""
+        assert candidate.replay
+        assert candidate.replay.subject
+        buffer = with_unordered_lists(candidate.replay.subject).runnable.arguments[sample.position]
+        assert isinstance(buffer, BufferArgument)
+
+        def against_the_original(path: Path) -> Agreement:
+            arrays = [np.fromfile(one, buffer.dtype) for one in (sample.expected, path)]
+            if buffer.unordered:
+                arrays = [in_one_order({buffer.name: one})[buffer.name] for one in arrays]
+            return within(buffer.name, arrays[0], arrays[1], self._tolerance)
+
+        if sample.again and not against_the_original(sample.again).same:
+            return None
+        return against_the_original(sample.got)
+
+    def _require_evidence(self, candidate: Candidate, use: Use) -> None:
+        assert self.checked
+        summary = replace(
+            candidate.summary, uses=use.substituted, turned_away=sum(use.turned_away.values())
+        )
+        candidate.summary = summary
+        is_blind = self.checked.varying or not (self.checked.readbacks or self.checked.files)
+        if not use.substituted:
+            why = "left-out" if use.left_out else "unused"
+            candidate.drop("unused", Note(f"optimize.{why}", what=use.left_out))
+        elif summary.kernel and is_blind and not summary.checked_launches:
+            candidate.drop("unproved", Note("optimize.unproved"))

@@ -1,0 +1,33 @@
+"""The folder of `clwhy optimize`. An earlier result stands until the new one is whole."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from clwhy.records.base import Document
+from clwhy.records.errors import InputError
+from clwhy.records.files import write_whole
+from clwhy.substitution.plan import Plan, write_plan
+from clwhy.substitution.plan_file import FOLDER
+from clwhy.workflows.run.folder import ResultFolder, RunFolder
+
+
+class OptimizeFolder(ResultFolder):
+    def __init__(self, path: Path, worded: Callable[[Document], Document]):
+        super().__init__(path, worded)
+        self.run, self.patches = RunFolder(path / "run", worded), path / "patches"
+
+    def prepare(self) -> None:
+        if self.path.joinpath("trace").is_dir():
+            raise InputError(f"{self.path} holds a result of clwhy run. Name another with -o.")
+        self.require_unchanged(self.report, self.patches, self.path / FOLDER)
+        self.manifest.file.touch(0o600)
+        self.run.path.mkdir(mode=0o700, exist_ok=True)
+        self.run.clear()
+
+    def hand_over(self, plan: Plan, patches: Mapping[str, bytes]) -> None:
+        write_plan(self.path, plan, self.manifest)
+        self.manifest.delete(self.report, self.patches)  # they spoke of the plan before
+        for name, content in patches.items():
+            self.patches.mkdir(mode=0o700, exist_ok=True)
+            with self.manifest.writing(self.patches / name):
+                write_whole(self.patches / name, content, private=True)

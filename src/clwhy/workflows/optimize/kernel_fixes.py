@@ -1,0 +1,171 @@
+"""Searches each hot kernel for a fix, and holds that against its other launches."""
+
+import math
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from clwhy.cases.load import Flags, load_case
+from clwhy.frontend.files import read_text
+from clwhy.frontend.layout import with_readable_lines
+from clwhy.measure.subject import prepare, with_unordered_lists
+from clwhy.records.errors import ClwhyError
+from clwhy.records.note import Note
+from clwhy.records.optimization import ProgramFix
+from clwhy.records.verification import Policy
+from clwhy.runtime.builders import build_binary
+from clwhy.runtime.speedup import time_interleaved
+from clwhy.runtime.worker import Worker
+from clwhy.substitution.kernel_fix import headers_of, why_unfit
+from clwhy.substitution.plan import Binding, KernelFix
+from clwhy.trace.read import Trace
+from clwhy.transforms.preconditions import worded
+from clwhy.verifier.candidate import RejectedError
+from clwhy.verifier.verifier import Verifier
+from clwhy.workflows.explain.dispatching import candidate_of, dispatched
+from clwhy.workflows.optimize.candidate import Candidate
+from clwhy.workflows.optimize.captures import HotKernel
+from clwhy.workflows.optimize.request import OptimizeRequest
+from clwhy.workflows.run.devices import Devices
+from clwhy.workflows.run.folder import RunFolder
+from clwhy.workflows.run.replay import Replay, explain_case, name_arguments
+
+_LEAST_BUDGET_S, _MOST_FOR_ONE = 6, 0.45  # the latter of the whole budget
+_SMALLER = 16  # times; a fix is not trusted to pay further below the sizes at which it was timed
+_TIMING_S = 0.5
+_SLOWER = 0.97
+_HAS_ITS_OWN_CACHE = "Portable Computing Language"  # and compiles every kernel to give a binary
+
+
+def kernel_candidates(
+    kernels: Sequence[HotKernel],
+    earlier: Trace | None,
+    devices: Devices,
+    folder: RunFolder,
+    request: OptimizeRequest,
+    show: Callable[[str], None],
+) -> Iterator[Candidate]:
+    """The budget goes by the kernels' times. What one leaves over goes to those behind it."""
+    waiting = [one for one in kernels if one.typical.saved]
+    deadline, taken = time.monotonic() + request.budget_s, set[str]()
+    least_s = min(_LEAST_BUDGET_S, request.budget_s)
+    while waiting:
+        times_s = [one.typical.summary.total_s for one in waiting]
+        kernel, left_s = waiting.pop(0), deadline - time.monotonic()
+        if left_s <= least_s / 2:
+            kernel.typical.give_up(Note("optimize.no-budget"))
+            continue
+        share_s = left_s * times_s[0] / (sum(times_s) or 1)
+        budget_s = max(min(share_s, _MOST_FOR_ONE * request.budget_s), least_s)
+        show(f"searching {kernel.typical.summary.name}")
+        explain_case(kernel.typical, devices, folder, budget_s, False, tolerance=request.tolerance)
+        if kernel.typical.fix:
+            worker = devices.worker(kernel.typical.kernel.device)
+            name = _fresh_name(kernel.typical.summary.name, taken)
+            yield _candidate(worker, kernel, name, earlier, folder, request.tolerance)
+
+
+def _fresh_name(kernel: str, taken: set[str]) -> str:
+    name = stem = re.sub(r"\W", "_", kernel, flags=re.ASCII)[:90]
+    while name in taken:
+        name = f"{stem}-{len(taken) + 1}"
+    taken.add(name)
+    return name
+
+
+def _candidate(
+    worker: Worker,
+    kernel: HotKernel,
+    name: str,
+    earlier: Trace | None,
+    folder: RunFolder,
+    tolerance: float | None,
+) -> Candidate:
+    replay, subject, fix = kernel.typical, kernel.typical.subject, kernel.typical.fix
+    assert subject
+    assert fix
+    least_items, fault = _range(worker, kernel, folder, tolerance)
+    binding, binary, built = _binding(worker, replay, earlier), None, fix.candidate.runnable
+    if worker.device.platform != _HAS_ITS_OWN_CACHE:
+        with suppress(ClwhyError):  # the layer then builds it from its source
+            binary = worker.call(build_binary, built.text, built.options).data
+    smallest = [f"there are at least {least_items:,} work-items"] * bool(least_items)
+    candidate = Candidate(
+        KernelFix(name, binding, fix.package, subject.parameters, least_items, binary),
+        ProgramFix(
+            name=name,
+            kernel=subject.kernel,
+            causes=tuple(dict.fromkeys(step.cause for step in fix.steps)),
+            changes=fix.changes,
+            guard=(*worded(fix.package.chain.guard), *smallest),
+            alone=fix.gain,
+            trades_accuracy=fix.verified.approximate,
+        ),
+        lambda run: sum(run.each_kernel_s.get(digest, 0) for digest in binding.digests),
+        replay,
+    )
+    if fault:
+        candidate.drop("wrong", fault)
+    elif reason := why_unfit(fix.package):
+        candidate.drop("unused", Note("optimize.unfit", why=reason))
+    return candidate
+
+
+def _range(
+    worker: Worker, kernel: HotKernel, folder: RunFolder, tolerance: float | None
+) -> tuple[int, str | None]:
+    """The smallest launch that is to get the fix; and how it is wrong for another, if it is."""
+    assert kernel.typical.subject
+    gains = {kernel.typical.subject.runnable.launch.items: math.inf}
+    for other in kernel.others:
+        try:
+            gains = _gain_on(worker, other, kernel.typical, folder, tolerance) | gains
+        except RejectedError as error:
+            return 0, Note("optimize.other-capture", how=error.rejection.detail)
+        except ClwhyError:  # the checks in the program still come
+            continue
+    (smallest, gain), *larger = sorted(gains.items())
+    is_slower = gain < _SLOWER and larger
+    return math.isqrt(smallest * larger[0][0]) if is_slower else smallest // _SMALLER, None
+
+
+def _gain_on(
+    worker: Worker, other: Replay, typical: Replay, folder: RunFolder, tolerance: float | None
+) -> dict[int, float]:
+    """By the launch's work-items. Empty if the guard turns it away, or there is no case."""
+    assert typical.fix
+    if not (other.saved and other.summary.capture):
+        return {}
+    path, package = Path(other.summary.capture.case), typical.fix.package
+    name_arguments(worker, other.saved, path, folder.manifest)
+    subject = with_unordered_lists(prepare(worker, load_case(path, Flags())))
+    original = subject.runnable
+    if not dispatched(original, package.program, [package]):
+        return {}
+    fixed, policy = candidate_of(original, package.program, [package]), Policy(tolerance)
+    verifier = Verifier(worker, original, {subject.kernel: subject.survey}, policy)
+    verifier.bounds(fixed)
+    verifier.output(fixed)
+    speedup = worker.call(time_interleaved, original, fixed.runnable, _TIMING_S)
+    return {original.launch.items: speedup.median_s}
+
+
+def _binding(worker: Worker, replay: Replay, earlier: Trace | None) -> Binding:
+    """A program that loads a binary from its cache gets the fix when it builds that one, too."""
+    saved, capture = replay.saved, replay.summary.capture
+    assert saved
+    assert capture
+    digests = [replay.kernel.digest]
+    program = Path(capture.case).with_name(saved.note.program)
+    for process in earlier.processes if earlier else ():
+        for note in process.kernels.values():
+            source = process.sources.get(note.source)
+            is_alike = (note.name, note.options) == (saved.kernel.name, saved.options)
+            if is_alike and source and with_readable_lines(source.text) == read_text(program):
+                digests.append(note.digest)
+    headers = headers_of(program, saved.options, saved.working)
+    device = worker.device
+    names = device.name or "", device.driver_version or ""
+    return Binding(tuple(dict.fromkeys(digests)), headers, *names, saved.kernel.options)

@@ -1,0 +1,165 @@
+"""The steps of `clwhy optimize`."""
+
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from clwhy.frontend.tree import Variable
+from clwhy.records.errors import InputError
+from clwhy.records.finding import Gain
+from clwhy.records.note import Note
+from clwhy.records.optimization import Checked, Optimization
+from clwhy.records.run import RunReport
+from clwhy.rules.host.sources import Sources
+from clwhy.runtime.worker import Worker
+from clwhy.substitution.plan import write_plan
+from clwhy.trace.leftovers import Leftovers
+from clwhy.trace.manifest import Manifest
+from clwhy.trace.process import require_program
+from clwhy.trace.read import Process, Trace
+from clwhy.trace.recording import Inherited, TraceOptions
+from clwhy.workflows.optimize.candidate import Candidate, kept, plan_of
+from clwhy.workflows.optimize.captures import hot_cases, trace_plainly, wanted_launches
+from clwhy.workflows.optimize.checking import Checker
+from clwhy.workflows.optimize.folder import OptimizeFolder
+from clwhy.workflows.optimize.kernel_fixes import kernel_candidates
+from clwhy.workflows.optimize.outputs import Outputs, Reference
+from clwhy.workflows.optimize.request import OptimizeRequest
+from clwhy.workflows.optimize.runs import Runner
+from clwhy.workflows.optimize.timing import Pairs, keep_faster
+from clwhy.workflows.run.case_source import CaseWriter
+from clwhy.workflows.run.devices import Devices, unused_gpu_notes
+from clwhy.workflows.run.recovery import Recovery
+from clwhy.workflows.run.replay import Replay
+from clwhy.workflows.run.report import diagnose_run, with_kernels
+from clwhy.workflows.session import ShowProgress
+
+
+def optimize(
+    request: OptimizeRequest,
+    folder: OptimizeFolder,
+    inherited: Inherited,
+    progress: ShowProgress,
+    tell: Callable[[str], None],
+) -> Optimization:
+    require_program(request.command, "clwhy optimize -o DIR")
+    with folder.locked(), tempfile.TemporaryDirectory(prefix="clwhy-") as scratch:
+        folder.prepare()
+        tell(Note("optimize.runs-often", program=request.command[0]))
+        began, runner = time.monotonic(), Runner(request.command, inherited, Path(scratch))
+        traces = trace_plainly(runner, folder.run)  # its output is shown, so no progress is
+        if missing := [name for name in request.compare if not Path(name).is_file()]:
+            raise InputError(f"--compare: the program wrote no file {missing[0]}.")
+        with (
+            progress("reading the trace") as runner.show,
+            Devices(lambda wanted: Worker(wanted, request.timeout_s, runner.show)) as devices,
+        ):
+            optimizer = _Optimizer(request, folder, runner, devices, *traces)
+            candidates = optimizer.find()
+            checked, pairs = optimizer.try_out(candidates)
+        folder.hand_over(plan_of(kept(candidates)), {})
+        whole = pairs.whole_run
+        result = Optimization(
+            command=optimizer.report.command,
+            folder=str(folder.path),
+            gain=whole.gain if whole else Gain(1.0, "fix"),
+            whole_run=whole,
+            main_loop=pairs.main_loop,
+            device=pairs.of(lambda run: run.device_s),
+            kernels=pairs.of(lambda run: run.kernels_s),
+            timed_pairs=len(pairs.plain),
+            fixes=tuple(one.summary for one in candidates),
+            checked=checked,
+            tolerance=request.tolerance,
+            runs=runner.count,
+            took_s=time.monotonic() - began,
+            run=optimizer.report,
+        )
+        folder.save(result)
+        return result
+
+
+class _Optimizer:
+    def __init__(
+        self,
+        request: OptimizeRequest,
+        folder: OptimizeFolder,
+        runner: Runner,
+        devices: Devices,
+        trace: Trace,
+        earlier: Trace | None,
+    ):
+        self._request, self._folder, self._runner = request, folder.run, runner
+        self._devices, self._trace, self._earlier = devices, trace, earlier
+        report, self._kernels = diagnose_run(trace, devices)
+        self.report: RunReport = replace(
+            report, notes=(*unused_gpu_notes(trace, devices), *report.notes)
+        )
+        self._folder.save(self.report)
+        self._replays: dict[int, Replay] = {}
+        self._sources: dict[int, Sources] = {}
+        self._checker: Checker | None = None
+
+    def find(self) -> list[Candidate]:
+        request, folder, show = self._request, self._folder, self._runner.show
+        if not self.report.calls:
+            return []
+        with Leftovers() as leftovers:
+            captured = self._capture(leftovers)
+            earlier = self._earlier.processes if self._earlier else ()
+            built = [note.text.encode() for one in earlier for note in one.sources.values()]
+            with Recovery(show, [*built, *leftovers.texts()]) as recovery:
+                writer = CaseWriter(self._devices, folder.manifest, recovery, goes_on=True)
+                hot = hot_cases(self._kernels, captured, folder, writer)
+        if not writer.goes_on:
+            raise KeyboardInterrupt
+        self._replays = {one.typical.kernel.digest: one.typical for one in hot}
+        found = [*kernel_candidates(hot, self._earlier, self._devices, folder, request, show)]
+        self.report = with_kernels(self.report, [one.typical.summary for one in hot])
+        folder.save(self.report)
+        return found
+
+    def try_out(self, candidates: Sequence[Candidate]) -> tuple[Checked | None, Pairs]:
+        runner, checker = self._runner, self._checker
+        if not (checker and kept(candidates)):
+            return None, Pairs()
+        self._devices.close()  # the program may need all of the device's memory
+        runner.plan.mkdir()
+        write_plan(runner.plan, plan_of(kept(candidates)), Manifest(runner.plan))
+        checker.keep_sound(kept(candidates))
+        pairs = keep_faster(runner, checker, candidates)
+        if checker.has_spoilt_files and not pairs.plain:
+            with runner.run("so that its files are right again"):
+                pass
+        return checker.checked if kept(candidates) else None, pairs
+
+    def _capture(self, leftovers: Leftovers) -> Trace:
+        """That run is also the one that the fixed ones are compared with."""
+        request, folder, runner = self._request, self._folder, self._runner
+        only = wanted_launches(self._kernels) if request.budget_s else []
+        limit = request.capture_limit_mb * 10**6 if only else 0
+        options = TraceOptions(limit, only=only, leftovers=leftovers, readbacks=True)
+        runner.show(f"run {runner.count + 1}, to capture launches")
+        captured = runner.record(folder.trace / "again", folder.manifest, options)
+        outputs = Outputs.of(captured, request.compare)
+        ending, first = captured.recording, self._trace.recording
+        if ending.overdue or (ending.status != first.status and not first.status):
+            raise InputError(
+                "The program " + ("did not end" if ending.overdue else "failed") + " when it was "
+                "run again, without any fix. To be optimized, it must do the same each time."
+            )
+        reference = Reference(outputs, self._parameters, request.tolerance)
+        self._checker = Checker(runner, reference, ending.status, request.tolerance)
+        self._sources = {one.pid: Sources(one, self._devices.macros) for one in captured.processes}
+        return captured
+
+    def _parameters(self, process: Process, code: int) -> Sequence[Variable]:
+        note = process.kernels.get(code)
+        replay = self._replays.get(note.digest) if note else None
+        if replay and replay.subject:
+            return replay.subject.parameters
+        survey = self._sources[process.pid].survey(code)
+        return survey.parameters if survey else ()

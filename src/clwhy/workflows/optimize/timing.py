@@ -1,0 +1,124 @@
+"""Times plain and fixed runs in turn, and drops the fixes that gain nothing there."""
+
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from msgspec.structs import replace
+
+from clwhy.records.finding import Gain
+from clwhy.records.note import Note
+from clwhy.records.optimization import TimePair
+from clwhy.workflows.optimize.candidate import Candidate, kept, names
+from clwhy.workflows.optimize.checking import Checker
+from clwhy.workflows.optimize.run_times import RunTimes
+from clwhy.workflows.optimize.runs import Runner
+
+# Student's t for 95%, by the number of pairs.
+_T = {3: 4.303, 4: 3.182, 5: 2.776, 6: 2.571, 7: 2.447, 8: 2.365, 9: 2.306, 10: 2.262, 11: 2.228}
+_NOISE = 0.02  # a gain whose interval lies this near to 1 is plainly none
+_LEAST_GAIN = 1.03  # of the time that a fix bears on
+_PATIENCE_S = 20.0  # for the whole run's gain to become clear; twice that for a fix's own
+
+
+@dataclass
+class Pairs:
+    plain: list[RunTimes] = field(default_factory=list)
+    fixed: list[RunTimes] = field(default_factory=list)
+    loading_s: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+
+    def of(self, time_s: Callable[[RunTimes], float]) -> TimePair | None:
+        """None if a run lacks that time."""
+        times = np.array([[*map(time_s, side)] for side in (self.plain, self.fixed)])
+        if times.shape[1] not in _T or not (times > 0).all():
+            return None
+        plain, fixed = np.log(times)
+        ratios = plain - fixed
+        half = _T[len(ratios)] * ratios.std(ddof=1) / np.sqrt(len(ratios))
+        factor, low, high = np.exp(ratios.mean() + np.array([0, -half, half])).tolist()
+        plain_s, fixed_s = np.exp([plain.mean(), fixed.mean()]).tolist()
+        return TimePair(plain_s, fixed_s, Gain(factor, "fix", low, high))
+
+    @property
+    def whole_run(self) -> TimePair | None:
+        return self.of(lambda run: run.wall_s)
+
+    @property
+    def main_loop(self) -> TimePair | None:
+        """Only if all runs have the same one."""
+        opening = next(iter(self.plain[0].round_s), "") if self.plain else ""
+        return self.of(lambda run: run.round_s.get(opening, 0))
+
+    def net_saving_s(self, candidate: Candidate) -> float:
+        own = self.of(candidate.cost_s)
+        loading_s = statistics.median(self.loading_s[candidate.name])
+        return (own.plain_s - own.fixed_s if own else 0) - loading_s
+
+
+def keep_faster(runner: Runner, checker: Checker, candidates: Sequence[Candidate]) -> Pairs:
+    """Returns the runs with just those that are kept in the end."""
+    patience_s = _PATIENCE_S
+    while active := kept(candidates):
+        pairs = _in_turn(runner, checker, active, patience_s)
+        for one in kept(active):
+            one.summary = replace(one.summary, in_program=pairs.of(one.cost_s))
+            if reason := _why_useless(one, pairs):
+                one.drop("no-gain", reason)
+        if kept(active) == active:
+            whole = pairs.whole_run
+            if not (whole and whole.is_slower):
+                return pairs
+            least = min(active, key=pairs.net_saving_s)
+            least.drop("no-gain", Note("optimize.run-slower", factor=1 / whole.gain.factor))
+        patience_s /= 2
+    return Pairs()
+
+
+def _in_turn(
+    runner: Runner, checker: Checker, candidates: list[Candidate], patience_s: float
+) -> Pairs:
+    pairs, began = Pairs(), time.monotonic()
+    while not _is_settled(pairs, candidates, (time.monotonic() - began) / patience_s):
+        for fixes in ([], names(candidates))[:: -1 if len(pairs.plain) % 2 else 1]:  # against drift
+            with runner.run("timed, " + ("fixed" if fixes else "plain"), fixes) as run:
+                (pairs.fixed if fixes else pairs.plain).append(RunTimes.of(run.trace))
+            for name in fixes:
+                pairs.loading_s[name].append(run.uses[name].loading_s if name in run.uses else 0)
+            if fixes and (fault := checker.wrong_ending(run)):  # only now and then: no bisecting
+                checker.has_spoilt_files = True
+                for one in candidates:
+                    one.drop("wrong", Note("optimize.now-and-then", fault=fault))
+                return pairs
+    return pairs
+
+
+def _is_settled(pairs: Pairs, candidates: list[Candidate], waited: float) -> bool:
+    count = len(pairs.plain)
+    if count < min(_T) or count == max(_T):
+        return count == max(_T)
+    if waited < 2 and not all(_is_clear(pairs.of(one.cost_s)) for one in candidates):
+        return False
+    is_last_round = not any(_why_useless(one, pairs) for one in candidates)
+    return not is_last_round or waited > 1 or _is_clear(pairs.whole_run)
+
+
+def _is_clear(times: TimePair | None) -> bool:
+    if times is None or times.is_faster or times.is_slower:
+        return True
+    return (times.gain.high or 1) < 1 + _NOISE
+
+
+def _why_useless(candidate: Candidate, pairs: Pairs) -> str | None:
+    own = pairs.of(candidate.cost_s)
+    if own is None:
+        return Note("optimize.not-timed")
+    if not own.is_faster or own.gain.factor < _LEAST_GAIN:
+        gain = own.gain
+        return Note("optimize.no-gain", factor=gain.factor, low=gain.low, high=gain.high)
+    if (net_s := pairs.net_saving_s(candidate)) <= 0:
+        saved_s = own.plain_s - own.fixed_s
+        return Note("optimize.costs-more", saved_s=saved_s, loading_s=saved_s - net_s)
+    return None
