@@ -53,8 +53,9 @@ class Checker:
             return None
         if run.ending is None:
             return Note("optimize.hung")
-        signal = strsignal(-run.ending) if run.ending < 0 else None
-        return Note("optimize.crashed" if signal else "optimize.exit", to=signal or run.ending)
+        if run.ending < 0:
+            return Note("optimize.crashed", to=strsignal(-run.ending))
+        return Note("optimize.exit", to=run.ending)
 
     def _extend(self, sound: list[Candidate], more: list[Candidate]) -> list[Candidate]:
         while more:
@@ -169,8 +170,9 @@ class Checker:
         )
         candidate.summary = summary
         is_blind = self.checked.varying or not (self.checked.readbacks or self.checked.files)
-        if not use.substituted:
-            why = "left-out" if use.left_out else "unused"
-            candidate.drop("unused", Note(f"optimize.{why}", what=use.left_out))
+        if use.left_out:
+            candidate.drop("unused", Note("optimize.left-out", what=use.left_out))
+        elif not use.substituted:
+            candidate.drop("unused", Note("optimize.unused"))
         elif summary.kernel and is_blind and not summary.checked_launches:
             candidate.drop("unproved", Note("optimize.unproved"))

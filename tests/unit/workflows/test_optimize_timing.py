@@ -1,0 +1,84 @@
+"""What `optimize` makes of the times of plain and fixed runs."""
+
+import os
+import subprocess
+
+import pytest
+
+from clwhy.records.optimization import ProgramFix
+from clwhy.records.run import HostTime
+from clwhy.workflows.optimize import timing
+from clwhy.workflows.optimize.candidate import Candidate
+from clwhy.workflows.optimize.program_input import ProgramInput
+from clwhy.workflows.optimize.run_times import RunTimes
+
+
+def pairs_of(plain, fixed, loading_s=0.0):
+    def times(kernel_s):
+        return RunTimes(1 + kernel_s, {}, kernel_s, kernel_s, {}, HostTime())
+
+    return timing.Pairs([*map(times, plain)], [*map(times, fixed)], {"k": [loading_s]})
+
+
+FIX = Candidate(None, ProgramFix(name="k", causes=(), changes=()), lambda run: run.kernels_s)
+
+
+def test_the_interval_is_students_on_the_logarithms():
+    times = pairs_of([2, 4, 8], [1, 1, 1]).of(FIX.cost_s)
+    assert (times.plain_s, times.fixed_s, times.gain.factor) == pytest.approx((4, 1, 4))
+    assert times.gain.high == pytest.approx(4 * 2 ** (4.303 / 3**0.5))
+    assert not times.is_faster
+
+
+@pytest.mark.parametrize(
+    ("fixed", "loading_s", "reason"),
+    [
+        ([0.050, 0.051, 0.050], 0.01, None),
+        ([0.050, 0.051, 0.050], 0.06, "optimize.costs-more"),
+        ([0.099, 0.099, 0.099], 0, "optimize.no-gain"),
+        ([0.050, 0.150, 0.060], 0, "optimize.no-gain"),
+        ([0.200, 0.200, 0.201], 0, "optimize.no-gain"),
+        ([0, 0, 0], 0, "optimize.not-timed"),
+    ],
+)
+def test_a_fix_must_clearly_repay_its_loading(fixed, loading_s, reason):
+    found = timing._why_useless(FIX, pairs_of([0.1] * 3, fixed, loading_s))
+    assert (found and found.id) == reason
+
+
+def test_timing_goes_on_only_while_it_is_unclear_and_there_is_time():
+    clear, unclear = pairs_of([2] * 3, [1, 1.01, 1]), pairs_of([2] * 3, [1, 3, 1.5])
+    assert not timing._is_settled(pairs_of([2] * 2, [1] * 2), [FIX], waited=9)
+    assert timing._is_settled(clear, [FIX], waited=0)
+    assert not timing._is_settled(unclear, [FIX], waited=1)
+    assert timing._is_settled(unclear, [FIX], waited=2)
+
+
+def inputs_of_two_runs(descriptor, folder, *command):
+    given, seen = ProgramInput(descriptor, folder / "copy"), []
+    for _ in range(2):
+        with given.opened() as stdin:
+            seen.append(subprocess.run(command, stdin=stdin, capture_output=True).stdout)
+    return seen
+
+
+def test_each_run_gets_a_file_from_where_the_first_did(tmp_path):
+    (tmp_path / "in").write_text("skipped\nread\n")
+    with (tmp_path / "in").open("rb", 0) as file:
+        file.seek(8)
+        assert inputs_of_two_runs(file.fileno(), tmp_path, "cat") == [b"read\n"] * 2
+
+
+def test_each_run_gets_what_a_pipe_gave_the_first(tmp_path):
+    with subprocess.Popen(["seq", "100000"], stdout=subprocess.PIPE) as source:
+        first, second = inputs_of_two_runs(source.stdout.fileno(), tmp_path, "cat")
+    assert first == second
+    assert first.endswith(b"\n100000\n")
+
+
+def test_a_pipe_that_never_ends_holds_nothing_up(tmp_path):
+    reader, writer = os.pipe()
+    os.write(writer, b"one\n")
+    assert inputs_of_two_runs(reader, tmp_path, "head", "-1") == [b"one\n"] * 2
+    os.close(reader)
+    os.close(writer)
