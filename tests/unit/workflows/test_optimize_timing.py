@@ -8,7 +8,7 @@ import pytest
 from clwhy.records.optimization import ProgramFix
 from clwhy.records.run import HostTime
 from clwhy.workflows.optimize import timing
-from clwhy.workflows.optimize.candidate import Candidate
+from clwhy.workflows.optimize.candidate import FixOnTrial
 from clwhy.workflows.optimize.program_input import ProgramInput
 from clwhy.workflows.optimize.run_times import RunTimes
 
@@ -20,7 +20,7 @@ def pairs_of(plain, fixed, loading_s=0.0):
     return timing.Pairs([*map(times, plain)], [*map(times, fixed)], {"k": [loading_s]})
 
 
-FIX = Candidate(None, ProgramFix(name="k", causes=(), changes=()), lambda run: run.kernels_s)
+FIX = FixOnTrial(None, ProgramFix(name="k", causes=(), changes=()), lambda run: run.kernels_s)
 
 
 def test_the_interval_is_students_on_the_logarithms():

@@ -4,7 +4,6 @@
 #include "clocks.h"
 #include "log.h"
 #include "now.h"
-#include "readbacks.h"
 #include "sites.h"
 #include "state.h"
 
@@ -55,8 +54,6 @@ cl_int call_end(struct call *call, cl_int status) {
         call->index = log_append(&call->record);
     else
         log_update(call->index, &call->record);
-    if (call->record.flags & FLAG_BLOCKING || call->record.call == CALL_clGetEventInfo)
-        write_readbacks();
     thread.depth--;
     return status;
 }

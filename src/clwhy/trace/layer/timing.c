@@ -11,6 +11,7 @@
 #include "memory.h"
 #include "objects.h"
 #include "queues.h"
+#include "readbacks.h"
 #include "state.h"
 
 #define ALWAYS_TIMED 256
@@ -132,6 +133,7 @@ static void log_times(const struct pending *done, cl_int status) {
 
 /* Never waits. Out of order, a finished command may lie behind one that is not. */
 void harvest(struct queue *queue) {
+    write_readbacks();
     if (!queue || queue->head == queue->tail || pthread_mutex_trylock(&queue->harvesting))
         return;
     thread.depth++;

@@ -12,7 +12,7 @@ from clwhy.workflows.run.replay import Replay
 
 
 @dataclass(eq=False)
-class Candidate:
+class FixOnTrial:
     entry: KernelFix | HostFix  # in the plan
     summary: ProgramFix
     cost_s: Callable[[RunTimes], float]  # the time that it bears on
@@ -30,15 +30,15 @@ class Candidate:
         self.summary = replace(self.summary, outcome=outcome, reason=reason)
 
 
-def kept(candidates: Sequence[Candidate]) -> list[Candidate]:
+def kept(candidates: Sequence[FixOnTrial]) -> list[FixOnTrial]:
     return [one for one in candidates if one.is_kept]
 
 
-def names(candidates: Sequence[Candidate]) -> list[str]:
+def names(candidates: Sequence[FixOnTrial]) -> list[str]:
     return [one.name for one in candidates]
 
 
-def plan_of(candidates: Sequence[Candidate]) -> Plan:
+def plan_of(candidates: Sequence[FixOnTrial]) -> Plan:
     entries = [one.entry for one in candidates]
     return Plan(
         kernels=tuple(entry for entry in entries if isinstance(entry, KernelFix)),

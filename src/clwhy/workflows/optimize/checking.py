@@ -15,9 +15,9 @@ from clwhy.records.optimization import Checked
 from clwhy.records.outputs import Agreement
 from clwhy.runtime.agreement import in_one_order, worst
 from clwhy.substitution.log import Sample, Use
-from clwhy.workflows.optimize.candidate import Candidate, kept, names
+from clwhy.workflows.optimize.candidate import FixOnTrial, kept, names
 from clwhy.workflows.optimize.outputs import Outputs, Reference, within
-from clwhy.workflows.optimize.runs import Run, Runner
+from clwhy.workflows.optimize.runs import ProgramRun, Runner
 
 _MOST_PLAIN_RUNS = 2  # beyond the first, to see what varies by itself
 
@@ -42,11 +42,11 @@ class Checker:
         self._runner, self._reference, self._tolerance = runner, reference, tolerance
         self._varies = _Variation(endings={ending})
 
-    def keep_sound(self, candidates: Sequence[Candidate]) -> None:
+    def keep_sound(self, candidates: Sequence[FixOnTrial]) -> None:
         """Those that stay were right together. The first has the best claim."""
         self._extend([], list(candidates))
 
-    def wrong_ending(self, run: Run) -> str | None:
+    def wrong_ending(self, run: ProgramRun) -> str | None:
         if run.ending not in self._varies.endings:
             self._run_plainly()
         if run.ending in self._varies.endings:
@@ -57,7 +57,7 @@ class Checker:
             return Note("optimize.crashed", to=strsignal(-run.ending))
         return Note("optimize.exit", to=run.ending)
 
-    def _extend(self, sound: list[Candidate], more: list[Candidate]) -> list[Candidate]:
+    def _extend(self, sound: list[FixOnTrial], more: list[FixOnTrial]) -> list[FixOnTrial]:
         while more:
             fault = self._fault([*sound, *more])
             if fault is None:
@@ -71,7 +71,7 @@ class Checker:
                 sound, more = self._extend(sound, more[:half]), more[half:]
         return sound
 
-    def _fault(self, candidates: list[Candidate]) -> str | None:
+    def _fault(self, candidates: list[FixOnTrial]) -> str | None:
         files = list(self._reference.outputs.files)
         with self._runner.run("checking the fixes", names(candidates), checks=True) as run:
             outputs = Outputs.of(run.trace, files)
@@ -134,7 +134,7 @@ class Checker:
             varying_files=tuple(sorted(varies.files)),
         )
 
-    def _sampled(self, candidate: Candidate, use: Use) -> str | None:
+    def _sampled(self, candidate: FixOnTrial, use: Use) -> str | None:
         """Drops it if a launch that ran both ways shows it wrong."""
         found = [self._judged(candidate, sample) for sample in use.samples]
         telling = [one for one in found if one]
@@ -146,7 +146,7 @@ class Checker:
         candidate.drop("wrong", reason := Note("optimize.other-launch", how=output.difference))
         return reason
 
-    def _judged(self, candidate: Candidate, sample: Sample) -> Agreement | None:
+    def _judged(self, candidate: FixOnTrial, sample: Sample) -> Agreement | None:
         """None: the original does not agree with itself there."""
         assert candidate.replay
         assert candidate.replay.subject
@@ -163,7 +163,7 @@ class Checker:
             return None
         return against_the_original(sample.got)
 
-    def _require_evidence(self, candidate: Candidate, use: Use) -> None:
+    def _require_evidence(self, candidate: FixOnTrial, use: Use) -> None:
         assert self.checked
         summary = replace(
             candidate.summary, uses=use.substituted, turned_away=sum(use.turned_away.values())

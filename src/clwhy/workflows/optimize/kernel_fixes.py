@@ -25,7 +25,7 @@ from clwhy.transforms.preconditions import worded
 from clwhy.verifier.candidate import RejectedError
 from clwhy.verifier.verifier import Verifier
 from clwhy.workflows.explain.dispatching import candidate_of, dispatched
-from clwhy.workflows.optimize.candidate import Candidate
+from clwhy.workflows.optimize.candidate import FixOnTrial
 from clwhy.workflows.optimize.captures import HotKernel
 from clwhy.workflows.optimize.request import OptimizeRequest
 from clwhy.workflows.run.devices import Devices
@@ -46,7 +46,7 @@ def kernel_candidates(
     folder: RunFolder,
     request: OptimizeRequest,
     show: Callable[[str], None],
-) -> Iterator[Candidate]:
+) -> Iterator[FixOnTrial]:
     """The budget goes by the kernels' times. What one leaves over goes to those behind it."""
     waiting = [one for one in kernels if one.typical.saved]
     deadline, taken = time.monotonic() + request.budget_s, set[str]()
@@ -82,7 +82,7 @@ def _candidate(
     earlier: Trace | None,
     folder: RunFolder,
     tolerance: float | None,
-) -> Candidate:
+) -> FixOnTrial:
     replay, subject, fix = kernel.typical, kernel.typical.subject, kernel.typical.fix
     assert subject
     assert fix
@@ -92,7 +92,7 @@ def _candidate(
         with suppress(ClwhyError):  # the layer then builds it from its source
             binary = worker.call(build_binary, built.text, built.options).data
     smallest = [f"there are at least {least_items:,} work-items"] * bool(least_items)
-    candidate = Candidate(
+    candidate = FixOnTrial(
         KernelFix(name, binding, fix.package, subject.parameters, least_items, binary),
         ProgramFix(
             name=name,

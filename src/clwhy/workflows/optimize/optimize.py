@@ -21,7 +21,7 @@ from clwhy.trace.manifest import Manifest
 from clwhy.trace.process import require_program
 from clwhy.trace.read import Process, Trace
 from clwhy.trace.recording import Inherited, TraceOptions
-from clwhy.workflows.optimize.candidate import Candidate, kept, plan_of
+from clwhy.workflows.optimize.candidate import FixOnTrial, kept, plan_of
 from clwhy.workflows.optimize.captures import hot_cases, trace_plainly, wanted_launches
 from clwhy.workflows.optimize.checking import Checker
 from clwhy.workflows.optimize.folder import OptimizeFolder
@@ -103,7 +103,7 @@ class _Optimizer:
         self._sources: dict[int, Sources] = {}
         self._checker: Checker | None = None
 
-    def find(self) -> list[Candidate]:
+    def find(self) -> list[FixOnTrial]:
         request, folder, show = self._request, self._folder, self._runner.show
         if not self.report.calls:
             return []
@@ -122,7 +122,7 @@ class _Optimizer:
         folder.save(self.report)
         return found
 
-    def try_out(self, candidates: Sequence[Candidate]) -> tuple[Checked | None, Pairs]:
+    def try_out(self, candidates: Sequence[FixOnTrial]) -> tuple[Checked | None, Pairs]:
         runner, checker = self._runner, self._checker
         if not (checker and kept(candidates)):
             return None, Pairs()

@@ -24,7 +24,7 @@ _TIMES_AS_LONG, _GRACE_S = 10, 60  # after which a run counts as hung
 
 
 @dataclass(frozen=True)
-class Run:
+class ProgramRun:
     trace: Trace
     uses: dict[str, Use]  # by fix
 
@@ -64,7 +64,9 @@ class Runner:
         return trace
 
     @contextmanager
-    def run(self, why: str, fixes: Sequence[str] = (), checks: bool = False) -> Iterator[Run]:
+    def run(
+        self, why: str, fixes: Sequence[str] = (), checks: bool = False
+    ) -> Iterator[ProgramRun]:
         """Its files last until the block ends."""
         self.show(f"run {self.count + 1}, {why}")
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
@@ -74,7 +76,7 @@ class Runner:
                 added = environment(self.plan, folder, fixes, log, checks, under_tracer=True)
             options = TraceOptions(inherited=Inherited(environment=added), readbacks=checks)
             trace = self.record(folder / "trace", Manifest(folder), options)
-            yield Run(trace, read_log(log))
+            yield ProgramRun(trace, read_log(log))
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 

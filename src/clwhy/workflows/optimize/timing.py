@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from clwhy.records.finding import Gain
 from clwhy.records.note import Note
 from clwhy.records.optimization import TimePair
-from clwhy.workflows.optimize.candidate import Candidate, kept, names
+from clwhy.workflows.optimize.candidate import FixOnTrial, kept, names
 from clwhy.workflows.optimize.checking import Checker
 from clwhy.workflows.optimize.run_times import RunTimes
 from clwhy.workflows.optimize.runs import Runner
@@ -52,13 +52,13 @@ class Pairs:
         opening = next(iter(self.plain[0].round_s), "") if self.plain else ""
         return self.of(lambda run: run.round_s.get(opening, 0))
 
-    def net_saving_s(self, candidate: Candidate) -> float:
+    def net_saving_s(self, candidate: FixOnTrial) -> float:
         own = self.of(candidate.cost_s)
         loading_s = statistics.median(self.loading_s[candidate.name])
         return (own.plain_s - own.fixed_s if own else 0) - loading_s
 
 
-def keep_faster(runner: Runner, checker: Checker, candidates: Sequence[Candidate]) -> Pairs:
+def keep_faster(runner: Runner, checker: Checker, candidates: Sequence[FixOnTrial]) -> Pairs:
     """Returns the runs with just those that are kept in the end."""
     patience_s = _PATIENCE_S
     while active := kept(candidates):
@@ -78,7 +78,7 @@ def keep_faster(runner: Runner, checker: Checker, candidates: Sequence[Candidate
 
 
 def _in_turn(
-    runner: Runner, checker: Checker, candidates: list[Candidate], patience_s: float
+    runner: Runner, checker: Checker, candidates: list[FixOnTrial], patience_s: float
 ) -> Pairs:
     pairs, began = Pairs(), time.monotonic()
     while not _is_settled(pairs, candidates, (time.monotonic() - began) / patience_s):
@@ -95,7 +95,7 @@ def _in_turn(
     return pairs
 
 
-def _is_settled(pairs: Pairs, candidates: list[Candidate], waited: float) -> bool:
+def _is_settled(pairs: Pairs, candidates: list[FixOnTrial], waited: float) -> bool:
     count = len(pairs.plain)
     if count < min(_T) or count == max(_T):
         return count == max(_T)
@@ -111,7 +111,7 @@ def _is_clear(times: TimePair | None) -> bool:
     return (times.gain.high or 1) < 1 + _NOISE
 
 
-def _why_useless(candidate: Candidate, pairs: Pairs) -> str | None:
+def _why_useless(candidate: FixOnTrial, pairs: Pairs) -> str | None:
     own = pairs.of(candidate.cost_s)
     if own is None:
         return Note("optimize.not-timed")
