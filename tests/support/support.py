@@ -45,6 +45,12 @@ def with_fault(name):
     return {"PYTHONPATH": _FAULTS, "CLWHY_TEST_FAULT": name}
 
 
+def only_intel():
+    """The environment in which a program finds Intel's runtime, and no other."""
+    libraries = (_INTEL / "lib").resolve()
+    return {"OCL_ICD_VENDORS": str(libraries / "libintelocl.so"), "LD_LIBRARY_PATH": str(libraries)}
+
+
 def with_intel(fault=None):
     """The environment in which clwhy's `intel` extra is installed."""
     environment = with_fault(fault) if fault else {}

@@ -60,6 +60,32 @@ class HostTime(Record, frozen=True):
     own_code_s: float = 0
 
 
+class CallSite(Record, frozen=True):
+    call: str
+    stack: tuple[Frame, ...] = ()
+
+
+class FunctionTime(Record, frozen=True):
+    """An estimate from samples. With neither name: the rest, mostly in the system or asleep."""
+
+    function: str | None
+    module: str | None
+    time_s: float
+
+
+class Stretch(Record, frozen=True, kw_only=True):
+    """The program's own time between two calls that follow each other in a thread."""
+
+    # start: before a thread's first call. end: after its last. rest: all the shorter stretches.
+    kind: Literal["start", "between", "end", "rest"]
+    after: CallSite | None = None
+    before: CallSite | None = None
+    count: int  # how often the program went through it
+    time_s: float
+    loop_s: float | None = None  # the part in the main loop
+    functions: tuple[FunctionTime, ...] = ()  # where it was sampled, they add up to `time_s`
+
+
 class DeviceTime(Record, frozen=True):
     """These add up to the run as well."""
 
@@ -166,6 +192,7 @@ class RunReport(Document, frozen=True, kw_only=True):
     timeline: tuple[Track, ...] = ()
     main_loop: ProgramLoop | None = None
     target: str | None = None  # what the kernels were explained for; all times are still the run's
+    own_code: tuple[Stretch, ...] = ()  # they add up to `host.own_code_s`
 
 
 def place(stack: Sequence[Frame]) -> str:

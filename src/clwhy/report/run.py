@@ -8,7 +8,7 @@ from rich.text import Text
 
 from clwhy.records.run import RunReport
 from clwhy.records.units import plural, seconds
-from clwhy.report import run_summary, run_tables
+from clwhy.report import run_own_code, run_summary, run_tables
 from clwhy.report.console import joined, note_lines, printable, prose
 from clwhy.report.next_step import flag, next_step
 from clwhy.report.run_findings import Group, brief, by_id, group_lines, groups
@@ -43,6 +43,7 @@ def _sections(report: RunReport) -> Iterator[Iterable[Text]]:
         yield [prose(run_summary.where_words(report))]
         yield _advice(report)
         yield _times(report)
+        yield run_own_code.lines(report)
         yield _kernels(report)
     yield from _in_full(HEADINGS["main"], groups(report, "main"))
     yield kernel_lines(report)

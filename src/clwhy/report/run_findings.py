@@ -77,6 +77,8 @@ def worth(group: Group) -> str:
         return ""
     if first.id == "unfinished-timing":
         return f"{seconds(cost_s)} not counted"
+    if first.id == "cpu-clock":
+        return f"its times are {seconds(cost_s)} off"
     cost = _COSTS[group.basis].format(seconds(cost_s))
     if first.kernel_gain and first.kernel_gain.basis == "model":
         cost += " by the model"

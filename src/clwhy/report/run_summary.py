@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from clwhy.records.explanation import FAR_FROM_FLOOR
 from clwhy.records.run import HostTime, KernelSummary, ProgramLoop, RunReport, place
 from clwhy.records.units import listed, plural, seconds
-from clwhy.report import profile, run_kernels
+from clwhy.report import profile, run_kernels, run_own_code
 from clwhy.report.run_findings import Group, brief, groups, percent
 from clwhy.report.run_kernels import Standing, standing
 
@@ -134,7 +134,9 @@ def _loop_steps(report: RunReport) -> Iterator[str]:
         return
     busy_s = sum(device.kernels_s for device in loop.devices)
     if loop.host.own_code_s - busy_s > loop.time_s / 2:
-        yield "profile the host's own code in the loop, as with perf."
+        longest = max(report.own_code, key=lambda one: one.loop_s or 0, default=None)
+        where = f", above all {run_own_code.where(longest)}" if longest else ""
+        yield f"look at the host's own code in the loop{where}."
     elif _stalled(report) > busy_s / loop.time_s:
         yield "make fewer commands and waits in a round."
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from clwhy.records.run import RunFinding
 from clwhy.records.units import plural, seconds, size
+from clwhy.rules.early_binary import explained_launches
 from clwhy.rules.host.host_trace import HostTrace
 from clwhy.rules.registry import Rule
 from clwhy.trace import format as fmt
@@ -14,8 +15,6 @@ from clwhy.trace.spans import Seconds
 
 _LEAST_S, _LEAST_SHARE = 0.01, 0.05
 _FEWEST_RECURRING = 3
-# Generous for allocating and uploading: a delay past this is not the memory's.
-_ALLOCATION_S, _ALLOCATION_S_PER_BYTE = 0.005, 3e-9
 
 _COMPILATION = (
     "Too little memory was new to explain that, so the driver compiled or loaded the kernel then.",
@@ -35,11 +34,9 @@ _EITHER = (
 
 def first_run_cost(traced: HostTrace) -> Iterator[RunFinding]:
     uses = traced.first_uses
-    fresh = uses.commands["fresh_bytes"]
-    too_long = uses.delay_s > _ALLOCATION_S + fresh * _ALLOCATION_S_PER_BYTE
-    compiled = uses.new_kernel & (too_long | (fresh == 0))
+    too_long, compiled = uses.too_long_for_memory, uses.compiled
     for (cause, advice), costs in (
-        (_COMPILATION, uses.delay_s * compiled),
+        (_COMPILATION, uses.delay_s * (compiled & ~explained_launches(traced))),
         (_ALLOCATION, uses.slower_s + uses.delay_s * (~uses.new_kernel & ~too_long)),
         (_EITHER, uses.delay_s * (uses.new_kernel & ~compiled)),
     ):

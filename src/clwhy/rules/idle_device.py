@@ -7,7 +7,9 @@ import numpy as np
 from clwhy.records.run import RunFinding
 from clwhy.records.units import plural, seconds
 from clwhy.rules.host.host_trace import HostTrace
+from clwhy.rules.needless_copy import needless_copies
 from clwhy.rules.registry import Rule
+from clwhy.rules.repeated_build import remaking
 from clwhy.trace import format as fmt
 from clwhy.trace.format import ApiCall, Table, has_flag, is_call
 from clwhy.trace.spans import Seconds, Spans, positions_by
@@ -18,7 +20,8 @@ _LEAST_SHARE = 0.1
 
 
 def idle_device(traced: HostTrace) -> Iterator[RunFinding]:
-    occupied = Spans.union(traced.busy, traced.in_calls, traced.paused)
+    occupied = Spans.union(traced.busy, traced.in_calls, traced.paused, remaking(traced))
+    copying_sites = [rows["site"][0] for rows in needless_copies(traced)]
     for steps in traced.threads(*fmt.COMMANDS, *fmt.WAITING, ApiCall.Flush):
         blocks = has_flag(steps, fmt.BLOCKING)
         waited = Spans.in_calls(steps.compress(blocks)) - ~traced.busy
@@ -33,6 +36,8 @@ def idle_device(traced: HostTrace) -> Iterator[RunFinding]:
         unsent &= before["timed"] & (before["ran_from"] >= after["start"])
         for at in positions_by(after["site"], unsent, fewest=_FEWEST):
             idle_s = float(alone[gaps[at]].sum())
+            if not unsent[at[0]] and after["site"][at[0]] in copying_sites:
+                continue  # overlapping would keep the copies, and add a second set of buffers
             if saved[at].sum() >= _LEAST_SHARE * traced.working_s:
                 word = _unflushed if unsent[at[0]] else _serialised
                 yield word(traced, before[at] if unsent[at[0]] else after[at], idle_s, saved[at])

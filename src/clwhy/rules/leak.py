@@ -10,11 +10,13 @@ from clwhy.rules.host.host_trace import HostTrace, in_call_s
 from clwhy.rules.host.lifetimes import last_releases, objects, unreleased_events
 from clwhy.rules.registry import Rule
 from clwhy.trace import format as fmt
-from clwhy.trace.format import Table
+from clwhy.trace.format import Table, is_call
 from clwhy.trace.read import Process
-from clwhy.trace.spans import grouped
+from clwhy.trace.spans import grouped, positions_by
 
 _FEWEST = 10
+_LEAST_BYTES = 1_000_000
+_NEARLY_ALL, _SURPLUS = 0.9, 4
 _NO_EVENT = " Where the event is not needed, pass NULL for it."
 
 
@@ -39,6 +41,43 @@ def leak(traced: HostTrace) -> Iterator[RunFinding]:
                 f"Release each {noun} after its last use." + (_NO_EVENT if noun == "event" else ""),
                 (0 if noun == "event" else in_call_s(rows), "measured"),
             )
+    yield from _piles(traced)
+
+
+def _piles(traced: HostTrace) -> Iterator[RunFinding]:
+    """Buffers that are released in the end, long after the last command that used them."""
+    process = traced.process
+    made, releases = process.only(*fmt.NEW_MEMORY), last_releases(process)
+    releases = releases.compress(releases["detail"] > 0)  # the others' last use is unknown
+    _, own, theirs = np.intersect1d(made["subject"], releases["subject"], return_indices=True)
+    made, releases = made.take(own), releases.take(theirs)
+    launches = np.flatnonzero(is_call(process.calls, *fmt.LAUNCHES))
+    for at in positions_by(made["site"], fewest=_FEWEST):
+        rows, freed = made.take(at), releases.take(at)
+        # Counted in launches, as the layer notes the last use.
+        born = np.searchsorted(process.calls["index"][launches], rows["index"])
+        held, needed = (
+            _most_bytes(rows["amount"], *times)
+            for times in ((rows["start"], freed["start"]), (born, freed["detail"] - 1))
+        )
+        is_growing = held >= _NEARLY_ALL * rows["amount"].sum() and len(np.unique(born)) >= _FEWEST
+        if is_growing and held >= max(_SURPLUS * needed, _LEAST_BYTES):
+            yield traced.finding(
+                RULE,
+                rows,
+                f"{plural(len(rows), 'buffer')} from here piled up as the program worked, and were "
+                f"released only at the end. They held {size(held)}, of which at most "
+                f"{size(needed)} at a time had a use to come. A longer run can exhaust memory.",
+                "Release each buffer after its last use, or keep one and use it again. In Python, "
+                "drop the references to it.",
+                (in_call_s(rows), "measured"),
+            )
+
+
+def _most_bytes(amounts: Table, starts: Table, ends: Table) -> int:
+    """At one time. A buffer that ends as another starts counts with it."""
+    order = np.argsort(np.append(starts, ends), kind="stable")
+    return int(np.cumsum(np.append(amounts, -amounts.astype(float))[order]).max())
 
 
 def _is_cache(process: Process, noun: str, rows: Table) -> bool:

@@ -10,8 +10,8 @@ from clwhy.records.units import plural, seconds
 from clwhy.rules.host.host_trace import HostTrace, in_call_s
 from clwhy.rules.registry import Rule
 from clwhy.trace import format as fmt
-from clwhy.trace.format import ApiCall, Table
-from clwhy.trace.spans import grouped, is_first
+from clwhy.trace.format import ApiCall, Table, is_call
+from clwhy.trace.spans import Seconds, Spans, grouped, is_first, positions_by
 
 _FEWEST_KERNELS = 10
 _LEAST_SHARE = 0.02
@@ -32,22 +32,63 @@ def repeated_build(traced: HostTrace) -> Iterator[RunFinding]:
             + _proviso(traced, rows),
             (in_call_s(rows), "measured"),
         )
-    if len(repeats):
-        return  # each new program needs its new kernels
-    made = traced.process.only(ApiCall.CreateKernel)
-    again = made[~is_first(made["code"], made["thread"])]  # threads cannot share its arguments
-    for rows in grouped(again, "code", fewest=_FEWEST_KERNELS):
-        if in_call_s(rows) >= _LEAST_SHARE * traced.working_s:
-            name = traced.process.kernel_name(rows["code"][0])
-            yield traced.finding(
-                RULE,
-                rows,
-                f"The kernel {name} was created {plural(len(rows) + 1, 'time')} from one program, "
-                f"at {seconds(in_call_s(rows) / len(rows))} each. Some drivers compile then.",
-                "Create it once in each thread, and only set its arguments anew.",
-                (in_call_s(rows), "measured"),
-                kernel=name,
-            )
+    yield from _repeated_kernels(traced)
+
+
+def remaking(traced: HostTrace) -> Spans:
+    """The time that goes to kernels which the thread has made before."""
+    rows, until, _ = _made_again(traced)
+    return Spans.of(rows["start"], until)
+
+
+def _made_again(traced: HostTrace) -> tuple[Table, Seconds, Table]:
+    """The calls, when each kernel was ready, and where that may have been sooner.
+
+    pyopencl goes on to generate each new kernel's Python code, which costs far more than the call.
+    It lets go of the context at the end of that.
+    """
+    process = traced.process
+    calls = process.calls
+    at = np.flatnonzero(is_call(calls, *fmt.named("CreateKernel")) & (calls["status"] == 0))
+    # Each new program needs its new kernels, and threads cannot share a kernel's arguments.
+    at = at[~is_first(*(calls[name][at] for name in ("detail", "code", "thread")))]
+    rows = calls.take(at)
+    in_python = np.array([bool(s and (s[0].file or "").endswith(".py")) for s in process.sites])
+    following = at.copy()
+    for own in positions_by(rows["thread"]) if in_python[rows["site"]].any() else ():
+        steps = (calls["thread"] == rows["thread"][own[0]]) & (calls["call"] < ApiCall.DeviceTimes)
+        others = np.flatnonzero(steps)
+        following[own] = others[np.searchsorted(others, at[own], "right").clip(max=len(others) - 1)]
+    following = np.where(in_python[rows["site"]], following, at)
+    unsure = (following != at) & (calls["call"][following] != ApiCall.ReleaseContext)
+    return rows, np.maximum(rows["end"], calls["start"][following]), unsure
+
+
+def _repeated_kernels(traced: HostTrace) -> Iterator[RunFinding]:
+    again, until, unsure = _made_again(traced)
+    costs = until - again["start"] - traced.paused.within(again["start"], until)
+    groups = list(positions_by(again["code"], fewest=_FEWEST_KERNELS))
+    if sum(costs[at].sum() for at in groups) < _LEAST_SHARE * traced.working_s:
+        return
+    for at in groups:
+        rows, cost_s = again.take(at), float(costs[at].sum())
+        name = traced.process.kernel_name(rows["code"][0])
+        outside_s = cost_s - in_call_s(rows)
+        cause = "Some drivers compile then."
+        advice = "Create it once in each thread, and only set its arguments anew."
+        if outside_s > cost_s / 2:
+            cause = f"Of that, {seconds(outside_s / len(rows))} is the binding's, after the call."
+            advice += " In pyopencl, each `program.name` makes a kernel: keep it in a variable."
+        yield traced.finding(
+            RULE,
+            rows,
+            f"The kernel {name} was created {plural(len(rows) + 1, 'time')} from one program, "
+            f"at {seconds(cost_s / len(rows))} each. {cause}",
+            advice,
+            (cost_s, "bound" if unsure[at].any() else "measured"),
+            traced.part_in_loop(rows, costs[at]),
+            kernel=name,
+        )
 
 
 def _proviso(traced: HostTrace, builds: Table) -> str:
@@ -69,7 +110,7 @@ def _proviso(traced: HostTrace, builds: Table) -> str:
 
 RULE = Rule(
     id="repeated-build",
-    title="The same program is built again",
+    title="The same program is built, or the same kernel created, again",
     order=330,
     trace=repeated_build,
 )

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from clwhy.records.run import RunFinding
+from clwhy.records.run import RunFinding, place
 from clwhy.records.units import plural, seconds
 from clwhy.rules.host.host_trace import HostTrace
 from clwhy.rules.registry import Rule
 from clwhy.trace import format as fmt
-from clwhy.trace.format import ApiCall, Table, has_flag, is_call
-from clwhy.trace.spans import grouped, positions_by
+from clwhy.trace.format import ApiCall, Table, call_name, has_flag, is_call
+from clwhy.trace.spans import Spans, grouped, positions_by
 
 _MOST_READS = 4  # more are a busy wait, or the timing of other things
 _CLOSE_S = 5e-4  # a stopwatch is read right before and right after what it times
@@ -31,7 +31,8 @@ def _stopwatches(traced: HostTrace, steps: Table) -> Iterator[RunFinding]:
     began, ended = clocks[:-1], clocks[1:]
     waits = np.cumsum(has_flag(steps, fmt.BLOCKING) | (steps["call"] == ApiCall.GetEventInfo))
     kept = (waits[began] == waits[ended]) & is_call(steps, *fmt.LAUNCHES)[ended - 1]
-    start, first, last, stop = (steps[at[kept]] for at in (began, began + 1, ended - 1, ended))
+    began, ended = began[kept], ended[kept]
+    start, first, last, stop = (steps[at] for at in (began, began + 1, ended - 1, ended))
 
     def own_time(earlier: Table, later: Table) -> Table:
         ends, starts = earlier["end"], later["start"]
@@ -47,18 +48,37 @@ def _stopwatches(traced: HostTrace, steps: Table) -> Iterator[RunFinding]:
         name = traced.process.kernel_name(last["code"][rows[0]])
         ends, starts = start["end"][rows], stop["start"][rows]
         shown = float(np.median(starts - ends - traced.paused.within(ends, starts)))
+        counts = ended[rows] - began[rows] - 1
+        places = np.repeat(ended[rows] - np.cumsum(counts), counts) + np.arange(counts.sum())
+        work = steps.take(places)
+        late = Spans.of(np.maximum(work["ran_from"], np.repeat(starts, counts)), work["ran_to"])
+        each = round(np.count_nonzero(is_call(work, *fmt.LAUNCHES)) / len(rows))
+        what = f"launching {name}" if each == 1 else f"{each:,} launches that end with {name}"
         yield traced.finding(
             RULE,
             last[rows],
-            f"The program read the clock right before and right after launching {name}, "
+            f"The program read the clock right before and right after {what}, "
             f"{plural(len(rows), 'time')}, with no wait in between. The readings lie "
-            f"{seconds(shown)} apart; the kernel had not finished, and takes "
-            f"{seconds(float(np.median(last['took'][rows])))}.",
+            f"{seconds(shown)} apart; the work between them had not finished, and takes "
+            f"{seconds(Spans.on_device(work).total / len(rows))}."
+            + _who_waits(traced, steps, ended[rows], late),
             "If they time the kernel, call clFinish before the second, or use the event's times. "
             "If a library reads the clock for its own log, there is nothing to fix.",
-            (float(missed[rows].sum()), "measured"),
+            (late.total, "measured" if work["timed"].all() else "estimate"),
             kernel=name,
         )
+
+
+def _who_waits(traced: HostTrace, steps: Table, stops: Table, late: Spans) -> str:
+    """A transfer that takes up the missed time gets the blame for it."""
+    blocking = np.flatnonzero(has_flag(steps, fmt.BLOCKING))
+    following = np.searchsorted(blocking, stops)
+    calls = steps.take(blocking[np.unique(following[following < len(blocking)])])
+    calls = calls.compress(is_call(calls, *fmt.TRANSFERS))
+    if not len(calls) or late.during(Spans.in_calls(calls)) < late.total / 2:
+        return ""
+    where = place(traced.process.sites[calls["site"][0]])
+    return f" So {call_name(calls['call'][0])}{f' at {where}' * bool(where)} waits, and seems slow."
 
 
 def _early_queries(traced: HostTrace) -> Iterator[RunFinding]:

@@ -33,6 +33,7 @@ GEOMETRY = np.dtype(
 
 BLOCKING, WAITS, LAST, PINNED, NO_EFFECT, CHECKED, CAPTURED, HOST_DATA = (1 << n for n in range(8))
 EXPOSED, RETRY = 1 << 8, 1 << 9
+USAGE = 1 << 15
 OBJECT = 3  # in the `event` of clSetKernelArg: the argument is memory or a sampler
 
 
@@ -112,6 +113,13 @@ class ApiCall(IntEnum):
     CreateProgramWithIL = 138
     CreateBufferWithProperties = 146
     CreateImageWithProperties = 147
+    EnqueueCommandBufferKHR = 190  # extensions have no slot: see layer/extensions.h
+    CreateCommandBufferKHR = 191
+    CommandNDRangeKernelKHR = 192
+    FinalizeCommandBufferKHR = 193
+    EnqueueMemcpyINTEL = 194
+    EnqueueMemFillINTEL = 195
+    CreateCommandQueueWithPropertiesKHR = 196
     DeviceTimes = 200
     Geometry = 201
     ClockReads = 202
@@ -125,11 +133,11 @@ def named(*beginnings: str) -> tuple[ApiCall, ...]:
     return tuple(call for call in ApiCall if call.name.startswith(beginnings))
 
 
-LAUNCHES = (ApiCall.EnqueueNDRangeKernel, ApiCall.EnqueueTask)
+LAUNCHES = (ApiCall.EnqueueNDRangeKernel, ApiCall.EnqueueTask, ApiCall.EnqueueCommandBufferKHR)
 READS = named("EnqueueRead")
 WRITES = named("EnqueueWrite")
 MAPS = named("EnqueueMap", "EnqueueUnmap", "EnqueueSVMMap", "EnqueueSVMUnmap")
-ON_DEVICE = named("EnqueueCopy", "EnqueueFill", "EnqueueMigrate", "EnqueueSVMMem")
+ON_DEVICE = named("EnqueueCopy", "EnqueueFill", "EnqueueMigrate", "EnqueueSVMMem", "EnqueueMem")
 TRANSFERS = READS + WRITES + MAPS + ON_DEVICE
 COMMANDS = (*LAUNCHES, *TRANSFERS, ApiCall.EnqueueNativeKernel)
 WAITING = (ApiCall.Finish, ApiCall.WaitForEvents)

@@ -79,6 +79,10 @@ class DeviceNote(_Note, frozen=True):
     def has_own_memory(self) -> bool:
         return self.is_gpu and not self.unified
 
+    @property
+    def shares_memory(self) -> bool:
+        return self.is_cpu or bool(self.unified)
+
 
 class KernelNote(_Note, frozen=True):
     id: int
@@ -88,6 +92,13 @@ class KernelNote(_Note, frozen=True):
     source: int = 0  # a digest
     options_vary: int = 0  # from device to device
     has_parts: int = 0  # its program was linked from several
+
+
+class CommandsNote(_Note, frozen=True):
+    """What a command buffer holds."""
+
+    kernel: int  # the one that stands for it
+    launches: tuple[tuple[int, int], ...]  # each a kernel, and how often
 
 
 class SiteNote(_Note, frozen=True):
@@ -143,6 +154,7 @@ Note = (
     | BuildLogNote
     | DeviceNote
     | KernelNote
+    | CommandsNote
     | SiteNote
     | RefusalNote
     | CaptureNote

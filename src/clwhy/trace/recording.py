@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Sequence
@@ -21,8 +22,10 @@ from clwhy.trace.leftovers import Leftovers
 from clwhy.trace.loaders import layered_environment
 from clwhy.trace.manifest import Manifest
 from clwhy.trace.process import run_program
+from clwhy.trace.sampling import sampling
 
-RECORDING = "recording.json"
+RECORDING, SAMPLES = "recording.json", "samples.bin"
+_SPARE_BYTES = 1 << 20  # for the report
 _Nanoseconds = Annotated[int, msgspec.Meta(ge=0, le=1 << 62)]
 
 
@@ -63,6 +66,7 @@ class TraceOptions:
     only: Sequence[tuple[int, int]] = ()  # the launches to capture: a kernel's digest and a number
     inherited: Inherited = field(default_factory=Inherited)
     leftovers: Leftovers | None = None
+    sampled: bool = False  # where the host's threads run
     readbacks: bool = False
     limit_s: float | None = None  # with one, the program cannot read from the terminal
 
@@ -93,9 +97,10 @@ def record(
         words = tuple(os.fsencode(word).decode(errors="replace") for word in command)
         begun = Recording(words, time.monotonic_ns(), options.capture_limit_bytes, options.checks)
         _save(folder, begun, manifest)
-        start_ns = time.monotonic_ns()
-        ending = run_program(command, environment, options.inherited.streams, options.limit_s)
-        span_s = (time.monotonic_ns() - start_ns) * 1e-9
+        with sampling() if options.sampled else contextlib.nullcontext(bytearray()) as samples:
+            start_ns = time.monotonic_ns()
+            ending = run_program(command, environment, options.inherited.streams, options.limit_s)
+            span_s = (time.monotonic_ns() - start_ns) * 1e-9
     if not control.exists():
         raise InputError(f"{folder} was removed, or taken by another run, while the program ran.")
     end_run(folder)
@@ -103,6 +108,9 @@ def record(
     with contextlib.suppress(InputError):  # on a full disk, there can still be a report
         _save(folder, ended, manifest)
         manifest.seal(folder)
+        if samples and shutil.disk_usage(folder).free > 2 * len(samples) + _SPARE_BYTES:
+            with manifest.writing(folder / SAMPLES):
+                write_whole(folder / SAMPLES, bytes(samples), private=True)
     return ended
 
 

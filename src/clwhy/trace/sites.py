@@ -37,6 +37,12 @@ def resolve(notes: Iterable[SiteNote]) -> dict[SiteNote, Site]:
     return {note: _site(note, frames) for note in notes}
 
 
+def functions_at(module: str, addresses: list[int]) -> dict[int, str]:
+    """The outermost, where others were inlined into it."""
+    found = _look_up(module, addresses, with_files=False)
+    return {at: name for (_, at), own in found.items() if own and (name := own[-1].function)}
+
+
 def _site(note: SiteNote, known: dict[_Address, list[Frame]]) -> Site:
     """The user's own lines if there are any; else what lies outside the system's libraries."""
     if note.file:
@@ -47,7 +53,9 @@ def _site(note: SiteNote, known: dict[_Address, list[Frame]]) -> Site:
     return tuple(f for f in with_lines or own or frames if f.function != "_start")[:_MOST_FRAMES]
 
 
-def _look_up(module: str, addresses: list[int]) -> dict[_Address, list[Frame]]:
+def _look_up(
+    module: str, addresses: list[int], with_files: bool = True
+) -> dict[_Address, list[Frame]]:
     """An address has several frames where functions were inlined."""
     found = {(module, at): [Frame(address=f"{module}+{at:#x}")] for at in addresses}
     llvm = shutil.which("llvm-addr2line")
@@ -67,7 +75,7 @@ def _look_up(module: str, addresses: list[int]) -> dict[_Address, list[Frame]]:
         at = int(digits, 16)
         pairs = zip(lines[::2], lines[1::2], strict=False)
         found[module, at] = [_frame(*pair, f"{module}+{at:#x}") for pair in pairs]
-    if not llvm and any(frames and frames[0].line for frames in found.values()):
+    if with_files and not llvm and any(frames and frames[0].line for frames in found.values()):
         for at, name in _file_names(module, addresses).items():
             found[module, at][:1] = [_in_file(frame, name) for frame in found[module, at][:1]]
     return found

@@ -16,7 +16,9 @@ SLOTS = {name: int(slot) for slot, name in re.findall(r"X\((\d+), [^,]+, (\w+),"
 
 
 def test_the_reader_and_the_layer_number_calls_alike():
-    assert all(SLOTS[f"cl{call.name}"] == call for call in ApiCall if call < ApiCall.DeviceTimes)
+    extensions = (compiler.SOURCES / "extensions.h").read_text()
+    numbers = SLOTS | {name: int(n) for n, name in re.findall(r"X\((\d+), \w+, (\w+),", extensions)}
+    assert all(numbers[f"cl{call.name}"] == call for call in ApiCall if call < ApiCall.DeviceTimes)
 
 
 @pytest.mark.skipif(not HEADERS.is_dir(), reason="needs the Khronos headers")

@@ -13,6 +13,8 @@ _ABOVE_USUAL = 3
 _SLOWER_RUN = 1.5
 _LEAST_DELAY_S = 1e-4
 _SLOWEST_ALLOCATION = 1e8  # bytes a second; a longer run has another cause
+# Generous for allocating and uploading: a delay past this is not the memory's.
+_ALLOCATION_S, _ALLOCATION_S_PER_BYTE = 0.005, 3e-9
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,17 @@ class FirstUses:
     delay_s: Seconds  # the host stood in a call, the device idle, and the command had not begun
     slower_s: Seconds  # on the device, over the same command later
     spans: Spans
+
+    @property
+    def too_long_for_memory(self) -> Table:
+        limit_s = _ALLOCATION_S + self.commands["fresh_bytes"] * _ALLOCATION_S_PER_BYTE
+        return np.asarray(self.delay_s > limit_s)
+
+    @property
+    def compiled(self) -> Table:
+        """Too little memory was new to explain the delay."""
+        is_old = self.commands["fresh_bytes"] == 0
+        return np.asarray(self.new_kernel & (self.too_long_for_memory | is_old))
 
 
 def first_uses(process: Process, stalled: Spans) -> FirstUses:

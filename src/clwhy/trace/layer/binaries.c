@@ -68,9 +68,9 @@ static void remember(handle program, const struct program *built, const void *bi
     recipe_keep(recipe);
 }
 
-static void remember_all(handle program, char *const *binaries, size_t count) {
-    const struct object *object = object_get(program, PROGRAM);
-    if (!object || !(object->program.origin == FROM_SOURCE || object->program.recipe) ||
+static void remember_all(handle program, const struct object *object, char *const *binaries,
+                         size_t count) {
+    if (!(object->program.origin == FROM_SOURCE || object->program.recipe) ||
         !object->program.options || object->program.options_vary)
         return;
     size_t lengths[MOST_DEVICES] = {0};
@@ -87,7 +87,10 @@ cl_int hook_clGetProgramInfo(handle program, QUERY) {
     struct call call;
     call_begin(&call, CALL_clGetProgramInfo);
     cl_int status = driver.clGetProgramInfo(program, what, size, value, size_out);
-    if (status == CL_SUCCESS && what == CL_PROGRAM_BINARIES && value)
-        remember_all(program, value, size / sizeof(char *));
+    const struct object *object = object_get(program, PROGRAM);
+    if (status == CL_SUCCESS && what == CL_PROGRAM_BINARIES && value && object) {
+        call.record.subject = object->serial;
+        remember_all(program, object, value, size / sizeof(char *));
+    }
     return call_end(&call, status);
 }

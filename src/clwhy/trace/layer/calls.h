@@ -8,6 +8,7 @@ struct call {
     struct queue *queue;
     struct pace *pace; /* set if the command is timed */
     handle *wanted_event, own_event;
+    handle marker; /* ahead of a command whose own event may cover only its end */
     struct object *written; /* the root that counts this call as writing */
 };
 

@@ -9,7 +9,7 @@
 
 static struct code *codes[1024];
 
-static struct code *code_for(const struct program *program, const char *name) {
+struct code *code_for(const struct program *program, const char *name) {
     static uint32_t ids;
     uint64_t digest = digest_of_text(program->built, name);
     struct code **bucket = &codes[digest % COUNT(codes)];
@@ -59,6 +59,7 @@ static struct kernel *adopt(struct call *call, handle made, struct code *code) {
 static void adopt_from(struct call *call, handle made, handle program) {
     call_returned(call);
     struct object *object = object_get(program, PROGRAM);
+    call->record.detail = object ? object->serial : 0;
     struct program unseen = {.built = (uintptr_t)program};
     size_t size = 0;
     if (!made || driver.clGetKernelInfo(made, CL_KERNEL_FUNCTION_NAME, 0, NULL, &size))

@@ -106,6 +106,7 @@ static void prepare(struct launch *launch, int number, handle queue, handle kern
     }
     if (!launch->checking && !(launch->call.record.flags & FLAG_NO_EFFECT))
         launch_changes_memory(launch);
+    launch_count++;
     UNLOCK();
 }
 

@@ -8,7 +8,8 @@
 enum {
     RECORD_DEVICE_TIMES = 200,
     RECORD_GEOMETRY = 201,    /* of the next launches of the kernel object in `code` */
-    RECORD_CLOCK_READS = 202, /* by the program, between two calls */
+    RECORD_CLOCK_READS = 202, /* by the program, between two calls; `code` of them of CPU time,
+                               * which gave `subject` first and `detail` last */
     RECORD_PAUSE = 203,       /* the layer's own work */
     RECORD_DRAIN = 204,       /* the layer waits for the program's work */
     RECORD_PLACEMENT = 205,   /* the layer makes the driver do a first upload that it put off */
@@ -26,6 +27,7 @@ enum {
     FLAG_HOST_DATA = 1 << 7, /* memory that is filled from, or shared with, the host */
     FLAG_EXPOSED = 1 << 8,   /* a kernel could write to the buffer since its last transfer */
     FLAG_RETRY = 1 << 9,     /* a launch does the work of the one that was refused before it */
+    FLAG_USAGE = 1 << 15,    /* the clock was getrusage */
 };
 
 struct record {

@@ -12,6 +12,7 @@ static struct {
     size_t size;
 } mappings[256];
 static size_t mapping_count, unlisted_mappings;
+uint64_t launch_count;
 
 #define VENDOR_FLAGS (~0ull << 13)
 
@@ -147,7 +148,7 @@ cl_int hook_clEnqueueSVMFree(handle queue, cl_uint count, void **pointers, void 
 void root_used(struct call *call, struct object *root) {
     if (!root->memory.used)
         call->record.fresh_bytes += root->memory.size;
-    root->memory.used = true;
+    root->memory.used = launch_count + 1;
 }
 
 /* A pause always ends. A callback still goes ahead, since the pause may be waiting for it. */

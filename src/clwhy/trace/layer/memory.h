@@ -6,6 +6,7 @@ static inline bool is_writable(const struct object *object) {
     return !(object->memory.flags & CL_MEM_READ_ONLY);
 }
 struct object *command_uses(struct call *call, handle memory, enum use use);
+extern uint64_t launch_count; /* under the lock */
 /* These three are called under the lock. */
 void root_used(struct call *call, struct object *root);
 void await_pauses(struct object *const *memories, unsigned count);

@@ -4,6 +4,7 @@
 #include "calls.h"
 #include "digest.h"
 #include "state.h"
+#include "unseen.h"
 
 #define BUCKETS 16384
 
@@ -77,6 +78,8 @@ void object_released(struct call *call, handle released, enum kind kind) {
         call->record.subject = object->serial;
         if (--object->references == 0) {
             call->record.flags |= FLAG_LAST;
+            if (kind == MEMORY && !has_unseen_memory && !object->parts)
+                call->record.detail = object->memory.used;
             *link = object->next;
             destroy(object);
         }

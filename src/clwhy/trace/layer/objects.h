@@ -15,7 +15,7 @@ struct memory {
     unsigned writing, holds;   /* calls that are enqueueing a write; pauses that keep those out */
     unsigned maps;
     bool is_shared; /* with the host or another API, or in part out of the layer's reach */
-    bool used;      /* by any command */
+    uint64_t used;  /* 0, or one more than the launches before the last command on it */
 };
 
 struct program {
@@ -83,7 +83,7 @@ struct queue {
     pthread_mutex_t harvesting;
     _Atomic uint64_t head, tail;
     struct pending {
-        handle event;
+        handle event, marker;
         uint64_t command, weight;
         struct pace *pace;
         struct code *code;
@@ -108,4 +108,5 @@ struct object *object_find(handle handle, enum kind kind); /* under the lock */
 struct object *object_after(const struct object *object, enum kind kind); /* likewise */
 struct object *object_get(handle handle, enum kind kind);
 struct object *object_created(struct call *call, handle handle, enum kind kind);
+struct code *code_for(const struct program *program, const char *name);
 void object_released(struct call *call, handle handle, enum kind kind);

@@ -61,6 +61,7 @@ handle hook_clCreateProgramWithBinary(handle context, cl_uint count, const handl
     struct object *object = adopt(&call, made, FROM_BINARY, text);
     if (object)
         object->program.recipe = common_recipe(count, binaries, lengths);
+    call.record.code = object && object->program.recipe; /* this process made the binary */
     return creation_end(&call, made, status, status_out);
 }
 

@@ -1,6 +1,7 @@
 /* Makes each queue with profiling, and the program is not shown that unless it asked. */
 #include "calls.h"
 #include "clocks.h"
+#include "extensions.h"
 #include "log.h"
 #include "objects.h"
 #include "queues.h"
@@ -109,13 +110,15 @@ handle hook_clCreateCommandQueue(handle context, handle device, cl_ulong asked,
     return creation_end(&call, made, status, status_out);
 }
 
-handle hook_clCreateCommandQueueWithProperties(handle context, handle device,
-                                               const cl_ulong *given, cl_int *status_out) {
+typedef type_of_clCreateCommandQueueWithPropertiesKHR creator;
+
+static handle with_properties(creator create, int number, handle context, handle device,
+                              const cl_ulong *given, cl_int *status_out) {
     struct call call;
     cl_int status;
     cl_ulong asked = 0, profiled[MOST_PROPERTIES + 2] = {CL_QUEUE_PROPERTIES};
     size_t count = 0, copied = 2;
-    call_begin(&call, CALL_clCreateCommandQueueWithProperties);
+    call_begin(&call, number);
     for (; given && given[count] && count + 3 <= MOST_PROPERTIES; count += 2) {
         if (given[count] == CL_QUEUE_PROPERTIES) {
             asked = given[count + 1];
@@ -128,15 +131,28 @@ handle hook_clCreateCommandQueueWithProperties(handle context, handle device,
     bool whole = !given || !given[count];
     handle made = NULL;
     if (whole && !(asked & (CL_QUEUE_ON_DEVICE | CL_QUEUE_PROFILING_ENABLE)))
-        made = driver.clCreateCommandQueueWithProperties(context, device, profiled, &status);
+        made = create(context, device, profiled, &status);
     if (!made)
-        made = driver.clCreateCommandQueueWithProperties(context, device, given, &status);
+        made = create(context, device, given, &status);
     struct queue *queue = adopt(&call, made, device, asked);
     if (queue && given && whole) {
         queue->property_count = count + 1;
         memcpy(queue->properties, given, (count + 1) * sizeof *given);
     }
     return creation_end(&call, made, status, status_out);
+}
+
+handle hook_clCreateCommandQueueWithProperties(handle context, handle device,
+                                               const cl_ulong *given, cl_int *status_out) {
+    return with_properties(driver.clCreateCommandQueueWithProperties,
+                           CALL_clCreateCommandQueueWithProperties, context, device, given,
+                           status_out);
+}
+
+handle hook_clCreateCommandQueueWithPropertiesKHR(creator create, handle context, handle device,
+                                                  const cl_ulong *given, cl_int *status_out) {
+    return with_properties(create, CALL_clCreateCommandQueueWithPropertiesKHR, context, device,
+                           given, status_out);
 }
 
 cl_int hook_clGetCommandQueueInfo(handle asked, QUERY) {

@@ -67,7 +67,7 @@ static struct object *view_of(struct shared *shared, unsigned index, const void 
     /* Any queue may have written to it. */
     *root = (struct object){.handle = (handle)whole->start, .kind = SHARED_MEMORY};
     root->memory = (struct memory){
-        .root = root, .size = whole->end - whole->start, .writers = ~0ull, .used = true};
+        .root = root, .size = whole->end - whole->start, .writers = ~0ull, .used = 1};
     *view = *root;
     view->memory.origin = (uintptr_t)pointer - whole->start;
     view->memory.size -= view->memory.origin;

@@ -25,6 +25,8 @@ extern __thread __attribute__((tls_model("initial-exec"))) struct thread {
     uint32_t id;
     int depth; /* of hooks and callbacks */
     uint64_t clock_reads, first_read_ns, last_read_ns;
+    uint64_t cpu_reads, first_cpu_ns, last_cpu_ns; /* of those, the ones of CPU time */
+    bool read_usage;
 } thread;
 
 extern bool has_loader; /* else the hooks call a driver directly */

@@ -77,13 +77,16 @@ static void await_times(struct call *call, struct code *code) {
     uint64_t waiting = queue->tail - queue->head;
     if (waiting < MOST_PENDING) {
         queue->pending[queue->tail % MOST_PENDING] =
-            (struct pending){event, call->index, 1 + call->pace->untimed, call->pace, code};
+            (struct pending){event, call->marker, call->index, 1 + call->pace->untimed, call->pace,
+                             code};
         call->pace->untimed = 0;
         queue->tail++;
     }
     UNLOCK();
     if (waiting >= MOST_PENDING)
         driver.clReleaseEvent(event);
+    if (waiting >= MOST_PENDING && call->marker)
+        driver.clReleaseEvent(call->marker);
     if (waiting && waiting % HARVEST_EVERY == 0)
         harvest(queue);
 }
@@ -109,6 +112,16 @@ static void log_times(const struct pending *done, cl_int status) {
     ASK(clGetEventProfilingInfo, done->event, CL_PROFILING_COMMAND_QUEUED, record.device.queued_ns);
     ASK(clGetEventProfilingInfo, done->event, CL_PROFILING_COMMAND_START, start);
     ASK(clGetEventProfilingInfo, done->event, CL_PROFILING_COMMAND_END, end);
+    if (done->marker) { /* PoCL's event of a command buffer is only a marker behind it */
+        uint64_t ready = 0;
+        ASK(clGetEventProfilingInfo, done->marker, CL_PROFILING_COMMAND_END, ready);
+        if (ready && ready < start && end - start < start - ready) {
+            ASK(clGetEventProfilingInfo, done->marker, CL_PROFILING_COMMAND_QUEUED,
+                record.device.queued_ns);
+            start = ready;
+        }
+        driver.clReleaseEvent(done->marker);
+    }
     /* Only OpenCL C 2.0 and later can launch from the device. */
     const char *options = done->code ? done->code->options : NULL;
     if (options && (strstr(options, "-cl-std=CL2") || strstr(options, "-cl-std=CL3")))

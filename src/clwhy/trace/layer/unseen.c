@@ -1,7 +1,6 @@
 /* Ways in which a program reaches memory without the layer seeing it. */
 #include "unseen.h"
 
-#include "log.h"
 #include "objects.h"
 #include "state.h"
 
@@ -37,31 +36,6 @@ bool is_foreign_object(handle value, handle kernel) {
         return false;
     uintptr_t page = address & -(uint64_t)getpagesize(); /* a sandbox forbids that call */
     return address > UINT32_MAX && msync((void *)page, 1, MS_ASYNC) == 0;
-}
-
-/* Calls through such a pointer pass no layer. */
-static void *offered(const char *name, void *function) {
-    static const char *const working[] = {"clEnqueue", "clImport", "MemAlloc", "SVM", "MemPointer"};
-    static _Atomic bool told;
-    struct note note;
-    for (size_t at = 0; function && name && at < COUNT(working); at++) {
-        if (!strstr(name, working[at]))
-            continue;
-        has_unseen_memory = true;
-        if (!atomic_exchange(&told, true) && note_begin(&note, "extension")) {
-            note_string(&note, "name", name);
-            note_end(&note);
-        }
-    }
-    return function;
-}
-
-void *hook_clGetExtensionFunctionAddress(const char *name) {
-    return offered(name, driver.clGetExtensionFunctionAddress(name));
-}
-
-void *hook_clGetExtensionFunctionAddressForPlatform(handle platform, const char *name) {
-    return offered(name, driver.clGetExtensionFunctionAddressForPlatform(platform, name));
 }
 
 handle hook_clCreatePipe(handle context, cl_ulong flags, cl_uint packet_bytes, cl_uint packets,

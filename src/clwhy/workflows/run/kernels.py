@@ -1,19 +1,21 @@
 """A run's kernels, each over all the processes that launched it."""
 
+import dataclasses
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
+from clwhy.records.note import Note
 from clwhy.records.replay import IdlePeriod
 from clwhy.records.run import Capture, Conditions, KernelSummary
 from clwhy.trace import format as fmt
 from clwhy.trace.disturbance import nearest_like
 from clwhy.trace.format import Table, is_call
-from clwhy.trace.notes import DeviceNote, KernelNote
+from clwhy.trace.notes import CommandsNote, DeviceNote, KernelNote
 from clwhy.trace.read import Process
 from clwhy.trace.spans import Spans, grouped
 
@@ -136,7 +138,41 @@ def traced_kernels(
             if note := process.kernels.get(rows["code"][0]):
                 alike[note.digest].append((process, note, rows))
     kernels = [_kernel(parts, wall_s, loop) for parts in alike.values()]
+    kernels += _in_command_buffers(processes)
     return sorted(kernels, key=lambda kernel: -kernel.summary.total_s)
+
+
+def _in_command_buffers(processes: Sequence[Process]) -> Iterator[TracedKernel]:
+    """These launches are counted. Their time is in their command buffer's."""
+    found: dict[int, TracedKernel] = {}
+    for process in processes:
+        for held in process.noted(CommandsNote):
+            runs = process.launches.compress(process.launches["code"] == held.kernel)
+            for code, count in held.launches if len(runs) else ():
+                if not (note := process.kernels.get(code)):
+                    continue
+                kernel = found.get(note.digest) or _untimed(process, note, runs)
+                launches = kernel.summary.launches + count * len(runs)
+                summary = replace(kernel.summary, launches=launches)
+                found[note.digest] = dataclasses.replace(kernel, summary=summary)
+    yield from found.values()
+
+
+def _untimed(process: Process, note: KernelNote, runs: Table) -> TracedKernel:
+    device = process.devices.get(int(runs["device"][0]))
+    summary = KernelSummary(
+        name=note.name,
+        options=note.options,
+        device=device.name if device else "unknown",
+        launches=0,
+        timed_launches=0,
+        total_s=0,
+        median_s=None,
+        share=0,
+        stack=process.sites[runs["site"][0]],
+        note=Note("run.in-command-buffer"),
+    )
+    return TracedKernel(summary, note.digest, device, process, note.id, runs[:0], None)
 
 
 def _kernel(
@@ -147,6 +183,7 @@ def _kernel(
     known = rows["took"][~np.isnan(rows["took"])]
     device = process.devices.get(int(np.bincount(own["device"].clip(0)).argmax()))
     running = Spans.on_device(rows)
+    is_buffer = own["call"][0] == fmt.ApiCall.EnqueueCommandBufferKHR
     summary = KernelSummary(
         name=note.name,
         options=note.options,
@@ -158,5 +195,6 @@ def _kernel(
         share=min(running.total / wall_s, 1),
         loop_share=_share(running, loop),
         stack=process.sites[int(np.bincount(own["site"]).argmax())],
+        note=Note("run.in-command-buffer") if is_buffer else None,
     )
     return TracedKernel(summary, note.digest, device, process, note.id, rows, loop)

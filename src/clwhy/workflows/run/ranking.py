@@ -39,7 +39,8 @@ def saves_time(finding: RunFinding) -> bool:
 
 def _section(group: Sequence[RunFinding], report: RunReport) -> Section:
     first = group[0]
-    if first.severity == "error" or not saves_time(first) or first.target:
+    may_be_slight = saves_time(first) or first.id == "cpu-clock"  # it is right on some drivers
+    if first.severity == "error" or not may_be_slight or first.target:
         return "main"
     of_run, of_loop = _at_stake(group, report)
     if of_run < LEAST_SHARE and (first.one_time or of_loop < _LEAST_OF_THE_LOOP):

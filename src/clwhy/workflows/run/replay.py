@@ -75,6 +75,8 @@ def make_cases(
     replays = [Replay(kernel, kernel.summary) for kernel in kernels]
     for replay in replays[: len(hot)] if limit else ():
         kernel = replay.kernel
+        if kernel.summary.note:
+            continue
         if _waits_for_others(kernel):
             replay.give_up(Note("run.polls"))
         elif found := saved.get(kernel.digest):

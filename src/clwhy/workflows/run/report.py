@@ -14,11 +14,13 @@ from clwhy.trace.format import ApiCall, call_name
 from clwhy.trace.notes import ExtensionNote, StoppedNote, UncheckedNote
 from clwhy.trace.read import Process, Trace
 from clwhy.trace.silence import why_silent
+from clwhy.trace.spans import Spans
 from clwhy.workflows.run import time_spent
 from clwhy.workflows.run.devices import Devices
 from clwhy.workflows.run.findings import completed, host_findings, kernel_findings
 from clwhy.workflows.run.kernels import TracedKernel, traced_kernels
 from clwhy.workflows.run.main_loop import traced_loop
+from clwhy.workflows.run.own_code import stretches
 from clwhy.workflows.run.ranking import with_ranked
 from clwhy.workflows.run.timeline import tracks
 
@@ -44,6 +46,7 @@ def diagnose_run(
     killer = -status if status and status < 0 else None
     loop = traced_loop(traces, on_host)
     kernels = traced_kernels(trace.processes, wall_s, loop.spans if loop else None)
+    own = Spans(np.zeros(1), np.array([trace.span_s])) - Spans.union(*on_host.values())
     report = RunReport(
         command=trace.recording.command,
         exit_code=_SIGNALLED + killer if killer else status,
@@ -55,6 +58,7 @@ def diagnose_run(
         ),
         processes=len(traces),
         host=time_spent.host_time(on_host, wall_s),
+        own_code=stretches(trace, own, loop.spans if loop else None),
         devices=tuple(time_spent.device_times(traces, wall_s)),
         transfers=tuple(time_spent.transfer_times(traces)) if traces else (),
         kernels=tuple(kernel.summary for kernel in kernels),

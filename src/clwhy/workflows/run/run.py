@@ -86,7 +86,13 @@ def _record(
     folder.clear()
     limit = 0 if request.trace_only or request.rerun else request.capture_limit_mb * 10**6
     options = TraceOptions(
-        limit, not request.trace_only, request.capture_timeout_s, (), inherited, leftovers
+        limit,
+        not request.trace_only,
+        request.capture_timeout_s,
+        (),
+        inherited,
+        leftovers,
+        sampled=True,
     )
     return record(request.command, folder.trace, options, folder.manifest)
 
@@ -137,7 +143,7 @@ def _capture_again(
     leftovers: Leftovers,
     kernels: list[TracedKernel],
 ) -> Trace:
-    only = [(kernel.digest, kernel.typical_launch()) for kernel in hot_kernels(kernels)]
+    only = [(k.digest, k.typical_launch()) for k in hot_kernels(kernels) if len(k.launches)]
     quiet = replace(inherited, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
     limit = request.capture_limit_mb * 10**6
     options = TraceOptions(limit, False, request.capture_timeout_s, only, quiet, leftovers)
