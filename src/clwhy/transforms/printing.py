@@ -49,7 +49,12 @@ def _covers_copies(editor: Editor, node: Node, parts: list[tuple[Node, str]]) ->
 def without_macros(editor: Editor, node: Node, exchange: Exchange) -> str:
     parts = _exchanged(node, exchange)
     inside = [Edit(part.start - node.start, part.end - node.start, text) for part, text in parts]
-    pieces = _QUOTED.split(splice(editor.unit.text[node.start : node.end], inside).strip())
+    return tightened(splice(editor.unit.text[node.start : node.end], inside))
+
+
+def tightened(expanded: str) -> str:
+    """With the spaces that a person would write."""
+    pieces = _QUOTED.split(expanded.strip())
     pieces[::2] = (_NEEDLESS_SPACE.sub("", re.sub(r"\s+", " ", code)) for code in pieces[::2])
     return "".join(pieces)
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import operator
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -112,12 +112,15 @@ class Setting(Facts):
 
         return isinstance(one, AtMost) and span(one.left).high <= span(one.right).low
 
-    def require_no_alias(self, buffers: Collection[Variable] | None = None) -> bool:
+    def require_no_alias(
+        self, buffers: Collection[Variable] | None = None, among: Iterable[Access] | None = None
+    ) -> bool:
         """No written buffer overlaps another; or none that pairs with one of these.
 
-        Returns whether that asks for anything.
+        With `among`, only those accesses count. Returns whether that asks for anything.
         """
-        accesses = [a for a in self.survey.accesses if a.space in ("global", "constant", "generic")]
+        made = self.survey.accesses if among is None else among
+        accesses = [a for a in made if a.space in ("global", "constant", "generic")]
         written = {buffer for access in accesses if access.stores for buffer in access.objects}
         touched = {buffer for access in accesses for buffer in access.objects}
         unpromised = [

@@ -112,7 +112,7 @@ def _induction(node: Node) -> Induction | None:
     counter = update.children[0].variable
     if counter is None or counter.type.kind != "int" or counter.type.width > 1:
         return None
-    first = _first_value(start, counter)
+    first = first_value(start, counter)
     if first is None or counter.type.space != "private":
         return None
     changed = changed_variables(test) | changed_variables(body) | escaped_variables(body_of(node))
@@ -128,7 +128,7 @@ def _induction(node: Node) -> Induction | None:
     return Induction(node, counter, first, operator, step)
 
 
-def _first_value(start: Node, counter: Variable) -> Node | None:
+def first_value(start: Node, counter: Variable) -> Node | None:
     if (start.kind, start.op) == ("assign", "="):
         return start.children[1] if start.children[0].variable is counter else None
     declared = start.children if start.kind == "declare" else []

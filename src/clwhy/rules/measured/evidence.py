@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -126,6 +127,24 @@ class Evidence:
 
         assert self.launch.local_size
         return self.made_by or Chain.start(self.subject.transformable(self.launch.local_size))
+
+    @cached_property
+    def plainer(self) -> list[Chain]:
+        """The same launch in plainer words. Each goes on from the one before."""
+        from clwhy.transforms.idle.drop_offset import DropOffset
+        from clwhy.transforms.idle.ungroup import Ungroup
+        from clwhy.transforms.loops.drop_loops import DropLoops
+        from clwhy.transforms.program.preprocess import Preprocess
+
+        chains = [chain := self.chain]
+        for steps in ((Preprocess(), DropOffset(), Ungroup()), (DropLoops(),), (Preprocess(True),)):
+            for step in steps:
+                with suppress(CannotRewriteError):
+                    later = chain.then(step)
+                    if later.kernel.call.launch.global_size == self.launch.global_size:
+                        chain = later
+            chains += [chain] * (chain is not chains[-1])
+        return chains[1:]
 
     def setting(self) -> Setting:
         """To plan an experiment with. Raises CannotRewriteError if the source was not read."""

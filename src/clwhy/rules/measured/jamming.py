@@ -13,6 +13,7 @@ from clwhy.frontend.tree import LOOPS, Node
 from clwhy.records.launch import Launch, shape
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, RefusedChange
 from clwhy.rules.measured.families import tunable
+from clwhy.rules.measured.plainer import or_plainer
 from clwhy.rules.measured.repeats import swept_loads
 from clwhy.rules.measured.savings import Runs
 from clwhy.rules.measured.shapes import fitted, usual_group
@@ -45,6 +46,7 @@ _MOST_TURNS, _MOST_LOOPS = 8, 2
 _SHARED = "Let each work-item compute several results."
 
 
+@or_plainer
 def jammed_items(evidence: Evidence, only_sharing: bool = False) -> Iterator[Attempt]:
     """Along the dimensions that share loads; or, where none does, across rows."""
     if any(isinstance(step, Jam) for step in evidence.chain.steps):
@@ -122,6 +124,7 @@ def _likeliest(evidence: Evidence, plan: Plan, parts: _Parts, dimensions: int) -
     return 8, 8 if is_staged else 4
 
 
+@or_plainer
 def jammed_along(evidence: Evidence, dimension: int) -> Iterator[Attempt]:
     """What the work-items along it compute alike is then computed once for several."""
     if any(isinstance(step, Jam) for step in evidence.chain.steps):

@@ -9,6 +9,7 @@ from clwhy.analysis.values.loops import CountedLoop
 from clwhy.frontend.tree import LOOPS, Node
 from clwhy.records.counts import AccessCount, OperationCount
 from clwhy.rules.measured.evidence import Attempt, Evidence
+from clwhy.rules.measured.plainer import or_plainer
 from clwhy.rules.measured.shapes import largest_group, remapping, usual_group
 from clwhy.transforms.base import Applied
 from clwhy.transforms.loops.grow_launch import GrowLaunch
@@ -36,6 +37,7 @@ def items_held(evidence: Evidence) -> int:
     return held * evidence.wave_size if held else units * _GROUPS_PER_UNIT * usual_group(evidence)
 
 
+@or_plainer
 def spread_loops(evidence: Evidence, only_along_memory: bool = False) -> Iterator[Attempt]:
     """One loop of a nest at a time: a later round can spread another."""
     attempts = _spread_loops(evidence, only_along_memory)
@@ -74,6 +76,7 @@ def _lane_counts(evidence: Evidence, trips: int, leading: bool) -> list[int]:
     return [count for count in dict.fromkeys(fitting) if count > 1]
 
 
+@or_plainer
 def shared_sums(evidence: Evidence, only_along_memory: bool = False) -> Iterator[Attempt]:
     """Barriers cost a CPU more than it could gain."""
     attempts = _shared_sums(evidence, only_along_memory) if evidence.model.is_gpu else ()
@@ -103,6 +106,7 @@ def _shared_sums(evidence: Evidence, only_along_memory: bool) -> Iterator[Attemp
                 yield from remapping(evidence, change, ShareLoops(lanes, width))
 
 
+@or_plainer
 def vector_loads(evidence: Evidence, width: int | None = None) -> Iterator[Attempt]:
     """By default, as many lanes as make the widest load."""
     sizes = [access.bytes_each for access in evidence.counts.accesses if access.space == "global"]

@@ -10,6 +10,7 @@ from clwhy.frontend.tree import LOOPS
 from clwhy.records.launch import shape
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment, RefusedChange
 from clwhy.rules.measured.families import tunable
+from clwhy.rules.measured.plainer import or_plainer
 from clwhy.rules.measured.product_tiles import ProductTiles
 from clwhy.rules.measured.shapes import usual_group
 from clwhy.rules.measured.spreading import power_of_two
@@ -89,6 +90,7 @@ def _tiled_loop(chain: Chain, main: MainLoop, plan: TilePlan, words: str) -> Att
     )
 
 
+@or_plainer
 def tiled_products(evidence: Evidence) -> Iterator[Attempt]:
     """Each work-item computes a block of results from a row's and a column's tile."""
     return evidence.unless_refused(_TILE, _tiled_products(evidence))
@@ -129,6 +131,7 @@ def _tiled_products(evidence: Evidence) -> Iterator[Attempt]:
     yield from tunable(make, **tiles.axes())
 
 
+@or_plainer
 def tiled_rows(evidence: Evidence, shared_only: bool = False) -> Iterator[Attempt]:
     """Each work-item keeps its one result, and the group fetches a stretch of the loop's loads.
 
@@ -166,6 +169,7 @@ def _deepest(evidence: Evidence, main: MainLoop, width: int, group: int) -> Tile
     return None
 
 
+@or_plainer
 def tiled_transposes(evidence: Evidence) -> Iterator[Attempt]:
     items = power_of_two(usual_group(evidence))
     side = min(_TRANSPOSED_SIDE, items)

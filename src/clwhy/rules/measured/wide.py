@@ -14,6 +14,7 @@ from clwhy.frontend.tree import LOOPS, Node
 from clwhy.records.counts import AccessCount
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment
 from clwhy.rules.measured.families import tunable
+from clwhy.rules.measured.plainer import or_plainer
 from clwhy.rules.measured.shapes import any_group_will_do, remapping
 from clwhy.rules.measured.spreading import items_held
 from clwhy.transforms.base import Transform
@@ -88,6 +89,7 @@ def _inlined(evidence: Evidence, buffers: set[str]) -> Evidence:
     return evidence
 
 
+@or_plainer
 def wider_items(evidence: Evidence) -> Iterator[Attempt]:
     if not (adjacent := _mostly_adjacent(evidence)):
         return
@@ -125,6 +127,7 @@ def _lead(setting: Setting, lanes: int) -> int:
     return 0
 
 
+@or_plainer
 def interleaved_chunks(evidence: Evidence) -> Iterator[Attempt]:
     """A loop that walks pointers first becomes one over an index."""
     setting, steps = evidence.setting(), list[Transform]()

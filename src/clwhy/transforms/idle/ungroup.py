@@ -28,7 +28,7 @@ class Ungroup(Transform, frozen=True):
             side = (*(setting.launch.local_size or ()), 1, 1)[d]
             if d < setting.dimensions and (reads := _spelled_ids(setting, d, side)):
                 setting.require(Equals(local_size(d), number(side)))
-                texts |= {read: ids.typed(own, read) for read in reads}
+                texts |= reads
                 continue
             lane, group = (own, size), ("0", "1")
             if d >= setting.dimensions or side == 1:
@@ -56,11 +56,19 @@ class Ungroup(Transform, frozen=True):
         return Applied(editor.source(), LaunchMap.of(sizes))
 
 
-def _spelled_ids(setting: Setting, dimension: int, side: int) -> list[Node]:
-    """Each `group * 256 + local id`, if the kernel knows nothing else of its group there."""
-    group, lane = (ids.item(name, dimension) for name in ("get_group_id", "get_local_id"))
-    reads = ids.spellings(setting, ids.as_global(group * Polynomial.of(side) + lane))
-    inside = {part for read in reads for part in read.walk()}
+def _spelled_ids(setting: Setting, dimension: int, side: int) -> dict[Node, str]:
+    """Each `group * 256 + local id` and `groups * 256`, if it knows no more of its group there."""
+    lane, size, group, groups = (ids.item(name, dimension) for name in _NAMES)
+    found = {
+        read: ids.typed(f"{function}({dimension})", read)
+        for width in (Polynomial.of(side), size)
+        for function, value in (
+            ("get_global_id", group * width + lane),
+            ("get_global_size", groups * width),
+        )
+        for read in ids.spellings(setting, ids.as_global(value))
+        if read.kind == "binary" or read.op in ("mul24", "mad24")
+    }
     hidden = [WorkItem(name, dimension) for name in _NAMES]
-    is_all = not ids.escapes(setting, hidden, reads)
-    return [read for read in reads if read.parent not in inside] if is_all else []
+    outermost = {read: found[read] for read in found if found.keys().isdisjoint(read.ancestors())}
+    return {} if ids.escapes(setting, hidden, found) else outermost

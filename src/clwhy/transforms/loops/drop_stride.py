@@ -4,8 +4,8 @@ from clwhy.analysis.jumps import continues, exits
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.transforms.base import Applied, Transform
 from clwhy.transforms.formulas import number
+from clwhy.transforms.loops.drop_loops import write_as_tests
 from clwhy.transforms.loops.grow_launch import striding_loop
-from clwhy.transforms.ndrange.ids import replace_all, require_own_code
 from clwhy.transforms.preconditions import LIMIT, AtMost
 from clwhy.transforms.setting import Setting, Site
 
@@ -19,20 +19,15 @@ class DropStride(Transform, frozen=True):
 
     def rewrite(self, setting: Setting) -> Applied:
         loop, editor = striding_loop(setting, self.loop), Editor(setting.unit)
-        node, (start, test, step, _) = loop.node, loop.node.children
+        node = loop.node
         if node is not setting.body.children[-1] or loop.comparison != "<":
             raise CannotRewriteError("the loop is not all that is left of the kernel", node)
         if exits(node) or continues(node):
             raise CannotRewriteError("the loop has a jump", node)
-        require_own_code(setting, [node])
         count = setting.formula(setting.polynomial(loop.bound))
         if not setting.prover.is_exact(loop.bound):
             raise CannotRewriteError("the loop's bound may wrap", node)
         setting.require(AtMost(number(1), count), AtMost(count, number(LIMIT)))
-        text, ending = setting.unit.text, "" if start.kind == "declare" else ";"
-        editor.replace_range(editor.hinted_start(node), text.index("(", node.start) + 1, "")
-        editor.replace_gap(start.end, test.start, f"{ending}\n{editor.indentation(node)}if (")
-        editor.replace_gap(test.end, step.start, "")
-        replace_all(setting, editor, {step: ""})
+        write_as_tests(setting, editor, [node])
         launch_map = setting.same_launch.with_size(0, count.rounded_up(_ROUNDED_TO))
         return Applied(editor.source(), launch_map.with_group(None))

@@ -87,7 +87,7 @@ class _Planner:
         statements = [_lone_store(facts, store, node) for store in _stores(facts, node)]
         by_first = [access for one in statements for access in _shared_accesses(facts, one)]
         by_all = [access for access in _shared_accesses(facts, node) if access not in by_first]
-        if _clash(by_first, by_all) or (not can_wait and self._must_wait(by_all, by_first)):
+        if _clash(facts, by_first, by_all) or (not can_wait and self._must_wait(by_all, by_first)):
             raise CannotRewriteError("all lanes would read what only the first has stored")
         self._plan.lone_stores += dict.fromkeys(statements)
         self._note(node, by_all, by_first)
@@ -106,11 +106,11 @@ class _Planner:
         accesses = [access for node in rest for access in _shared_accesses(facts, node)]
         plan.waits_at_end = self._must_wait([], accesses)
         plan.has_rest = bool(accesses)
-        facts.require_no_alias()
         return plan
 
     def _must_wait(self, by_all: list[Access], by_first: list[Access]) -> bool:
-        return _clash(self._by_all, by_all + by_first) or _clash(self._by_first, by_all)
+        pairs = (self._by_all, by_all + by_first), (self._by_first, by_all)
+        return any(_clash(self._facts, *pair) for pair in pairs)
 
     def _note(self, node: Node, by_all: list[Access], by_first: list[Access]) -> None:
         if self._must_wait(by_all, by_first):
@@ -120,8 +120,16 @@ class _Planner:
         self._by_first += by_first
 
 
-def _clash(these: list[Access], those: list[Access]) -> bool:
-    return any((a.stores or b.stores) and {*a.objects} & {*b.objects} for a in these for b in those)
+def _clash(facts: Setting, these: list[Access], those: list[Access]) -> bool:
+    """Buffers that overlap in this launch count as one. A no requires the others to be apart."""
+    pairs = [(a, b) for a in these for b in those if a.stores or b.stores]
+    for a, b in pairs:
+        names = (frozenset([x.name, y.name]) for x in a.objects for y in b.objects)
+        if {*a.objects} & {*b.objects} or not facts.call.overlaps.isdisjoint(names):
+            return True
+    for pair in pairs:
+        facts.require_no_alias(among=pair)
+    return False
 
 
 def _shared_accesses(facts: Setting, node: Node) -> list[Access]:
@@ -180,6 +188,7 @@ def _shared_loop(facts: Setting, loop: CountedLoop) -> SharedLoop:
         access: one for access in inside if (one := _sum_in_memory(facts, loop, access, inside))
     }
     by_all = [access for access in inside if access not in sums]
+    facts.require_no_alias(among=inside)
     parallel_loops.require_independent_iterations(facts, loop, dependence.conflicting(by_all))
     parallel_loops.require_progress(facts, loop)
     in_variables = [reduction for variable, reduction in found.items() if variable in carried]
@@ -197,7 +206,7 @@ def _sum_in_memory(
         return None
     if effects.used_variables(place) & effects.set_variables(loop.node):
         return None
-    is_alone = not _clash([access], [other for other in inside if other is not access])
+    is_alone = not _clash(facts, [access], [other for other in inside if other is not access])
     is_plain = effects.accesses_in(facts.survey, place) == [access] and place.type.size >= 4
     same_type = place.type.is_number and place.type.scalar == statement.children[1].type.scalar
     is_sum = is_alone and is_plain and same_type and facts.is_entered(loop.node)

@@ -16,6 +16,7 @@ from clwhy.records.errors import DeviceError
 from clwhy.records.finding import Gain
 from clwhy.records.verification import Rejection
 from clwhy.rules.measured.evidence import Evidence, Experiment, RefusedChange, Suspect
+from clwhy.rules.measured.plainer import in_earlier_lines
 from clwhy.runtime.builders import Builders, PendingBuild
 from clwhy.runtime.worker import Worker
 from clwhy.transforms.base import refusal
@@ -23,7 +24,6 @@ from clwhy.transforms.packaging import Package, package
 from clwhy.verifier.candidate import RejectedError, Rewrite
 from clwhy.verifier.verifier import Verifier
 from clwhy.workflows.explain.dispatching import candidate_of, dispatched
-from clwhy.workflows.explain.search.lines import in_users_lines
 from clwhy.workflows.explain.search.raters import ByClock, ByModel
 from clwhy.workflows.explain.search.steps import Step
 from clwhy.workflows.explain.search.trials import Trials
@@ -59,7 +59,7 @@ class Experimenter:
         is_exact_only = self._keep_accuracy or (before and self.verifier.policy.tolerance is None)
         with self.contained(suspect.id, suspect.advice, before):
             for planned in base.unless_refused(suspect.advice, _lazily(suspect)):
-                attempt = in_users_lines(planned, base.made_by)
+                attempt = in_earlier_lines(planned, base.made_by)
                 if isinstance(attempt, RefusedChange):
                     self.trials.refuse(suspect.id, attempt, before)
                 elif not (is_exact_only and attempt.chain.exactness == "approximate"):

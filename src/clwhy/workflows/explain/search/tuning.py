@@ -10,8 +10,8 @@ from clwhy.frontend.editor import CannotRewriteError
 from clwhy.model.optimiser import Optimiser
 from clwhy.rules.measured.evidence import Experiment
 from clwhy.rules.measured.families import member
+from clwhy.rules.measured.plainer import in_earlier_lines
 from clwhy.workflows.explain.search.experiments import Experimenter
-from clwhy.workflows.explain.search.lines import in_users_lines
 from clwhy.workflows.explain.search.steps import Step
 
 _PROGRESS = 1.02  # less is noise
@@ -41,7 +41,7 @@ def tuned(
                 suppress(CannotRewriteError),
             ):
                 planned = member(family, members[row])
-                attempt = planned and in_users_lines(planned, made_by)
+                attempt = planned and in_earlier_lines(planned, made_by)
             if isinstance(attempt, Experiment):
                 yield attempt
             else:
