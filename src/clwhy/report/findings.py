@@ -139,7 +139,7 @@ def factor_words(factor: float) -> str:
 
 def gain_words(gain: Gain | None, output: Agreement | None) -> str:
     if gain is None:
-        return "gain unknown"
+        return f"gain unknown; run here, {output_words(output)}" if output else "gain unknown"
     factor = factor_words(gain.factor)
     if gain.basis == "model" and output:
         return f"about {factor}, modelled; run here, {output_words(output)}"

@@ -1,13 +1,16 @@
 """Data lies in a kind of memory that this device is slow to read in that way."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
 from clwhy.records.counts import AccessCount
 from clwhy.records.units import amount, listed, size
 from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
+from clwhy.rules.measured.images import from_buffers, through_images
 from clwhy.rules.measured.savings import Runs, hottest, is_profiled
 from clwhy.rules.measured.tables import broadcast_reads, divergent_constant_reads, table_reads
 from clwhy.rules.registry import Rule
@@ -60,22 +63,11 @@ def _emulated_images(evidence: Evidence) -> Suspect | None:
         unit.location(named[0]),
         message,
         advice,
-        experiments=lambda: _as_buffers(evidence),
+        experiments=lambda: from_buffers(evidence),
         # With the writes gone, nothing of the kernel would be left to time.
         code=tuple(node for node in nodes if images[node].loads),
         share=total,
     )
-
-
-def _as_buffers(evidence: Evidence) -> Iterator[Attempt]:
-    from clwhy.cases.arguments import SamplerArgument
-    from clwhy.transforms.ablations.plain_images import Layout, PlainImages
-
-    runnable = evidence.subject.runnable
-    images = {b.name: Layout(i.shape, i.order, i.type) for b in runnable.buffers if (i := b.image)}
-    given = (one for one in runnable.arguments if isinstance(one, SamplerArgument))
-    plain = PlainImages(images, {one.name: one.settings.sampling for one in given})
-    yield evidence.attempt("Pass the images as buffers.", plain, decisive=True)
 
 
 def _needless_tile(evidence: Evidence) -> Suspect | None:
@@ -109,7 +101,7 @@ def _needless_tile(evidence: Evidence) -> Suspect | None:
 
 
 def _uncached_buffer(evidence: Evidence) -> Suspect | None:
-    """No experiment can bound this, since an image is another argument."""
+    """No source says what the cache is worth, so only the device itself can rate the fix."""
     model, accesses = evidence.target.architecture, evidence.counts.accesses
     if not (model and model.only_images_are_cached):
         return None
@@ -126,16 +118,21 @@ def _uncached_buffer(evidence: Evidence) -> Suspect | None:
     if not nodes or share < _NOTABLE / 2:
         return None
     survey = Runs(evidence).survey
-    worst = survey.access_at[hottest(((n, evidence.shares.of([n])) for n in nodes), evidence)[0]]
-    name = worst.objects[0].name
+    ranked = sorted(nodes, key=lambda node: -evidence.shares.of([node]))
+    names = [*dict.fromkeys(survey.access_at[node].objects[0].name for node in ranked)]
+    worst, name = survey.access_at[ranked[0]], names[0]
     message = (
         f"{survey.unit.spelling(worst.node)} reads {name} {times[name]:,.0f} times over, and the "
         f"kernel never writes it. On {model.name} GPUs only images pass through the first-level "
-        f"cache. Such reads take {evidence.share_in_words(share)}; the gain is unknown."
+        f"cache. Such reads take {evidence.share_in_words(share)}."
     )
     advice = f"Pass {name} as an image with four channels, and time both forms."
     at = survey.unit.location(worst.node)
-    return Suspect(RULE.id, at, message, advice, is_evident=True)
+    found = Suspect(RULE.id, at, message, advice, is_evident=True)
+    attempts = partial(through_images, evidence, names)
+    if evidence.is_live:
+        return dataclasses.replace(found, experiments=attempts)
+    return dataclasses.replace(found, unrated=attempts)
 
 
 def _scattered_table(evidence: Evidence) -> Suspect | None:

@@ -14,6 +14,7 @@ from clwhy.cases.arguments import (
     QueueArgument,
     SamplerArgument,
     ValueArgument,
+    ViewArgument,
 )
 from clwhy.cases.images import Image
 from clwhy.records.errors import BuildError, DeviceError
@@ -47,6 +48,8 @@ def plain_argument(device: Device, argument: Argument) -> object:
             return LocalMemory(nbytes)
         case QueueArgument():
             return default_queue(device, None)
+        case ViewArgument(name=name):
+            raise DeviceError(f"Argument {name}: this command cannot make an image over a buffer.")
         case SamplerArgument(settings=settings):
             _need_images(device)
             return cl.Sampler(device.context, *settings.numbers)

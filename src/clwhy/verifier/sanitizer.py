@@ -125,11 +125,18 @@ def sanitize(survey: Survey) -> Sanitized:
         for a in checked
     )
     orders = any(does(n, "fence", "collective", "sub-group") for n in nodes)
+    # Such a read is guarded, and cannot race.
+    plain_reads = {
+        one.node
+        for one in survey.images
+        if one.kind == "1d_buffer" and "read_only" in one.image.type.spelling
+    }
     return Sanitized(
         "".join(parts) + rewritten(writer),
         tuple(_memory(variable, survey) for variable in writer.objects),
         tuple(sites),
-        is_complete=not survey.unseen and not any(node.kind == "goto" for node in nodes),
+        is_complete=plain_reads.issuperset(survey.unseen)
+        and not any(node.kind == "goto" for node in nodes),
         sees_races=not orders and not any(_may_signal(access) for access in survey.accesses),
     )
 

@@ -160,6 +160,19 @@ def test_images_as_buffers_give_the_same_pixels(worker, order, held, flags):
     np.testing.assert_allclose(got, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize(("taps", "expected"), [(1, []), (5, ["FromImage"])])
+def test_an_image_is_unpacked_only_where_its_pixels_are_read_again(worker, taps, expected):
+    text = """constant sampler_t how = CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_NEAREST;
+    kernel void k(read_only image2d_t a, global float4 *b, int taps) {
+        int x = get_global_id(0), y = get_global_id(1);
+        for (int t = 0; t < taps; t++) b[y * 32 + x] += read_imagef(a, how, (int2)(x + t, y));
+    }"""
+    args = {"a": {"image": "random", "shape": [32, 16]}, "b": "zeros:512", "taps": taps}
+    found = suspected(counted(worker, text, ((32, 16), (16, 2)), **args), "address-space")
+    fixes = [one for one in experiments(found.experiments()) if not one.is_ablation]
+    assert [type(one.chain.steps[-1]).__name__ for one in fixes] == expected
+
+
 def test_a_group_that_is_wider_than_the_data_is_no_halo(worker):
     text = """kernel void k(global const float *x, global float *y, int n, local float *tile) {
         int i = get_global_id(0), l = get_local_id(0);

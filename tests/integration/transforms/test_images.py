@@ -5,11 +5,15 @@ import dataclasses
 import numpy as np
 import pytest
 from hosts import builds_of, copies_of_images, outcomes, views_of_two_buffers
+from jobs import outputs_of
 from kernels import agreement, chain_of, subject_of, text_of
 
+from clwhy.cases.load import Flags, load_case
+from clwhy.records.errors import InputError
 from clwhy.transforms.images.from_image import FromImage
 from clwhy.transforms.images.to_image import ToImage
 from clwhy.transforms.packaging import package
+from clwhy.workflows.explain.sequences.series import prepare_series
 
 # Denormals, a signalling NaN with a payload, and a negative zero.
 BITS = np.array([1, 0x807FFFFF, 0x7FA00123, 0x80000000] * 64, np.uint32)
@@ -35,6 +39,13 @@ kernel void k(read_only image2d_t a, global {held}4 *out)
     {held}4 first = {call}(a, near, (int2)(x - 2, y - 1));
     out[y * get_global_size(0) + x] = first{lane} + {call}(a, near, (int2)(x, y + 1)){lane};
 }}
+"""
+VIEWED = """source = "k.cl"
+args = {b = "zeros:8", out = "zeros:8", shown = {view = "a", order = "R"}}
+launches = [
+    {kernel = "fill", global = [8]},
+    {kernel = "k", global = [8], args = {a = {same_as = "b"}}},
+]
 """
 languages = pytest.mark.parametrize("language", ["c", "python"])
 
@@ -101,3 +112,16 @@ def test_a_host_sizes_the_copy_by_each_image(host_worker, language):
     builds = builds_of(package(chain_of(subject, FromImage(("a",)))), language=language)
     shapes = [(3, 2), (40, 500), (1, 1)]
     assert host_worker.call(copies_of_images, *builds, subject.case.launch, shapes) == [True] * 3
+
+
+def test_a_view_in_a_sequence_shows_what_an_earlier_launch_wrote(worker, tmp_path):
+    text = """kernel void fill(global float *b) { b[get_global_id(0)] = get_global_id(0); }
+    kernel void k(global const float *a, global float *out, read_only image1d_buffer_t shown)
+    { out[get_global_id(0)] = read_imagef(shown, 7 - (int)get_global_id(0)).x; }"""
+    (tmp_path / "k.cl").write_text(text)
+    (tmp_path / "case.toml").write_text(VIEWED)
+    series = prepare_series(worker, load_case(tmp_path / "case.toml", Flags()))
+    assert worker.call(outputs_of, series.runnable)["out"].tolist() == [*range(8)][::-1]
+    (tmp_path / "case.toml").write_text(VIEWED.replace('view = "a"', 'view = "b"'))
+    with pytest.raises(InputError, match="'b' is no buffer"):
+        prepare_series(worker, load_case(tmp_path / "case.toml", Flags()))

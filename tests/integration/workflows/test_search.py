@@ -223,6 +223,22 @@ def test_a_target_gets_a_patch_that_was_verified_here_with_a_modelled_gain(worke
     assert {trial.basis for trial in result.tried} == {"model"}
 
 
+def test_adreno_gets_a_patch_for_images_with_no_gain_and_it_is_not_applied(worker, monkeypatch):
+    monkeypatch.setattr(suspects, "RULES", [r for r in suspects.RULES if "address" in r.__module__])
+    text = """float4 at(global const float4 *p, int i) { return p[i]; }
+    kernel void k(global const float4 *x, global float4 *y) {
+        for (int k = 0, i = get_global_id(0); k < 32; k++)
+            y[i] += at(x, (i + k) % get_global_size(0));
+    }"""
+    result, fixed = explain(worker, load(text), resolve_target("adreno-650"), budget_s=600)
+    (finding,) = result.findings
+    assert (finding.gain, finding.output.same, result.combined, fixed) == (None, True, None, None)
+    assert [one["name"] for one in finding.transforms] == ["InlineHelper", "ToImage"]
+    assert "offset" in {test.kind for test in finding.stress_tests}  # so it can be sanitized
+    assert 'x_image = {view = "x"' in finding.patch
+    assert "options" not in finding.patch  # those that stand in for the target's compiler
+
+
 def test_a_model_refutes_nothing(worker, monkeypatch):
     monkeypatch.setattr(suspects, "RULES", [rule("long", Replace("4000", "3999"), decisive=True)])
     result, _ = explain(worker, load(KERNEL), resolve_target("h100-sxm"), budget_s=600)

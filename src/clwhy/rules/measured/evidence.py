@@ -88,6 +88,8 @@ class Suspect:
     symptoms: tuple[str, ...] = ()  # causes that it explains: they are reported only with a fix
     saves_flops: bool = False  # its remedy lowers a floor that arithmetic sets
     share: float = 0.0  # of the time; it orders those that have no modelled gain
+    # For a target: the vendor's remedy, which the model cannot rate. The first that holds is given.
+    unrated: Callable[[], Iterable[Attempt]] = tuple
 
     @property
     def rank(self) -> tuple[bool, bool, float, float]:

@@ -44,7 +44,9 @@ class PlainImages(Transform, frozen=True):
         unit, accesses = setting.unit, setting.survey.images
         calls = {node for node in setting.nodes if does(node, "image") or "get_image_" in node.op}
         queries = {node for node in calls if node.op in _QUERIES}
-        if calls - queries - {a.node for a in accesses} or unit.is_called(setting.kernel.name):
+        if calls - queries - {a.node for a in accesses if a.kind == "2d"} or unit.is_called(
+            setting.kernel.name
+        ):
             raise CannotRewriteError("an image is used in a way that has no plain form")
         prelude = resources.files(__package__).joinpath("plain_images.cl").read_text()
         edits = [Edit(node.start, node.start, "_cw_") for node in queries]

@@ -18,6 +18,7 @@ from clwhy.records.case import Case, Stage
 from clwhy.records.finding import Dispatch, EarlierKernel, Gain, Scratch
 from clwhy.records.launch import Launch
 from clwhy.records.note import Note
+from clwhy.records.source import Source
 from clwhy.records.verification import Verified
 from clwhy.transforms.host_code import c_code, python_code
 from clwhy.transforms.macro_guard import macro_words
@@ -94,7 +95,8 @@ def fixed_case(subject: Subject, package: Package) -> Case:
     fixed = launched(dataclasses.replace(subject.runnable, kernel=package.kernel), call)
     resized = local_arguments(subject.runnable, fixed, subject.parameters)
     launch = call.launch if package.chain.changes_launch else case.launch
-    alone = replace(case, source=package.source, kernel=package.kernel, launch=launch)
+    source = with_users_options(subject, package.source)
+    alone = replace(case, source=source, kernel=package.kernel, launch=launch)
     if not fixed.ahead:
         return replace(alone, args=case.args | resized | _views(package))
     alone = replace(
@@ -102,6 +104,12 @@ def fixed_case(subject: Subject, package: Package) -> Case:
     )
     alone, stages = staged(alone, subject, package, Stage(package.kernel, launch))
     return replace(alone, launches=stages, outputs=outputs_of(case, subject.runnable))
+
+
+def with_users_options(subject: Subject, fixed: Source) -> Source:
+    """And a fix's own. For a target, others stood in for them on this device."""
+    added = (one for one in fixed.options if one not in subject.program.flat.source.options)
+    return replace(fixed, options=(*subject.case.source.options, *added))
 
 
 def staged(
@@ -149,7 +157,7 @@ def fix_fields(
     before: Case,
     after: Case,
     made: Sequence[tuple[Subject, Package]],
-    gain: Gain,
+    gain: Gain | None,
     verified: Verified,
     fusions: Sequence[tuple[Package, Dispatch]] = (),
 ) -> dict[str, Any]:

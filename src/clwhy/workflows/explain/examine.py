@@ -29,7 +29,7 @@ from clwhy.workflows.explain.notes import doubts, leads, measurement_notes
 from clwhy.workflows.explain.offloading.choice import Cpu
 from clwhy.workflows.explain.offloading.question import Offloading
 from clwhy.workflows.explain.profile import measure_profile, profile_of
-from clwhy.workflows.explain.remedies import Remedies, find_remedies
+from clwhy.workflows.explain.remedies import Remedies, add_unrated, find_remedies
 from clwhy.workflows.explain.search.experiments import Experimenter
 from clwhy.workflows.explain.verdict import verdict, with_own_instructions
 
@@ -85,12 +85,16 @@ def examine(
         emulation = subject.runnable.emulation
         has_outputs = not emulation or emulation.computes_outputs
         can_rate = evidence.is_live or (summary.modelled_s and has_outputs)
-        if suspects and can_rate and terms.budget_s and not measured.has_errors:
+        # A sequence's fix is rated as a whole, so there one without a gain would be dropped.
+        has_unrated = has_outputs and not verifier and any(s.unrated is not tuple for s in suspects)
+        if suspects and (can_rate or has_unrated) and terms.budget_s and not measured.has_errors:
             policy, surveys = Policy.of(case, terms.tolerance), {subject.kernel: subject.survey}
             verifier = verifier or Verifier(worker, measured.runnable, surveys, policy)
             experimenter = Experimenter(worker, builders, verifier, evidence, terms.keep_accuracy)
             left_s = max(deadline - time.monotonic(), terms.budget_s / 2)
-            remedies = find_remedies(experimenter, suspects, left_s)
+            remedies = find_remedies(experimenter, suspects, left_s) if can_rate else remedies
+            if has_unrated:
+                add_unrated(experimenter, suspects, remedies)
     offload = question.answer(remedies.combined)
     findings = findings_of(evidence, suspects, remedies, summary)
     unconfirmed = [] if findings else leads(suspects, remedies, summary)

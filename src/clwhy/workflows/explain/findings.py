@@ -12,7 +12,7 @@ from clwhy.rules.measured.evidence import Evidence, Suspect
 from clwhy.rules.measured.observation import finding_at
 from clwhy.rules.measured.suspects import MODEL_ERROR, stands_alone
 from clwhy.workflows.explain.dispatching import fix_fields, fixed_case
-from clwhy.workflows.explain.remedies import Fix, Remedies
+from clwhy.workflows.explain.remedies import Fix, Remedies, UnratedFix
 from clwhy.workflows.explain.verdict import above_floor
 
 _FAR_MORE = 2  # times a verified fix's gain, for a modelled one without a fix to come before it
@@ -36,6 +36,9 @@ def findings_of(
             findings.append(_with_fix(finding, evidence.subject, fix))
             if other := remedies.rougher.get(suspect.id):
                 rougher.append(_with_fix(finding, evidence.subject, other))
+        elif unrated := remedies.unrated.get(suspect.id):
+            fields = _fields(evidence.subject, unrated, None)
+            findings.append(replace(finding, advice=unrated.change, **fields))
         elif bound := remedies.bounds.get(suspect.id):
             findings.append(replace(finding, advice=suspect.advice, gain=bound))
         elif suspect.id not in remedies.refuted and stands_alone(suspect, evidence):
@@ -63,7 +66,7 @@ def ranked(findings: list[Finding]) -> list[Finding]:
 
 
 def combined_of(subject: Subject, fix: Fix) -> Combined:
-    return Combined(steps=fix.changes, **_fields(subject, fix))
+    return Combined(steps=fix.changes, **_fields(subject, fix, fix.gain))
 
 
 def _expected(gain: Gain | None) -> float:
@@ -83,9 +86,9 @@ def _modelled(suspect: Suspect, verdict: Verdict) -> Gain | None:
 
 
 def _with_fix(finding: Finding, subject: Subject, fix: Fix) -> Finding:
-    return replace(finding, advice=" Then: ".join(fix.changes), **_fields(subject, fix))
+    return replace(finding, advice=" Then: ".join(fix.changes), **_fields(subject, fix, fix.gain))
 
 
-def _fields(subject: Subject, fix: Fix) -> dict[str, Any]:
+def _fields(subject: Subject, fix: Fix | UnratedFix, gain: Gain | None) -> dict[str, Any]:
     after = fixed_case(subject, fix.package)
-    return fix_fields(subject.case, after, [(subject, fix.package)], fix.gain, fix.verified)
+    return fix_fields(subject.case, after, [(subject, fix.package)], gain, fix.verified)

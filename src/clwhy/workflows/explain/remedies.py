@@ -33,10 +33,20 @@ class Fix:
         return tuple(step.experiment.change for step in self.steps)
 
 
+@dataclass(frozen=True)
+class UnratedFix:
+    """Its output is verified here. What it gains on the target is unknown."""
+
+    change: str
+    package: Package
+    verified: Verified
+
+
 @dataclass
 class Remedies:
     fixes: dict[str, Fix] = field(default_factory=dict)  # by cause
     rougher: dict[str, Fix] = field(default_factory=dict)  # faster than those, but not admitted
+    unrated: dict[str, UnratedFix] = field(default_factory=dict)  # never part of `combined`
     bounds: dict[str, Gain] = field(default_factory=dict)
     refuted: set[str] = field(default_factory=set)
     combined: Fix | None = None  # it is admitted
@@ -58,6 +68,20 @@ def find_remedies(experimenter: Experimenter, suspects: list[Suspect], budget_s:
     shown = {step.cause for step in beam.steps if step.has_held and not step.before}
     found.refuted = experimenter.trials.refuted - shown
     return found
+
+
+def add_unrated(experimenter: Experimenter, suspects: list[Suspect], found: Remedies) -> None:
+    for suspect in suspects:
+        for step in experimenter.unrated(suspect):
+            with experimenter.judging(step):
+                packaged = package(step.experiment.chain)
+                verified = experimenter.verifier.verify(experimenter.candidate(packaged))
+                if verified.admitted:
+                    found.unrated[suspect.id] = UnratedFix(
+                        step.experiment.change, packaged, verified
+                    )
+                    break
+    found.trials = experimenter.trials.all
 
 
 class _Finals:

@@ -79,6 +79,14 @@ class Experimenter:
         while waiting:
             yield self._rated(*waiting.popleft())
 
+    def unrated(self, suspect: Suspect) -> Iterator[Step]:
+        """They are neither built nor timed."""
+        for experiment in self.experiments(
+            dataclasses.replace(suspect, experiments=suspect.unrated)
+        ):
+            if step := self._step(suspect.id, experiment, None):
+                yield step
+
     def note(self, step: Step) -> None:
         """Logs one that does not pay at a glance."""
         if not step.has_failed and step.factor < self.least_gain:
@@ -99,6 +107,8 @@ class Experimenter:
         """Counts and profiles the kernel that it leaves, so that the rules can be asked again."""
         if step.after.measured.runnable.ahead:
             return False  # its time is in other launches, of which the rules would know nothing
+        if step.experiment.chain.steps[-1].is_last:
+            return False
         # A fix is no worse for a copy of it that cannot be counted or sliced.
         with self.contained(step.cause, STUDYING, step), suppress(CannotRewriteError, DeviceError):
             try:

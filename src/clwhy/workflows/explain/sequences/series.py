@@ -30,7 +30,7 @@ from clwhy.records.source import Source
 from clwhy.runtime.signature import kernel_resources
 from clwhy.runtime.worker import Worker
 from clwhy.transforms.packaging import Package
-from clwhy.workflows.explain.dispatching import outputs_of, staged
+from clwhy.workflows.explain.dispatching import outputs_of, staged, with_users_options
 
 NAME = "the sequence"
 
@@ -85,6 +85,7 @@ class Series:
 
         `fused` has what stands for some of the launches, by their index.
         """
+        source = with_users_options(self.declared[0], source)
         case, stages = replace(self.case, source=source), list[Stage]()
         for index, stage in enumerate(self.case.launches):
             part = self.part(index)
