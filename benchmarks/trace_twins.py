@@ -10,8 +10,11 @@ from pathlib import Path
 
 from trace_support import build, clwhy_run
 
+from clwhy.rules.registry import rules
+
 PROGRAMS = Path(__file__).parents[1] / "tests" / "data" / "programs"
-NO_TWINS = ("behaviours", "habits", "serialized-devices")  # the last splits a CPU
+# The first splits a CPU; on a card, the others are no faults.
+NOT_FOR_GPUS = ("serialized-devices", "needless-copy", "early-binary")
 
 
 def check(id, scratch):
@@ -28,8 +31,8 @@ def check(id, scratch):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    every = sorted(path.stem.replace("_", "-") for path in PROGRAMS.glob("*.c"))
-    parser.add_argument("ids", nargs="*", default=[id for id in every if id not in NO_TWINS])
+    every = [r.id for r in rules() if (PROGRAMS / f"{r.id.replace('-', '_')}.c").is_file()]
+    parser.add_argument("ids", nargs="*", default=[id for id in every if id not in NOT_FOR_GPUS])
     parser.add_argument("--cpu", action="store_true")
     options = parser.parse_args()
     if not options.cpu:

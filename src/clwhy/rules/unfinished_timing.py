@@ -26,13 +26,14 @@ def unfinished_timing(traced: HostTrace) -> Iterator[RunFinding]:
 
 
 def _stopwatches(traced: HostTrace, steps: Table) -> Iterator[RunFinding]:
-    """Looks for: a clock read, launches, a clock read, with no wait in between."""
+    """Looks for: a clock read, commands with a launch, a clock read, with no wait in between."""
     clocks = np.flatnonzero(steps["call"] == ApiCall.ClockReads)
     began, ended = clocks[:-1], clocks[1:]
     waits = np.cumsum(has_flag(steps, fmt.BLOCKING) | (steps["call"] == ApiCall.GetEventInfo))
-    kept = (waits[began] == waits[ended]) & is_call(steps, *fmt.LAUNCHES)[ended - 1]
+    launch = np.maximum.accumulate(is_call(steps, *fmt.LAUNCHES) * np.arange(len(steps)))[ended]
+    kept = (waits[began] == waits[ended]) & (launch > began)
     began, ended = began[kept], ended[kept]
-    start, first, last, stop = (steps[at] for at in (began, began + 1, ended - 1, ended))
+    start, first, last, stop = (steps[at] for at in (began, began + 1, launch[kept], ended))
 
     def own_time(earlier: Table, later: Table) -> Table:
         ends, starts = earlier["end"], later["start"]

@@ -31,6 +31,17 @@ def calls(sound, tmp_path):
     return next(shutil.copytree(sound, tmp_path / "trace").glob("*.calls"))
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_damaged_samples_still_give_rows_that_add_up(seed, calls):
+    samples, chance = calls.with_name("samples.bin"), random.Random(seed)
+    data = bytearray(samples.read_bytes() if samples.exists() else bytes(4096))
+    for _ in range(200):
+        data[chance.randrange(len(data) // 2 * (seed % 2), len(data))] = chance.randrange(256)
+    samples.write_bytes(data)
+    report, _ = diagnose_run(read_trace(calls.parent))
+    assert sum(one.time_s for one in report.own_code) == pytest.approx(report.host.own_code_s)
+
+
 def test_a_trace_cut_short_is_read_as_far_as_it_goes(calls, tmp_path):
     os.truncate(calls, 30 * RECORD.itemsize + 7)
     _, report = run(tmp_path)

@@ -1,7 +1,9 @@
 """Host rules, on traces that are made up."""
 
 import numpy as np
+import pytest
 
+from clwhy.rules.early_binary import early_binary
 from clwhy.rules.host.host_trace import HostTrace
 from clwhy.rules.ignored_error import ignored_error
 from clwhy.rules.redundant_transfer import redundant_transfer
@@ -26,6 +28,34 @@ def test_failed_releases_matter_only_if_work_follows():
         calls["call"][write_at], calls["status"][write_at] = ApiCall.EnqueueWriteBuffer, 0
         process = Process(1, "p", [], calls, np.zeros(0, GEOMETRY), np.full(5, -1), [()])
         assert len(list(ignored_error(HostTrace(process, ended_well=True)))) == errors
+
+
+@pytest.mark.parametrize(
+    ("order", "basis"),
+    [("fetch create", "estimate"), ("load create", "measured"), ("fetch create fetch", None)],
+)
+def test_a_driver_that_compiles_when_a_kernel_is_created(order, basis):
+    kinds = {
+        "fetch": ApiCall.GetProgramInfo,
+        "load": ApiCall.CreateProgramWithBinary,
+        "create": ApiCall.CreateKernel,
+    }
+    calls = np.zeros(len(order.split()), CALL)
+    calls["call"], calls["start"] = [kinds[word] for word in order.split()], range(len(calls))
+    calls["end"], calls["subject"], calls["detail"] = calls["start"] + 0.5, 7, 7
+    process = Process(1, "p", [], calls, np.zeros(0, GEOMETRY), np.full(len(calls), -1), [()])
+    found = [(one.cost_s, one.cost_basis) for one in early_binary(HostTrace(process))]
+    assert found == [(0.5, basis)] * bool(basis)
+
+
+def test_a_stopwatch_misses_all_the_work_up_to_a_read_that_does_not_block():
+    calls = np.zeros(5, CALL)
+    launch, clock = ApiCall.EnqueueNDRangeKernel, ApiCall.ClockReads
+    calls["call"] = [clock, launch, launch, ApiCall.EnqueueReadBuffer, clock]
+    calls["start"] = calls["end"] = np.arange(5) * 1e-6
+    calls["ran_from"][1:4], calls["ran_to"][1:4], calls["took"][1:4] = (1, 2, 3), (2, 3, 4), 1
+    process = Process(1, "p", [], calls, np.zeros(0, GEOMETRY), np.full(5, -1), [()])
+    assert [one.cost_s for one in unfinished_timing(HostTrace(process))] == [3]
 
 
 def test_an_early_query_costs_its_own_command_though_the_address_is_reused():

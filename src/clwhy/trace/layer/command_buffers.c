@@ -4,7 +4,6 @@
 #include "extensions.h"
 #include "launch.h"
 #include "timing.h"
-#include "unseen.h"
 
 /* One is never freed, but makes way for the next at its address. */
 static struct recorded {

@@ -4,7 +4,6 @@
 #include "queues.h"
 #include "state.h"
 #include "timing.h"
-#include "unseen.h"
 
 static struct queue *queue_of_event(handle event) {
     handle queue = NULL;

@@ -4,7 +4,6 @@
 #include "log.h"
 #include "state.h"
 #include "timing.h"
-#include "unseen.h"
 
 #define DRIVERS 4 /* each has its own function, and so needs its own way in */
 

@@ -5,7 +5,6 @@
 #include "objects.h"
 #include "queues.h"
 #include "state.h"
-#include "unseen.h"
 
 static struct {
     const char *start;

@@ -4,12 +4,12 @@
 #include "calls.h"
 #include "digest.h"
 #include "state.h"
-#include "unseen.h"
 
 #define BUCKETS 16384
 
 static struct object *buckets[BUCKETS];
 static uint64_t serials;
+_Atomic bool has_unseen_memory;
 
 static struct object **link_to(handle wanted, enum kind kind) {
     struct object **link = &buckets[mix(0, (uintptr_t)wanted) % BUCKETS];

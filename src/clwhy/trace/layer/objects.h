@@ -104,6 +104,8 @@ struct object {
     };
 };
 
+extern _Atomic bool has_unseen_memory; /* some may change with no call that the layer sees */
+
 struct object *object_find(handle handle, enum kind kind); /* under the lock */
 struct object *object_after(const struct object *object, enum kind kind); /* likewise */
 struct object *object_get(handle handle, enum kind kind);

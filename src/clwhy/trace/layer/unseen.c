@@ -10,8 +10,6 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-_Atomic bool has_unseen_memory;
-
 bool changes_unseen(const struct object *object) {
     const struct memory *root = &object->memory.root->memory;
     return has_unseen_memory || root->is_shared || root->maps;

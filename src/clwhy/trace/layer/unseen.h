@@ -1,6 +1,5 @@
 #pragma once
 #include "objects.h"
 
-extern _Atomic bool has_unseen_memory;
 bool changes_unseen(const struct object *memory); /* under the lock */
 bool is_foreign_object(handle value, handle kernel);
