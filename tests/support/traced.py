@@ -34,6 +34,14 @@ def compiled(name):
     return program
 
 
+def deaf_loader(folder):
+    """The wheel's loader, with the name of the variable spoilt, stands in for an old one."""
+    text = WHEELS_LOADER.read_bytes().replace(b"OPENCL_LAYERS", b"OPENCL_IGNORE")
+    name, path = WHEELS_LOADER.name.encode(), folder / "libOpenCL.so.1"
+    path.write_bytes(text.replace(name, path.name.encode().ljust(len(name), b"\0")))
+    return path
+
+
 @functools.cache
 def first_cpu():
     """The one that the programs pick, in a worker and in this process."""

@@ -15,6 +15,7 @@ from clwhy.cli.check import check
 from clwhy.cli.compare import compare
 from clwhy.cli.devices import devices
 from clwhy.cli.examples import examples
+from clwhy.cli.exec import exec_program
 from clwhy.cli.explain import explain
 from clwhy.cli.memory import reserve_little, shortage_explained
 from clwhy.cli.occupancy import occupancy
@@ -55,6 +56,7 @@ app = typer.Typer(
 )
 for of_a_program in (optimize, run):
     app.command(context_settings=RUN_SETTINGS)(of_a_program)
+app.command("exec", context_settings=RUN_SETTINGS)(exec_program)
 app.command()(explain)
 for command in (tune, verify, split, check, devices, peak, occupancy, compare, report, examples):
     app.command()(command)

@@ -10,9 +10,7 @@ from clwhy.records.errors import BuildError, ClwhyError, DeviceError
 
 def reserve_little(arguments: Sequence[str]) -> None:
     """NumPy's OpenBLAS takes 40 MB of addresses for each core, and its idle threads spin."""
-    if not {"run", "optimize", "exec"}.intersection(
-        arguments[:1]
-    ):  # the user's program would inherit it
+    if not {*arguments[:1]} & {"run", "optimize", "exec"}:  # the user's program would inherit it
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 

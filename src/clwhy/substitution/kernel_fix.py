@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
+from clwhy.cases.images import Image
 from clwhy.frontend.files import as_bytes, read_source
 from clwhy.frontend.options import compiler_options, include_folders, parse_options
 from clwhy.frontend.tree import Variable
@@ -43,7 +44,7 @@ class KernelFix:
 
     @property
     def entry(self) -> Entry:
-        return Entry("kernel", self.name, tuple(_Writer(self).lines()))
+        return Entry("kernel", self.name, tuple(_EntryWriter(self).lines()))
 
 
 def headers_of(program: Path, options: str, working: Path) -> dict[str, int | None]:
@@ -80,10 +81,15 @@ def why_unfit(package: Package) -> str | None:
     return None
 
 
-class _Writer:
+class _EntryWriter:
     def __init__(self, fix: KernelFix):
         self.fix, self.chain = fix, fix.package.chain
-        names = [*(one.name for one in fix.parameters), *dict(self.chain.launch_map.scratch)]
+        new = self.chain.launch_map
+        names = [
+            *(p.name for p in fix.parameters),
+            *dict(new.scratch),
+            *(v.name for v in new.views),
+        ]
         self.positions = {name: at for at, name in enumerate(names)}
 
     def lines(self) -> Iterator[Line]:
@@ -94,9 +100,9 @@ class _Writer:
         yield "digests", *fix.binding.digests
         yield "given-options", fix.binding.options
         for path, content in fix.binding.headers.items():
-            yield "header", path, "absent" if content is None else content
-        yield "device", fix.binding.device
-        yield "driver", fix.binding.driver
+            yield "header", path, content or 0
+        yield "device", fix.binding.device.strip()
+        yield "driver", fix.binding.driver.strip()
         yield "source", Stored(as_bytes(package.program.flat.for_driver), ".cl")
         if fix.binary:
             yield "binary", Stored(fix.binary, ".bin")
@@ -110,6 +116,9 @@ class _Writer:
         new = self.chain.launch_map
         for _, nbytes in new.scratch:
             yield "scratch", *self.formula(nbytes)
+        for view in new.views:
+            form = Image("zeros", (1,), view.order, view.type).format_numbers
+            yield "view", self.positions[view.buffer], *form, view.pixel_bytes
         for stage in (*new.earlier, EarlierLaunch("", tuple(self.positions), new)):
             takes = (self.positions[name] for name in stage.parameters)
             yield "launch", package.kernel + stage.suffix, *takes
@@ -127,7 +136,7 @@ class _Writer:
     def kind(self, parameter: Variable) -> str:
         ctype, (_, kind, _) = parameter.type, passed(self.chain, parameter)
         if kind == "number" and ctype.kind == "int":
-            return "unsigned" if ctype.scalar.startswith("u") else "signed"
+            return f"{'un' * ctype.scalar.startswith('u')}signed{ctype.size}"
         if kind != "memory":
             return "local" if kind == "local" else "value"
         if ctype.element:

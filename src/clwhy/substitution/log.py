@@ -9,7 +9,7 @@ _COUNTER = struct.Struct("q248s")
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampledOutput:
     """A buffer or an image that the fix left otherwise than the original did."""
 
     position: int  # of the argument
@@ -19,25 +19,25 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Use:
+class FixUse:
     """Over all processes."""
 
     substituted: int = 0
     turned_away: dict[str, int] = field(default_factory=dict)  # by what did not hold
     # None if it was loaded, or its kernel never came. Else what changed: "source", "options",
-    # "binary", "header", "device", "driver"; or "damaged", "build" or "extension".
+    # "binary", "parts" (of a link), "header", "device", "driver"; or "damaged", "build", "extension".
     left_out: str | None = None
     detail: str = ""  # the header, or the new options, device or driver
     loads: int = 0
     loading_s: float = 0  # that the program waited
     checked: int = 0  # launches that ran both ways
     same: int = 0  # of those, bit for bit
-    samples: tuple[Sample, ...] = ()
+    samples: tuple[SampledOutput, ...] = ()
     faults: int = 0  # waits that failed as they do after a crash on the device
     counts: dict[str, int] = field(default_factory=dict)  # all, with those of other stages
 
 
-def read_log(folder: Path) -> dict[str, Use]:
+def read_log(folder: Path) -> dict[str, FixUse]:
     """A fix of which nothing is known has no entry."""
     path = folder / "counters"
     data = path.read_bytes() if path.is_file() else b""
@@ -49,14 +49,14 @@ def read_log(folder: Path) -> dict[str, Use]:
     return {fix: _use(counted, folder) for fix, counted in fixes.items()}
 
 
-def _use(counted: dict[str, Counter[str]], folder: Path) -> Use:
+def _use(counted: dict[str, Counter[str]], folder: Path) -> FixUse:
     counts = Counter({what: details.total() for what, details in counted.items()})
     # The kernel's name may come in several builds: the one that got furthest says most.
     reasons = sorted(
-        counted["left-out"], key=lambda r: r.startswith(("source", "options", "binary"))
+        counted["left-out"], key=lambda r: r.startswith(("source", "options", "binary", "parts"))
     )
     reason, _, detail = reasons[0].partition(" ") if reasons and not counts["loads"] else ("",) * 3
-    return Use(
+    return FixUse(
         substituted=counts["substituted"],
         turned_away=dict(counted["turned-away"]),
         left_out=reason or None,
@@ -71,6 +71,8 @@ def _use(counted: dict[str, Counter[str]], folder: Path) -> Use:
     )
 
 
-def _sample(folder: Path, stem: str) -> Sample:
+def _sample(folder: Path, stem: str) -> SampledOutput:
     expected, got, again = (folder / f"{stem}.{end}" for end in ("expected", "got", "again"))
-    return Sample(int(stem.rpartition("-")[2]), expected, got, again if again.exists() else None)
+    return SampledOutput(
+        int(stem.rpartition("-")[2]), expected, got, again if again.exists() else None
+    )

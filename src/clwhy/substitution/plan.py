@@ -10,18 +10,18 @@ from clwhy.substitution.plan_file import FOLDER, LIBRARY, PLAN, Entry, Stored, d
 from clwhy.trace.loaders import layer_library
 from clwhy.trace.manifest import Manifest
 
-__all__ = ["Binding", "HostFix", "KernelFix", "Plan", "write_plan"]
+__all__ = ["Binding", "ExecPlan", "HostFix", "KernelFix", "write_plan"]
 
 HostFix = Entry
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExecPlan:
     kernels: tuple[KernelFix, ...] = ()  # those of one kernel are tried in this order
     host: tuple[HostFix, ...] = ()
 
 
-def write_plan(folder: Path, plan: Plan, manifest: Manifest) -> None:
+def write_plan(folder: Path, plan: ExecPlan, manifest: Manifest) -> None:
     """To `folder`/exec. The plan comes last, so a kill leaves the one before it whole."""
     entries = [*(fix.entry for fix in plan.kernels), *plan.host]
     names = [entry.name for entry in entries]

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from traced import PROGRAMS, WHEELS_LOADER, plain, run
+from traced import PROGRAMS, WHEELS_LOADER, deaf_loader, plain, run
 
 from clwhy.trace.read import read_trace
 
@@ -28,11 +28,7 @@ def linked_to(library):
 
 @pytest.fixture
 def deaf(tmp_path):
-    """The wheel's loader, with the name of the variable spoilt, stands in for an old one."""
-    text = WHEELS_LOADER.read_bytes().replace(b"OPENCL_LAYERS", b"OPENCL_IGNORE")
-    name, path = WHEELS_LOADER.name.encode(), tmp_path / "libOpenCL.so.1"
-    path.write_bytes(text.replace(name, path.name.encode().ljust(len(name), b"\0")))
-    return path
+    return deaf_loader(tmp_path)
 
 
 @pytest.mark.parametrize(

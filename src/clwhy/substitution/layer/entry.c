@@ -3,6 +3,7 @@
 
 #include "counters.h"
 #include "platform.h"
+#include "spans.h"
 #include "stage.h"
 
 static const struct stage *const stages[] = {&substitution}; /* from the driver up */
@@ -47,6 +48,7 @@ static void after_fork(void) { UNLOCK(); }
 void layer_start(cl_uint count, void *const *table, void **hooks) {
     (void)count, (void)table;
     struct driver top = driver;
+    spans_start(&top);
     for (size_t at = 0; at < COUNT(stages); at++)
         if (is_named[at])
             stages[at]->start(&top);

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from clwhy.records.optimization import FixOutcome, ProgramFix
-from clwhy.substitution.plan import HostFix, KernelFix, Plan
+from clwhy.substitution.plan import ExecPlan, HostFix, KernelFix
 from clwhy.workflows.optimize.run_times import RunTimes
 from clwhy.workflows.run.replay import Replay
 
@@ -38,9 +38,9 @@ def names(candidates: Sequence[FixOnTrial]) -> list[str]:
     return [one.name for one in candidates]
 
 
-def plan_of(candidates: Sequence[FixOnTrial]) -> Plan:
+def plan_of(candidates: Sequence[FixOnTrial]) -> ExecPlan:
     entries = [one.entry for one in candidates]
-    return Plan(
+    return ExecPlan(
         kernels=tuple(entry for entry in entries if isinstance(entry, KernelFix)),
         host=tuple(entry for entry in entries if isinstance(entry, HostFix)),
     )

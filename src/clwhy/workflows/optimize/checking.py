@@ -14,7 +14,7 @@ from clwhy.records.note import Note
 from clwhy.records.optimization import Checked
 from clwhy.records.outputs import Agreement
 from clwhy.runtime.agreement import in_one_order, worst
-from clwhy.substitution.log import Sample, Use
+from clwhy.substitution.log import FixUse, SampledOutput
 from clwhy.workflows.optimize.candidate import FixOnTrial, kept, names
 from clwhy.workflows.optimize.outputs import Outputs, Reference, within
 from clwhy.workflows.optimize.runs import ProgramRun, Runner
@@ -75,7 +75,7 @@ class Checker:
         files = list(self._reference.outputs.files)
         with self._runner.run("checking the fixes", names(candidates), checks=True) as run:
             outputs = Outputs.of(run.trace, files)
-            faults = [self._sampled(one, run.uses.get(one.name, Use())) for one in candidates]
+            faults = [self._sampled(one, run.uses.get(one.name, FixUse())) for one in candidates]
         self.has_spoilt_files = True
         differences = self._reference.differences(outputs)
         fault = next(filter(None, faults), None) or self.wrong_ending(run)
@@ -86,7 +86,7 @@ class Checker:
         self.has_spoilt_files = False
         self.checked = self._summary(differences)
         for one in candidates:
-            self._require_evidence(one, run.uses.get(one.name, Use()))
+            self._require_evidence(one, run.uses.get(one.name, FixUse()))
         return None
 
     def _run_plainly(self) -> None:
@@ -134,7 +134,7 @@ class Checker:
             varying_files=tuple(sorted(varies.files)),
         )
 
-    def _sampled(self, candidate: FixOnTrial, use: Use) -> str | None:
+    def _sampled(self, candidate: FixOnTrial, use: FixUse) -> str | None:
         """Drops it if a launch that ran both ways shows it wrong."""
         found = [self._judged(candidate, sample) for sample in use.samples]
         telling = [one for one in found if one]
@@ -146,7 +146,7 @@ class Checker:
         candidate.drop("wrong", reason := Note("optimize.other-launch", how=output.difference))
         return reason
 
-    def _judged(self, candidate: FixOnTrial, sample: Sample) -> Agreement | None:
+    def _judged(self, candidate: FixOnTrial, sample: SampledOutput) -> Agreement | None:
         """None: the original does not agree with itself there."""
         assert candidate.replay
         assert candidate.replay.subject
@@ -163,7 +163,7 @@ class Checker:
             return None
         return against_the_original(sample.got)
 
-    def _require_evidence(self, candidate: FixOnTrial, use: Use) -> None:
+    def _require_evidence(self, candidate: FixOnTrial, use: FixUse) -> None:
         assert self.checked
         summary = replace(
             candidate.summary, uses=use.substituted, turned_away=sum(use.turned_away.values())

@@ -6,7 +6,7 @@ from pathlib import Path
 from clwhy.records.base import Document
 from clwhy.records.errors import InputError
 from clwhy.records.files import write_whole
-from clwhy.substitution.plan import Plan, write_plan
+from clwhy.substitution.plan import ExecPlan, write_plan
 from clwhy.substitution.plan_file import FOLDER
 from clwhy.workflows.run.folder import ResultFolder, RunFolder
 
@@ -24,7 +24,7 @@ class OptimizeFolder(ResultFolder):
         self.run.path.mkdir(mode=0o700, exist_ok=True)
         self.run.clear()
 
-    def hand_over(self, plan: Plan, patches: Mapping[str, bytes]) -> None:
+    def hand_over(self, plan: ExecPlan, patches: Mapping[str, bytes]) -> None:
         write_plan(self.path, plan, self.manifest)
         self.manifest.delete(self.report, self.patches)  # they spoke of the plan before
         for name, content in patches.items():

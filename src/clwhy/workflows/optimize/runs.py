@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from clwhy.records.errors import InputError
 from clwhy.substitution.loading import environment
-from clwhy.substitution.log import Use, read_log
+from clwhy.substitution.log import FixUse, read_log
 from clwhy.trace.manifest import Manifest
 from clwhy.trace.read import Trace, read_trace
 from clwhy.trace.recording import Inherited, TraceOptions, record
@@ -26,7 +26,7 @@ _TIMES_AS_LONG, _GRACE_S = 10, 60  # after which a run counts as hung
 @dataclass(frozen=True)
 class ProgramRun:
     trace: Trace
-    uses: dict[str, Use]  # by fix
+    uses: dict[str, FixUse]  # by fix
 
     @property
     def ending(self) -> int | None:

@@ -1,0 +1,59 @@
+"""`clwhy exec`."""
+
+import os
+import resource
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clwhy.cli.flags import argument, option
+from clwhy.records.errors import InputError
+
+
+def exec_program(
+    folder: Annotated[Path, argument("DIR", "The folder that `optimize` wrote.")],
+    command: Annotated[
+        list[str] | None, argument("-- PROGRAM ARGS", "As you would run it.")
+    ] = None,
+    without: Annotated[
+        list[str] | None, option("--without FIX", "Leave this fix out. Repeat it for others.")
+    ] = None,
+    verbose: Annotated[bool, option("-v --verbose", "Say how often each fix was used.")] = False,
+) -> None:
+    """Run a program with the fixes that `optimize` found.
+
+    Its input, output, signals and exit code stay its own. Fixes that were left out are named on
+    stderr. Flags go ahead of DIR.
+
+    \b
+    Examples:
+      clwhy exec out -- ./app other.dat
+      clwhy exec --verbose --without blur out -- ./app other.dat
+    """
+    from clwhy.report.exec import exec_lines
+    from clwhy.workflows.exec import execute
+
+    words = command[1:] if command and command[0] == "--" else command
+    if not words:
+        raise InputError("Name the program to run: clwhy exec DIR -- PROGRAM ARGS")
+    if words[0].startswith("-") and words is command:
+        raise InputError(f"{words[0]} goes ahead of the folder: clwhy exec FLAGS DIR -- PROGRAM")
+    run = execute(folder, words, without or ())
+    with suppress(OSError):  # the program's exit code counts, even if stderr is gone
+        for line in exec_lines(run, verbose):
+            print("clwhy:", "".join(c if c.isprintable() else " " for c in line), file=sys.stderr)
+    if run.status < 0:
+        _end_by(-run.status)
+    raise typer.Exit(run.status if run.status >= 0 else 128 - run.status)
+
+
+def _end_by(number: int) -> None:
+    """As the program did, so that a shell stops its loop after Ctrl-C. The core is the program's."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(OSError):  # SIGKILL has no handler
+        signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)

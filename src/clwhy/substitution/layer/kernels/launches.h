@@ -1,0 +1,4 @@
+#pragma once
+#include "state.h"
+
+void launches_start(struct driver *table);

@@ -1,0 +1,225 @@
+#include "loads.h"
+
+#include "below.h"
+#include "bindings.h"
+#include "table.h"
+
+static struct load *loads;
+static struct table contexts;
+
+static struct load *known_load(const struct fix *fix, handle context, handle device) {
+    LOCK();
+    struct load *load = loads;
+    while (load && !(load->fix == fix && load->context == context && load->device == device))
+        load = load->next;
+    if (load)
+        load->references++;
+    UNLOCK();
+    return load;
+}
+
+struct load *load_open(struct fix *fix, handle context, handle device) {
+    struct load *load = known_load(fix, context, device);
+    if (load || !(load = malloc(sizeof *load)))
+        return load;
+    handle only = NULL;
+    cl_ulong type = 0;
+    GET(type, clGetDeviceInfo, device, CL_DEVICE_TYPE);
+    *load = (struct load){
+        .fix = fix, .context = context, .device = device,
+        .program = binding_build(fix->entry, context, device),
+        .is_only_device = !GET(only, clGetContextInfo, context, CL_CONTEXT_DEVICES) && only == device,
+        .is_cpu = type & CL_DEVICE_TYPE_CPU,
+    };
+    if (fix->view_count)
+        GET(load->most_pixels, clGetDeviceInfo, device, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE);
+    count_up(counter_for(fix->entry->name, "loads", ""), load->program != NULL);
+    LOCK();
+    load->is_kept = table_row(&contexts, context);
+    load->references = 1 + load->is_kept;
+    load->next = loads;
+    loads = load;
+    UNLOCK();
+    return load;
+}
+
+static void destroy(struct instance *instance) {
+    for (size_t at = 0; at < MOST_LAUNCHES && instance->kernels[at]; at++)
+        below.clReleaseKernel(instance->kernels[at]);
+    for (size_t at = 0; at < SCRATCH_SETS; at++)
+        scratch_clear(&instance->scratch[at]);
+    free(instance);
+}
+
+void load_release(struct load *load) {
+    LOCK();
+    bool is_last = --load->references == 0;
+    struct load **link = &loads;
+    while (is_last && *link != load)
+        link = &(*link)->next;
+    if (is_last)
+        *link = load->next;
+    UNLOCK();
+    if (!is_last)
+        return;
+    for (struct instance *instance; (instance = load->spare); destroy(instance))
+        load->spare = instance->next;
+    if (load->program)
+        below.clReleaseProgram(load->program);
+    free(load);
+}
+
+/* NVIDIA's driver accepts larger groups than it reports, so the traced one counts too. */
+static void find_limits(struct load *load, handle original) {
+    struct limits found = {0};
+    handle device = load->device;
+    size_t group = 0, sides[16] = {0};
+    size_t known = plan_number(plan_word(load->fix->entry, "known-group"));
+    cl_ulong all = 0, taken = 0;
+    GET(group, clGetKernelWorkGroupInfo, original, device, CL_KERNEL_WORK_GROUP_SIZE);
+    GET(found.required, clGetKernelWorkGroupInfo, original, device,
+        CL_KERNEL_COMPILE_WORK_GROUP_SIZE);
+    GET(taken, clGetKernelWorkGroupInfo, original, device, CL_KERNEL_LOCAL_MEM_SIZE);
+    GET(all, clGetDeviceInfo, device, CL_DEVICE_LOCAL_MEM_SIZE);
+    GET(sides, clGetDeviceInfo, device, CL_DEVICE_MAX_WORK_ITEM_SIZES);
+    memcpy(found.sides, sides, sizeof found.sides);
+    found.group = group > known ? group : known;
+    found.local_bytes = all > taken ? all - taken : 0;
+    LOCK();
+    if (!load->has_limits)
+        load->limits = found;
+    load->has_limits = true;
+    UNLOCK();
+}
+
+static size_t instance_bytes(const struct fix *fix) {
+    return sizeof(struct instance) + fix->parameter_count * sizeof(struct argument);
+}
+
+static struct instance *made_from(struct load *load, const struct instance *model) {
+    const struct fix *fix = load->fix;
+    struct instance *made = calloc(1, instance_bytes(fix));
+    for (size_t at = 0; made && at < fix->launch_count; at++) {
+        made->load = load;
+        made->kernels[at] = model
+                                ? below.clCloneKernel(model->kernels[at], NULL)
+                                : below.clCreateKernel(load->program, fix->launches[at].kernel, NULL);
+        if (!made->kernels[at]) {
+            destroy(made);
+            return NULL;
+        }
+    }
+    LOCK();
+    load->references += made != NULL;
+    UNLOCK();
+    return made;
+}
+
+/* A spare one still has its old arguments, which need not be set again if they come back. */
+struct instance *instance_open(struct load *load, handle original) {
+    if (!load->program)
+        return NULL;
+    if (!load->has_limits)
+        find_limits(load, original);
+    LOCK();
+    struct instance *instance = load->spare;
+    if (instance) {
+        load->spare = instance->next;
+        load->references++;
+    }
+    UNLOCK();
+    if (!instance && !(instance = made_from(load, NULL)))
+        return NULL;
+    instance->next = NULL;
+    instance->unset = load->fix->parameter_count;
+    for (size_t at = 0; at < instance->unset; at++)
+        instance->arguments[at].is_set = false;
+    return instance;
+}
+
+struct instance *instance_clone(const struct instance *model) {
+    struct instance *clone = made_from(model->load, model);
+    if (clone) {
+        clone->unset = model->unset;
+        memcpy(clone->arguments, model->arguments,
+               model->load->fix->parameter_count * sizeof *clone->arguments);
+    }
+    return clone;
+}
+
+void instance_close(struct instance *instance) {
+    struct load *load = instance->load;
+    LOCK();
+    instance->next = load->spare;
+    load->spare = instance;
+    UNLOCK();
+    load_release(load);
+}
+
+void instance_forget(struct instance *instance, cl_uint position) {
+    if (position >= instance->load->fix->parameter_count)
+        return;
+    instance->unset += instance->arguments[position].is_set;
+    instance->arguments[position] = (struct argument){0};
+}
+
+void instance_set(struct instance *instance, cl_uint position, size_t size, const void *value) {
+    const struct fix *fix = instance->load->fix;
+    if (position >= fix->parameter_count)
+        return;
+    struct argument *argument = &instance->arguments[position];
+    instance->unset += argument->is_set;
+    bool is_new = argument_store(argument, &fix->parameters[position], size, value);
+    instance->unset -= argument->is_set;
+    for (size_t at = 0; is_new && at < fix->launch_count; at++) {
+        int place = fix->launches[at].places[position];
+        if (place >= 0 && below.clSetKernelArg(instance->kernels[at], place, size, value))
+            instance_forget(instance, position);
+    }
+}
+
+static handle adopted(handle context) {
+    if (context)
+        table_add(&contexts, context, context);
+    return context;
+}
+
+static handle create_context(const void *properties, cl_uint count, const handle *devices,
+                             void *notify, void *data, cl_int *status) {
+    return adopted(below.clCreateContext(properties, count, devices, notify, data, status));
+}
+
+static handle create_context_from_type(const void *properties, cl_ulong type, void *notify,
+                                       void *data, cl_int *status) {
+    return adopted(below.clCreateContextFromType(properties, type, notify, data, status));
+}
+
+static cl_int retain_context(handle context) {
+    table_retain(&contexts, context);
+    return below.clRetainContext(context);
+}
+
+static struct load *take_kept(handle context) {
+    LOCK();
+    struct load *load = loads;
+    while (load && !(load->context == context && load->is_kept))
+        load = load->next;
+    if (load)
+        load->is_kept = false;
+    UNLOCK();
+    return load;
+}
+
+static cl_int release_context(handle context) {
+    if (table_release(&contexts, context))
+        for (struct load *load; (load = take_kept(context));)
+            load_release(load);
+    return below.clReleaseContext(context);
+}
+
+void loads_start(struct driver *table) {
+    table->clCreateContext = create_context;
+    table->clCreateContextFromType = create_context_from_type;
+    table->clRetainContext = retain_context;
+    table->clReleaseContext = release_context;
+}

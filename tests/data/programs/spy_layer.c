@@ -1,0 +1,108 @@
+/* A layer that lies beneath the exec library, and writes what reaches the driver to stderr.
+ *
+ * SPY_DRY makes it drop each launch, and SPY_REFUSE those of the kernel with that name. With
+ * SPY_TIMES it writes those of the first launches' events.
+ */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "../../../src/clwhy/trace/layer/opencl.h"
+
+static struct driver next;
+static void *hooks[DISPATCH_SLOTS];
+static atomic_int held, builds, settings, event_count;
+static handle events[8];
+
+static int listed(char *to, sizes all, cl_uint count) {
+    int length = sprintf(to, " ");
+    for (cl_uint at = 0; all && at < count; at++)
+        length += sprintf(to + length, "%zu,", all[at]);
+    return length;
+}
+
+static cl_int launch(handle queue, handle kernel, cl_uint count, sizes offset, sizes global,
+                     sizes local, EVENTS) {
+    char name[99], text[300], *end = text;
+    next.clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
+    end += listed(end, global, count);
+    end += listed(end, local, count);
+    listed(end, offset, count);
+    fprintf(stderr, "launch %s%s\n", name, text);
+    if (getenv("SPY_REFUSE") && !strcmp(getenv("SPY_REFUSE"), name))
+        return CL_OUT_OF_RESOURCES;
+    if (getenv("SPY_DRY"))
+        return next.clEnqueueMarkerWithWaitList(queue, waits, wait_list, event);
+    cl_int status = next.clEnqueueNDRangeKernel(queue, kernel, count, offset, global, local, waits,
+                                                wait_list, event);
+    if (getenv("SPY_TIMES") && event && !status && event_count < 8)
+        next.clRetainEvent(events[event_count++] = *event);
+    return status;
+}
+
+static cl_int release_context(handle context) {
+    for (int at = 0; at < event_count; at++) {
+        unsigned long long start = 0, end = 0;
+        next.clGetEventProfilingInfo(events[at], CL_PROFILING_COMMAND_START, 8, &start, NULL);
+        next.clGetEventProfilingInfo(events[at], CL_PROFILING_COMMAND_END, 8, &end, NULL);
+        fprintf(stderr, "times %llu %llu\n", start, end);
+    }
+    return next.clReleaseContext(context);
+}
+
+static cl_int build(handle program, cl_uint count, const handle *devices, const char *options,
+                    void *notify, void *data) {
+    builds++;
+    return next.clBuildProgram(program, count, devices, options, notify, data);
+}
+
+#define WORDS(X) X a, X b, X c, X d, X e, X f, X g, X h, X i
+#define CALL(name) ((void *(*)(WORDS(void *)))next.name)(WORDS())
+#define MAKERS(X) \
+    X(clCreateProgramWithSource) X(clCreateProgramWithBinary) X(clLinkProgram) X(clCreateKernel) \
+    X(clCloneKernel) X(clCreateBuffer) X(clCreateSubBuffer) X(clCreateImage) \
+    X(clCreateCommandQueue)
+#define RETAINERS(X) X(clRetainProgram) X(clRetainKernel) X(clRetainMemObject)
+#define RELEASERS(X) \
+    X(clReleaseProgram) X(clReleaseKernel) X(clReleaseMemObject) X(clReleaseCommandQueue)
+#define MAKER(name) \
+    static void *spy_##name(WORDS(void *)) { \
+        void *made = CALL(name); \
+        return held += made != NULL, made; \
+    }
+#define RETAINER(name) static void *spy_##name(WORDS(void *)) { return held++, CALL(name); }
+#define RELEASER(name) static void *spy_##name(WORDS(void *)) { return held--, CALL(name); }
+MAKERS(MAKER) RETAINERS(RETAINER) RELEASERS(RELEASER)
+
+static void *spy_clSetKernelArg(WORDS(void *)) { return settings++, CALL(clSetKernelArg); }
+
+__attribute__((destructor)) static void sum_up(void) {
+    fprintf(stderr, "totals %d %d %d\n", held, builds, settings);
+}
+
+cl_int clGetLayerInfo(QUERY) {
+    if (what == CL_LAYER_API_VERSION && value)
+        *(cl_uint *)value = CL_LAYER_API_VERSION_100;
+    return what == CL_LAYER_API_VERSION ? CL_SUCCESS : CL_INVALID_VALUE;
+}
+
+cl_int clInitLayer(cl_uint count, void *const *table, cl_uint *count_out, void *const **out) {
+#define TAKE(slot, result, name, parameters) next.name = slot < count ? table[slot] : NULL;
+#define GIVE(name) hooks[CALL_##name] = spy_##name;
+    HOOKED_CALLS(TAKE) QUERIES(TAKE)
+    MAKERS(GIVE) RETAINERS(GIVE) RELEASERS(GIVE) GIVE(clSetKernelArg)
+    hooks[CALL_clEnqueueNDRangeKernel] = launch;
+    hooks[CALL_clReleaseContext] = release_context;
+    hooks[CALL_clBuildProgram] = build;
+    *count_out = count < DISPATCH_SLOTS ? count : DISPATCH_SLOTS;
+    *out = hooks;
+    return CL_SUCCESS;
+}
+
+cl_int clInitLayerWithProperties(cl_uint count, void *const *table, cl_uint *count_out,
+                                 void *const **out, const void *properties) {
+    return clInitLayer(count, table, count_out, out);
+}
+
+cl_int clDeinitLayer(void) { return CL_SUCCESS; }
