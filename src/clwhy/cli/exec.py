@@ -52,7 +52,7 @@ def exec_program(
 
 
 def _end_by(number: int) -> None:
-    """As the program did, so that a shell stops its loop after Ctrl-C. The core is the program's."""
+    """As the program did, so that a shell stops its loop after Ctrl-C."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError):  # SIGKILL has no handler
         signal.signal(number, signal.SIG_DFL)

@@ -25,7 +25,7 @@ class FixUse:
     substituted: int = 0
     turned_away: dict[str, int] = field(default_factory=dict)  # by what did not hold
     # None if it was loaded, or its kernel never came. Else what changed: "source", "options",
-    # "binary", "parts" (of a link), "header", "device", "driver"; or "damaged", "build", "extension".
+    # "binary", "parts", "header", "device", "driver"; or "damaged", "build", "extension".
     left_out: str | None = None
     detail: str = ""  # the header, or the new options, device or driver
     loads: int = 0

@@ -151,8 +151,9 @@ def golden(name):
     return subject.runnable, package(chain_of(subject, *map(restored, case["transforms"])))
 
 
-def test_real_fixes_keep_their_output(tmp_path, names=("from_image", "to_image", "shrink_launch")):
+def test_real_fixes_keep_their_output(tmp_path):
     """With images as outputs, views, and launches that depend on arguments."""
+    names = "from_image", "to_image", "shrink_launch"
     runnables, packages = zip(*map(golden, names), strict=True)
     command = launcher(tmp_path, [*runnables])
     found = zip(packages, bindings(command), names, strict=True)
