@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -50,10 +51,13 @@ def apply(before: Case, after: Case) -> list[str]:
 def patch(before: Case, after: Case) -> Patch | None:
     """A unified diff for `git apply`. None if only flags or the host's code would change."""
     files = changed_files(before, after)
-    if not files:
-        return None
+    return diff(files) if files else None
+
+
+def diff(files: Mapping[str, tuple[str, str]], folder: Path | None = None) -> Patch:
+    """From each file's old text to its new one, for `folder` if they all lie in that."""
     real = {path: Path(os.path.realpath(path)) for path in files}  # git follows no link
-    folder = Path.cwd()
+    folder = folder or Path.cwd()
     if not all(file.is_relative_to(folder) for file in real.values()):
         folder = Path(os.path.commonpath([file.parent for file in real.values()]))
     lines: list[str] = []
@@ -61,7 +65,8 @@ def patch(before: Case, after: Case) -> Patch | None:
         name = real[path].relative_to(folder).as_posix()
         link = "" if real[path].name == PurePath(path).name else f"({PurePath(path).name})"
         name += f"\t{link}" if link or " " in name else ""  # a tab marks where the name ends
-        lines += difflib.unified_diff(lines_of(old), lines_of(new), f"a/{name}", f"b/{name}")
+        was = f"a/{name}" if old else "/dev/null"
+        lines += difflib.unified_diff(lines_of(old), lines_of(new), was, f"b/{name}")
     text = "".join(line if line.endswith("\n") else line + _UNENDED for line in lines)
     return Patch(text, "." if folder == Path.cwd() else str(folder))
 

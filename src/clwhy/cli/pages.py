@@ -8,7 +8,7 @@ from clwhy.cli.messages import progress, tell
 from clwhy.records.base import Document
 from clwhy.records.errors import InputError
 from clwhy.records.files import write_whole
-from clwhy.records.run import RunReport
+from clwhy.records.run import AT_HOME, RunReport
 from clwhy.records.stored import read_result
 from clwhy.report.html import page
 
@@ -28,6 +28,7 @@ def _explanations(report: RunReport, folder: Path) -> Iterator[Document]:
     """Found by their place in the folder, which may have been moved since, or thinned out."""
     for kernel in report.kernels:
         if kernel.capture and kernel.capture.explanation:
+            file = folder.joinpath(*Path(kernel.capture.explanation).parts[-3:])
             with suppress(InputError):
-                found = read_result(folder.joinpath(*Path(kernel.capture.explanation).parts[-3:]))
+                found = read_result(own if (own := file.with_name(AT_HOME)).exists() else file)
                 yield from [found] if found.kind() == "explain" else []

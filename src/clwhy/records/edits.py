@@ -21,18 +21,26 @@ from clwhy.records.files import (
 _STOPS = [stop for stop in signal.Signals if stop.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
-def edit_together(contents: Mapping[Path, tuple[bytes, bytes]]) -> None:
+def edit_together(
+    contents: Mapping[Path, tuple[bytes, bytes]], created: Sequence[Path] = ()
+) -> None:
     """Takes each file from its old contents to its new ones, in order.
 
-    Nothing is written unless all still hold the old, those that stay the same included.
+    Nothing is written unless all still hold the old, those that stay the same included. Those in
+    `created` must not exist yet, and their old contents are empty.
     """
     edits = [_Edit(path, old, new) for path, (old, new) in contents.items() if old != new]
-    with _stops_held() as stops:
+    with _stops_held() as stops, contextlib.ExitStack() as made:
+        for path in created:
+            with as_input_error("create", path):
+                path.touch(exist_ok=False)
+            made.callback(path.unlink)
         try:
             for edit in edits:
                 edit.prepare()
             _check_unchanged(contents)
             _commit(edits, stops)
+            made.pop_all()
         finally:
             for edit in edits:
                 edit.clean_up()

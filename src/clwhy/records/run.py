@@ -19,6 +19,8 @@ Conditions = Literal["cold", "queued", "idle"]
 Section = Literal["main", "once", "minor"]
 
 LEAST_SHARE = 0.01  # of the run
+# Beside a capture's `explanation`: the same, with the user's own files and lines.
+AT_HOME = "at-home.json"
 
 
 class Frame(Record, frozen=True):

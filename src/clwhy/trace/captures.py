@@ -120,6 +120,12 @@ def why_not_saved(process: Process, code: int, limit_bytes: int) -> str:
     return Note("run.capture-room-filled")
 
 
+def original_of(copy: Path, program: Path) -> Path:
+    """The header of which the case of that program has a copy."""
+    root, copy = (program.parent / _HEADERS).resolve(), copy.resolve()
+    return "/" / copy.relative_to(root) if copy.is_relative_to(root) else copy
+
+
 def _with_own_headers(
     program: Path, options: tuple[str, ...], manifest: Manifest
 ) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ _RAW_FILE = re.compile(
     r"|(.*/)?\.clwhy-[0-9a-f]{16}"
 )
 _RAW_FOLDER = re.compile(rf"cases|{_TRACE}(/{_CAPTURE})?")
+MANIFEST = ".clwhy-written"
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Manifest:
 
     @property
     def file(self) -> Path:
-        return self.folder / ".clwhy-written"
+        return self.folder / MANIFEST
 
     def enter(self, *paths: Path) -> None:
         for path in paths:

@@ -83,6 +83,10 @@ class Process:
     def sees_clocks(self) -> bool:
         return all(note.sees_clocks for note in self.noted(ProcessNote))
 
+    @property
+    def runs_python(self) -> bool:
+        return any(note.file for note in self.noted(SiteNote))
+
     def group_sizes(self, rows: Table) -> Table:
         """One number for each of these rows of `calls`; 0 where there is no group size."""
         packed = self.geometries["local"].astype(np.int64) @ [1, 1 << 16, 1 << 32]

@@ -21,6 +21,7 @@ _MOST_FRAMES = 3
 _SECTION_NAMES_BYTES = 1 << 16  # they lie at the end of the file
 _PLUMBING = re.compile(r"(libOpenCL|libc[.-]|libpthread|libstdc\+\+|libgomp|ld-)")
 _LINE_ROW = re.compile(rb"(\S.*?) +(\d+|-) +(0x[0-9a-f]+|0)\b")
+_UNIT_FIELD = re.compile(r"DW_AT_(name|comp_dir) *: (?:\([^()]*\):? )*(.+)")
 _NOT_THE_USERS = re.compile(r"^/usr/(local/)?(include|lib)/|/(cl|cl2|opencl)\.hpp$")
 
 
@@ -41,6 +42,16 @@ def functions_at(module: str, addresses: list[int]) -> dict[int, str]:
     """The outermost, where others were inlined into it."""
     found = _look_up(module, addresses, with_files=False)
     return {at: name for (_, at), own in found.items() if own and (name := own[-1].function)}
+
+
+def compiled_files(module: Path) -> list[Path]:
+    """Those that were compiled into it with -g."""
+    if not (shutil.which("readelf") and _has_symbols(module)):
+        return []
+    command = ["readelf", "--wide", "--debug-dump=info", "--dwarf-depth=1", str(module)]
+    listing = os.fsdecode(subprocess.run(command, env=_offline(), capture_output=True).stdout)
+    units = (dict(_UNIT_FIELD.findall(unit)) for unit in listing.split("Compilation Unit @"))
+    return [Path(unit.get("comp_dir", ""), unit["name"]) for unit in units if "name" in unit]
 
 
 def _site(note: SiteNote, known: dict[_Address, list[Frame]]) -> Site:

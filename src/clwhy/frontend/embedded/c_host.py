@@ -20,7 +20,7 @@ _DIRECTIVE = re.compile(r"#(?:(?:if|ifn?def|elif|define|undef|pragma) [^\n]*\S|e
 _QUOTED_NEWLINE = re.compile(r"\\n\b|\\n(?=[A-Za-z_])")
 
 
-def c_programs(code: HostCode, file: str) -> list[HostText]:
+def c_programs(code: HostCode, file: str, with_literals: bool = False) -> list[HostText]:
     host = _CHost()
     host.block(code.items)
     # A macro that the file does not use is there for those that include it.
@@ -33,7 +33,8 @@ def c_programs(code: HostCode, file: str) -> list[HostText]:
         for one in others.strings.programs
         if used.isdisjoint(one.origin(at.start()) for at in _kernels(one))
     )
-    return [*host.strings.programs, *unused]
+    literals = [*host.strings.literals, *others.strings.literals] if with_literals else []
+    return [*host.strings.programs, *unused, *literals]
 
 
 class _CHost:

@@ -78,7 +78,7 @@ class HostCode:
 
     def _code(self, file: str) -> list[HostToken]:
         code: list[HostToken] = []
-        for line in _lines(file, self.files[file]):
+        for line in token_lines(file, self.files[file]):
             if line[0].text != "#":
                 code += line
                 continue
@@ -94,7 +94,7 @@ class HostCode:
 
     def _included(self, name: str, includer: str) -> list[HostToken]:
         """Some files are just a literal. Of any other, only the macros count."""
-        path = _header(name, includer, self._folders)
+        path = header_path(name, includer, self._folders)
         if path is None or len(self.files) > MAX_INCLUDES:
             return []
         if path not in self._literals:
@@ -182,13 +182,13 @@ def with_headers(file: str, code: str, folders: Sequence[str]) -> Iterator[str]:
     for includer, text in pending:
         yield text
         for name in _INCLUDE.findall(text):
-            path = _header(name, includer, folders)
+            path = header_path(name, includer, folders)
             if path and path not in seen and len(seen) <= MAX_INCLUDES:
                 seen.add(path)
                 pending.append((path, as_code(read_text(Path(path)))))
 
 
-def _header(name: str, includer: str, folders: Sequence[str]) -> str | None:
+def header_path(name: str, includer: str, folders: Sequence[str]) -> str | None:
     paths = (os.path.normpath(Path(at, name)) for at in (str(Path(includer).parent), *folders))
     return next(filter(os.path.isfile, paths), None)
 
@@ -199,11 +199,11 @@ def is_string(token: HostToken) -> bool:
 
 def only_literals(file: str, code: str) -> list[HostToken]:
     """Empty unless it holds nothing else, as a kernel file does that hosts #include."""
-    tokens = [token for line in _lines(file, code) for token in line] if '"' in code else []
+    tokens = [token for line in token_lines(file, code) for token in line] if '"' in code else []
     return tokens if all(map(is_string, tokens)) else []
 
 
-def _lines(file: str, code: str) -> Iterator[list[HostToken]]:
+def token_lines(file: str, code: str) -> Iterator[list[HostToken]]:
     line: list[HostToken] = []
     for found in _TOKEN.finditer(code + "\n"):
         kind = found.lastgroup

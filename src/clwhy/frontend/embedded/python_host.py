@@ -25,7 +25,7 @@ _BETWEEN = "\0"
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def python_programs(file: str, code: str) -> list[HostText]:
+def python_programs(file: str, code: str, with_literals: bool = False) -> list[HostText]:
     """`code` has a space for a byte-order mark."""
     skipped = len(code) - len(code.removeprefix(" "))
     try:
@@ -35,7 +35,7 @@ def python_programs(file: str, code: str) -> list[HostText]:
         raise UnreadableError(f"{file}:{error.lineno}: it is not Python: {error.msg}") from None
     except MemoryError:
         raise UnreadableError("its code nests too deeply") from None
-    return _PythonHost(file, code, skipped, tree).read()
+    return _PythonHost(file, code, skipped, tree).read(with_literals)
 
 
 class _PythonHost:
@@ -48,10 +48,11 @@ class _PythonHost:
         self._numbers = _constant_numbers(tree)
         self._lists: set[str] = set()  # the value of each has _BETWEEN between its elements
 
-    def read(self) -> list[HostText]:
+    def read(self, with_literals: bool) -> list[HostText]:
         self._body(self._tree.body)
         programs = (part for one in self._strings.programs for part in _elements(one))
-        return [one for one in programs if one.kernel_start is not None]
+        literals = self._strings.literals if with_literals else []
+        return [*(one for one in programs if one.kernel_start is not None), *literals]
 
     def _body(self, statements: Sequence[ast.stmt]) -> None:
         """Its functions come last, since they see what is assigned below them too."""

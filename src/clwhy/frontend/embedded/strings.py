@@ -25,6 +25,7 @@ class Strings:
         self._scopes = [_HostScope(is_function=True)]
         self._found: dict[int, HostText] = {}  # by identity: to hash a long text is slow
         self._copied_bytes = 0
+        self.literals: list[HostText] = []  # whether they hold a kernel or not
 
     @property
     def programs(self) -> list[HostText]:
@@ -39,6 +40,8 @@ class Strings:
         self._copied_bytes += len(text.text) + _FRAGMENT_BYTES * len(text.fragments)
         if self._copied_bytes > MAX_COPIED_BYTES and text.fragments:
             raise InputError(f"{text.fragments[-1].file} builds its strings in too many steps.")
+        if not parts:
+            self.literals.append(text)
         if text.kernel_start is not None:
             for part in parts:
                 self._found.pop(id(part), None)

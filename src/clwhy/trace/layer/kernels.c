@@ -4,8 +4,11 @@
 #include "digest.h"
 #include "log.h"
 #include "objects.h"
+#include "sites.h"
 #include "state.h"
 #include "unseen.h"
+
+#define PLACED 128 /* the first settings of a kernel's arguments get a site, for its patch */
 
 static struct code *codes[1024];
 
@@ -163,6 +166,10 @@ static struct argument *argument_set(struct call *call, handle kernel, cl_uint p
     call->record.subject = object ? object->serial : 0;
     call->record.code = position;
     call->record.fresh_bytes = object ? object->kernel.code->id : 0;
+    if (object && __atomic_load_n(&object->kernel.code->settings, __ATOMIC_RELAXED) < PLACED) {
+        __atomic_fetch_add(&object->kernel.code->settings, 1, __ATOMIC_RELAXED);
+        call->record.site = calling_site();
+    }
     bool is_set = object && status == CL_SUCCESS && position < object->kernel.count;
     return is_set ? &object->kernel.arguments[position] : NULL;
 }

@@ -40,6 +40,7 @@ struct code {
     const struct recipe *recipe;
     uint64_t launches, finished, finished_ns; /* the last two from samples */
     unsigned captures; /* with those that were replaced */
+    unsigned settings; /* of its arguments, as far as they are placed */
     unsigned changes;  /* looks in a row that found it at work */
     bool options_vary, checked, matters, refused, dropped, failed, searched, has_parts;
     struct {

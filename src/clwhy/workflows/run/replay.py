@@ -20,7 +20,7 @@ from clwhy.records.explanation import Explanation
 from clwhy.records.finding import Finding
 from clwhy.records.hardware import Target
 from clwhy.records.note import Note
-from clwhy.records.run import Capture, Diagnosis, KernelSummary
+from clwhy.records.run import AT_HOME, Capture, Diagnosis, KernelSummary
 from clwhy.rules.host.sources import Sources
 from clwhy.rules.registry import rules
 from clwhy.runtime.worker import Worker
@@ -33,6 +33,7 @@ from clwhy.workflows.explain.dispatching import fixed_case
 from clwhy.workflows.explain.explain import explain_launch, terms_of
 from clwhy.workflows.explain.offloading.choice import NO_CPU, choose_cpu
 from clwhy.workflows.explain.remedies import Fix
+from clwhy.workflows.home.relocation import relocated
 from clwhy.workflows.run.case_source import CaseWriter
 from clwhy.workflows.run.conditions import ReplayTimer, doubt, only_the_replay_matches
 from clwhy.workflows.run.devices import Devices
@@ -163,6 +164,10 @@ def explain_case(
     with suppress(InputError):  # the report holds its findings all the same
         folder.write(file, result)
         capture = replace(capture, explanation=str(file))
+    if at_home := relocated(result, subject, saved):
+        result = at_home
+        with suppress(InputError):  # the page then shows the case's copy
+            folder.write(file.with_name(AT_HOME), result)
     if result.time and not target:  # with one, it is timed only roughly
         capture = replace(capture, steady_s=result.time.median_s)
         with suppress(DeviceError):  # the explanation stands without it

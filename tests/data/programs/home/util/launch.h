@@ -1,0 +1,7 @@
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
+#define SET(kernel, at, value) clSetKernelArg(kernel, at, sizeof value, &value)
+
+void launch(cl_command_queue queue, cl_kernel kernel, size_t items, size_t group);
+void shorten(cl_kernel kernel, int n);

@@ -1,0 +1,3 @@
+#include "launch.h"
+
+void shorten(cl_kernel kernel, int n) { SET(kernel, 2, n); }

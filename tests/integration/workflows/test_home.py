@@ -1,0 +1,125 @@
+"""Programs that are traced, patched, built again and run on other inputs."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from homes import apply_with, contents, note_ids, traced_fixes
+from traced import ENVIRONMENT, LINK_FLAGS, LOADER, PROGRAMS, run
+
+from clwhy.records.errors import InputError
+from clwhy.trace.read import read_trace
+from clwhy.transforms.registry import transforms
+from clwhy.transforms.setting import Site
+from clwhy.workflows.home.patches import patches
+
+T = transforms()
+STEPS = {
+    "smooth": [T["Jam"]((2,))],
+    "total": [T["SplitFold"](Site(14, 0), width=4, lanes=4, parts=2)],
+}
+BUILDS = {
+    "C": ["gcc", "main.c", "util/launch.c", "util/rare.c"],
+    "C++": ["g++", "bindings.cpp"],
+    "Python": None,
+}
+HEADERS = {"C": "cl.h", "C++": "opencl.hpp"}
+
+
+def built(folder, language, *flags):
+    if language in HEADERS and not Path("/usr/include/CL", HEADERS[language]).exists():
+        pytest.skip("OpenCL's headers are not installed")
+    if BUILDS[language] is None:
+        return [sys.executable, "host.py"]
+    strict = ["-Wall", "-Wextra", "-Werror", *flags]
+    command = [*BUILDS[language], *strict, "-o", "app", LOADER, *LINK_FLAGS]
+    subprocess.run(command, cwd=folder, check=True)
+    return ["./app"]
+
+
+def output(folder, *command):
+    environment = os.environ | ENVIRONMENT
+    return subprocess.run(
+        command, cwd=folder, env=environment, check=True, capture_output=True
+    ).stdout
+
+
+def launched(out, folder, *command):
+    done, report = run(out, *command, flags=["--trace-only"], cwd=folder)
+    return done.stdout.encode(), {kernel["name"] for kernel in report["kernels"]}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(PROGRAMS / "home", tmp_path / "project")
+
+
+@pytest.mark.parametrize("language", BUILDS)
+def test_a_patched_program_gives_the_same_output_with_its_fixes(folder, tmp_path, language):
+    command = built(folder, language, "-g")
+    inputs = [["1000", "short"], ["333"]]
+    expected = [output(folder, *command, *one) for one in inputs]
+    made = patches(traced_fixes(tmp_path / "out", folder, [*command, "512"], **STEPS))
+    assert [(fix.extent, fix.notes) for fix in made.fixes] == [("whole", ())] * 2
+    if os.environ.get("SHOW"):
+        print(made.patches[0].text)
+    apply_with("git", made)
+    built(folder, language, "-O1")
+    text, names = launched(tmp_path / "fixed", folder, *command, *inputs[0])
+    assert text == expected[0]
+    assert {"smooth_fast", "total_fast"} <= names
+    assert not names & {"smooth", "total"}
+    assert output(folder, *command, *inputs[1]) == expected[1]  # an odd size fails a guard
+
+
+def test_apply_is_all_or_nothing_and_a_new_group_needs_no_arguments(folder, tmp_path):
+    kernels = folder / "kernels.cl"
+    kernels.write_text(kernels.read_text().replace("if (i < n)", ""))  # or it would be rounded up
+    command = [*built(folder, "C", "-g"), "512"]
+    expected = output(folder, *command)
+    (fix,) = traced_fixes(tmp_path / "out", folder, command, smooth=[T["SetGroup"]((32,))])
+    made, before = patches([fix]), contents(folder)
+    (folder / "util/launch.c").chmod(0o444)
+    with pytest.raises(InputError, match="read-only"):
+        made.apply()
+    assert contents(folder) == before
+    (folder / "util/launch.c").chmod(0o644)
+    assert [Path(file).name for file in made.apply()] == ["fast_kernels.h", "launch.c"]
+    if os.environ.get("SHOW"):
+        print(made.patches[0].text)
+    built(folder, "C")
+    assert launched(tmp_path / "fixed", folder, *command)[0] == expected
+    (process,) = read_trace(tmp_path / "fixed" / "trace").processes
+    assert 32 in process.geometries["local"]
+
+
+def test_without_lines_the_kernel_is_patched_and_the_host_code_given(folder, tmp_path):
+    command = [*built(folder, "C"), "512"]
+    made = patches(traced_fixes(tmp_path / "out", folder, command, smooth=STEPS["smooth"]))
+    (fix,) = made.fixes
+    assert (fix.extent, note_ids(fix), fix.by_hand) == ("kernel", ["no-lines"], ("smooth.c",))
+    assert made.patches[0].files == (str(folder / "kernels.cl"),)
+    assert b"try_smooth_fast" in made.files["smooth.c"]
+
+
+def test_run_names_the_lines_of_the_users_string(folder, tmp_path):
+    host, kernels = (folder / "host.py").read_text(), (folder / "kernels.cl").read_text()
+    (folder / "kernels.cl").unlink()
+    host = host.replace('Path("kernels.cl").read_text()', '" ".join(SOURCE.split())')
+    host = host.replace("\n\ndef main", f'SOURCE = """\n{kernels}"""\n\n\ndef main')
+    (folder / "host.py").write_text(host)
+    page, flags = tmp_path / "page.html", ["--kernels", 1, "--budget", 0]
+    command = [*built(folder, "Python"), "20000"]
+    _, report = run(tmp_path / "out", *command, flags=[*flags, "--html", page], cwd=folder)
+    (kernel,) = (one for one in report["kernels"] if one["diagnosis"])
+    shares = [one for one in kernel["diagnosis"]["profile"] if one["line"]]
+    assert {one["file"] for one in shares} == {str(folder / "host.py")}
+    for share in shares:
+        assert host.splitlines()[share["line"] - 1].strip() in share["source"]
+    assert str(folder / "host.py") in page.read_text()
+    own = json.loads(Path(kernel["capture"]["explanation"]).read_text())
+    assert own["file"].endswith("program.cl")

@@ -1,0 +1,64 @@
+"""Projects whose kernels get a fix, as `optimize` would hand it to the patches."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+from kernels import chain_of, subject_of
+from traced import first_cpu, run
+
+from clwhy.cases.load import Flags, load_case
+from clwhy.frontend.layout import with_readable_lines
+from clwhy.measure.subject import prepare
+from clwhy.trace.captures import Saved
+from clwhy.trace.notes import CaptureNote, KernelNote, SourceNote
+from clwhy.trace.read import CALL, Process, read_trace
+from clwhy.transforms.packaging import package
+from clwhy.workflows.home.patches import Fix
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+def untraced_fix(folder, text, *steps, options=(), **args):
+    """Of the kernel k in that text, as if a program in that folder had launched it."""
+    subject = subject_of(with_readable_lines(text), (64,), (16,), None, options, **args)
+    kernel = KernelNote(1, 1, "k", " ".join(options), source=1)
+    notes = [kernel, SourceNote(1, str(folder), text)]
+    calls = np.zeros(0, CALL)
+    process = Process(1, "host", notes, calls, calls, calls, [()])
+    capture = CaptureNote(1, 1, "", "program.cl", str(folder), (64,), (16,), (0,), ())
+    return Fix(subject, package(chain_of(subject, *steps)), Saved(process, kernel, capture, folder))
+
+
+def traced_fixes(out, working, command, **steps):
+    """Runs the program, and makes those steps on each kernel of that name."""
+    done, _ = run(out, *command, cwd=working)
+    assert done.returncode == 0, done.stderr
+    (process,) = read_trace(out / "trace").processes
+    notes = {process.kernels[note.kernel].name: note for note in process.noted(CaptureNote)}
+    fixes = []
+    for name, some in steps.items():
+        case = out / "cases" / name
+        subject = prepare(first_cpu()[0], load_case(case / "case.toml", Flags()))
+        saved = Saved(process, process.kernels[notes[name].kernel], notes[name], case)
+        fixes.append(Fix(subject, package(chain_of(subject, *some)), saved))
+    return fixes
+
+
+def apply_with(tool, made):
+    command = {"git": ["git", "apply"], "patch": ["patch", "-p1", "--binary"]}[tool]
+    for patch in made.patches:
+        text = made.files[patch.name]
+        subprocess.run(command, input=text, cwd=patch.folder, check=True, capture_output=True)
+
+
+def note_ids(fix):
+    return [note.id.removeprefix("home.") for note in fix.notes]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
