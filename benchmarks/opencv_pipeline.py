@@ -24,7 +24,7 @@ def main() -> None:
     if not cv2.ocl.useOpenCL():
         sys.exit("OpenCV found no OpenCL device.")
     coarse = np.random.default_rng(0).integers(0, 256, (4, height // 40, width // 40, 3), np.uint8)
-    frames = [cv2.resize(one, (width, height), interpolation=cv2.INTER_CUBIC) for one in coarse]
+    frames = [cv2.resize(one, (width, height), interpolation=cv2.INTER_NEAREST) for one in coarse]
     for number in range(-WARM_UP, count):
         if number == 0:
             began = time.perf_counter()

@@ -1,11 +1,12 @@
-"""Smooths an image ten times. It has faults for `clwhy run` to find, besides the kernel's."""
+"""Smooths an image ten times: python host.py [SIDE]. The host has faults, as has the kernel."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
 
-SIDE = 4096
+SIDE = int(sys.argv[1]) if sys.argv[1:] else 4096  # a multiple of 64
 
 source = Path(__file__).with_name("smooth.cl").read_text()
 devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]

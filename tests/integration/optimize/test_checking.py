@@ -1,0 +1,122 @@
+"""Fixes with planted faults, held against a real program."""
+
+import contextlib
+import os
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+from msgspec.structs import replace
+from traced import ENVIRONMENT, compiled, first_cpu
+
+from clwhy.cases.load import Flags, load_case
+from clwhy.measure.subject import prepare
+from clwhy.records.optimization import ProgramFix
+from clwhy.substitution.plan import Binding, KernelFix, write_plan
+from clwhy.trace.manifest import Manifest
+from clwhy.trace.recording import Inherited
+from clwhy.transforms.chain import Chain
+from clwhy.transforms.packaging import Package
+from clwhy.workflows.optimize import runs
+from clwhy.workflows.optimize.candidate import FixOnTrial, plan_of
+from clwhy.workflows.optimize.checking import Checker
+from clwhy.workflows.optimize.outputs import Outputs, Reference
+
+RIGHT = {"scale": ("1e-6f", "0.000001f"), "shift": ("+ round", "+ (float)round"), "count": ("> 3", ">= 4")}
+ROUNDED = {"scale": ("* 1e-6f", "* 1.000001e-6f")}
+UNSAMPLED = "round == 13"
+
+
+def checked(folder, edits, *arguments, files=(), tolerance=None):
+    """By kernel, what became of a fix that makes that edit; and the checker."""
+    worker, _ = first_cpu()
+    inherited = Inherited(*[subprocess.DEVNULL] * 3, os.environ | ENVIRONMENT)
+    runner = runs.Runner([compiled("stages"), "256", *arguments], inherited, folder)
+    with contextlib.chdir(folder):
+        with runner.run("", checks=True) as plain:
+            outputs = Outputs.of(plain.trace, files)
+        [process] = plain.trace.processes
+        [source] = process.sources.values()
+        (folder / "k.cl").write_text(source.text)
+        subjects, fixes = {}, []
+        for code, note in process.kernels.items():
+            flags = Flags(note.name, (256,), (64,), values={"round": 1})
+            subject = subjects[code] = prepare(worker, load_case(folder / "k.cl", flags))
+            if note.name in edits:
+                fixes.append(on_trial(subject, note, *edits[note.name]))
+        runner.plan.mkdir()
+        write_plan(runner.plan, plan_of(fixes), Manifest(runner.plan))
+        reference = Reference(outputs, lambda _, code: subjects[code].parameters, tolerance)
+        checker = Checker(runner, reference, plain.ending, tolerance)
+        checker.keep_sound(fixes)
+    return {one.name: one.summary for one in fixes}, checker
+
+
+def on_trial(subject, note, old, new):
+    kernel, device = subject.transformable((64,)), first_cpu()[0].device
+    files = {path: text.replace(old, new) for path, text in kernel.source.files.items()}
+    edited = kernel.with_source(replace(kernel.source, files=files))
+    package = Package(Chain.start(kernel), edited.program, note.name)
+    binding = Binding((note.digest,), {}, device.name, device.driver_version)
+    summary = ProgramFix(name=note.name, kernel=note.name, causes=(), changes=())
+    entry = KernelFix(note.name, binding, package, subject.parameters)
+    return FixOnTrial(entry, summary, None, SimpleNamespace(subject=subject))
+
+
+def reasons(fixes):
+    return {name: fix.reason and fix.reason.id.removeprefix("optimize.") for name, fix in fixes.items()}
+
+
+def test_right_fixes_stay_and_every_read_is_compared(tmp_path):
+    fixes, checker = checked(tmp_path, RIGHT, files=["result.bin"])
+    assert [(fix.outcome, fix.uses) for fix in fixes.values()] == [("kept", 20)] * 3
+    assert all(fix.checked_launches and fix.output.level == "identical" for fix in fixes.values())
+    found = checker.checked
+    assert (found.readbacks, found.bytes, found.close, found.varying) == (21, 21 * 1024, 0, 0)
+    assert found.files == ("result.bin",)
+
+
+@pytest.mark.parametrize(
+    ("new", "reason"),
+    [
+        ("+ round + 1", "other-launch"),
+        (f"+ round + ({UNSAMPLED})", "other-read"),
+        (f"+ round + ({UNSAMPLED} ? in[1L << 45] : 0)", "crashed"),
+    ],
+)
+def test_only_the_wrong_fix_is_dropped(tmp_path, new, reason):
+    fixes, _ = checked(tmp_path, RIGHT | {"shift": ("+ round", new)})
+    assert reasons(fixes) == {"scale": None, "shift": reason, "count": None}
+
+
+def test_a_fix_that_hangs_is_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(runs, "_TIMES_AS_LONG", 0)
+    monkeypatch.setattr(runs, "_GRACE_S", 5)
+    spin = f"+ round; while ({UNSAMPLED} && ((volatile global float *)in)[0] >= 0)"
+    fixes, checker = checked(tmp_path, {"shift": ("+ round", spin)})
+    assert reasons(fixes) == {"shift": "hung"}
+    assert checker.has_spoilt_files
+
+
+def test_an_integer_is_never_nearly_right(tmp_path):
+    fixes, _ = checked(tmp_path, {"count": ("> 3", f"> 3 && !({UNSAMPLED})")}, tolerance=0.5)
+    assert reasons(fixes) == {"count": "other-read"}
+
+
+def test_rounding_passes_in_readbacks(tmp_path):
+    fixes, checker = checked(tmp_path, ROUNDED)
+    assert (fixes["scale"].outcome, fixes["scale"].output.level) == ("kept", "close")
+    assert checker.checked.close == 20
+    assert 0 < checker.checked.largest_error < 2e-6
+
+
+def test_a_named_file_must_stay_the_same(tmp_path):
+    assert reasons(checked(tmp_path, ROUNDED, files=["result.bin"])[0]) == {"scale": "other-file"}
+
+
+def test_a_program_that_varies_is_told_from_a_wrong_fix(tmp_path):
+    edits = RIGHT | {"count": ("> 3", "> 4")}
+    fixes, checker = checked(tmp_path, edits, "random", files=["result.bin"])
+    assert reasons(fixes) == {"scale": None, "shift": None, "count": "other-launch"}
+    assert checker.checked.varying
+    assert checker.checked.varying_files == ("result.bin",)
