@@ -22,7 +22,11 @@ from clwhy.workflows.optimize.candidate import FixOnTrial, plan_of
 from clwhy.workflows.optimize.checking import Checker
 from clwhy.workflows.optimize.outputs import Outputs, Reference
 
-RIGHT = {"scale": ("1e-6f", "0.000001f"), "shift": ("+ round", "+ (float)round"), "count": ("> 3", ">= 4")}
+RIGHT = {
+    "scale": ("1e-6f", "0.000001f"),
+    "shift": ("+ round", "+ (float)round"),
+    "count": ("> 3", ">= 4"),
+}
 ROUNDED = {"scale": ("* 1e-6f", "* 1.000001e-6f")}
 UNSAMPLED = "round == 13"
 
@@ -64,7 +68,9 @@ def on_trial(subject, note, old, new):
 
 
 def reasons(fixes):
-    return {name: fix.reason and fix.reason.id.removeprefix("optimize.") for name, fix in fixes.items()}
+    return {
+        name: fix.reason and fix.reason.id.removeprefix("optimize.") for name, fix in fixes.items()
+    }
 
 
 def test_right_fixes_stay_and_every_read_is_compared(tmp_path):

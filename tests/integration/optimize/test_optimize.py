@@ -12,7 +12,9 @@ from clwhy.substitution.plan_file import fix_names
 
 
 def optimize(folder, *command, flags=("--budget", 8), **options):
-    return clwhy("optimize", "-o", "out", *flags, "--", *command, env=ENVIRONMENT, cwd=folder, **options)
+    return clwhy(
+        "optimize", "-o", "out", *flags, "--", *command, env=ENVIRONMENT, cwd=folder, **options
+    )
 
 
 def report_in(folder):

@@ -120,12 +120,14 @@ def test_getting_started_runs_as_written(tmp_path):
             case $1 in
                 explain) python -m clwhy "$@" --budget 0 ;;
                 run) python -m clwhy run --kernels 0 "${@:2}" ;;
+                optimize) python -m clwhy optimize --budget 0 "${@:2}" ;;
                 *) python -m clwhy "$@" ;;
             esac
             [ "$1" != examples ] || sed -i 's/16777216/65536/; s/4096/256/g' examples/smooth/*
         }
     """
     script = "".join(scripts_of(ROOT / "docs" / "getting-started.md")).replace("1024", "256")
+    script = script.replace("2048", "128")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
         ["bash", "-ec", shell + script],
