@@ -28,7 +28,8 @@ def suspect(evidence: Evidence) -> Suspect | None:
     if not is_profiled(evidence):
         return None
     if evidence.model.is_gpu:
-        causes = (_uncached_buffer, _scattered_table, _divergent_constant, _broadcast_table)
+        tables = (_scattered_table, _divergent_constant, _broadcast_table)
+        causes = (_uncached_buffer, *tables, _reread_buffer)
         return next(filter(None, (cause(evidence) for cause in causes)), None)
     if evidence.target.device.kind != "cpu":
         return None
@@ -102,9 +103,31 @@ def _needless_tile(evidence: Evidence) -> Suspect | None:
 
 def _uncached_buffer(evidence: Evidence) -> Suspect | None:
     """No source says what the cache is worth, so only the device itself can rate the fix."""
-    model, accesses = evidence.target.architecture, evidence.counts.accesses
+    model = evidence.target.architecture
     if not (model and model.only_images_are_cached):
         return None
+    found = _for_an_image(
+        evidence, f"On {model.name} GPUs only images pass through the first-level cache."
+    )
+    if found and not evidence.is_live:
+        found = dataclasses.replace(found, experiments=tuple, unrated=found.experiments)
+    return found and dataclasses.replace(found, needs_proof=False, is_evident=True)
+
+
+def _reread_buffer(evidence: Evidence) -> Suspect | None:
+    """On an H200 an image seldom gains, and `restrict` then mostly gains more."""
+    if _is_nvidia(evidence) or not (evidence.is_live and evidence.target.device.images):
+        return None
+    return _for_an_image(evidence, "An image would take the texture cache's path.")
+
+
+def _is_nvidia(evidence: Evidence) -> bool:
+    model = evidence.target.architecture
+    return "nvidia" in (model.vendor if model else evidence.target.device.vendor or "").lower()
+
+
+def _for_an_image(evidence: Evidence, why: str) -> Suspect | None:
+    accesses = evidence.counts.accesses
     footprints = {f.name: f for f in evidence.counts.footprints if not f.written_bytes}
     asked = Counter[str]()
     for read in accesses:
@@ -123,16 +146,12 @@ def _uncached_buffer(evidence: Evidence) -> Suspect | None:
     worst, name = survey.access_at[ranked[0]], names[0]
     message = (
         f"{survey.unit.spelling(worst.node)} reads {name} {times[name]:,.0f} times over, and the "
-        f"kernel never writes it. On {model.name} GPUs only images pass through the first-level "
-        f"cache. Such reads take {evidence.share_in_words(share)}."
+        f"kernel never writes it. {why} Such reads take {evidence.share_in_words(share)}."
     )
     advice = f"Pass {name} as an image with four channels, and time both forms."
     at = survey.unit.location(worst.node)
-    found = Suspect(RULE.id, at, message, advice, is_evident=True)
     attempts = partial(through_images, evidence, names)
-    if evidence.is_live:
-        return dataclasses.replace(found, experiments=attempts)
-    return dataclasses.replace(found, unrated=attempts)
+    return Suspect(RULE.id, at, message, advice, needs_proof=True, experiments=attempts)
 
 
 def _scattered_table(evidence: Evidence) -> Suspect | None:
@@ -205,9 +224,7 @@ def _divergent_constant(evidence: Evidence) -> Suspect | None:
 
 def _broadcast_table(evidence: Evidence) -> Suspect | None:
     """NVIDIA's first-level cache already serves one address to a whole wave."""
-    model = evidence.target.architecture
-    vendor = model.vendor if model else evidence.target.device.vendor or ""
-    reads = [] if "nvidia" in vendor.lower() else broadcast_reads(evidence)
+    reads = [] if _is_nvidia(evidence) else broadcast_reads(evidence)
     return _misplaced(evidence, reads, "at one place for a whole wave", "constant")
 
 

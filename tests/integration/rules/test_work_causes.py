@@ -1,7 +1,10 @@
 """Repeated work, narrow accesses, run-time constants and tables are named, and only where real."""
 
+import dataclasses
+
 import pytest
 from kernels import agreement, experiments, kernel_of, subject_of
+from msgspec.structs import replace
 
 from clwhy.hardware.targets import identify, resolve_target
 from clwhy.measure.counting.count import count
@@ -211,6 +214,18 @@ def test_images_are_advised_only_where_buffers_miss_the_cache(worker, target, ex
     args = {"b": "random:6400", "c": "zeros:4096", "n": 100}
     found = ids(evidence_of(worker, text, ((64, 64), (64, 2)), target, **args))
     assert [s.at.line for s in found.values() if s.id == "address-space"] == expected
+
+
+@pytest.mark.parametrize(("target", "is_tried"), [("radeon-hd-6970", True), ("h100-sxm", False)])
+def test_other_gpus_get_an_image_only_if_it_is_timed_to_gain(worker, target, is_tried):
+    text = """kernel void k(global const float *b, global float *c) {
+        for (int k = 0, i = get_global_id(0); k < 99; k++) c[i] += b[i + k];
+    }"""
+    evidence = evidence_of(worker, text, ((8192,), (64,)), target, b="random:8400", c="zeros:8192")
+    chip = replace(evidence.target, device=replace(evidence.target.device, images=True))
+    assert not address_space.suspect(dataclasses.replace(evidence, target=chip))
+    found = address_space.suspect(dataclasses.replace(evidence, target=chip, time_s=1e-3))
+    assert bool(found and found.needs_proof and experiments(found.experiments())) == is_tried
 
 
 @pytest.mark.parametrize(
