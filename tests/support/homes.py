@@ -1,5 +1,6 @@
 """Projects whose kernels get a fix, as `optimize` would hand it to the patches."""
 
+import dataclasses
 import subprocess
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 from kernels import chain_of, subject_of
 from traced import first_cpu, run
 
+from clwhy.analysis.survey import Survey
 from clwhy.cases.load import Flags, load_case
 from clwhy.frontend.layout import with_readable_lines
 from clwhy.measure.subject import prepare
@@ -23,13 +25,15 @@ def write(folder, files):
         (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
 
 
-def untraced_fix(folder, text, *steps, options=(), **args):
-    """Of the kernel k in that text, as if a program in that folder had launched it."""
+def untraced_fix(folder, text, *steps, options=(), name="k", site=None, **args):
+    """Of a kernel in that text, as if a program in that folder had launched it."""
     subject = subject_of(with_readable_lines(text), (64,), (16,), None, options, **args)
-    kernel = KernelNote(1, 1, "k", " ".join(options), source=1)
+    unit, runnable = subject.program.unit, dataclasses.replace(subject.runnable, kernel=name)
+    subject = dataclasses.replace(subject, runnable=runnable, survey=Survey(unit, name))
+    kernel = KernelNote(1, 1, name, " ".join(options), source=1)
     notes = [kernel, SourceNote(1, str(folder), text)]
     calls = np.zeros(0, CALL)
-    process = Process(1, "host", notes, calls, calls, calls, [()])
+    process = Process(1, "host", notes, calls, calls, calls, [(site,) if site else ()])
     capture = CaptureNote(1, 1, "", "program.cl", str(folder), (64,), (16,), (0,), ())
     return Fix(subject, package(chain_of(subject, *steps)), Saved(process, kernel, capture, folder))
 

@@ -206,8 +206,9 @@ class _Writer:
             }
             if changed:
                 common = Path(os.path.commonpath([Path(file).parent for file in changed]))
-                root = None if is_installed else repository(common)
-                made = diff(changed, root or (common if is_installed else None))
+                made = diff(
+                    changed, common if is_installed else repository(common) or project.working
+                )
                 files[name] = as_bytes(made.text)
                 folder = str(Path(made.folder).resolve())
                 records.append(

@@ -7,9 +7,11 @@ import textwrap
 
 import pytest
 from homes import apply_with, contents, note_ids, untraced_fix, write
+from kernels import subject_of
 
 from clwhy.frontend.tokens import code_tokens
 from clwhy.records.errors import InputError
+from clwhy.records.run import Frame
 from clwhy.transforms.registry import transforms
 from clwhy.workflows.home.patches import patches
 
@@ -216,6 +218,37 @@ def test_a_host_that_joins_lines_gets_no_line_comment(folder):
     made, _ = patches_of(folder, {"k.cl": plain}, plain.replace("\n", ""))
     made.apply()
     assert "k_fast" in words((folder / "k.cl").read_text().replace("\n", ""))
+
+
+def test_two_fixes_that_copy_one_helper_make_one_patch(folder):
+    helper = "float scaled(float a, float b, int n) {\n" + (
+        "    for (int j = 0; j < n; j++)\n        a += a / b;\n    return a;\n}\n"
+    )
+    kernel = "kernel void {}(global const float *x, global float *y) {{\n{}}}\n"
+    body = "    y[get_global_id(0)] = scaled(x[0], x[1], 8);\n"
+    text = helper + kernel.format("k", body) + kernel.format("other", body)
+    write(folder, {"k.cl": text})
+    fixes = [untraced_fix(folder, text, *STEPS["in place"], name=n, **ARGS) for n in ("k", "other")]
+    made = patches(fixes)
+    assert [fix.extent for fix in made.fixes] == ["whole"] * 2
+    apply_with("git", made)
+    functions = subject_of((folder / "k.cl").read_text(), **ARGS).program.unit.functions
+    assert len(functions) == 5
+
+
+def test_a_source_that_would_outgrow_its_buffer_is_left(folder):
+    host = HOSTS["sprintf"]["host.c"].replace("source[9000];", "source[2 * 150];")
+    write(folder, {"host.c": host + "// clCreateProgramWithSource(context, 1, &source)"})
+    site = Frame(str(folder / "host.c"), 1)
+    made = patches([untraced_fix(folder, TEXT, *STEPS["beside"], site=site, **ARGS)])
+    assert (note_ids(made.fixes[0]), made.patches) == (["no-room"], ())
+
+
+def test_the_file_that_the_host_names_wins(folder):
+    write(folder, {"a/k.cl": TEXT, "b/k.cl": TEXT} | py_host("source = open('b/k.cl').read()"))
+    site = Frame(str(folder / "host.py"), 1)
+    (fix,) = patches([untraced_fix(folder, TEXT, *STEPS["in place"], site=site, **ARGS)]).fixes
+    assert (fix.source.file, fix.notes) == (str(folder / "b/k.cl"), ())
 
 
 def test_apply_changes_nothing_after_a_file_has_changed(folder):
