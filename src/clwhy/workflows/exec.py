@@ -20,7 +20,7 @@ _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.
 @dataclass(frozen=True)
 class Execution:
     status: int  # negative: the signal that ended it
-    uses: dict[str, FixUse]  # of each fix that was asked for; none if there was no room for a log
+    uses: dict[str, FixUse]  # of each fix that was asked for; empty ones if no log fits the disk
 
     @property
     def suspects(self) -> list[str]:
@@ -44,4 +44,4 @@ def execute(folder: Path, command: Sequence[str], without: Sequence[str] = ()) -
         own = environment(folder, scratch or folder, chosen, scratch, under_tracer=is_traced)
         ending = run_program(command, {**os.environ, **(own if chosen else {})})
         logged = read_log(scratch) if scratch else {}
-    return Execution(ending.status, {name: logged[name] for name in chosen if name in logged})
+    return Execution(ending.status, {name: logged.get(name, FixUse()) for name in chosen})

@@ -97,8 +97,10 @@ bool enqueue_fix(struct instance *instance, handle queue, const struct invocatio
                                          to.range.offset, to.range.global, to.range.local, waits,
                                          wait_list, has_event ? &events[made] : NULL))
             break;
-        waits = is_chained;
-        wait_list = is_chained ? &events[made] : NULL;
+        if (is_chained) { /* else each keeps the program's list, to fail if that does */
+            waits = 1;
+            wait_list = &events[made];
+        }
         for (size_t at = 0; keeps_views && at < fix->view_count; at++)
             view_keep_until(added[fix->scratch_count + at], events[made]);
     }
