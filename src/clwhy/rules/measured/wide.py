@@ -172,10 +172,10 @@ def wide_rows(evidence: Evidence) -> Iterator[Attempt]:
             alike = (node for node in ready.setting().body.walk() if _kinds(node) == _kinds(loop))
             ready, loop = (ready, moved) if (moved := next(alike, None)) else (evidence, loop)
         alone = list(_wide_row(ready, loop, line, size, staged=False))
-        if any(isinstance(attempt, Experiment) for attempt in alone):
-            if evidence.model.is_gpu:
-                yield from _wide_row(_regrouped(ready), loop, line, size, staged=True)
-            yield from alone
+        together = _wide_row(_regrouped(ready), loop, line, size, staged=True)
+        attempts = [*(together if evidence.model.is_gpu else ()), *alone]
+        if any(isinstance(attempt, Experiment) for attempt in attempts):
+            yield from attempts
             return
         refusals += alone
     yield from refusals[:1]

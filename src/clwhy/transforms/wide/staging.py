@@ -24,7 +24,7 @@ from clwhy.transforms.wide.reader import LaneReader
 from clwhy.transforms.wide.windows import Window
 from clwhy.transforms.wide.writer import WindowWriter
 
-_FEWEST_BLOCKS = 2
+_FEWEST_BYTES = 2 * WIDEST_REQUEST
 _FULL_BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 
 
@@ -70,7 +70,7 @@ class Stager(WindowWriter):
         if window.singles:
             is_whole &= window.model.element.is_number and not window.loaded
             is_whole &= window.singles == [*range(len(blocks) * each, window.length)]
-        is_far = window.block == WIDEST_REQUEST and len(blocks) >= _FEWEST_BLOCKS
+        is_far = window.block * len(blocks) >= _FEWEST_BYTES
         return is_plain and is_whole and is_far and self._is_alike_for_all(window.buffer, window)
 
     def _is_alike_for_all(self, buffer: Variable, window: Window) -> bool:

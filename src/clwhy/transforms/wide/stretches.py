@@ -48,7 +48,7 @@ def walker_at(setting: Setting, statements: Sequence[Node], lanes: int) -> Walke
 
 
 def windows_around(
-    walker: Walker, parts: Sequence[Node], accesses: Sequence[Access]
+    walker: Walker, parts: Sequence[Node], accesses: Sequence[Access], is_staged: bool = False
 ) -> list[Window]:
     """No access may cross a signal by which work-items hand each other its buffer."""
     survey = walker.setting.survey
@@ -56,7 +56,7 @@ def windows_around(
     if groups_interact(survey) and any(a.atomic or a.operand_type.volatile for a in made):
         written = {buffer for a in survey.accesses if a.stores for buffer in a.objects}
         walker.uses = [use for use in walker.uses or () if written.isdisjoint(use.access.objects)]
-    return plan_windows(walker, accesses)
+    return plan_windows(walker, accesses, is_staged)
 
 
 def settle_all(walker: Walker, parts: Sequence[Node], saves: bool) -> dict[Variable, str]:

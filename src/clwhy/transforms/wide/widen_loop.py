@@ -49,7 +49,7 @@ class WidenLoop(Transform, frozen=True):
         walker.uses, entered = [], dict(walker.held)
         walker.turn(loop)
         walker.held = entered
-        if not (windows := windows_around(walker, repeated, accesses)):
+        if not (windows := windows_around(walker, repeated, accesses, self.staged)):
             raise CannotRewriteError("the loop walks along no aligned vectors", loop)
         setting.require_no_alias({w.buffer for w in windows})
         if self.staged and not count.is_alike:

@@ -58,6 +58,11 @@ class Window:
         return self.model.use.access.objects[0]
 
     @property
+    def is_by_element(self) -> bool:
+        """Its rows are aligned only as their numbers are."""
+        return self.model.element.is_number and self.model.element.size == self.block
+
+    @property
     def length(self) -> int:
         """In elements."""
         size = self.model.element.size
@@ -89,13 +94,18 @@ class Window:
         return found
 
 
-def plan_windows(reader: LaneReader, accesses: Sequence[Access]) -> list[Window]:
-    """For the uses that the reader has noted. `accesses` are all that the lanes can make."""
+def plan_windows(
+    reader: LaneReader, accesses: Sequence[Access], is_staged: bool = False
+) -> list[Window]:
+    """For the uses that the reader has noted. `accesses` are all that the lanes can make.
+
+    Where a group moves them together, a block pays even if it holds a single element.
+    """
     by_buffer: defaultdict[Variable, list[Place]] = defaultdict(list)
     for use in reader.uses or ():
         if place := place_of(reader, use):
             by_buffer[use.access.objects[0]].append(place)
-    planner, found = _WindowPlanner(reader), list[Window]()
+    planner, found = _WindowPlanner(reader, is_staged), list[Window]()
     for buffer, places in by_buffer.items():
         own = {access for access in accesses if buffer in access.objects}
         if not any(access.stores for access in own):
@@ -118,7 +128,8 @@ def _held(window: Window) -> int:
 
 
 class _WindowPlanner:
-    def __init__(self, reader: LaneReader):
+    def __init__(self, reader: LaneReader, is_staged: bool):
+        self._is_staged = is_staged
         self._numbers, self._setting = reader.numbers, reader.setting
         self._has_lanes = len(reader.lane.values or ()) > 1
 
@@ -230,9 +241,10 @@ class _WindowPlanner:
                 for byte in place.touched(shift - window.origin)[:: place.piece]:
                     if byte in window.room:
                         pieces[byte // window.block].add(byte)
-        if not any(len(some) > 1 for some in pieces.values()):
+        fewest = self._fewest(window)
+        if not any(len(some) >= fewest for some in pieces.values()):
             return False
-        wanted = sorted(block for block, some in pieces.items() if takes_all or len(some) > 1)
+        wanted = sorted(block for block, some in pieces.items() if takes_all or len(some) >= fewest)
         touched = self._surely_touched(window, near, window.tests)
         ends = [b for b in {wanted[0]: 0, wanted[-1]: 0} if self._is_inside(window, b, touched)]
         is_whole = {*ends} == {wanted[0], wanted[-1]}
@@ -309,7 +321,12 @@ class _WindowPlanner:
         if not (window.is_masked or {*blocks} <= {*owned} or (is_sure and filled == blocks)):
             window.stored = filled if is_sure and are_elements else []
             window.singles = sorted({b // size for b in reached if b // window.block not in filled})
-        return bool(window.stored) and min(place.piece for place in stores) < window.block
+        most = window.block // min(place.piece for place in stores)
+        return bool(window.stored) and most >= self._fewest(window)
+
+    def _fewest(self, window: Window) -> int:
+        """Of the instructions that a block must take the place of."""
+        return 1 if self._is_staged and window.is_by_element else 2
 
     def _are_apart(self, windows: list[Window]) -> bool:
         """No two windows of a written buffer, nor two rows of one, may overlap."""

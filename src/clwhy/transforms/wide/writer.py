@@ -145,6 +145,8 @@ class WindowWriter(TextLayout):
     def vector(self, window: Window) -> str:
         """The type that travels. Bytes do so as words, since compilers take their vectors apart."""
         scalar, lanes = self._lanes(window)
+        if window.is_by_element:
+            return self.element(window)
         if window.block == 4:  # only characters may alias a plain uint
             is_bytes = scalars_of(window.model.element) <= {"char", "uchar"}
             return "uint" if is_bytes else f"{scalar}{lanes}"
@@ -162,6 +164,8 @@ class WindowWriter(TextLayout):
         (scalar, lanes), words, view = self._lanes(window), self.vector(window), self._view(window)
         vector = f"{scalar}{lanes}"
         array = view + self.names[window] + _row(window)
+        if window.is_by_element:
+            return f"{memory} = {array}[{block}];" if stores else f"{array}[{block}] = {memory};"
         if stores:
             return f"{memory} = {_seen_as(words, vector, f'vload{lanes}({block}, {array})')};"
         return f"vstore{lanes}({_seen_as(vector, words, memory)}, {block}, {array});"
@@ -210,7 +214,7 @@ class WindowWriter(TextLayout):
     def _view(self, window: Window) -> str:
         """The cast with which vloadn and vstoren take the array."""
         scalar = self._lanes(window)[0]
-        return "" if scalar == self.element(window) else f"({scalar} *)"
+        return "" if scalar == self.element(window) or window.is_by_element else f"({scalar} *)"
 
     def exchange(self, node: Node) -> str | None:
         if not self.uses_windows:
