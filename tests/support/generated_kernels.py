@@ -300,6 +300,27 @@ class _Writer:
         )
         return ["uint v = 0;", *loop, "atomic_add(count, v);"] if "v +=" in work else loop
 
+    def pictures(self):
+        """Each work-item has a few rows, or one, of a plane of bytes."""
+        self.sample.dimensions, each = 2, self.pick(["s", "1", self.constant(1, 1, 2)])
+        self.sample.macros["FLIP"] = self.pick([[None, "1"], ["1", None]])
+        self.above.append("#define AT(p, at) *(global T *)((global uchar *)p + at)")
+        work = ["#ifdef FLIP", "AT(out, at) += 1 + AT(a, at);", "#else", "AT(out, at) += b[x];"]
+        work, step = [*work, "#endif"], "at += 128 * sizeof(T)"
+        ahead = f"for (int y = top, end = min((int)m, top + {each}); y < end; ++y, {step})"
+        inside = ["if (top + turn < m)", _block([*work, f"{step};"])]
+        loops = [[ahead, _block(work)], [f"for (int turn = 0; turn < {each}; turn++)", *inside]]
+        at = "int at = mad24(top, 128, x) * (int)sizeof(T);"
+        ids = f"int x = {self.id(0)}, top = get_global_id(1) * {each};"
+        return [ids, *self.guarded("x < n", "x >= n", [at, *self.pick(loops)], is_needed=True)]
+
+    def flags(self):
+        flag = self.pick(["*count = 1;", "count[s % 4] = bins;", "count[1] = 7;"])
+        other = self.pick(["", "", f"if (i == 5) {flag}", "if (i == 5) count[0] = 1;"])
+        other = other if flag == "*count = 1;" or "count[0]" not in other else ""
+        marks = [self.loop("j", "m"), f"    if (a[i + j] > b[j] + s) {flag}"]
+        return self.line([*marks, other, "out[i] = a[i];"])
+
     def atomics(self):
         place = self.pick(
             ["count", "&count[1]", "&count[(uint)(a[i] + i) % bins]", "count + s % 4"]
@@ -378,6 +399,7 @@ FAMILIES = (
     *("neighbours", "streams", "walks"),
     *("idle_ids", "idle_groups"),
     *("shared_work", "costly_arithmetic"),
+    *("pictures", "flags"),
 )
 
 

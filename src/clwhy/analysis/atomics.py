@@ -72,6 +72,25 @@ def shared_counters(survey: Survey) -> list[Update]:
     ]
 
 
+def flag_stores(survey: Survey, buffer: Variable) -> list[Node]:
+    """Statements such as `*changed = 1`, which all store one value in one global place.
+
+    Empty unless they are all that the kernel does with the buffer.
+    """
+    facts, found = Facts(survey), []
+    for access in (access for access in survey.accesses if buffer in access.objects):
+        store = access.node.parent
+        if store is None or (store.kind, store.op) != ("assign", "=") or access.loads:
+            return []
+        is_plain = access.space == "global" and not access.operand_type.volatile
+        is_own = store.is_statement and body_of(store) is facts.body and access.objects == [buffer]
+        parts = [*access.node.children, store.children[1]]
+        if not (is_plain and is_own and all(map(facts.is_same_for_all, parts))):
+            return []
+        found.append(store)
+    return found if len({survey.unit.text[one.start : one.end] for one in found}) == 1 else []
+
+
 def float_additions(survey: Survey, buffer: Variable) -> list[Node]:
     """The calls of the usual compare-and-swap helper that adds a float to one global address.
 

@@ -125,13 +125,21 @@ def random_traffic(work: Work, geometry: Geometry, cache_bytes: int) -> dict[Loc
     return moved
 
 
+def is_flag(access: AccessCount, footprints: Iterable[BufferFootprint]) -> bool:
+    """A plain store that goes to one global address, whoever makes it."""
+    written = sum(one.written_bytes for one in footprints if one.name in access.buffers)
+    return (access.direction, access.space, written) == ("store", "global", access.bytes_each)
+
+
 def atomic_clocks(
-    accesses: Iterable[AccessCount], footprints: Iterable[BufferFootprint], geometry: Geometry
+    accesses: Iterable[AccessCount], footprints: Collection[BufferFootprint], geometry: Geometry
 ) -> float:
     """The queue at the busiest place in global memory. The whole device waits in it."""
     touched = {footprint.name: footprint.written_sector_bytes for footprint in footprints}
     turns: dict[tuple[str, ...], float] = {}
     for access in accesses:
+        if is_flag(access, footprints):
+            turns[access.buffers] = turns.get(access.buffers, 0) + access.requests * _ATOMIC_CLOCKS
         if access.direction != "atomic" or access.space != "global":
             continue
         # Compilers combine the lanes of a wave if all are known to have one address.

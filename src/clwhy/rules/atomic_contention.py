@@ -10,6 +10,7 @@ from clwhy.analysis.paths import Guard, conditions, guards_suffice
 from clwhy.analysis.values.polynomial import Symbol, WorkItem
 from clwhy.analysis.values.traced import is_rounds
 from clwhy.frontend.tree import Variable
+from clwhy.model.costs import is_flag
 from clwhy.records.counts import AccessCount
 from clwhy.records.units import amount
 from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
@@ -71,17 +72,20 @@ def _lets_most_pass(kernel: KernelContext, guard: Guard) -> bool:
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
-    atomics = [a for a in evidence.counts.accesses if a.direction == "atomic"]
-    contended = [access for access in atomics if _is_contended(evidence, access)]
+    accesses, footprints = evidence.counts.accesses, evidence.counts.footprints
+    queued = [a for a in accesses if a.direction == "atomic" or is_flag(a, footprints)]
+    contended = [access for access in queued if _is_contended(evidence, access)]
     contended.sort(
         key=lambda a: (a.space != "global", -a.count * (a.busiest_address_fraction or 0))
     )
     if not contended:
         return None
     worst = contended[0]
+    kind = "stores" if worst.direction == "store" else "atomics"
     message = (
-        f"{worst.text} makes {amount(worst.count)} atomics, {_spread(evidence, worst)}. Atomics on "
-        f"one address are serialised.{other_lines(access.at for access in contended)}"
+        f"{worst.text} makes {amount(worst.count)} {kind}, {_spread(evidence, worst)}. "
+        f"{kind.capitalize()} on one address are serialised."
+        f"{other_lines(access.at for access in contended)}"
     )
     cured = tuple(
         _once_a_group(evidence, access) if access in contended else access
@@ -102,13 +106,15 @@ def suspect(evidence: Evidence) -> Suspect | None:
 
 def _spread(evidence: Evidence, access: AccessCount) -> str:
     buffer, busiest = " or ".join(access.buffers), access.busiest_address_fraction or 0
-    if busiest == 1:
+    if busiest == 1 or access.direction == "store":
         return f"all on one address in {buffer}"
     addresses = _addresses(evidence, access)
     return f"on {addresses:,} addresses in {buffer}, of which the busiest gets about {busiest:.1%}"
 
 
 def _advice(evidence: Evidence, access: AccessCount) -> str:
+    if access.direction == "store":
+        return "Note it in local memory, and let one work-item of each group make the store."
     if any(map(_hands_out, _in_source(evidence, [access]))):
         return "Count within each group first, and reserve its whole range with one global atomic."
     if access.space == "local":
@@ -171,8 +177,11 @@ def _experiments(evidence: Evidence, contended: list[AccessCount]) -> Iterator[A
         yield from queued_appends(evidence, room, _shares(evidence))
     for share in _shares(evidence) if shared else ():
         more = f", with {share} times the work for each work-item" if share > 1 else ""
-        change = f"Combine each group's atomics in local memory{more}."
+        kind = "atomics" if _in_source(evidence, contended) else "stores"
+        change = f"Combine each group's {kind} in local memory{more}."
         yield evidence.attempt(change, CombineAtomics(tuple(shared), room, share))
+    if not _in_source(evidence, contended):
+        return
     change = "Combine the loop's updates in a register, and make one atomic after it."
     yield evidence.attempt(change, SinkAtomics(tuple(names)))
     atomics, accesses = _in_source(evidence, contended), evidence.setting().survey.accesses

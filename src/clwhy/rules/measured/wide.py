@@ -58,7 +58,8 @@ def _mostly_adjacent(evidence: Evidence) -> list[AccessCount]:
     plain = _plain(evidence)
     adjacent = [access for access in plain if _is_adjacent(access)]
     is_most = sum(a.count for a in adjacent) >= _MOSTLY * sum(a.count for a in plain)
-    return adjacent if is_most and evidence.subject.survey else []
+    stores_bytes = any(a.direction == "store" and a.bytes_each == 1 for a in adjacent)
+    return adjacent if (is_most or stores_bytes) and evidence.subject.survey else []
 
 
 def adjacent_accesses(evidence: Evidence) -> list[AccessCount]:
@@ -103,7 +104,9 @@ def wider_items(evidence: Evidence) -> Iterator[Attempt]:
     widest = max(max(a.bytes_each, abs(a.stride_bytes or 0)) for a in adjacent)
     bytes_moved = sum(a.count * a.bytes_each for a in _plain(evidence)) / evidence.launch.items
     likeliest = min(WIDEST_REQUEST // narrowest, _MOST_PER_ITEM // widest)
-    likeliest = min(likeliest, 4) if bytes_moved > _LINE // 2 else likeliest  # for the registers
+    gathers = any(not _is_adjacent(a) and a.count >= busiest.count for a in _plain(evidence))
+    if bytes_moved > _LINE // 2 or (gathers and narrowest == 1):  # for the registers
+        likeliest = min(likeliest, 4)
     counts = (lanes for lanes in _LANES if setting.sizes[0] % lanes == 0)
     choices = sorted(counts, key=lambda n: (abs(n.bit_length() - likeliest.bit_length()), n))
     is_flat = sum(size > 1 for size in setting.sizes) == 1

@@ -1,10 +1,10 @@
-"""Combines a group's atomics in local memory, and passes only the totals on to global memory."""
+"""Combines a group's atomics, or its stores to a flag, in local memory, and passes the totals on."""
 
 import re
 from collections import defaultdict
 from contextlib import suppress
 
-from clwhy.analysis.atomics import Update, float_additions, shared_counters, update_of
+from clwhy.analysis.atomics import Update, flag_stores, float_additions, shared_counters, update_of
 from clwhy.analysis.builtins import does
 from clwhy.analysis.effects import changed_variables
 from clwhy.analysis.pointers import Pointers
@@ -46,6 +46,8 @@ class CombineAtomics(Transform, frozen=True):
                 room_bytes -= nbytes
                 _histogram(frame, updates[0], nbytes // updates[0].access.size)
                 setting.require(AtMost(bytes_of(buffer.name), number(nbytes)))
+            elif stores := flag_stores(survey, buffer):
+                _flag(frame, stores, buffer.name)
             elif calls := float_additions(survey, buffer):
                 for alike in _by_address(survey.unit, calls):
                     _float_sum(frame, buffer.name, alike, setting.launch.group_items)
@@ -132,6 +134,18 @@ def _counter(frame: GroupFrame, updates: list[Update], name: str) -> None:
     ]
     for update in updates:
         accumulate(editor, update, mine)
+
+
+def _flag(frame: GroupFrame, stores: list[Node], name: str) -> None:
+    """Testing the flag first would be simpler, but a host may have made it write-only."""
+    editor = frame.editor
+    anyone, mine = (editor.fresh(f"{whose}_sets_{name}") for whose in ("group", "item"))
+    frame.declared += [f"{frame.local} int {anyone};", f"bool {mine} = false;"]
+    frame.cleared += [f"if ({frame.is_leader})", f"\t{anyone} = 0;"]
+    frame.gathered += [f"if ({mine})", f"\tatomic_or(&{anyone}, 1);"]
+    frame.flushed += [f"if ({frame.is_leader} && {anyone})", f"\t{editor.text(stores[0])};"]
+    for store in stores:
+        editor.replace(store, f"{mine} = true")
 
 
 def _float_sum(frame: GroupFrame, buffer: str, calls: list[Node], items: int) -> None:
