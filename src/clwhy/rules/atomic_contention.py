@@ -194,10 +194,11 @@ def _experiments(evidence: Evidence, contended: list[AccessCount]) -> Iterator[A
 def _shares(evidence: Evidence) -> list[int]:
     """How many work-items' work each might do. Fewer groups have fewer totals to pass on."""
     from clwhy.transforms.memory.combine_atomics import may_grow
+    from clwhy.transforms.memory.group_frame import last_side
 
-    launch = evidence.launch
+    launch, last = evidence.launch, last_side(evidence.launch)
     assert launch.local_size
-    along, left_over = divmod(launch.global_size[-1], launch.local_size[-1])
+    along, left_over = divmod(launch.global_size[last], launch.local_size[last])
     most = min(
         launch.groups // ((evidence.model.units or 1) * _GROUPS_PER_UNIT), _SHARES[-1], along
     )

@@ -12,6 +12,7 @@ from kernels import (
     kernel_of,
     subject_of,
     text_of,
+    transformable,
     uncounted,
 )
 
@@ -20,11 +21,14 @@ from clwhy.rules.measured.spreading import shared_sums
 from clwhy.transforms.idle.ungroup import Ungroup
 from clwhy.transforms.loops.drop_loops import DropLoops
 from clwhy.transforms.loops.share_loops import ShareLoops
+from clwhy.transforms.memory.combine_atomics import CombineAtomics
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.packaging import package
 from clwhy.transforms.preconditions import NoAlias
 from clwhy.transforms.program.preprocess import Preprocess
+from clwhy.transforms.setting import Site
 from clwhy.transforms.wide.widen import Widen
+from clwhy.transforms.wide.widen_loop import WidenLoop
 
 HEAD = "kernel void k(global int *x, global int *y, int n, int m) {\nint g = get_global_id(0);\n"
 ROWS = """#define BLOCK 32
@@ -107,6 +111,42 @@ def test_pixels_behind_macros_and_a_loop_of_one_row_are_widened(worker):
     subject = subject_of(PIXELS, (64, 8), None, None, ["-DROWS_EACH=1"], **data)
     chain = chain_of(subject, Preprocess(True), DropLoops(), Widen(4), SetGroup((16, 2)))
     assert {"BLUE", "ROWS_EACH"} <= {macro.name for macro in package(chain).macros}
+    assert agreement(worker, subject, chain).level == "identical"
+
+
+@pytest.mark.parametrize(
+    ("body", "is_right"),
+    [
+        ("y[g] = x[g] * 2;", True),
+        ("int v = x[g]; y[g] = v; y[g] += v;", True),
+        ("y[g] = 1; y[g] += x[g];", False),
+        ("for (int i = 0; i < 2; i++) y[g] += x[g];", False),
+        ("x[g] = 1; y[g] = 2;", False),
+    ],
+)
+def test_work_in_place_is_widened_only_if_its_loads_come_first(body, is_right):
+    assert not is_refused(Widen(4), small(body))
+    assert is_refused(Widen(4), overlapping(small(body), "x", "y")) != is_right
+
+
+def test_rows_of_an_odd_length_are_fetched_together(worker):
+    body = "int s = 0;\nfor (int j = 0; j < n; j++) { s += x[g * n + j]; y[g * n + j] = s; }"
+    subject = subject_of(
+        f"{HEAD}{body}\n}}", (64,), (16,), x="random:2368:9", y="zeros:2368", n=37, m=0
+    )
+    assert is_refused(WidenLoop(Site(4), 8), transformable(subject))
+    chain = chain_of(subject, WidenLoop(Site(4), 8, staged=True))
+    assert agreement(worker, subject, chain).level == "identical"
+
+
+@pytest.mark.parametrize("limit", [7, 9])
+def test_a_flag_is_stored_once_a_group_if_at_all(worker, limit):
+    body = "if (g >= n) return;\nif (x[g] > m) y[1] = n;"
+    subject = subject_of(
+        f"{HEAD}{body}\n}}", (128, 1), (16, 1), x="random:128:9", y="zeros:2", n=99, m=limit
+    )
+    chain = chain_of(subject, CombineAtomics(("y",), 0, share=4))
+    assert chain.kernel.call.launch.global_size == (32, 1)
     assert agreement(worker, subject, chain).level == "identical"
 
 

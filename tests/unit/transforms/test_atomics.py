@@ -67,3 +67,25 @@ def test_atomics_stay_in_their_loop(hazard, seed):
         )
 
     refuses(SinkAtomics(("total",)), build, hazard, seed)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "hazard",
+    [
+        "*total = 2;",
+        "*total = i;",
+        "total[i] = 1;",
+        "*total += 1;",
+        "out[i] = *total = 1;",
+        "out[i] = *total;",
+        "{ int n = i; total[n] = 1; }",
+        "total += i;",
+        "mem_fence(CLK_GLOBAL_MEM_FENCE);",
+    ],
+)
+def test_stores_to_a_flag_are_not_combined(hazard, seed):
+    def build(dice, hazard):
+        return scalar_kernel(*dice.sample([buried(dice, "*total = 1;"), buried(dice, hazard)], 2))
+
+    refuses(CombineAtomics(("total",), 1024), build, hazard, seed)

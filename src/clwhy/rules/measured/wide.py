@@ -104,7 +104,7 @@ def wider_items(evidence: Evidence) -> Iterator[Attempt]:
     widest = max(max(a.bytes_each, abs(a.stride_bytes or 0)) for a in adjacent)
     bytes_moved = sum(a.count * a.bytes_each for a in _plain(evidence)) / evidence.launch.items
     likeliest = min(WIDEST_REQUEST // narrowest, _MOST_PER_ITEM // widest)
-    gathers = any(not _is_adjacent(a) and a.count >= busiest.count for a in _plain(evidence))
+    gathers = any(not _is_adjacent(a) and 2 * a.count >= busiest.count for a in _plain(evidence))
     if bytes_moved > _LINE // 2 or (gathers and narrowest == 1):  # for the registers
         likeliest = min(likeliest, 4)
     counts = (lanes for lanes in _LANES if setting.sizes[0] % lanes == 0)

@@ -1,4 +1,4 @@
-"""Combines a group's atomics, or its stores to a flag, in local memory, and passes the totals on."""
+"""Combines a group's atomics, or stores to a flag, in local memory, and passes the totals on."""
 
 import re
 from collections import defaultdict
@@ -14,7 +14,7 @@ from clwhy.frontend.tree import Node, Unit, Variable
 from clwhy.transforms.base import Applied, Exactness, Transform
 from clwhy.transforms.formulas import bytes_of, global_size, local_size, number
 from clwhy.transforms.launch_map import LaunchMap
-from clwhy.transforms.memory.group_frame import GroupFrame
+from clwhy.transforms.memory.group_frame import GroupFrame, last_side
 from clwhy.transforms.memory.sink_atomics import accumulate, apply_total
 from clwhy.transforms.ndrange.ids import uses_groups
 from clwhy.transforms.ndrange.round_up import is_guarded
@@ -67,7 +67,7 @@ def shared_launch(setting: Setting, share: int) -> LaunchMap | None:
     """For work-items that each do the work of so many."""
     if share == 1:
         return None
-    last = setting.dimensions - 1
+    last = last_side(setting.launch)
     size, width = global_size(last), local_size(last)
     if may_grow(setting):
         return setting.same_launch.with_size(last, size.ceil_div(width * share) * width)
@@ -80,7 +80,7 @@ def may_grow(setting: Setting) -> bool:
     reads_size = any(node.op in ("get_global_size", "get_num_groups") for node in setting.nodes)
     with suppress(CannotRewriteError):
         is_free = not (reads_size or uses_groups(setting))
-        return is_free and is_guarded(setting, setting.dimensions - 1)
+        return is_free and is_guarded(setting, last_side(setting.launch))
     return False
 
 

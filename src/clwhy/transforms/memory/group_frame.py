@@ -8,6 +8,7 @@ from clwhy.analysis.effects import body_of, changed_variables, declared_variable
 from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node
+from clwhy.records.launch import Launch
 from clwhy.records.source import Source
 from clwhy.transforms.printing import BARRIER
 from clwhy.transforms.setting import Setting
@@ -31,6 +32,11 @@ def place_and_size(dimensions: int) -> tuple[str, str]:
     return place, items
 
 
+def last_side(launch: Launch) -> int:
+    """The dimension along which work is shared. Hosts often pass a last side of one."""
+    return max((d for d, size in enumerate(launch.global_size) if size > 1), default=0)
+
+
 class GroupFrame:
     """A tab in a line is one more level of indentation."""
 
@@ -45,6 +51,7 @@ class GroupFrame:
         self.flushed: list[str] = []
         self._nodes = list(self.unit.nodes(self.kernel.name))
         self._returns = [node for node in self.body.walk() if node.kind == "return"]
+        self._last = last_side(setting.launch)
         self._check()
 
     @property
@@ -107,7 +114,7 @@ class GroupFrame:
         return f"for (int {part} = 0; {part} < {share}; {part}++) {{"
 
     def _renumber(self, call: Node, part: str, share: int) -> None:
-        dimension, last = call.children[0].value if call.children else None, self.dimensions - 1
+        dimension, last = call.children[0].value if call.children else None, self._last
         if dimension is None or (dimension == last and body_of(call) is not self.body):
             raise CannotRewriteError("a helper, or a computed dimension, reads the ids")
         if dimension != last:

@@ -6,8 +6,9 @@ same for all lanes stays ahead of that loop, and so do the bounds tests.
 
 import re
 
-from clwhy.analysis.effects import accesses_in, changed_variables, is_pure
+from clwhy.analysis.effects import accesses_in, body_of, changed_variables, is_pure, synchronises
 from clwhy.analysis.paths import Guard, conjuncts
+from clwhy.analysis.values.loops import loops_around
 from clwhy.analysis.values.polynomial import Polynomial
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.tree import Node
@@ -21,6 +22,7 @@ from clwhy.transforms.setting import Setting
 from clwhy.transforms.wide.lane_loop import LaneLoop, LanePlan, SplitTest
 from clwhy.transforms.wide.long_loop import enter_loop, long_loop
 from clwhy.transforms.wide.numbers import atoms, constant_part, of, written
+from clwhy.transforms.wide.places import store_of
 from clwhy.transforms.wide.preamble import Preamble, guard_of
 from clwhy.transforms.wide.shortcuts import shared_divisions, shortcuts
 from clwhy.transforms.wide.values import LaneValue, Way
@@ -61,6 +63,25 @@ class Widen(Transform, frozen=True):
             "reordered" if has_floats else "identical",
             elastic=(0,) * (is_elastic and not preamble.keeps_group),
         )
+
+
+def _works_in_place(setting: Setting) -> bool:
+    """One buffer is written, and a work-item has read the others by then. They may then be one.
+
+    What else a window reorders belongs to several work-items, which meet only in a race.
+    """
+    made = [access for access in setting.survey.accesses if access.space != "private"]
+    written = {buffer for access in made if access.stores for buffer in access.objects}
+    stores = [store_of(access) for access in made if access.stores]
+    loads = [access.node for access in made if not written.issuperset(access.objects)]
+    is_own = all(body_of(node) is setting.body for node in (*stores, *loads))
+    if len(written) > 1 or not is_own or synchronises(setting.survey, setting.body):
+        return False
+    return all(
+        load.end <= store.end and set(loops_around(load)).isdisjoint(loops_around(store))
+        for load in loads
+        for store in stores
+    )
 
 
 class _LanePlanner:
@@ -114,7 +135,8 @@ class _LanePlanner:
         phases = [self._phase(index, statements) for index, statements in enumerate(plan.phases)]
         if not (any(phases) and plan.rest):
             raise CannotRewriteError("no neighbours' accesses lie side by side in aligned vectors")
-        setting.require_no_alias()
+        if not (setting.call.overlaps and _works_in_place(setting)):
+            setting.require_no_alias()
         windows = [window for some in phases for window in some]
         plan.shared = shared_divisions(walker, plan.statements)
         plan.shortcuts = shortcuts(walker, windows)
