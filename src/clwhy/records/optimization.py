@@ -4,6 +4,7 @@ from typing import Literal
 
 from clwhy.records.base import Document, Record
 from clwhy.records.finding import Gain
+from clwhy.records.home import SourceFix, SourcePatch
 from clwhy.records.outputs import Agreement
 from clwhy.records.run import RunReport
 
@@ -69,6 +70,9 @@ class Optimization(Document, frozen=True, kw_only=True):
     timed_pairs: int = 0
     fixes: tuple[ProgramFix, ...] = ()  # with those that were dropped
     checked: Checked | None = None
+    patches: tuple[SourcePatch, ...] = ()  # in the folder's patches/
+    in_source: tuple[SourceFix, ...] = ()  # what they hold of each kernel's fix
+    applied: tuple[str, ...] = ()  # the user's files that were changed
     tolerance: float | None = None
     runs: int  # of the program
     took_s: float

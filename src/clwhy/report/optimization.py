@@ -25,6 +25,8 @@ def optimization_text(result: Optimization) -> Text:
 
 
 def next_command(result: Optimization) -> str:
+    if result.applied:
+        return "Next: build the program again. With the patch in, it needs no `clwhy exec`."
     if result.kept:
         return next_step("exec", result.folder, "--", *result.command)
     if not result.run.calls:
@@ -40,6 +42,7 @@ def _sections(result: Optimization) -> Iterator[Iterable[Text]]:
         lines = (prose(paragraph, _INDENT) for paragraph in fix_paragraphs(fix))
         yield [prose(fix_heading(fix), _INDENT, f"{number}. ", "bold"), *lines]
     yield [prose(checked_words(result.checked))] if result.checked else []
+    yield _listed("In your source", in_source(result))
     yield _listed("Dropped", dropped(result))
     yield _listed("Left to do", left_to_do(result))
     yield note_lines(notes(result))
@@ -160,6 +163,19 @@ def checked_words(checked: Checked) -> str:
     elif not checked.readbacks:
         said.append("The host reads nothing back that the layer can see.")
     return " ".join(said)
+
+
+def in_source(result: Optimization) -> list[str]:
+    folder, rows = Path(result.folder, "patches"), []
+    for patch in result.patches:
+        did = "was applied to" if result.applied and not patch.installed else "changes"
+        rows.append(f"{folder / patch.name} {did} {listed(patch.files)}, in {patch.folder}.")
+    for fix in result.in_source:
+        at = f" ({fix.source.file}:{fix.source.line})" if fix.source else ""
+        by_hand = [str(folder / name) for name in fix.by_hand]
+        said = [*fix.notes, *([f"The rest is in {listed(by_hand)}."] if by_hand else [])]
+        rows += [f"{fix.kernel}{at}: {' '.join(said)}"] * bool(said)
+    return rows
 
 
 def dropped(result: Optimization) -> list[str]:

@@ -25,6 +25,7 @@ from clwhy.transforms.preconditions import worded
 from clwhy.verifier.candidate import RejectedError
 from clwhy.verifier.verifier import Verifier
 from clwhy.workflows.explain.dispatching import candidate_of, dispatched
+from clwhy.workflows.home.patches import Fix
 from clwhy.workflows.optimize.candidate import FixOnTrial
 from clwhy.workflows.optimize.captures import HotKernel
 from clwhy.workflows.optimize.request import OptimizeRequest
@@ -86,6 +87,7 @@ def _candidate(
     replay, subject, fix = kernel.typical, kernel.typical.subject, kernel.typical.fix
     assert subject
     assert fix
+    assert replay.saved
     least_items, fault = _range(worker, kernel, folder, tolerance)
     binding, binary, built = _binding(worker, replay, earlier), None, fix.candidate.runnable
     if worker.device.platform != _HAS_ITS_OWN_CACHE:
@@ -105,6 +107,7 @@ def _candidate(
         ),
         lambda run: sum(run.each_kernel_s.get(digest, 0) for digest in binding.digests),
         replay,
+        Fix(subject, fix.package, replay.saved, least_items),
     )
     if fault:
         candidate.drop("wrong", fault)

@@ -21,6 +21,7 @@ from clwhy.trace.manifest import Manifest
 from clwhy.trace.process import require_program
 from clwhy.trace.read import Process, Trace
 from clwhy.trace.recording import Inherited, TraceOptions
+from clwhy.workflows.home.patches import patches
 from clwhy.workflows.optimize.candidate import FixOnTrial, kept, plan_of
 from clwhy.workflows.optimize.captures import hot_cases, trace_plainly, wanted_launches
 from clwhy.workflows.optimize.checking import Checker
@@ -60,7 +61,9 @@ def optimize(
             optimizer = _Optimizer(request, folder, runner, devices, *traces)
             candidates = optimizer.find()
             checked, pairs = optimizer.try_out(candidates)
-        folder.hand_over(plan_of(kept(candidates)), {})
+            runner.show("writing the patches")
+            made = patches([one.for_source for one in kept(candidates) if one.for_source])
+        folder.hand_over(plan_of(kept(candidates)), made.files)
         whole = pairs.whole_run
         result = Optimization(
             command=optimizer.report.command,
@@ -73,12 +76,16 @@ def optimize(
             timed_pairs=len(pairs.plain),
             fixes=tuple(one.summary for one in candidates),
             checked=checked,
+            patches=made.patches,
+            in_source=made.fixes,
             tolerance=request.tolerance,
             runs=runner.count,
             took_s=time.monotonic() - began,
             run=optimizer.report,
         )
         folder.save(result)
+        if request.apply:
+            folder.save(result := replace(result, applied=tuple(made.apply())))
         return result
 
 

@@ -106,9 +106,12 @@ def _is_settled(pairs: Pairs, candidates: list[FixOnTrial], waited: float) -> bo
 
 
 def _is_clear(times: TimePair | None) -> bool:
-    if times is None or times.is_faster or times.is_slower:
+    """Half of a gain must be sure: to stop as soon as any of it is would favour lucky runs."""
+    if times is None:
         return True
-    return (times.gain.high or 1) < 1 + _NOISE
+    return (times.gain.low or 0) ** 2 > max(times.gain.factor, 1) or (
+        times.gain.high or 1
+    ) < 1 + _NOISE
 
 
 def _why_useless(candidate: FixOnTrial, pairs: Pairs) -> str | None:
