@@ -1,28 +1,15 @@
 """Each transform's patch, against the stored one. CLWHY_UPDATE_GOLDEN=1 stores them anew."""
 
-import dataclasses
 import difflib
 import re
-import tomllib
-from pathlib import Path
 
 import pytest
-from kernels import kernel_of
+from golden_cases import CASES, golden
 from snapshots import assert_stored
 
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.packaging import launch_words, launches_words
 from clwhy.transforms.registry import restored, stored, transforms
-
-CASES = sorted((Path(__file__).parent / "transforms").glob("*.toml"))
-
-
-def chain_of(path, below=""):
-    case = tomllib.loads(path.read_text())
-    launch = case["global"], case["local"], case.get("offset")
-    kernel = kernel_of(case["text"] + below, *launch, **case["args"])
-    kernel = dataclasses.replace(kernel, predefined=case.get("predefined", {}))
-    return Chain.start(kernel).then(*map(restored, case["transforms"]))
 
 
 def described(chain):
@@ -38,8 +25,9 @@ def described(chain):
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
 def test_patch(path):
-    chain, golden = chain_of(path), path.with_suffix(".patch")
-    assert_stored(golden, described(chain))
+    kernel, steps = golden(path)
+    chain = Chain.start(kernel).then(*steps)
+    assert_stored(path.with_suffix(".patch"), described(chain))
     assert tuple(restored(stored(step)) for step in chain.steps) == chain.steps
 
 
@@ -50,11 +38,12 @@ def test_new_code_never_calls_what_the_program_has_defined_anew(name):
     added = [path for path in calling if not call.search(path.read_text())]
     assert added
     for path in added:
-        chain = chain_of(path, f"#define {name} other\n")
+        kernel, steps = golden(path, f"#define {name} other\n")
+        chain = Chain.start(kernel).then(*steps)
         if chain.exactness != "ablation":  # which has no macros left
             assert not call.search(chain.kernel.source.files["k.cl"]), path.stem
 
 
 def test_every_transform_has_a_golden_patch():
-    used = {one["name"] for path in CASES for one in tomllib.loads(path.read_text())["transforms"]}
+    used = {type(step).__name__ for path in CASES for step in golden(path)[1]}
     assert used == set(transforms())

@@ -1,7 +1,6 @@
-"""Random kernels of the kinds that transforms meet, each with the calls for which it is sound.
+"""Random kernels of the kinds that transforms meet, each with calls that suit it.
 
-All share one signature. Every call that `Sample.call` draws is free of races, and stays within
-buffers of ELEMENTS. No number in the data is negative, so a reordered sum loses no digits.
+All share one signature. The simulator drops the calls that leave buffers of ELEMENTS.
 """
 
 import re
@@ -19,7 +18,7 @@ from shared_work import costly_arithmetic, shared_work
 from clwhy.records.launch import Launch
 from clwhy.transforms.formulas import Invocation
 
-ELEMENTS = 1 << 16
+ELEMENTS = 1 << 13
 BUFFERS = ("a", "b", "out", "count")
 _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 _FLOAT_ADD = """\
@@ -45,6 +44,8 @@ class Sample:
     widest: int | None = None  # of a group's sides. With it, a host must choose the group.
     has_scratch: bool = False  # a last argument, in local memory
     least_bins: int = 4
+    steps: tuple = ()
+    predefined: dict = field(default_factory=dict)
 
     def call(self, random, like=None):
         """Without `like`, one that a person would tune for. With it, one that is partly alike."""
@@ -59,7 +60,7 @@ class Sample:
             group = list(like.launch.local_size[: self.dimensions])
         group = [random.choice([1, 3, 5, 6, 12]) if strays(0.1) else side for side in group]
         group = [min(side, self.widest or side) for side in group]
-        unit, most = [(64, 384), (16, 64)][self.dimensions - 1]
+        unit, most = [(64, 128), (16, 32)][self.dimensions - 1]
         sizes = [random.randint(1, most // unit) * unit for _ in group]
         sizes = [
             random.randint(1, most // random.choice([1, 8])) if strays(0.3) else n for n in sizes

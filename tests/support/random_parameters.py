@@ -1,23 +1,22 @@
 """Any transform with random parameters: a golden case, varied by the types of its fields."""
 
-import tomllib
 import typing
 from functools import cache
-from pathlib import Path
+
+from golden_cases import CASES, golden
+from msgspec.structs import asdict, replace
 
 from clwhy.transforms.base import Dimension, PowerOfTwo
-from clwhy.transforms.registry import restored, transforms
+from clwhy.transforms.registry import transforms
 from clwhy.transforms.setting import Setting, Site
 
-_GOLDEN = Path(__file__).parent.parent / "golden" / "transforms"
 _DOUBLINGS = (-2, -1, -1, 0, 0, 0, 1, 1, 2, 3)
 _USUAL = 4  # stands in for a number of which no golden case has an example
 
 
 @cache
 def examples(name):
-    cases = (tomllib.loads(path.read_text()) for path in sorted(_GOLDEN.glob("*.toml")))
-    return [restored(one) for case in cases for one in case["transforms"] if one["name"] == name]
+    return [step for path in CASES for step in golden(path)[1] if type(step).__name__ == name]
 
 
 class Parameters:
@@ -39,6 +38,14 @@ class Parameters:
         types = typing.get_type_hints(kind, include_extras=True)
         self._rank = self._random.randint(1, self._dimensions)  # of all its shapes
         return kind(*(self._value(types[f], getattr(example, f)) for f in kind.__struct_fields__))
+
+    def moved(self, step):
+        """The step at each site, those nearest to its own first."""
+        for name, own in asdict(step).items():
+            if isinstance(own, Site):
+                sites = sorted(self._sites, key=lambda site: abs(site.line - own.line))
+                return [replace(step, **{name: site}) for site in sites]
+        return [step]
 
     def _value(self, kind, like):
         pick, origin, parts = self._random.choice, typing.get_origin(kind), typing.get_args(kind)

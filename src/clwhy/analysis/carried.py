@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from clwhy.analysis.effects import has_effects, used_variables
+from clwhy.analysis.accesses import Access
+from clwhy.analysis.effects import accesses_in, has_effects, used_variables
 from clwhy.analysis.lookahead import statements_of
 from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.analysis.reductions import combines, operation_of
+from clwhy.analysis.survey import Survey
 from clwhy.analysis.values.intervals import NEGATED
 from clwhy.analysis.values.polynomial import COMPARISONS
 from clwhy.frontend.tree import SCALAR_SIZES, Node, Unit, Variable
@@ -87,6 +89,17 @@ def selections(unit: Unit, body: Node, lies_within: Bounded | None = None) -> li
                 key, comparison = beaten or (None, ">")
                 found.append(Selection(tuple(steps), key, comparison, branch))
     return found
+
+
+def winners_accesses(survey: Survey, selection: Selection) -> list[Access]:
+    """Those that only a trip makes which beats the key."""
+    if (branch := selection.branch) is None:
+        return []
+    parts = [guard.test for guard in conjuncts(Guard(branch.test, True))]
+    sure = [not used_variables(part).isdisjoint(selection.variables) for part in parts].index(True)
+    made = {form(one.node) for part in parts[: sure + 1] for one in accesses_in(survey, part)}
+    behind = (accesses_in(survey, p) for p in (*parts[sure + 1 :], branch.children[1]))
+    return [one for some in behind for one in some if one.stores or form(one.node) not in made]
 
 
 def _is_latch(guard: Guard, given: dict[Variable, Node], lies_within: Bounded) -> bool:

@@ -28,6 +28,7 @@ from clwhy.transforms.preconditions import (
     Relation,
     simplified,
 )
+from clwhy.transforms.reach import require_plain_names
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,8 @@ class Chain:
                 kernel, program=program, survey=None, takes_pixels=applied.takes_pixels
             )
         else:
+            if old.survey and applied.source.files != old.source.files:
+                require_plain_names(old.survey.unit, old.name, old.predefined)
             kernel = kernel.with_source(applied.source)
         if kernel.program.problem and not old.program.problem:
             raise CannotRewriteError(f"the new source does not compile: {kernel.program.problem}")

@@ -29,6 +29,7 @@ from clwhy.transforms.macro_guard import MacroEquals, default_marks, directive_l
 from clwhy.transforms.parts import changed_parts, names_in, parts_of
 from clwhy.transforms.preconditions import NoOffset, all_hold, worded
 from clwhy.transforms.reach import Reach, written_span
+from clwhy.transforms.rejoining import rejoined
 from clwhy.transforms.widening import widened
 
 SAME_SIZES = "the same sizes"
@@ -79,6 +80,8 @@ def package(chain: Chain, this_build_only: bool = False) -> Package:
         if (wider := widened(chain)) is not chain and guard_of(wider) == macros:
             chain = wider
     rewrites = changed.source.files != original.source.files
+    if rewrites:
+        chain = dataclasses.replace(chain, kernel=(changed := rejoined(changed)))
     is_beside = chain.needs_host or (bool(macros) and chain.changes_launch)
     if not (is_beside or (rewrites and (macros or _is_shared(chain)))):
         return Package(chain, changed.program, original.name)

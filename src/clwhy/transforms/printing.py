@@ -118,6 +118,9 @@ def negated(test: Node, text: str) -> str:
     """The opposite of the test's text, fit to stand beside `&&` and `||`."""
     sides = re.fullmatch(r"([^<>=!?&|]*)(<=|>=|==|!=|<|>)([^<>=!?&|]*)", text)
     compares = test.bare.kind == "binary" and test.bare.op in NEGATED
-    if sides and compares and test.bare.children[0].type.kind == "int":
+    # A macro may hold the outermost comparison, and leave an inner one in sight.
+    is_outermost = sides and sides[1].count("(") == sides[1].count(")")
+    is_outermost = is_outermost and all(c.bare.op not in NEGATED for c in test.bare.children)
+    if sides and compares and is_outermost and test.bare.children[0].type.kind == "int":
         return f"{sides[1]}{NEGATED[sides[2]]}{sides[3]}"
     return f"!{bracketed(text, test)}"

@@ -2,10 +2,13 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from clwhy.analysis.builtins import builtin
+from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.expand import Span
+from clwhy.frontend.preprocess import macros_at
 from clwhy.frontend.tokens import (
     FIRST_BRANCHES,
     LATER_BRANCHES,
@@ -83,6 +86,24 @@ class Reach:
         for line in self.lines:
             if line.name in ("define", "undef"):
                 yield set(line.words[1:2]), Span(line.start, line.end)
+
+
+def require_plain_names(unit: Unit, kernel: str, predefined: Mapping[str, str]) -> None:
+    """New code reads ids, and copies expanded text, where `#define n (n + 1)` would act again."""
+    flat, span = unit.expanded.flat, written_span(unit, unit.functions[kernel])
+    inner = (one for one in directives(flat.for_driver[slice(*span)]) if one.name == "define")
+    lines = [*macros_at(flat, predefined, span.start)[1].values(), *inner]
+    bodies = {one.words[1]: one.words[2:] for one in lines if one.words[2:] != one.words[1:2]}
+    for name in (*bodies, *unit.functions):
+        if "work-item" in builtin(name).effects:
+            raise CannotRewriteError(f"the program has its own {name}")
+    texts = (unit.text[one.start : one.end] for one in unit.reachable(kernel))
+    for name in sorted(bodies.keys() & re.findall(r"\w+", " ".join(texts))):
+        named = [*bodies[name]]
+        for word in named:
+            named += [other for other in bodies.get(word, ()) if other not in named]
+        if name in named:
+            raise CannotRewriteError(f"the macro {name} stands for code that names it again")
 
 
 def written_span(unit: Unit, function: Function) -> Span:

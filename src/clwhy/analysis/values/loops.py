@@ -121,11 +121,21 @@ def _induction(node: Node) -> Induction | None:
     step = update.children[1] if update.kind == "assign" else None
     if counter in changed or (step and used_variables(step) & (changed | {counter})):
         return None
+    if _may_act(first) or (step and _may_act(step)):
+        return None
     operator = update.op[:-1] if step else update.op[-1]
     is_alone = start.kind != "declare" or len(start.children) == 1
-    if is_alone and operator in ("+", "-") and (bound := _bound(node, counter)):
+    bound = _bound(node, counter)
+    if is_alone and operator in ("+", "-") and bound and not _may_act(bound):
         return CountedLoop(node, counter, first, operator, step, test.op, bound)
     return Induction(node, counter, first, operator, step)
+
+
+def _may_act(value: Node) -> bool:
+    """A header is often dropped or copied, so it must do no more than count."""
+    passed = (a.type.element for n in value.walk() if n.kind == "call" for a in n.children)
+    changes = any(part.changes_operand for part in value.walk())
+    return changes or any(held and not held.const and held.space != "constant" for held in passed)
 
 
 def first_value(start: Node, counter: Variable) -> Node | None:

@@ -13,16 +13,16 @@ from clwhy.analysis.carried import (
     Selection,
     accumulator,
     clamped,
-    form,
     last_value,
     linear,
     selections,
+    winners_accesses,
 )
 from clwhy.analysis.jumps import exits
 from clwhy.analysis.liveness import live_after
 from clwhy.analysis.lookahead import statements_of
-from clwhy.analysis.paths import Guard, conjuncts
 from clwhy.analysis.pointers import root_lvalue
+from clwhy.analysis.values.intervals import LIMITS
 from clwhy.analysis.values.loops import CountedLoop, counted_loop
 from clwhy.analysis.values.polynomial import Polynomial
 from clwhy.frontend.editor import CannotRewriteError
@@ -88,7 +88,18 @@ def plan_loop(setting: Setting, node: Node, lanes: int) -> LoopPlan:
         raise CannotRewriteError("the code behind the loop needs its counter", node)
     _LoopPlanner(setting, plan).fill()
     require_headroom(setting, loop, 3 * lanes)
+    _require_fitting_end(setting, loop)
     return plan
+
+
+def _require_fitting_end(setting: Setting, loop: CountedLoop) -> None:
+    """It will get the counter's type. Of a loop without trips, it may lie far behind the start."""
+    end, counter = loop.bound.bare.type, loop.counter.type
+    if end.size > counter.size and (end.scalar[0] != "u" or loop.sign < 0):
+        span = LIMITS[counter.scalar]
+        low, high = (Polynomial.of(int(one)) for one in (span.low, span.high))
+        if not setting.prover.lies_within([loop.bound], low, high):
+            raise CannotRewriteError("the loop's end may not fit in its counter", loop.bound)
 
 
 def _rises_from_zero(loop: CountedLoop) -> bool:
@@ -212,17 +223,9 @@ class _LoopPlanner:
 
     def _check_losers(self, selection: Selection, memory: LoopMemory) -> None:
         """A work-item goes on into the branch for the best of its own trips, which may lose."""
-        if (branch := selection.branch) is None:
-            return
-        survey, parts = self.setting.survey, [g.test for g in conjuncts(Guard(branch.test, True))]
-        own = [not effects.used_variables(p).isdisjoint(selection.variables) for p in parts]
-        sure, behind = parts[: own.index(True) + 1], parts[own.index(True) + 1 :]
-        made = {form(a.node) for part in sure for a in effects.accesses_in(survey, part)}
-        for part in [*behind, branch.children[1]]:
-            for access in effects.accesses_in(survey, part):
-                is_safe = form(access.node) in made or memory.is_within_bounds(access)
-                if access.stores or not is_safe:
-                    raise CannotRewriteError("a trip that loses may reach beyond a buffer", part)
+        for access in winners_accesses(self.setting.survey, selection):
+            if access.stores or not memory.is_within_bounds(access):
+                raise CannotRewriteError("a trip that loses may reach beyond a buffer", access.node)
 
     def _order(self, scans: list[Accumulator]) -> None:
         slices = {one: self._slice([*one.updates, *one.restarts]) for one in scans}

@@ -26,9 +26,8 @@ def guarded(writer: Statements, step: Guarded, together: Callable[[], list[str]]
     notes = writer.indexes(step.tests)
     for node in step.tests:
         test = writer.text(node, writer.view)
-        notes += layout.broken(
-            f"if ({test})" if step.leaves else f"if (!{bracketed(test, node)})", first
-        )
+        head = f"if ({test})" if step.leaves else f"if (!{bracketed(test, node)})"
+        notes += layout.broken("else " * (node is not step.tests[0]) + head, first)
         notes.append(f"{layout.step}{flag} = {otherwise};")
     lines += [f"bool {flag} = {start};", *layout.loops(writer.plan.axes_of(*step.tests), notes)]
     inside = trimmed(together())

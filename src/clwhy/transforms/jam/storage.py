@@ -36,12 +36,14 @@ class Storage:
         self.strides: dict[Variable, int] = {}  # of each local argument, the elements of a slice
 
     def _require_aligned(self, variable: Variable) -> None:
-        """An attribute aligns only the first part's copy."""
+        """An attribute aligns only the first part's copy, as does a compiler's habit."""
         setting, ctype = self._plan.setting, variable.type
         statement = self._declarators[variable].parent
         assert statement
         is_aligned = "aligned" in setting.unit.text[statement.start : statement.end]
-        if is_aligned and ctype.size % cast_alignment(setting.nodes, ctype.space):
+        if (is_aligned or ctype.kind == "array") and ctype.size % cast_alignment(
+            setting.nodes, ctype.space
+        ):
             raise CannotRewriteError(f"the copies of {variable.name} would not be aligned")
 
     def _name(self, variable: Variable, axes: Axes, runs: PartLoops) -> str:

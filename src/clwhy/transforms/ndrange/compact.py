@@ -56,7 +56,8 @@ class Compact(Transform, frozen=True):
             turns(size),
             f"\tif ({outline.call(f'{first} + {k}', 'true')})",
             f"\t\t{queue}[atomic_inc(&{count})] = {k};",
-            BARRIER,
+            # Another work-item may go on to store what this one has loaded.
+            "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
             turns(count),
             f"\t{outline.call(f'{first} + {queue}[{k}]', 'false')};",
         ]

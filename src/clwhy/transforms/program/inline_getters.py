@@ -139,7 +139,7 @@ class _GetterInliner:
     def _result(self, statements: Sequence[Node], held: _Texts) -> str:
         for index, node in enumerate(statements):
             rest = statements[index + 1 :]
-            if node.kind == "return":
+            if node.kind == "return" and node.children:
                 return self._typed(node.children[0], held)
             if node.kind == "block":
                 return self._result([*node.children, *rest], held)

@@ -12,7 +12,8 @@ import re
 from dataclasses import dataclass
 
 from clwhy.analysis import effects
-from clwhy.analysis.carried import Selection, form
+from clwhy.analysis.carried import Selection, form, winners_accesses
+from clwhy.analysis.paths import guards
 from clwhy.analysis.pointers import root_lvalue
 from clwhy.frontend.editor import CannotRewriteError, Editor
 from clwhy.frontend.options import assumes_finite
@@ -90,6 +91,15 @@ class _Choice:
                 f"        || ({key} == {held_key} && {trip} {sooner} {held_trip})))", moves, step
             ),
         ]
+
+
+def _require_safe_to_lose(setting: Setting, selection: Selection) -> None:
+    """A trip that loses in the loop may win in its share, and then makes the winner's loads."""
+    for access in winners_accesses(setting.survey, selection):
+        assert selection.branch
+        ahead = [one for one in guards(setting.survey, selection.branch) if not one.loop]
+        if not setting.prover.is_in_buffer(access, ahead):
+            raise CannotRewriteError("a trip that loses may reach beyond a buffer", access.node)
 
 
 class _FoldSplitter:
@@ -183,6 +193,7 @@ class _FoldSplitter:
     def _choice(self, selection: Selection) -> _Choice:
         key, stem = selection.key, selection.variables[0].name
         assert key
+        _require_safe_to_lose(self._setting, selection)
         targets = [one.children[0] for one in selection.assignments]
         values = {one.variable: self._value(one.op, one.op, one) for one in targets}
         trip = self._value(f"{stem}_trip", self._editor.fresh(f"{stem}_trip"), None)

@@ -1,6 +1,7 @@
 """What a launch must be like, for a value to be shared as it is in this one."""
 
 from clwhy.analysis.builtins import does
+from clwhy.analysis.effects import with_callees
 from clwhy.analysis.sharing import Quotient, Sharing
 from clwhy.analysis.values.loops import CountedLoop
 from clwhy.frontend.editor import CannotRewriteError
@@ -31,6 +32,9 @@ def require_sharing(setting: Setting, sharing: Sharing, cut: Cut) -> None:
         elif isinstance(source, Quotient):
             _require_quotient(setting, source, source == cut.rows)
     code = [*cut.recipe.code, *(cut.vote.code if cut.vote else ())]
+    for recipe in filter(None, (cut.recipe, cut.vote)):
+        for guard in (one for some in recipe.tests.values() for one in some):
+            _require_one_outcome(setting, guard.test)
     for part in code:
         if sharing.is_launch_wide and any(does(node, "work-item") for node in part.walk()):
             setting.require(NoOffset())
@@ -58,6 +62,18 @@ def require_sharing(setting: Setting, sharing: Sharing, cut: Cut) -> None:
             setting.require(Dimensions(setting.dimensions))  # two must not work on one element
     if cut.dealt:
         _require_loop(setting, cut.dealt, None)
+
+
+def _require_one_outcome(setting: Setting, test: Node) -> None:
+    """It is made twice. Were only one copy contracted, a work-item might find no value."""
+    values, operators = [test], set[str]()
+    for value in values:
+        for node in with_callees(setting.survey, value):
+            given = setting.definitions.given.get(node.variable, []) if node.variable else []
+            values += [one for one in given if one not in values]
+            operators.update(node.op[:1] * (node.type.kind == "float" and node.kind != "name"))
+    if "*" in operators and operators & {"+", "-"}:
+        raise CannotRewriteError("two copies of this test may round differently", test)
 
 
 def _require_quotient(setting: Setting, quotient: Quotient, has_rows: bool) -> None:

@@ -233,9 +233,11 @@ class _LanePlanner:
         numbers, lanes, first = self._numbers, self._plan.lanes, of(self._first)
         end = gap + first + of(self._walker.lane) + of(1)
         known = numbers.known(end)
-        if known is None or not numbers.holds_always(test.needs):
+        # Lanes ahead of the first id must not pass alone, and make the loads that all share.
+        needs = [*test.needs, *[end - of(self._plan.lead + 1)] * bool(self._plan.lead)]
+        if known is None or not numbers.holds_always(needs):
             return None
-        numbers.rely_on(test.needs)
+        numbers.rely_on(needs)
         self._ends.append(end)
         added = constant_part(known)
         if numbers.ask(numbers.multiple(known - of(added), lanes)):
