@@ -45,7 +45,7 @@ def from_buffers(evidence: Evidence) -> Iterator[Attempt]:
         setting = evidence.setting()
         served = [p.name for p in setting.parameters if p.name in names and plain_reads(setting, p)]
         change = (
-            f"For CPUs, unpack {listed(served or names)} in an earlier launch, and read the copy."
+            f"For CPUs, read {listed(served or names)} from a copy that an earlier launch makes."
         )
         yield evidence.attempt(change, FromImage(tuple(served or names)))
 
