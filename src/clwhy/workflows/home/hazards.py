@@ -68,5 +68,5 @@ def lists_kernels(project: Project, saved: Saved) -> bool:
 def has_namesake(project: Project, kernel: str) -> bool:
     """Another kernel of its name, which the host may build for other inputs."""
     defined = re.compile(rf"\bvoid\s+{re.escape(kernel)}\s*\([^;{{]*(?:global|local|image)")
-    files = next(project.rings())
-    return sum(len(defined.findall(project.text(file))) for file in files) > 1
+    texts = map(project.text, next(project.rings()))
+    return sum(len(defined.findall(text)) for text in texts if kernel in text) > 1

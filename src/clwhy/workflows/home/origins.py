@@ -1,9 +1,10 @@
 """Where each part of a case's source was written."""
 
+import heapq
 import os
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,9 @@ from clwhy.workflows.home.pieces import Match, Piece, Skeleton, match, pieces_of
 from clwhy.workflows.home.project import Project
 
 _WORD = re.compile(r"[A-Za-z_]\w+")
-_LIKE = 0.6  # of a declaration's words, those that a file must have for a closer look
+_PHRASE = re.compile(r'[^;{}%"\\\n]{10,}')  # no quoting changes it
+_LIKE = 0.5  # of a declaration's words and phrases, those that a file needs for a closer look
+_MOST_PARTS = 12
 _LARGEST_PROGRAM = 64 << 20
 
 
@@ -33,7 +36,6 @@ class Origins:
         self._code = as_code(source.files[source.path])
         self._found: list[tuple[str, Origin]] = []
         self._missing: set[tuple[str, Span]] = set()
-        self._pieces: dict[Path, list[Piece]] = {}
 
     def at(self, path: str, offset: int) -> Origin | None:
         """That of the declaration at this offset of one of the case's files."""
@@ -81,10 +83,11 @@ class Origins:
     def _search(self, wanted: Span) -> Origin | None:
         code = self._skeletons[1].spaced[slice(*wanted)]
         words, ranked = set(_WORD.findall(code)), list[tuple[tuple[float, ...], Match]]()
+        phrases = set(_PHRASE.findall(re.sub(r"[^\S\n]", "", code)))
         for ring in self.project.rings():
             for file in ring:
                 text = self.project.text(file)
-                if text and sum(word in text for word in words) >= _LIKE * len(words):
+                if text and _has_most(text, words) and _has_most("".join(text.split()), phrases):
                     found = [(self._merit(one), one) for one in self._matches(file, wanted)]
                     ranked += sorted(found, key=lambda pair: pair[0], reverse=True)[:1]
             ranked.sort(key=lambda pair: pair[0], reverse=True)
@@ -99,10 +102,8 @@ class Origins:
         return Origin(ranked[0][1], twins) if ranked else None
 
     def _matches(self, file: Path, wanted: Span) -> Iterator[Match]:
-        if file not in self._pieces:
-            self._pieces[file] = [*pieces_of(file, self.project.text(file))]
         least = len(self._skeletons[1].spaced[slice(*wanted)].replace(" ", "")) / 3
-        for piece in (one for one in self._pieces[file] if len(one.text.text) > least):
+        for piece in (one for one in self.project.pieces(file) if len(one.text.text) > least):
             matches = (match(piece, traced, wanted) for traced in self._skeletons)
             found = next(filter(None, matches), None)
             if found and _is_own(found, wanted):
@@ -134,6 +135,11 @@ class Origins:
         return [*(one.read_bytes() for one in small if os.access(one, os.R_OK)), *texts]
 
 
+def _has_most(text: str, parts: set[str]) -> bool:
+    some = heapq.nlargest(_MOST_PARTS, sorted(parts), key=len)
+    return sum(part in text for part in some) >= int(_LIKE * len(some))
+
+
 def _named(quoted: re.Pattern[bytes], file: Path, data: bytes) -> Iterator[bytes]:
     for found in re.finditer(re.escape(os.fsencode(file.name)), data):
         yield from quoted.findall(data, max(found.start() - 200, 0), found.end() + 1)[-1:]
@@ -145,6 +151,7 @@ def _is_own(found: Match, wanted: Span) -> bool:
     return last is None or found.piece.text.origin(last)[0] == str(found.piece.file)
 
 
+@lru_cache(maxsize=16)
 def _declarations(code: str) -> list[Span]:
     """The directives, functions and other declarations outside all braces."""
     lines = [Span(line.start, line.end) for line in directives(code)]

@@ -129,7 +129,8 @@ def pieces_of(file: Path, text: str) -> Iterator[Piece]:
     """Each as it is, then as the format that it may be."""
     name, code = str(file), as_code(text)
     whole = [] if is_python(file, code) else [literal(code, name, 0, is_raw=True)]
-    for at, one in enumerate([*whole, *_strings(file, code)]):
+    strings = (one for one in _strings(file, code) if ";" in one.text or "#" in one.text)
+    for at, one in enumerate([*whole, *strings]):
         one = HostText.joined(_as_known(fragment, name, code) for fragment in one.fragments)
         forms = [one, percent_formatted(one, lambda *_: None)]
         forms += [brace_formatted(x, lambda *_: None) if "{{" in x.text else x for x in forms]

@@ -6,11 +6,13 @@ import re
 import shutil
 import subprocess
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property
 from pathlib import Path
 
+from clwhy.frontend.embedded.programs import HOST_SUFFIXES
 from clwhy.frontend.files import read_text
 from clwhy.frontend.limits import MAX_FILE_BYTES
 from clwhy.frontend.options import named_folders, parse_options
@@ -19,14 +21,18 @@ from clwhy.trace.captures import Saved
 from clwhy.trace.manifest import MANIFEST
 from clwhy.trace.notes import SiteNote
 from clwhy.trace.sites import compiled_files
+from clwhy.workflows.home.pieces import pieces_of
 
-_MOST_S = 8.0  # for all the searches together
+_MOST_S, _MOST_CPU_S = 60.0, 8.0  # for all the searches together
 _MOST_FOLDERS = 500  # under each place, the nearest first
 _MOST_ENTRIES = 2000  # of a folder
 _MOST_BYTES = 256 << 20
 _SNIFFED_BYTES = 1024
 _LEVELS_UP = 2
+_KERNELS = (".cl", ".ocl", ".opencl", ".clh")
 _PACKAGES = ("site-packages", "dist-packages", "node_modules", "pkgs")
+_SKIPPED = (*_PACKAGES, "__pycache__", "cache", "CMakeFiles")
+_NOT_OWN = {MANIFEST, "pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}  # what such a folder holds
 _SYSTEM = ("/usr", "/opt", "/lib", "/lib64", "/etc", "/nix", "/snap", "/gnu", "/var/lib")
 _NO_SOURCE = re.compile(
     r"(~|\.(orig|bak|old|rej|patch|diff|log|json|md|rst|html|ipynb|csv|dat|ii?|s|ll|ptx))$"
@@ -44,11 +50,12 @@ class Project:
         self._processes = [*{id(one.process): one.process for one in saved}.values()]
         self._texts: dict[Path, str] = {}
         self._listed: dict[Path, list[Path]] = {}
-        self._spent_s, self._bytes = 0.0, 0
+        self._spent_s, self._cpu_s, self._bytes = 0.0, 0.0, 0
+        self.pieces = cache(lambda file: [*pieces_of(file, self.text(file))])
 
     @property
     def gave_up(self) -> bool:
-        return self._spent_s > _MOST_S or self._bytes > _MOST_BYTES
+        return self._spent_s > _MOST_S or self._cpu_s > _MOST_CPU_S or self._bytes > _MOST_BYTES
 
     def text(self, file: Path) -> str:
         """Empty for what is no text, or cannot be read."""
@@ -71,7 +78,8 @@ class Project:
     @cached_property
     def modules(self) -> list[Path]:
         """The program and its own libraries, where they call OpenCL."""
-        notes = (note for process in self._processes for note in process.noted(SiteNote))
+        compiled = (process for process in self._processes if not process.runs_python)
+        notes = (note for process in compiled for note in process.noted(SiteNote))
         frames = (frame for note in notes for frame in note.frames)
         return [one for one in _unique(Path(m) for m, _ in frames) if not self.is_installed(one)]
 
@@ -92,7 +100,8 @@ class Project:
                 paths = [file.parent / name]
                 if not os.path.isfile(paths[0]) and name not in asked:  # noqa: PTH113
                     asked.add(name)
-                    near = [one for one in self._near if str(one).endswith(f"/{name}")]
+                    named = self._near.get(Path(name).name, ())
+                    near = [one for one in named if str(one).endswith(f"/{name}")]
                     paths = [*(folder / name for folder in folders), *near]
                 path = next((one for one in _unique(paths) if self.text(one)), None)
                 if path and path not in found and not self.is_installed(path):
@@ -101,8 +110,13 @@ class Project:
         return files
 
     @cached_property
-    def _near(self) -> list[Path]:
-        return [file for place in itertools.chain(*self._rings[:2]) for file in self._files(place)]
+    def _near(self) -> dict[str, list[Path]]:
+        """By their names."""
+        near = defaultdict(list)
+        for place in itertools.chain(*self._rings[:2]):
+            for file in self._files(place):
+                near[file.name].append(file)
+        return near
 
     @cached_property
     def _rings(self) -> list[list[Path]]:
@@ -124,23 +138,40 @@ class Project:
         names = [name for pair in lines for name in re.findall(r"(?:^|,)\s*(\w+)", "".join(pair))]
         imported = [library / name for library in libraries for name in names]
         imported.sort(key=lambda package: package.name in ("numpy", "scipy", "matplotlib"))
+        records = (one for library in _unique(libraries) for one in library.glob("*-info/RECORD"))
+        imported[:0] = (  # any package's kernels: those that it imports import others
+            (record.parent.parent / name).parent
+            for record in records
+            for name in re.findall(r"(?m)^(.*\.cl),", self.text(record))
+        )
         return [own, _unique([*above, *shared]), _unique(imported)]
 
     def rings(self) -> Iterator[Iterator[Path]]:
-        """The files of each in turn, until the time is spent that the caller takes for them."""
+        """Sets of files, the likeliest first. Once the time is spent, only those read before."""
 
-        def files(places: Sequence[Path]) -> Iterator[Path]:
-            began = time.monotonic()
-            for file in (file for place in places for file in self._files(place)):
-                if self.gave_up:
-                    return
-                if file not in seen:
-                    seen.add(file)
-                    yield file
-                self._spent_s, began = self._spent_s + time.monotonic() - began, time.monotonic()
+        def files(places: Sequence[Path], suffixes: tuple[str, ...]) -> Iterator[Path]:
+            for place in places:
+                with self._timed():
+                    listed = self._listed.get(place, []) if self.gave_up else self._files(place)
+                for file in (one for one in listed if one.name.endswith(suffixes)):
+                    if file not in seen and (file in self._texts or not self.gave_up):
+                        seen.add(file)
+                        with self._timed():  # with what the caller does
+                            yield file
 
         seen: set[Path] = set()
-        return map(files, self._rings)
+        own, above, imported = self._rings
+        likely = [(own, _KERNELS + HOST_SUFFIXES), (imported, _KERNELS), (above, _KERNELS)]
+        return itertools.starmap(
+            files, [*likely, *((one, ("",)) for one in (own, imported, above))]
+        )
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        began, cpu_began = time.monotonic(), time.thread_time()
+        yield
+        self._spent_s += time.monotonic() - began
+        self._cpu_s += time.thread_time() - cpu_began
 
     def _files(self, place: Path) -> list[Path]:
         if place not in self._listed:
@@ -148,8 +179,8 @@ class Project:
             for folder in itertools.islice(folders, _MOST_FOLDERS):
                 with suppress(OSError), os.scandir(folder) as listing:
                     entries = {one.name: one for one in itertools.islice(listing, _MOST_ENTRIES)}
-                    for name, entry in sorted({} if MANIFEST in entries else entries.items()):
-                        if name.startswith(".") or name in _PACKAGES or _NO_SOURCE.search(name):
+                    for name, entry in sorted({} if entries.keys() & _NOT_OWN else entries.items()):
+                        if name.startswith(".") or name in _SKIPPED or _NO_SOURCE.search(name):
                             continue
                         if entry.is_dir(follow_symlinks=False):
                             folders.append(Path(entry))

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from clwhy.frontend.edits import Edit, splice
-from clwhy.frontend.files import as_code
+from clwhy.frontend.files import as_code, lines_of
 from clwhy.frontend.tokens import NEWLINE
 from clwhy.records.note import Note
 from clwhy.records.run import Frame
@@ -187,20 +187,26 @@ def _makes_kernel(value: ast.expr) -> bool:
 
 
 def _edits(module: _Module, changes: _Changes) -> Iterator[Edit]:
-    """The code goes ahead of the first statement that uses it."""
+    """The code goes behind the imports, and ahead of the first statement that uses it."""
     first = min(node.lineno for node in (*changes.wrapped, *changes.enqueues))
     body = (one for one in module.tree.body if not one.col_offset)
     *before, last = (one for one in body if _first_line(one) <= first)
-    at = module.offset(_first_line(last))
-    at -= len(re.findall(r"(?m)(?:^#(?!!|.*coding[:=]).*\n)*\Z", module.text[:at])[0])
     imports = [one for one in before if isinstance(one, ast.Import | ast.ImportFrom)]
     code, needed, names = _code(module, changes)
     lines = "".join(f"{one}\n" for one in needed if one not in map(ast.unparse, imports))
-    newline, blank = newline_of(module.text), module.text[len(module.text[:at].rstrip()) : at]
-    code = "\n" * (3 - blank.count("\n")) * bool(before) + code
-    if imports and (end := min(module.offset((imports[-1].end_lineno or 0) + 1), at)):
-        yield Edit(end, end, lines.replace("\n", newline))
-    yield Edit(at, at, (code if imports else f"{lines}\n\n{code}").replace("\n", newline))
+    if any("pyopencl" in ast.unparse(one) for one in imports):
+        following = [*before, last][before.index(imports[-1]) + 1]
+    else:  # it may be meant to be imported late
+        following = last
+    at = module.offset(_first_line(following))
+    above = lines_of(module.text[:at])
+    while above and re.fullmatch(r"\s*|#(?!!|.*coding[:=]).*\s*", above[-1]):
+        above.pop()
+    ahead = "".join(above)
+    blank = len(re.findall(r"^\s*", module.text[len(ahead) : at])[0].split("\n")) - 1
+    text = f"{lines}\n\n{code.rstrip()}\n" + "\n" * (2 - blank)
+    at = len(ahead) or module.text.startswith("\ufeff")
+    yield Edit(at, at, text.replace("\n", newline_of(module.text)))
     for node, name in changes.wrapped.items():
         start, end = module.span(node)
         yield from (Edit(start, start, f"{names.get(name, name)}("), Edit(end, end, ")"))
