@@ -51,10 +51,10 @@ class Spied(NamedTuple):
 
 
 @functools.cache
-def spy():
-    path = f"{_BUILT.name}/spy.so"
+def spy(name="spy"):
+    path = f"{_BUILT.name}/{name}.so"
     flags = ["-w", "-shared", "-fPIC", "-Wl,-z,nodelete,-Bsymbolic"]
-    subprocess.run(["gcc", *flags, PROGRAMS / "spy_layer.c", "-o", path], check=True)
+    subprocess.run(["gcc", *flags, PROGRAMS / f"{name}_layer.c", "-o", path], check=True)
     return path
 
 
@@ -96,11 +96,12 @@ def planned(folder, *fixes):
     return folder
 
 
-def spied(command, folder=None, checks=False, only=None, cwd=None, **added):
+def spied(command, folder=None, checks=False, only=None, cwd=None, as_card=False, **added):
     """Without a folder, it is a plain run."""
     log = Path(tempfile.mkdtemp(dir=_BUILT.name))
     own = environment(folder, log, only, log, checks) if folder else {}
-    own["OPENCL_LAYERS"] = ":".join(filter(None, [spy(), own.get("OPENCL_LAYERS")]))
+    card = as_card and KIND == "cpu" and spy("card")
+    own["OPENCL_LAYERS"] = ":".join(filter(None, [card, spy(), own.get("OPENCL_LAYERS")]))
     variables = os.environ | OWN | own | added
     done = subprocess.run(
         command, capture_output=True, text=True, env=variables, cwd=cwd, timeout=300

@@ -2,6 +2,7 @@
 
 import math
 import shlex
+import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,9 @@ from clwhy.cases.arguments import (
 from clwhy.cases.entries import FILE_KEYS
 from clwhy.cases.toml_edit import toml_pair
 from clwhy.cases.values import dtype_of
-from clwhy.frontend.files import as_bytes
+from clwhy.frontend.files import as_bytes, read_text
 from clwhy.frontend.tree import Variable
+from clwhy.records.case import Stage
 from clwhy.records.files import write_whole
 from clwhy.records.launch import Launch
 
@@ -31,17 +33,25 @@ def write_case(
     launch: Launch,
     args: dict[str, Any],
 ) -> None:
-    head = {
-        "source": source,
-        "kernel": kernel,
-        "options": shlex.join(options),
-        "global": launch.global_size,
-        "local": launch.local_size,
-        "offset": launch.offset,
-    }
+    head = {"source": source, "kernel": kernel, "options": shlex.join(options), **_sizes(launch)}
     lines = [toml_pair(key, value) for key, value in head.items() if value]
     lines += ["", "[args]", *(toml_pair(name, value) for name, value in args.items())]
     write_whole(path, as_bytes("\n".join(lines) + "\n"), private=True)
+
+
+def write_sequence(path: Path, args: dict[str, Any], stages: Sequence[Stage]) -> None:
+    """In place of the case there, whose source and options stay."""
+    head = tomllib.loads(read_text(path))
+    lines = [toml_pair(key, head[key]) for key in ("source", "options") if key in head]
+    lines += ["", "[args]", *(toml_pair(name, value) for name, value in args.items())]
+    for stage in stages:
+        own = {"kernel": stage.kernel, **_sizes(stage.launch), "args": stage.args}
+        lines += ["", "[[launches]]", *(toml_pair(key, one) for key, one in own.items() if one)]
+    write_whole(path, as_bytes("\n".join(lines) + "\n"), private=True)
+
+
+def _sizes(launch: Launch) -> dict[str, Any]:
+    return {"global": launch.global_size, "local": launch.local_size, "offset": launch.offset}
 
 
 def plain_args(

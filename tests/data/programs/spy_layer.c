@@ -63,7 +63,7 @@ static cl_int build(handle program, cl_uint count, const handle *devices, const 
     X(clCreateProgramWithSource) X(clCreateProgramWithBinary) X(clLinkProgram) X(clCreateKernel) \
     X(clCloneKernel) X(clCreateBuffer) X(clCreateSubBuffer) X(clCreateImage) \
     X(clCreateCommandQueue)
-#define RETAINERS(X) X(clRetainProgram) X(clRetainKernel) X(clRetainMemObject)
+#define RETAINERS(X) X(clRetainProgram) X(clRetainKernel) X(clRetainMemObject) X(clRetainCommandQueue)
 #define RELEASERS(X) \
     X(clReleaseProgram) X(clReleaseKernel) X(clReleaseMemObject) X(clReleaseCommandQueue)
 #define MAKER(name) \

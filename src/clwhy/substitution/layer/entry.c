@@ -6,7 +6,8 @@
 #include "spans.h"
 #include "stage.h"
 
-static const struct stage *const stages[] = {&substitution}; /* from the driver up */
+static const struct stage *const stages[] = { /* from the driver up */
+    &staging, &uploads, &reused_buffers, &reused_builds, &reused_kernels, &substitution};
 static bool is_named[COUNT(stages)];
 
 bool layer_rebinds(void) { return !getenv("CLWHY_BENEATH"); } /* else the tracer does */

@@ -8,4 +8,5 @@ void *map_shared(const char *path, size_t size);   /* makes the file if need be;
 char *read_file(const char *path, size_t *size);   /* with a zero behind; to be freed; or NULL */
 bool write_file(const char *path, const void *data, size_t size); /* whole, or not at all */
 unsigned process_id(void);
+unsigned usable_cores(void);
 void rest(uint64_t nanoseconds);

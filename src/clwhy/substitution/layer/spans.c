@@ -3,7 +3,7 @@
 #include "table.h"
 
 struct span {
-    handle first;
+    handle first, later;
     cl_uint type;
 };
 
@@ -21,6 +21,8 @@ static void let_go(handle event) {
     struct span *span = table_release(&spans, event);
     if (span && span->first)
         release(span->first);
+    if (span && span->later)
+        release(span->later);
     free(span);
 }
 
@@ -42,9 +44,17 @@ void span_join(handle first, handle last, cl_uint type) {
         free(made);
     handle dropped = !span ? first : first ? span->first : NULL;
     if (span)
-        *span = (struct span){first ? first : span->first, type ? type : span->type};
+        *span = (struct span){first ? first : span->first, span->later, type ? type : span->type};
     if (dropped)
         release(dropped);
+}
+
+void span_extend(handle event, handle later) {
+    struct span *span = table_get(&spans, event);
+    if (span)
+        span->later = later;
+    else if (later)
+        release(later);
 }
 
 /* The last is asked first: no time is known before that one is done. */
@@ -53,6 +63,8 @@ static cl_int get_times(handle event, QUERY) {
     const struct span *span = table_get(&spans, event);
     if (status == CL_SUCCESS && span && span->first && what <= CL_PROFILING_COMMAND_START)
         get_times(span->first, what, size, value, size_out);
+    if (status == CL_SUCCESS && span && span->later && what >= CL_PROFILING_COMMAND_END)
+        get_times(span->later, what, size, value, size_out);
     return status;
 }
 

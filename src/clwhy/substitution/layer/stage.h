@@ -10,4 +10,6 @@ struct stage {
     void (*start)(struct driver *table);
 };
 
-extern const struct stage substitution; /* entry.c lists them all */
+/* entry.c lists them all. */
+extern const struct stage substitution, reused_kernels, reused_builds, reused_buffers, uploads,
+    staging;

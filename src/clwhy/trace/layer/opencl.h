@@ -11,12 +11,17 @@ typedef void *handle; /* any OpenCL object */
 enum {
     CL_SUCCESS = 0,
     CL_COMPLETE = 0,
+    CL_MEM_OBJECT_ALLOCATION_FAILURE = -4,
     CL_OUT_OF_RESOURCES = -5,
+    CL_OUT_OF_HOST_MEMORY = -6,
     CL_PROFILING_INFO_NOT_AVAILABLE = -7,
     CL_BUILD_ERROR = -2,
     CL_BUILD_PROGRAM_FAILURE = -11,
     CL_INVALID_VALUE = -30,
     CL_INVALID_COMMAND_QUEUE = -36,
+    CL_INVALID_KERNEL_ARGS = -52,
+    CL_INVALID_EVENT = -58,
+    CL_INVALID_OPERATION = -59,
     CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE = 1,
     CL_QUEUE_PROFILING_ENABLE = 2,
     CL_QUEUE_ON_DEVICE = 4,
@@ -25,14 +30,20 @@ enum {
     CL_MEM_USE_HOST_PTR = 8,
     CL_MEM_ALLOC_HOST_PTR = 16,
     CL_MEM_COPY_HOST_PTR = 32,
+    CL_MEM_HOST_WRITE_ONLY = 128,
+    CL_MEM_HOST_READ_ONLY = 256,
+    CL_MEM_HOST_NO_ACCESS = 512,
     CL_MAP_READ = 1,
+    CL_MAP_WRITE = 2,
     CL_DEVICE_TYPE_CPU = 2,
     CL_PLATFORM_VERSION = 0x0901,
     CL_DEVICE_TYPE = 0x1000,
     CL_DEVICE_MAX_WORK_ITEM_SIZES = 0x1005,
+    CL_DEVICE_GLOBAL_MEM_SIZE = 0x101F,
     CL_DEVICE_LOCAL_MEM_SIZE = 0x1023,
     CL_DEVICE_NAME = 0x102B,
     CL_DRIVER_VERSION = 0x102D,
+    CL_DEVICE_VERSION = 0x102F,
     CL_DEVICE_PLATFORM = 0x1031,
     CL_DEVICE_HOST_UNIFIED_MEMORY = 0x1035,
     CL_DEVICE_PARENT_DEVICE = 0x1042,
@@ -61,6 +72,7 @@ enum {
     CL_SAMPLER_NORMALIZED_COORDS = 0x1152,
     CL_SAMPLER_ADDRESSING_MODE = 0x1153,
     CL_SAMPLER_FILTER_MODE = 0x1154,
+    CL_PROGRAM_REFERENCE_COUNT = 0x1160,
     CL_PROGRAM_CONTEXT = 0x1161,
     CL_PROGRAM_DEVICES = 0x1163,
     CL_PROGRAM_SOURCE = 0x1164,
@@ -70,6 +82,7 @@ enum {
     CL_PROGRAM_BUILD_STATUS = 0x1181,
     CL_PROGRAM_BUILD_OPTIONS = 0x1182,
     CL_PROGRAM_BUILD_LOG = 0x1183,
+    CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE = 0x1185,
     CL_KERNEL_FUNCTION_NAME = 0x1190,
     CL_KERNEL_NUM_ARGS = 0x1191,
     CL_KERNEL_PROGRAM = 0x1194,
@@ -81,7 +94,10 @@ enum {
     CL_EVENT_COMMAND_QUEUE = 0x11D0,
     CL_EVENT_COMMAND_TYPE = 0x11D1,
     CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11D3,
+    CL_COMMAND_NDRANGE_KERNEL = 0x11F0,
     CL_COMMAND_TASK = 0x11F1,
+    CL_COMMAND_READ_BUFFER = 0x11F3,
+    CL_COMMAND_WRITE_BUFFER = 0x11F4,
     CL_PROFILING_COMMAND_QUEUED = 0x1280,
     CL_PROFILING_COMMAND_START = 0x1282,
     CL_PROFILING_COMMAND_END = 0x1283,
@@ -223,7 +239,13 @@ typedef const size_t *sizes; /* one for each dimension */
     X(21, cl_int, clGetImageInfo, (handle, QUERY)) \
     X(25, cl_int, clGetSamplerInfo, (handle, QUERY)) \
     X(39, cl_int, clGetKernelInfo, (handle, QUERY)) \
-    X(40, cl_int, clGetKernelWorkGroupInfo, (handle, handle, QUERY))
+    X(40, cl_int, clGetKernelWorkGroupInfo, (handle, handle, QUERY)) \
+    X(73, cl_int, clEnqueueReleaseGLObjects, (handle, cl_uint, const handle *, EVENTS)) \
+    X(83, cl_int, clSetMemObjectDestructorCallback, (handle, void *, void *)) \
+    X(120, cl_int, clEnqueueAcquireEGLObjectsKHR, (handle, cl_uint, const handle *, EVENTS)) \
+    X(121, cl_int, clEnqueueReleaseEGLObjectsKHR, (handle, cl_uint, const handle *, EVENTS)) \
+    X(139, cl_int, clEnqueueSVMMigrateMem, \
+      (handle, cl_uint, const void **, sizes, cl_ulong, EVENTS))
 
 #define AS_MEMBER(slot, result, name, parameters) result(*name) parameters;
 #define AS_PROTOTYPE(slot, result, name, parameters) result hook_##name parameters;

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from clwhy.cases.arguments import Runnable
 from clwhy.cases.load import Flags, load_case
 from clwhy.frontend.files import read_text
 from clwhy.frontend.layout import with_readable_lines
@@ -20,6 +21,8 @@ from clwhy.runtime.speedup import time_interleaved
 from clwhy.runtime.worker import Worker
 from clwhy.substitution.kernel_fix import headers_of, why_unfit
 from clwhy.substitution.plan import Binding, KernelFix
+from clwhy.trace.captures import Saved
+from clwhy.trace.notes import KernelNote
 from clwhy.trace.read import Trace
 from clwhy.transforms.preconditions import worded
 from clwhy.verifier.candidate import RejectedError
@@ -64,11 +67,11 @@ def kernel_candidates(
         explain_case(kernel.typical, devices, folder, budget_s, False, tolerance=request.tolerance)
         if kernel.typical.fix:
             worker = devices.worker(kernel.typical.kernel.device)
-            name = _fresh_name(kernel.typical.summary.name, taken)
+            name = fresh_name(kernel.typical.summary.name, taken)
             yield _candidate(worker, kernel, name, earlier, folder, request.tolerance)
 
 
-def _fresh_name(kernel: str, taken: set[str]) -> str:
+def fresh_name(kernel: str, taken: set[str]) -> str:
     name = stem = re.sub(r"\W", "_", kernel, flags=re.ASCII)[:90]
     while name in taken:
         name = f"{stem}-{len(taken) + 1}"
@@ -89,10 +92,11 @@ def _candidate(
     assert fix
     assert replay.saved
     least_items, fault = _range(worker, kernel, folder, tolerance)
-    binding, binary, built = _binding(worker, replay, earlier), None, fix.candidate.runnable
-    if worker.device.platform != _HAS_ITS_OWN_CACHE:
-        with suppress(ClwhyError):  # the layer then builds it from its source
-            binary = worker.call(build_binary, built.text, built.options).data
+    saved, capture = replay.saved, replay.summary.capture
+    assert saved
+    assert capture
+    binding = binding_of(worker, [saved.kernel], saved, Path(capture.case), earlier)
+    binary = binary_of(worker, fix.candidate.runnable)
     smallest = [f"there are at least {least_items:,} work-items"] * bool(least_items)
     candidate = FixOnTrial(
         KernelFix(name, binding, fix.package, subject.parameters, least_items, binary),
@@ -155,20 +159,27 @@ def _gain_on(
     return {original.launch.items: speedup.median_s}
 
 
-def _binding(worker: Worker, replay: Replay, earlier: Trace | None) -> Binding:
+def binary_of(worker: Worker, built: Runnable) -> bytes | None:
+    """Without one, the layer builds the fix from its source."""
+    if worker.device.platform != _HAS_ITS_OWN_CACHE:
+        with suppress(ClwhyError):
+            return worker.call(build_binary, built.text, built.options).data
+    return None
+
+
+def binding_of(
+    worker: Worker, kernels: Sequence[KernelNote], saved: Saved, case: Path, earlier: Trace | None
+) -> Binding:
     """A program that loads a binary from its cache gets the fix when it builds that one, too."""
-    saved, capture = replay.saved, replay.summary.capture
-    assert saved
-    assert capture
-    digests = [replay.kernel.digest]
-    program = Path(capture.case).with_name(saved.note.program)
+    digests, names = [one.digest for one in kernels], {one.name for one in kernels}
+    program = case.with_name(saved.note.program)
     for process in earlier.processes if earlier else ():
         for note in process.kernels.values():
             source = process.sources.get(note.source)
-            is_alike = (note.name, note.options) == (saved.kernel.name, saved.options)
+            is_alike = note.name in names and note.options == saved.options
             if is_alike and source and with_readable_lines(source.text) == read_text(program):
                 digests.append(note.digest)
     headers = headers_of(program, saved.options, saved.working)
     device = worker.device
-    names = device.name or "", device.driver_version or ""
-    return Binding(tuple(dict.fromkeys(digests)), headers, *names, saved.kernel.options)
+    known = device.name or "", device.driver_version or ""
+    return Binding(tuple(dict.fromkeys(digests)), headers, *known, saved.kernel.options)

@@ -26,7 +26,10 @@ from clwhy.workflows.optimize.candidate import FixOnTrial, kept, plan_of
 from clwhy.workflows.optimize.captures import hot_cases, trace_plainly, wanted_launches
 from clwhy.workflows.optimize.checking import Checker
 from clwhy.workflows.optimize.folder import OptimizeFolder
+from clwhy.workflows.optimize.fusing import captured_runs, fusion_candidates
+from clwhy.workflows.optimize.host_fixes import host_fixes
 from clwhy.workflows.optimize.kernel_fixes import kernel_candidates
+from clwhy.workflows.optimize.launch_runs import launch_runs
 from clwhy.workflows.optimize.outputs import Outputs, Reference
 from clwhy.workflows.optimize.request import OptimizeRequest
 from clwhy.workflows.optimize.runs import Runner
@@ -37,6 +40,8 @@ from clwhy.workflows.run.recovery import Recovery
 from clwhy.workflows.run.replay import Replay
 from clwhy.workflows.run.report import diagnose_run, with_kernels
 from clwhy.workflows.session import ShowProgress
+
+_FOR_FUSING = 0.25  # of the budget, on top of it
 
 
 def optimize(
@@ -106,6 +111,7 @@ class _Optimizer:
             report, notes=(*unused_gpu_notes(trace, devices), *report.notes)
         )
         self._folder.save(self.report)
+        self._runs = launch_runs(trace.processes) if request.budget_s else []
         self._replays: dict[int, Replay] = {}
         self._sources: dict[int, Sources] = {}
         self._checker: Checker | None = None
@@ -120,11 +126,15 @@ class _Optimizer:
             built = [note.text.encode() for one in earlier for note in one.sources.values()]
             with Recovery(show, [*built, *leftovers.texts()]) as recovery:
                 writer = CaseWriter(self._devices, folder.manifest, recovery, goes_on=True)
+                runs = [*captured_runs(self._runs, captured, folder.cases, writer, self._devices)]
                 hot = hot_cases(self._kernels, captured, folder, writer)
         if not writer.goes_on:
             raise KeyboardInterrupt
         self._replays = {one.typical.kernel.digest: one.typical for one in hot}
         found = [*kernel_candidates(hot, self._earlier, self._devices, folder, request, show)]
+        fusing_s = _FOR_FUSING * request.budget_s
+        found += fusion_candidates(runs, [*found], self._earlier, self._devices, fusing_s, show)
+        found += host_fixes(self.report, self._trace.processes)
         self.report = with_kernels(self.report, [one.typical.summary for one in hot])
         folder.save(self.report)
         return found
@@ -147,6 +157,7 @@ class _Optimizer:
         """That run is also the one that the fixed ones are compared with."""
         request, folder, runner = self._request, self._folder, self._runner
         only = wanted_launches(self._kernels) if request.budget_s else []
+        only += [launch for run in self._runs for launch in run.launches]
         limit = request.capture_limit_mb * 10**6 if only else 0
         options = TraceOptions(limit, only=only, leftovers=leftovers, readbacks=True)
         runner.show(f"run {runner.count + 1}, to capture launches")

@@ -94,12 +94,15 @@ static bool read_parameters(struct fix *fix, const struct line *line) {
     return is_sound;
 }
 
-bool fix_read(const struct entry *entry) {
+struct fix *fix_added(void) {
     static struct fix **end = &fixes;
     struct fix *fix = *end = calloc(1, sizeof *fix);
-    if (!fix)
-        return false;
-    end = &fix->next;
+    if (fix)
+        end = &fix->next;
+    return fix;
+}
+
+bool fix_read(struct fix *fix, const struct entry *entry) {
     bool has_checks = log_folder && getenv("CLWHY_EXEC_CHECKS");
     *fix = (struct fix){
         .entry = entry,

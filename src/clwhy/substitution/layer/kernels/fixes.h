@@ -38,6 +38,8 @@ struct fix {
     struct view_shape views[MOST_ADDED];
     struct launch launches[MOST_LAUNCHES];
     bool has_local, has_state; /* the latter: a launch sets arguments */
+    struct fix *whole;     /* if it only stands for a member of that fusion */
+    struct fusion *fusion; /* likewise */
     counter *substituted, *small, *unusual, *refused;
     atomic_bool is_reported;
     bool is_checked;
@@ -46,5 +48,6 @@ struct fix {
 
 extern struct fix *fixes; /* in the plan's order */
 
-bool fix_read(const struct entry *entry);
+struct fix *fix_added(void); /* an empty one, behind the others; or NULL */
+bool fix_read(struct fix *fix, const struct entry *entry);
 void fix_left_out(const struct entry *entry, const char *reason, const char *detail);

@@ -7,8 +7,7 @@
 #include "samples.h"
 #include "spans.h"
 
-/* The count of its work-items; 0 unless the driver would surely accept the original's launch. */
-static uint64_t plain_items(const struct instance *instance, const struct range *range) {
+uint64_t plain_items(const struct instance *instance, const struct range *range) {
     const struct load *load = instance->load;
     const struct limits *limits = &load->limits;
     uint64_t items = 1, group = 1, local_bytes = 0;
@@ -45,6 +44,20 @@ static counter *obstacle(const struct instance *instance, const struct invocatio
     return NULL;
 }
 
+counter *launch_instance(struct instance *instance, handle queue, const struct range *range,
+                         handle *event) {
+    const struct fix *fix = instance->load->fix;
+    const struct invocation call = {*range, instance->arguments};
+    counter *why_not = obstacle(instance, &call);
+    if (why_not)
+        return why_not;
+    count_up(fix->substituted, 1);
+    if (enqueue_fix(instance, queue, &call, 0, NULL, event))
+        return NULL;
+    count_up(fix->substituted, -1);
+    return fix->refused;
+}
+
 static bool try_fix(struct kernel *kernel, struct instance *instance, handle queue,
                     const struct range *range, EVENTS) {
     const struct load *load = instance->load;
@@ -77,7 +90,7 @@ static bool try_fix(struct kernel *kernel, struct instance *instance, handle que
 
 static bool try_fixes(struct kernel *kernel, handle queue, const struct range *range, EVENTS) {
     for (struct instance *one = kernel && queue ? kernel->instances : NULL; one; one = one->next)
-        if (try_fix(kernel, one, queue, range, waits, wait_list, event))
+        if (!one->load->whole && try_fix(kernel, one, queue, range, waits, wait_list, event))
             return true;
     return false;
 }

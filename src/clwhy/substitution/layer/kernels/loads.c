@@ -25,15 +25,17 @@ struct load *load_open(struct fix *fix, handle context, handle device) {
     handle only = NULL;
     cl_ulong type = 0;
     GET(type, clGetDeviceInfo, device, CL_DEVICE_TYPE);
+    struct load *whole = fix->whole ? load_open(fix->whole, context, device) : NULL;
     *load = (struct load){
         .fix = fix, .context = context, .device = device,
-        .program = binding_build(fix->entry, context, device),
+        .program = whole ? whole->program : binding_build(fix->entry, context, device),
+        .whole = whole,
         .is_only_device = !GET(only, clGetContextInfo, context, CL_CONTEXT_DEVICES) && only == device,
         .is_cpu = type & CL_DEVICE_TYPE_CPU,
     };
     if (fix->view_count)
         GET(load->most_pixels, clGetDeviceInfo, device, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE);
-    count_up(counter_for(fix->entry->name, "loads", ""), load->program != NULL);
+    count_up(counter_for(fix->entry->name, "loads", ""), load->program && !whole);
     LOCK();
     load->is_kept = table_row(&contexts, context);
     load->references = 1 + load->is_kept;
@@ -64,7 +66,9 @@ void load_release(struct load *load) {
         return;
     for (struct instance *instance; (instance = load->spare); destroy(instance))
         load->spare = instance->next;
-    if (load->program)
+    if (load->whole)
+        load_release(load->whole);
+    else if (load->program)
         below.clReleaseProgram(load->program);
     free(load);
 }
@@ -100,7 +104,6 @@ static struct instance *made_from(struct load *load, const struct instance *mode
     const struct fix *fix = load->fix;
     struct instance *made = calloc(1, instance_bytes(fix));
     for (size_t at = 0; made && at < fix->launch_count; at++) {
-        made->load = load;
         made->kernels[at] = model
                                 ? below.clCloneKernel(model->kernels[at], NULL)
                                 : below.clCreateKernel(load->program, fix->launches[at].kernel, NULL);
@@ -109,8 +112,11 @@ static struct instance *made_from(struct load *load, const struct instance *mode
             return NULL;
         }
     }
+    if (!made)
+        return NULL;
+    made->load = load;
     LOCK();
-    load->references += made != NULL;
+    load->references++;
     UNLOCK();
     return made;
 }

@@ -14,6 +14,7 @@ struct load {
     struct load *next;
     struct fix *fix;
     handle context, device, program; /* the last is NULL if it does not build */
+    struct load *whole;              /* of a fusion's member; the program is that one's */
     bool is_only_device, is_cpu;
     size_t most_pixels; /* of a view */
     struct limits limits;

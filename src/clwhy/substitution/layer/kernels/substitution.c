@@ -1,4 +1,6 @@
 /* The stage that runs fixed kernels in place of the program's. */
+#include "../fusion/fusion.h"
+#include "../fusion/held.h"
 #include "below.h"
 #include "kernels.h"
 #include "launches.h"
@@ -33,9 +35,10 @@ static cl_int read_buffer(handle queue, handle buffer, cl_uint blocks, size_t of
 }
 
 static void start(struct driver *table) {
-    bool has_views = false, has_checks = false;
+    bool has_views = false, has_fusions = false, has_checks = false;
     for (const struct fix *fix = fixes; fix; fix = fix->next) {
         has_views |= fix->view_count > 0;
+        has_fusions |= fix->fusion != NULL;
         has_checks |= fix->is_checked;
     }
     below = *table;
@@ -53,7 +56,14 @@ static void start(struct driver *table) {
         table->clWaitForEvents = wait_for_events;
         table->clEnqueueReadBuffer = read_buffer;
     }
+    if (has_fusions)
+        fusions_start(table);
     above = *table;
 }
 
-const struct stage substitution = {"kernel", fix_read, start};
+static bool take_entry(const struct entry *entry) {
+    struct fix *fix = fix_added();
+    return fix && fix_read(fix, entry) && (!plan_word(entry, "member") || fusion_read(fix));
+}
+
+const struct stage substitution = {"kernel", take_entry, start};

@@ -1,0 +1,4 @@
+#pragma once
+#include "state.h"
+
+void fusions_start(struct driver *table);

@@ -1,0 +1,234 @@
+/* A buffer that the program has released is handed out again for the same size and flags.
+ *
+ * By then its commands are done, and a queue of the stage's own has filled it with zeros. No call
+ * waits for that: until one is ready, the driver makes a new one.
+ */
+#include "../kernels/images.h"
+#include "counters.h"
+#include "digest.h"
+#include "markers.h"
+#include "own_queues.h"
+#include "shortage.h"
+#include "table.h"
+
+#define MOST_BYTES (2ull << 30) /* and an eighth of the device's memory */
+#define LEAST_CPU_BYTES (256 << 10) /* below that, a CPU runtime's allocator is quicker */
+#define USUAL_FLAGS 0x3B7           /* those of OpenCL 1.2, but for CL_MEM_USE_HOST_PTR */
+
+struct buffer {
+    struct item item;
+    handle handle, ready;
+    cl_ulong flags, device_bytes;
+    unsigned ended_queues; /* before it was handed out */
+    _Atomic int maps;
+    bool is_spent; /* something else depends on its end */
+    bool recurs;   /* one like it was released before it was made */
+};
+
+static struct driver next;
+static struct table buffers;
+static _Atomic uint64_t live_bytes, released_keys[256];
+static counter *uses;
+
+static void discard(struct item *item) {
+    struct buffer *buffer = (struct buffer *)item;
+    if (buffer->ready)
+        next.clReleaseEvent(buffer->ready);
+    next.clReleaseMemObject(buffer->handle);
+    free(buffer);
+}
+
+static struct shelf pool = {discard, 256};
+
+static bool prepare(struct buffer *buffer) {
+    static const char zeros[16];
+    handle markers[MOST_MARKERS];
+    size_t size = buffer->item.bytes, pattern = sizeof zeros;
+    while (size % pattern)
+        pattern /= 2;
+    cl_uint count = mark_queues(buffer->item.context, markers);
+    bool is_covered = count && buffer->ended_queues == ended_queues;
+    struct own_queue *queue = is_covered ? own_queue_take(buffer->item.context, FOR_FILLS) : NULL;
+    if (queue) {
+        handle ready;
+        if (!(buffer->flags & CL_MEM_COPY_HOST_PTR
+                  ? next.clEnqueueMarkerWithWaitList(queue->handle, count, markers, &ready)
+                  : next.clEnqueueFillBuffer(queue->handle, buffer->handle, zeros, pattern, 0, size,
+                                             count, markers, &ready)))
+            buffer->ready = ready;
+        next.clFlush(queue->handle);
+        own_queue_return(queue);
+    }
+    while (count)
+        next.clReleaseEvent(markers[--count]);
+    return buffer->ready;
+}
+
+static bool hand_out(struct buffer *buffer) {
+    buffer->ended_queues = ended_queues;
+    bool is_known = table_add(&buffers, buffer->handle, buffer);
+    live_bytes += is_known ? buffer->item.bytes : 0;
+    return is_known;
+}
+
+static handle reused(handle context, uint64_t key, void *data) {
+    struct buffer *buffer = shelf_take(&pool, context, key);
+    if (!buffer)
+        return NULL;
+    cl_int status = CL_INVALID_VALUE;
+    ASK(clGetEventInfo, buffer->ready, CL_EVENT_COMMAND_EXECUTION_STATUS, status);
+    if (status > CL_COMPLETE) {
+        shelf_put(&pool, &buffer->item, true);
+        return NULL;
+    }
+    /* Only a wait is sure to show its result to other queues. */
+    bool is_ready = status == CL_COMPLETE && !next.clWaitForEvents(1, &buffer->ready);
+    next.clReleaseEvent(buffer->ready);
+    buffer->ready = NULL;
+    if (is_ready && data)
+        is_ready = write_at_once(&next, context, buffer->handle, buffer->item.bytes, data);
+    if (is_ready && hand_out(buffer))
+        return buffer->handle;
+    discard(&buffer->item);
+    return NULL;
+}
+
+/* On a CPU, a write would wait for the cores that a kernel has. */
+static bool describe(struct buffer *buffer) {
+    cl_ulong type = 0, flags = buffer->flags;
+    handle device = only_device_of(buffer->item.context);
+    if (!device)
+        return false;
+    ASK(clGetDeviceInfo, device, CL_DEVICE_TYPE, type);
+    ASK(clGetDeviceInfo, device, CL_DEVICE_GLOBAL_MEM_SIZE, buffer->device_bytes);
+    bool is_cpu = type & CL_DEVICE_TYPE_CPU;
+    if (flags & CL_MEM_COPY_HOST_PTR)
+        return !is_cpu && !(flags & (CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS));
+    return !is_cpu || buffer->item.bytes >= LEAST_CPU_BYTES;
+}
+
+/* The pool has only what the program leaves of half the memory. */
+static uint64_t room(const struct buffer *buffer, uint64_t coming_bytes) {
+    uint64_t most = buffer->device_bytes / 8 < MOST_BYTES ? buffer->device_bytes / 8 : MOST_BYTES;
+    uint64_t half = buffer->device_bytes / 2, taken = live_bytes + coming_bytes;
+    return taken > half ? 0 : half - taken < most ? half - taken : most;
+}
+
+static handle create(handle context, cl_ulong flags, size_t size, void *data, cl_int *status) {
+    if (!context || flags & ~(cl_ulong)USUAL_FLAGS || !data != !(flags & CL_MEM_COPY_HOST_PTR))
+        return next.clCreateBuffer(context, flags, size, data, status);
+    uint64_t key = mix(mix(0, size), flags);
+    handle made = reused(context, key, data);
+    if (made) {
+        count_up(uses, 1);
+        if (status)
+            *status = CL_SUCCESS;
+        return made;
+    }
+    struct buffer like = {{.context = context, .key = key, .bytes = size},
+                          .flags = flags,
+                          .recurs = released_keys[key % COUNT(released_keys)] == key};
+    bool is_fit = describe(&like);
+    shelf_trim(&pool, room(&like, size));
+    like.handle = next.clCreateBuffer(context, flags, size, data, status);
+    struct buffer *buffer = like.handle && is_fit ? malloc(sizeof *buffer) : NULL;
+    if (buffer && (*buffer = like, !hand_out(buffer)))
+        free(buffer);
+    return like.handle;
+}
+
+static cl_int retain(handle memory) {
+    table_retain(&buffers, memory);
+    return next.clRetainMemObject(memory);
+}
+
+static cl_int release(handle memory) {
+    struct buffer *buffer = table_release(&buffers, memory);
+    if (!buffer)
+        return next.clReleaseMemObject(memory);
+    live_bytes -= buffer->item.bytes;
+    released_keys[buffer->item.key % COUNT(released_keys)] = buffer->item.key;
+    uint64_t most_bytes = room(buffer, 0);
+    bool is_free = !buffer->is_spent && !buffer->maps;
+    if (buffer->recurs && is_free && buffer->item.bytes <= most_bytes && prepare(buffer)) {
+        shelf_put(&pool, &buffer->item, false);
+        shelf_trim(&pool, most_bytes);
+    } else {
+        discard(&buffer->item);
+    }
+    return CL_SUCCESS;
+}
+
+static handle spent(handle memory) {
+    struct buffer *buffer = table_get(&buffers, memory);
+    if (buffer)
+        buffer->is_spent = true;
+    return memory;
+}
+
+static handle create_part(handle whole, cl_ulong flags, cl_uint kind, const void *region,
+                          cl_int *status) {
+    return next.clCreateSubBuffer(spent(whole), flags, kind, region, status);
+}
+
+static const void *with_spent_buffer(const struct image_description *description) {
+    if (description)
+        spent(description->buffer);
+    return description;
+}
+
+static handle create_image(handle context, cl_ulong flags, const void *format,
+                           const void *description, void *data, cl_int *status) {
+    return next.clCreateImage(context, flags, format, with_spent_buffer(description), data, status);
+}
+
+static handle create_image_with(handle context, const cl_ulong *properties, cl_ulong flags,
+                                const void *format, const void *description, void *data,
+                                cl_int *status) {
+    return next.clCreateImageWithProperties(context, properties, flags, format,
+                                            with_spent_buffer(description), data, status);
+}
+
+static cl_int set_destructor(handle memory, void *notify, void *data) {
+    return next.clSetMemObjectDestructorCallback(spent(memory), notify, data);
+}
+
+static void *map(handle queue, handle memory, cl_uint blocks, cl_ulong flags, size_t offset,
+                 size_t size, EVENTS, cl_int *status) {
+    struct buffer *buffer = table_get(&buffers, memory);
+    if (buffer)
+        buffer->maps++;
+    return next.clEnqueueMapBuffer(queue, memory, blocks, flags, offset, size, waits, wait_list,
+                                   event, status);
+}
+
+static cl_int unmap(handle queue, handle memory, void *mapped, EVENTS) {
+    struct buffer *buffer = table_get(&buffers, memory);
+    cl_int status = next.clEnqueueUnmapMemObject(queue, memory, mapped, waits, wait_list, event);
+    if (buffer && !status)
+        buffer->maps--;
+    return status;
+}
+
+static bool take_entry(const struct entry *entry) {
+    return (uses = counter_for(entry->name, "substituted", ""));
+}
+
+static void start(struct driver *table) {
+    shortage_start(table);
+    own_queues_start(table);
+    markers_start(table);
+    shelf_open(&pool, table);
+    next = *table;
+    table->clCreateBuffer = create;
+    table->clRetainMemObject = retain;
+    table->clReleaseMemObject = release;
+    table->clCreateSubBuffer = create_part;
+    table->clCreateImage = create_image;
+    table->clCreateImageWithProperties = create_image_with;
+    table->clSetMemObjectDestructorCallback = set_destructor;
+    table->clEnqueueMapBuffer = map;
+    table->clEnqueueUnmapMemObject = unmap;
+}
+
+const struct stage reused_buffers = {"reuse-buffers", take_entry, start};

@@ -1,0 +1,283 @@
+/* Makes everything anew, and prints all that could tell it from being reused. */
+#include <pthread.h>
+
+#include "common.h"
+
+#define ITEMS (1 << 16)
+#define BYTES (4 * ITEMS)
+#define GET(function, variable, ...) function(__VA_ARGS__, sizeof(variable), &(variable), NULL)
+
+static const char *adding =
+    "#warning mind\n#include \"step.h\"\n"
+    "kernel void add(global int *x, int n) { x[get_global_id(0)] += STEP + n; }\n"
+    "kernel void share(local int *l) { l[0] = 1; }\n";
+
+static void write_header(const char *path, const char *text) {
+    FILE *file = fopen(path, "w");
+    fputs(text, file);
+    fclose(file);
+}
+
+static handle made_of(const char *text) {
+    return clCreateProgramWithSource(context, 1, &text, NULL, NULL);
+}
+
+static handle adder(void) {
+    write_header("step.h", "#define STEP 0\n");
+    handle program = made_of(adding);
+    CHECK(clBuildProgram(program, 0, NULL, "-I .", NULL, NULL));
+    handle kernel = clCreateKernel(program, "add", NULL);
+    clReleaseProgram(program);
+    return kernel;
+}
+
+static void add(handle on, handle kernel, handle buffer, int n, handle gate) {
+    size_t items = ITEMS;
+    SET(kernel, 0, buffer);
+    SET(kernel, 1, n);
+    CHECK(clEnqueueNDRangeKernel(on, kernel, 1, NULL, &items, NULL, !!gate, gate ? &gate : NULL,
+                                 NULL));
+}
+
+static int last_of(handle on, handle buffer) {
+    int value;
+    CHECK(clEnqueueReadBuffer(on, buffer, 1, BYTES - 4, 4, &value, NO_EVENTS));
+    return value;
+}
+
+static handle zeros(void) {
+    static int none[ITEMS];
+    return clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, BYTES, none, NULL);
+}
+
+static void on_built(handle program, void *out) {
+    cl_int status;
+    GET(clGetProgramBuildInfo, status, program, device, CL_PROGRAM_BUILD_STATUS);
+    *(_Atomic(handle) *)out = status ? out : program;
+}
+
+static void build_and_use(const char *options) {
+    handle program = made_of(adding), owner, buffer = zeros();
+    _Atomic(handle) told = NULL;
+    char log[4096] = "", given[99] = "", text[999] = "";
+    printf("unbuilt %d, ", !clCreateKernel(program, "add", NULL));
+    CHECK(clBuildProgram(program, 1, &device, options, on_built, &told));
+    while (!told)
+        host_work(1);
+    GET(clGetProgramBuildInfo, log, program, device, CL_PROGRAM_BUILD_LOG);
+    GET(clGetProgramBuildInfo, given, program, device, CL_PROGRAM_BUILD_OPTIONS);
+    handle kernel = clCreateKernel(program, "add", NULL);
+    printf("told %d, log %d, %s, busy %d, ", told == program, !!strstr(log, "mind"), given,
+           clBuildProgram(program, 0, NULL, options, NULL, NULL));
+    clReleaseProgram(program);
+    GET(clGetKernelInfo, owner, kernel, CL_KERNEL_PROGRAM);
+    GET(clGetProgramInfo, text, owner, CL_PROGRAM_SOURCE);
+    add(queue, kernel, buffer, 0, NULL);
+    printf("own %d %d, step %d\n", owner == program, !strcmp(text, adding), last_of(queue, buffer));
+    clReleaseKernel(kernel);
+    clReleaseMemObject(buffer);
+}
+
+static void builds(void) {
+    write_header("step.h", "#include \"inner.h\"\n");
+    for (int round = 0; round < 6; round++) {
+        write_header("inner.h", round == 4 ? "#define STEP 2\n" : "#define STEP 1\n");
+        build_and_use("-I .");
+    }
+    for (int round = 0; round < 2; round++) {
+        handle broken = made_of("kernel void k() { nothing; }");
+        printf("%d\n", clBuildProgram(broken, 0, NULL, NULL, NULL, NULL));
+        clReleaseProgram(broken);
+    }
+}
+
+static void contexts(void) {
+    write_header("step.h", "#define STEP 3\n");
+    for (int round = 0; round < 5; round++) {
+        build_and_use("-I .");
+        clReleaseCommandQueue(queue);
+        clReleaseContext(context);
+        context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+        queue = clCreateCommandQueue(context, device, 0, NULL);
+    }
+}
+
+static void kernels(void) {
+    handle first = adder(), program, buffer = zeros();
+    size_t items = ITEMS;
+    GET(clGetKernelInfo, program, first, CL_KERNEL_PROGRAM);
+    clRetainProgram(program);
+    clReleaseKernel(first);
+    for (int round = 0; round < 3; round++) {
+        handle kernel = clCreateKernel(program, "add", NULL),
+               other = clCreateKernel(program, "add", NULL);
+        SET(kernel, 0, buffer);
+        printf("apart %d, unset %d, ", kernel != other,
+               clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, NO_EVENTS));
+        add(queue, kernel, buffer, round, NULL);
+        add(queue, other, buffer, 10, NULL);
+        clRetainKernel(kernel);
+        clReleaseKernel(kernel), clReleaseKernel(kernel), clReleaseKernel(other);
+        cl_ulong bytes;
+        kernel = clCreateKernel(program, "share", NULL);
+        GET(clGetKernelWorkGroupInfo, bytes, kernel, device, CL_KERNEL_LOCAL_MEM_SIZE);
+        CHECK(clSetKernelArg(kernel, 0, 1024, NULL));
+        clReleaseKernel(kernel);
+        printf("local %d, sum %d\n", (int)bytes, last_of(queue, buffer));
+    }
+    /* A driver lets go of a kernel a little after its launch. */
+    for (int tries = 0; clBuildProgram(program, 0, NULL, "-I .", NULL, NULL); host_work(10))
+        CHECK(++tries == 500);
+    clReleaseProgram(program);
+    clReleaseMemObject(buffer);
+}
+
+/* Leaves some in the pool, ready. */
+static void churn(handle kernel, int rounds) {
+    for (int round = 0; round < rounds; round++) {
+        handle buffer = clCreateBuffer(context, 0, BYTES, NULL, NULL);
+        CHECK(!buffer);
+        add(queue, kernel, buffer, 7, NULL);
+        if (last_of(queue, buffer) != 7)
+            fputs("dirty\n", stderr);
+        clReleaseMemObject(buffer);
+        host_work(20);
+    }
+}
+
+static void on_end(handle buffer, void *ended) { *(_Atomic int *)ended = 1; }
+
+static void buffers(void) {
+    static int data[ITEMS];
+    handle kernel = adder(), other = clCreateCommandQueue(context, device, 0, NULL);
+    churn(kernel, 8);
+    /* Each is released with a launch still to come: in a queue that stays, and in one that ends. */
+    for (int ends = 0; ends < 2; ends++) {
+        handle gate = clCreateUserEvent(context, NULL),
+               late = clCreateBuffer(context, 0, BYTES, NULL, NULL);
+        handle done, made[4];
+        add(other, kernel, late, 100, gate);
+        CHECK(clEnqueueMarkerWithWaitList(other, 0, NULL, &done));
+        if (ends)
+            clReleaseCommandQueue(other);
+        clReleaseMemObject(late);
+        host_work(50);
+        for (int at = 0; at < 4; at++) {
+            made[at] = clCreateBuffer(context, 0, BYTES, NULL, NULL);
+            CHECK(clEnqueueWriteBuffer(queue, made[at], 1, 0, BYTES, data, NO_EVENTS));
+        }
+        clSetUserEventStatus(gate, CL_COMPLETE);
+        CHECK(clWaitForEvents(1, &done));
+        for (int at = 0; at < 4; at++)
+            printf("%d ", last_of(queue, made[at])), clReleaseMemObject(made[at]);
+        clReleaseEvent(gate), clReleaseEvent(done);
+    }
+    handle whole = clCreateBuffer(context, 0, BYTES, NULL, NULL);
+    handle part = clCreateSubBuffer(whole, 0, 0x1220, (size_t[]){0, BYTES}, NULL);
+    data[ITEMS - 1] = 5;
+    CHECK(clEnqueueWriteBuffer(queue, part, 1, 0, BYTES, data, NO_EVENTS));
+    clReleaseMemObject(whole);
+    churn(kernel, 3);
+    printf("part %d, ", last_of(queue, part));
+    clReleaseMemObject(part);
+    _Atomic int ended = 0;
+    whole = clCreateBuffer(context, 0, BYTES, NULL, NULL);
+    clSetMemObjectDestructorCallback(whole, on_end, &ended);
+    clReleaseMemObject(whole);
+    for (int waited = 0; !ended && waited < 5000; waited++)
+        host_work(1);
+    printf("ended %d\n", ended);
+    for (int round = 0; round < 6; round++) {
+        data[ITEMS - 1] = round;
+        handle buffer = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, BYTES, data, NULL);
+        data[ITEMS - 1] = -1;
+        add(queue, kernel, buffer, 10, NULL);
+        printf("%d ", last_of(queue, buffer));
+        clReleaseMemObject(buffer);
+        host_work(20);
+    }
+    clReleaseKernel(kernel);
+}
+
+static void shortage(void) {
+    handle kernel = adder(), made[3];
+    churn(kernel, 6);
+    for (int at = 0; at < 3; at++)
+        CHECK(!(made[at] = clCreateBuffer(context, 0, 100 + at, NULL, NULL)));
+    for (int at = 0; at < 3; at++)
+        clReleaseMemObject(made[at]);
+    clReleaseKernel(kernel);
+}
+
+#define LARGE ((20 << 20) + 12)
+static handle large;
+static _Atomic int goes_on = 1;
+
+static void *refill(void *unused) {
+    for (int value = 0; goes_on; value++, host_work(1)) {
+        handle event;
+        CHECK(clEnqueueFillBuffer(queue, large, &value, 4, 0, LARGE, 0, NULL, &event));
+        clWaitForEvents(1, &event), clReleaseEvent(event);
+    }
+    return NULL;
+}
+
+static void transfers(void) {
+    int *from = malloc(LARGE), *to = malloc(LARGE), wrong = 0, torn = 0, count = LARGE / 4;
+    cl_ulong flags, start, end, before = 0;
+    clReleaseCommandQueue(queue);
+    queue = clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, NULL);
+    for (int at = 0; at < count; at++)
+        from[at] = at;
+    large = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, LARGE, from, NULL);
+    GET(clGetMemObjectInfo, flags, large, CL_MEM_FLAGS);
+    for (int round = 0; round < 10; round++) {
+        handle events[2], owner;
+        cl_uint type;
+        /* The write must wait for the read that fills its memory. It shifts the data by one. */
+        CHECK(clEnqueueReadBuffer(queue, large, 0, 0, LARGE, from, NO_EVENTS));
+        CHECK(clEnqueueWriteBuffer(queue, large, 1, 4, LARGE - 4, from, 0, NULL, &events[0]));
+        CHECK(clEnqueueReadBuffer(queue, large, 1, 4, LARGE - 4, to, 1, events, &events[1]));
+        for (int at = round; at < count - 1; at++)
+            wrong += to[at] != at - round;
+        for (int at = 0; at < 2; at++) {
+            GET(clGetEventInfo, type, events[at], CL_EVENT_COMMAND_TYPE);
+            GET(clGetEventInfo, owner, events[at], CL_EVENT_COMMAND_QUEUE);
+            CHECK(GET(clGetEventProfilingInfo, start, events[at], CL_PROFILING_COMMAND_START));
+            CHECK(GET(clGetEventProfilingInfo, end, events[at], CL_PROFILING_COMMAND_END));
+            printf("%x %d %d ", type, owner == queue, before <= start && start < end);
+            fprintf(stderr, "took %.0f us\n", (end - start) * 1e-3);
+            before = end;
+            clReleaseEvent(events[at]);
+        }
+    }
+    pthread_t filler;
+    CHECK(clEnqueueFillBuffer(queue, large, &torn, 4, 0, LARGE, NO_EVENTS));
+    pthread_create(&filler, NULL, refill, NULL);
+    for (int round = 0; round < 4; round++) {
+        CHECK(clEnqueueReadBuffer(queue, large, 1, 0, LARGE, to, NO_EVENTS));
+        torn += to[0] != to[count - 1];
+    }
+    goes_on = 0;
+    pthread_join(filler, NULL);
+    printf("\nflags %d, wrong %d, torn %d, past the end %d %d\n", (int)flags, wrong, torn,
+           clEnqueueReadBuffer(queue, large, 1, 4, LARGE, to, NO_EVENTS),
+           clEnqueueWriteBuffer(queue, large, 1, 4, LARGE, to, NO_EVENTS));
+    clReleaseMemObject(large);
+}
+
+int main(int argc, char **argv) {
+    open_device(argc, argv);
+#define SCENE(name) \
+    if (!strcmp(argv[1], #name)) \
+        name();
+    SCENE(builds)
+    SCENE(contexts)
+    SCENE(kernels)
+    SCENE(buffers)
+    SCENE(shortage)
+    SCENE(transfers)
+    clFinish(queue);
+    clReleaseCommandQueue(queue);
+    clReleaseContext(context);
+}

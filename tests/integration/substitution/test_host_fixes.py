@@ -1,0 +1,78 @@
+"""The fixes of the host show in the log, and in nothing that the program can see."""
+
+import os
+
+import pytest
+from substituted import KIND, spied
+from traced import compiled
+
+from clwhy.substitution.plan import ExecPlan, HostFix, write_plan
+from clwhy.trace.manifest import Manifest
+
+STAGES = "reuse-builds", "reuse-kernels", "reuse-buffers", "pinned-staging", "direct-upload"
+
+
+@pytest.fixture(scope="module")
+def plan(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plan")
+    host = tuple(HostFix(name, name) for name in STAGES)
+    write_plan(folder, ExecPlan(host=host), Manifest(folder))
+    return folder
+
+
+@pytest.fixture
+def both_ways(plan, tmp_path):
+    """Gives the run with all the stages. It leaves no more objects behind than a plain one."""
+
+    def run(scene, **options):
+        command = [compiled("wasteful"), scene]
+        plain, fixed = (spied(command, one, cwd=tmp_path, **options) for one in (None, plan))
+        assert fixed.stdout == plain.stdout
+        assert fixed.totals["held"] == plain.totals["held"]
+        return fixed
+
+    return run
+
+
+def test_a_build_is_reused_until_a_header_changes(both_ways):
+    fixed = both_ways("builds")
+    assert [row[-1] for row in fixed.stdout.splitlines()[:6]] == [*"111121"]
+    assert fixed.uses["reuse-builds"].substituted == 3
+
+
+def test_a_build_outlives_its_context_as_a_binary(both_ways):
+    assert both_ways("contexts").uses["reuse-builds"].substituted == 2
+
+
+def test_a_reused_kernel_has_no_arguments(both_ways):
+    fixed = both_ways("kernels")
+    assert fixed.stdout.count("unset -52") == 3
+    assert fixed.uses["reuse-kernels"].substituted == 7
+
+
+@pytest.mark.parametrize("as_card", [False, True])
+def test_a_buffer_is_reused_only_when_it_is_free_and_clean(both_ways, as_card):
+    fixed = both_ways("buffers", as_card=as_card)
+    assert fixed.stdout.startswith("0 " * 8 + "part 5, ended 1")
+    assert fixed.uses["reuse-buffers"].substituted
+
+
+@pytest.mark.skipif(KIND == "gpu", reason="needs a card that can be filled")
+def test_the_pool_gives_way_when_memory_runs_short(both_ways):
+    zeros = {"MALLOC_MMAP_THRESHOLD_": "65536"}  # as the driver's new buffers then hold
+    fixed = both_ways("shortage", as_card=True, CARD_BUFFERS="3", **zeros)
+    assert fixed.uses["reuse-buffers"].substituted
+    assert "dirty" not in fixed.stderr
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one thread stages nothing")
+def test_a_staged_transfer_is_whole_and_in_order(both_ways):
+    fixed = both_ways("transfers", as_card=True)
+    assert "wrong 0, torn 0" in fixed.stdout
+    assert fixed.uses["pinned-staging"].substituted >= 10
+    assert fixed.uses["direct-upload"].substituted == 1
+
+
+@pytest.mark.skipif(KIND == "gpu", reason="needs a CPU")
+def test_nothing_is_staged_on_shared_memory(plan):
+    assert not spied([compiled("wasteful"), "transfers"], plan).uses
