@@ -78,8 +78,9 @@ def verdict_words(result: Optimization) -> str:
     if not result.run.calls:
         return "Nothing to gain: no OpenCL call was seen."
     if not whole:
-        why = "no fix held up in the program" if result.fixes else "no fix was found"
-        return f"Nothing to gain: {why}. {run_summary.where_words(result.run)}"
+        why = "no fix held up in the program" if result.fixes else "no exact fix was found"
+        hint = " A fix that trades accuracy needs --tolerance." * _has_approximate_fix(result)
+        return f"Nothing to gain: {why}.{hint} {run_summary.where_words(result.run)}"
     if whole.is_faster:
         return f"The whole run is {factor_words(whole.gain.factor)} as fast, measured."
     gained = (
@@ -92,6 +93,10 @@ def verdict_words(result: Optimization) -> str:
     )
     first = next(gained, "fixes gain on their own parts")
     return f"The {first}, measured. In the whole run, that is within noise."
+
+
+def _has_approximate_fix(result: Optimization) -> bool:
+    return any(one.patch and not one.admitted for one in result.run.findings)
 
 
 def table(result: Optimization) -> list[list[str]]:
@@ -207,4 +212,6 @@ def left_to_do(result: Optimization) -> list[str]:
 def notes(result: Optimization) -> list[str]:
     code = result.run.exit_code
     failed = [f"The program ends with exit code {code}, also without fixes."] * bool(code)
-    return [*failed, *result.notes, *(() if result.run.calls else result.run.notes)]
+    rougher = ["A fix that trades accuracy was left out: see --tolerance."]
+    rougher *= bool(result.kept) and _has_approximate_fix(result)
+    return [*failed, *rougher, *result.notes, *(() if result.run.calls else result.run.notes)]

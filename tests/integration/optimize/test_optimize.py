@@ -66,6 +66,7 @@ def test_the_result_opens_is_drawn_and_is_compared(optimized):
     ("command", "flags", "said"),
     [
         (["sh", "-c", "kill -SEGV $$"], (), "signal 11"),
+        (["false"], (), "exit code 1"),
         (["true"], ("--compare", "absent"), "no file absent"),
         (["absent"], (), "no such executable"),
         ([], (), "Name the program"),

@@ -29,11 +29,10 @@ def trace_plainly(runner: Runner, folder: RunFolder) -> tuple[Trace, Trace | Non
     """Also returns an earlier run, if that may have filled a cache which all later ones read."""
     options = TraceOptions(checks=True)
     first = runner.record(folder.trace, folder.manifest, options)
-    if (status := first.recording.status or 0) < 0:
-        raise InputError(
-            f"The program ended by signal {-status}, without any fix. "
-            f"To see where: clwhy run -o {folder.path}"
-        )
+    status, launches = first.recording.status or 0, sum(len(p.launches) for p in first.processes)
+    if status < 0 or (status and not launches):
+        how = f"by signal {-status}" if status < 0 else f"with exit code {status}, before any launch"
+        raise InputError(f"Without any fix, the program ended {how}. `clwhy run` may show why.")
     if not any(len(process.only(ApiCall.GetProgramInfo)) for process in first.processes):
         return first, None
     folder.clear()

@@ -21,7 +21,7 @@ from clwhy.workflows.optimize.runs import Runner
 _T = {3: 4.303, 4: 3.182, 5: 2.776, 6: 2.571, 7: 2.447, 8: 2.365, 9: 2.306, 10: 2.262, 11: 2.228}
 _NOISE = 0.02  # a gain whose interval lies this near to 1 is plainly none
 _LEAST_GAIN = 1.03  # of the time that a fix bears on
-_PATIENCE_S = 20.0  # for the whole run's gain to become clear; twice that for a fix's own
+_PATIENCE_S, _MORE_PATIENCE = 30.0, 1.5  # for the whole run's gain; times that for a fix's own
 
 
 @dataclass
@@ -99,7 +99,7 @@ def _is_settled(pairs: Pairs, candidates: list[FixOnTrial], waited: float) -> bo
     count = len(pairs.plain)
     if count < min(_T) or count == max(_T):
         return count == max(_T)
-    if waited < 2 and not all(_is_clear(pairs.of(one.cost_s)) for one in candidates):
+    if waited < _MORE_PATIENCE and not all(_is_clear(pairs.of(one.cost_s)) for one in candidates):
         return False
     is_last_round = not any(_why_useless(one, pairs) for one in candidates)
     return not is_last_round or waited > 1 or _is_clear(pairs.whole_run)
