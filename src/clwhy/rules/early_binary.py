@@ -13,6 +13,7 @@ from clwhy.trace.format import ApiCall, Table
 from clwhy.trace.spans import Seconds, is_first
 
 _LEAST_S = 0.025  # of one compilation; loading machine code takes a few milliseconds
+_LEAST_SHARE = 0.02  # of the run, for all of them
 _AT_CREATION = ("they were created", "after all the kernels have been created")
 _AT_LAUNCH = (
     "they were first launched",
@@ -31,7 +32,16 @@ def early_binary(traced: HostTrace) -> Iterator[RunFinding]:
 def explained_launches(traced: HostTrace) -> Table:
     """Marks the first uses that a better binary would have spared."""
     delay_s, programs = _at_launch(traced)
-    return np.asarray((delay_s >= _LEAST_S) & np.isin(programs, _loads(traced)["subject"]))
+    return np.asarray(
+        _are_compilations(traced, delay_s) & np.isin(programs, _loads(traced)["subject"])
+    )
+
+
+def _are_compilations(traced: HostTrace, costs: Seconds) -> Table:
+    long = costs >= _LEAST_S
+    return np.asarray(
+        long & (costs[long].sum() >= _LEAST_SHARE * traced.process.calls["end"].max())
+    )
 
 
 def _at_launch(traced: HostTrace) -> tuple[Seconds, Table]:
@@ -45,7 +55,7 @@ def _at_launch(traced: HostTrace) -> tuple[Seconds, Table]:
 
 
 def _loads(traced: HostTrace) -> Table:
-    """Of binaries from elsewhere. One that this process made is judged where it was fetched."""
+    """Of binaries that may be early. One that this process made is judged where it was fetched."""
     loads = traced.process.only(ApiCall.CreateProgramWithBinary)
     return loads.compress(loads["code"] == 0)
 
@@ -53,7 +63,7 @@ def _loads(traced: HostTrace) -> Table:
 def _findings(
     traced: HostTrace, rows: Table, costs: Seconds, programs: Table, when: str, remedy: str
 ) -> Iterator[RunFinding]:
-    late = costs >= _LEAST_S
+    late = _are_compilations(traced, costs)
     rows, costs, programs = rows[late], costs[late], programs[late]
     fetches = traced.process.only(ApiCall.GetProgramInfo)
     fetches = fetches.compress(fetches["subject"] != 0)

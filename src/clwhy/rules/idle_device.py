@@ -9,7 +9,6 @@ from clwhy.records.units import plural, seconds
 from clwhy.rules.host.host_trace import HostTrace
 from clwhy.rules.needless_copy import needless_copies
 from clwhy.rules.registry import Rule
-from clwhy.rules.repeated_build import remaking
 from clwhy.trace import format as fmt
 from clwhy.trace.format import ApiCall, Table, has_flag, is_call
 from clwhy.trace.spans import Seconds, Spans, positions_by
@@ -20,7 +19,7 @@ _LEAST_SHARE = 0.1
 
 
 def idle_device(traced: HostTrace) -> Iterator[RunFinding]:
-    occupied = Spans.union(traced.busy, traced.in_calls, traced.paused, remaking(traced))
+    occupied = Spans.union(traced.busy, traced.in_calls, traced.paused, traced.new_kernels.spans)
     copying_sites = [rows["site"][0] for rows in needless_copies(traced)]
     for steps in traced.threads(*fmt.COMMANDS, *fmt.WAITING, ApiCall.Flush):
         blocks = has_flag(steps, fmt.BLOCKING)

@@ -10,8 +10,8 @@ from clwhy.records.units import plural, seconds
 from clwhy.rules.host.host_trace import HostTrace, in_call_s
 from clwhy.rules.registry import Rule
 from clwhy.trace import format as fmt
-from clwhy.trace.format import ApiCall, Table, is_call
-from clwhy.trace.spans import Seconds, Spans, grouped, is_first, positions_by
+from clwhy.trace.format import Table
+from clwhy.trace.spans import grouped, is_first, positions_by
 
 _FEWEST_KERNELS = 10
 _LEAST_SHARE = 0.02
@@ -35,37 +35,11 @@ def repeated_build(traced: HostTrace) -> Iterator[RunFinding]:
     yield from _repeated_kernels(traced)
 
 
-def remaking(traced: HostTrace) -> Spans:
-    """The time that goes to kernels which the thread has made before."""
-    rows, until, _ = _made_again(traced)
-    return Spans.of(rows["start"], until)
-
-
-def _made_again(traced: HostTrace) -> tuple[Table, Seconds, Table]:
-    """The calls, when each kernel was ready, and where that may have been sooner.
-
-    pyopencl goes on to generate each new kernel's Python code, which costs far more than the call.
-    It lets go of the context at the end of that.
-    """
-    process = traced.process
-    calls = process.calls
-    at = np.flatnonzero(is_call(calls, *fmt.named("CreateKernel")) & (calls["status"] == 0))
-    # Each new program needs its new kernels, and threads cannot share a kernel's arguments.
-    at = at[~is_first(*(calls[name][at] for name in ("detail", "code", "thread")))]
-    rows = calls.take(at)
-    in_python = np.array([bool(s and (s[0].file or "").endswith(".py")) for s in process.sites])
-    following = at.copy()
-    for own in positions_by(rows["thread"]) if in_python[rows["site"]].any() else ():
-        steps = (calls["thread"] == rows["thread"][own[0]]) & (calls["call"] < ApiCall.DeviceTimes)
-        others = np.flatnonzero(steps)
-        following[own] = others[np.searchsorted(others, at[own], "right").clip(max=len(others) - 1)]
-    following = np.where(in_python[rows["site"]], following, at)
-    unsure = (following != at) & (calls["call"][following] != ApiCall.ReleaseContext)
-    return rows, np.maximum(rows["end"], calls["start"][following]), unsure
-
-
 def _repeated_kernels(traced: HostTrace) -> Iterator[RunFinding]:
-    again, until, unsure = _made_again(traced)
+    made = traced.new_kernels
+    # Each new program needs its new kernels, and threads cannot share a kernel's arguments.
+    kept = ~is_first(*(made.calls[name] for name in ("detail", "code", "thread")))
+    again, until, unsure = made.calls.compress(kept), made.ready[kept], made.unsure[kept]
     costs = until - again["start"] - traced.paused.within(again["start"], until)
     groups = list(positions_by(again["code"], fewest=_FEWEST_KERNELS))
     if sum(costs[at].sum() for at in groups) < _LEAST_SHARE * traced.working_s:

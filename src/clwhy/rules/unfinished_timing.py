@@ -21,7 +21,11 @@ _PROFILING = 2
 def unfinished_timing(traced: HostTrace) -> Iterator[RunFinding]:
     kinds = (*fmt.COMMANDS, *fmt.WAITING, ApiCall.ClockReads, ApiCall.GetEventInfo)
     for steps in traced.threads(*kinds):
-        yield from _stopwatches(traced, steps)
+        # pyopencl reads the clock when it makes a kernel.
+        making = traced.new_kernels.spans.within(steps["start"], steps["end"] + 1e-9) > 0
+        yield from _stopwatches(
+            traced, steps.compress(~making | ~is_call(steps, ApiCall.ClockReads))
+        )
     yield from _early_queries(traced)
 
 
@@ -35,15 +39,24 @@ def _stopwatches(traced: HostTrace, steps: Table) -> Iterator[RunFinding]:
     began, ended = began[kept], ended[kept]
     start, first, last, stop = (steps[at] for at in (began, began + 1, launch[kept], ended))
 
+    in_library = Spans.union(traced.in_calls, traced.paused, traced.new_kernels.spans)
+
     def own_time(earlier: Table, later: Table) -> Table:
         ends, starts = earlier["end"], later["start"]
-        elsewhere = traced.in_calls.within(ends, starts) + traced.paused.within(ends, starts)
-        return np.asarray(starts - ends - elsewhere)
+        return np.asarray(starts - ends - in_library.within(ends, starts))
 
     missed = np.minimum(last["ran_to"] - stop["start"], last["took"])
     wrong = (own_time(start, first) < 4 * _CLOSE_S) & (own_time(last, stop) < _CLOSE_S)
     wrong &= (start["amount"] <= 2 * _MOST_READS) & (stop["amount"] <= _MOST_READS)
     wrong &= (stop["end"] - stop["start"] < _CLOSE_S) & (missed > last["took"] / 2)
+    # A binding that builds between the launch and the reading may be the one that reads.
+    made = np.sort(traced.process.only(*fmt.NEW_KERNELS, *fmt.NEW_PROGRAMS)["start"])
+    wrong &= np.searchsorted(made, last["end"]) == np.searchsorted(made, stop["start"])
+    # One reading in each round of a loop watches the progress, and times no single round.
+    laps = (ended[:-1] == began[1:]) & (last["site"][:-1] == last["site"][1:])
+    laps &= stop["amount"][:-1] == 1
+    wrong[:-1] &= ~laps
+    wrong[1:] &= ~laps
     for at in positions_by(last["site"][wrong], last["code"][wrong]):
         rows = np.flatnonzero(wrong)[at]
         name = traced.process.kernel_name(last["code"][rows[0]])

@@ -19,6 +19,7 @@ LAYERS = {
         "modules",
         "now",
         "opencl",
+        "pyopencl",
         "rebinding",
         "state",
     ),

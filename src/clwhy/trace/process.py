@@ -21,7 +21,6 @@ def loading_variables(layer: Path) -> dict[str, str]:
         # To see the program read its clocks, and to get in where layers are ignored.
         "LD_PRELOAD": _after("LD_PRELOAD", layer),
         "ASAN_OPTIONS": _after("ASAN_OPTIONS", "verify_asan_link_order=0"),
-        "PYOPENCL_NO_CACHE": "1",  # its cache would hide the source
     }
 
 

@@ -24,7 +24,7 @@ kept(queue, data.shape, (64,), buffer).wait()
 for _ in range(3):
     start = time.perf_counter()
     for _ in range(10):
-        kept(queue, data.shape, (64,), buffer)  # unfinished-timing
+        (program.advance if faulty else kept)(queue, (256,), (64,), buffer)  # unfinished-timing
     if not faulty:
         queue.finish()
     elapsed = time.perf_counter() - start

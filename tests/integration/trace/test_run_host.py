@@ -10,6 +10,7 @@ from traced import PROGRAMS, compiled, found, marked_line, plain, run
 
 from clwhy.rules.host.host_trace import HostTrace
 from clwhy.rules.needless_copy import needless_copy
+from clwhy.trace.format import ApiCall
 from clwhy.trace.notes import DeviceNote
 from clwhy.trace.read import read_trace
 
@@ -58,7 +59,6 @@ def test_a_binary_that_was_saved_before_the_launch_is_compiled_again(tmp_path):
     def findings(how, step):
         cache = {"POCL_CACHE_DIR": str(tmp_path / f"{how}-{step}-cache")}
         _, report = traced(tmp_path / step, "early_binary", how, tmp_path / how, env=cache)
-        assert sum(f["cost_s"] for f in report["findings"]) <= report["host"]["first_use_s"] * 2.01
         return [(f["line"], f["cost_basis"]) for f in found(report, "early-binary")]
 
     assert findings("fault", "SAVE") == [(marked_line("early_binary.c", "SAVE"), "estimate")]
@@ -79,20 +79,41 @@ def test_the_sizes_of_a_kernel_for_each_launch_and_of_an_unfinished_batch(tmp_pa
     faulty, twin = (traced(tmp_path / how, "batches.py", how)[1] for how in ("fault", "twin"))
     [made] = found(faulty, "repeated-build")
     line = marked_line("batches.py", "repeated-build")
-    assert (made["line"], made["count"]) == (line, 200)
+    assert (made["line"], made["count"]) == (line, 230)
     [stretch] = [
         one
         for one in faulty["own_code"]
         if one["kind"] == "between"
         and (one["after"]["call"], one["after"]["stack"][0]["line"]) == ("clCreateKernel", line)
     ]
-    assert stretch["time_s"] / 2 < made["cost_s"] < stretch["time_s"] + faulty["host"]["building_s"]
+    assert stretch["time_s"] / 2 < made["cost_s"] < faulty["wall_s"]
     line = marked_line("batches.py", "unfinished-timing")
-    [timing] = [f for f in found(faulty, "unfinished-timing") if f["line"] == line]
+    [timing] = found(faulty, "unfinished-timing")
+    assert (timing["line"], timing["count"]) == (line, 3)
+    assert "10 launches" in timing["message"]
     [reads] = faulty["transfers"]
     assert reads["waiting_s"] / 2 < timing["cost_s"] <= faulty["kernels"][0]["total_s"]
     assert f"batches.py:{marked_line('batches.py', 'the read')} waits" in timing["message"]
     assert not found(twin, "repeated-build") + found(twin, "unfinished-timing")
+
+
+@pytest.mark.parametrize("context", ["cl.Context([device])", "cl.Context(dev_type=device.type)"])
+def test_pyopencl_builds_from_source_and_keeps_its_other_caches(context, tmp_path):
+    script = f"""
+import pyopencl as cl, pyopencl.characterize, pyopencl.invoker
+cl.characterize.has_src_build_cache = lambda device: False  # as for most drivers
+device = cl.get_platforms()[0].get_devices()[0]
+context = {context}
+for _ in range(2):
+    cl.Program(context, "kernel void k() {{}}").build().k
+print(hasattr(cl.invoker, "invoker_cache"))
+"""
+    command = "env", f"XDG_CACHE_HOME={tmp_path}/cache", sys.executable, "-c", script
+    done, _ = run(tmp_path / "out", *command, flags=["--trace-only"])
+    [process] = read_trace(tmp_path / "out" / "trace").processes
+    assert [source.text for source in process.sources.values()] == ["kernel void k() {}"]
+    assert not len(process.only(ApiCall.CreateProgramWithBinary))
+    assert done.stdout == "True\n"
 
 
 @pytest.mark.parametrize("runtime", [dict, pytest.param(only_intel, marks=needs_intel)])

@@ -58,6 +58,17 @@ def test_a_stopwatch_misses_all_the_work_up_to_a_read_that_does_not_block():
     assert [one.cost_s for one in unfinished_timing(HostTrace(process))] == [3]
 
 
+@pytest.mark.parametrize(("readings", "found"), [(1, 0), (2, 1)])
+def test_one_reading_in_each_round_is_no_stopwatch(readings, found):
+    calls = np.zeros(7, CALL)
+    calls["call"][::2], calls["call"][1::2] = ApiCall.ClockReads, ApiCall.EnqueueNDRangeKernel
+    calls["start"] = calls["end"] = np.arange(7) * 1e-6
+    calls["amount"], calls["ran_from"], calls["took"] = readings, range(7), 1
+    calls["ran_to"] = calls["ran_from"] + 1
+    process = Process(1, "p", [], calls, np.zeros(0, GEOMETRY), np.full(7, -1), [()])
+    assert len(list(unfinished_timing(HostTrace(process)))) == found
+
+
 def test_an_early_query_costs_its_own_command_though_the_address_is_reused():
     calls = np.zeros(5, CALL)
     launch, query = ApiCall.EnqueueNDRangeKernel, ApiCall.GetEventProfilingInfo

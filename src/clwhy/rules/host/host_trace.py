@@ -9,6 +9,7 @@ import numpy as np
 
 from clwhy.records.run import CostBasis, RunFinding
 from clwhy.rules.host.first_use import FirstUses, first_uses
+from clwhy.rules.host.new_kernels import NewKernels, new_kernels
 from clwhy.rules.host.rounds import Rounds, main_loop
 from clwhy.rules.host.sources import AskMacros, Sources
 from clwhy.rules.registry import Rule
@@ -53,6 +54,10 @@ class HostTrace:
     @cached_property
     def first_uses(self) -> FirstUses:
         return first_uses(self.process, self.in_calls - self.busy)
+
+    @cached_property
+    def new_kernels(self) -> NewKernels:
+        return new_kernels(self.process)
 
     @cached_property
     def working_s(self) -> float:

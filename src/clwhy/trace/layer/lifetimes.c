@@ -1,6 +1,7 @@
 /* Retains and releases, and the making of contexts and samplers. */
 #include "calls.h"
 #include "objects.h"
+#include "pyopencl.h"
 #include "queues.h"
 #include "state.h"
 #include "timing.h"
@@ -46,11 +47,13 @@ COUNTED(Kernel, KERNEL)
 
 handle hook_clCreateContext(const void *properties, cl_uint count, const handle *devices,
                             void *notify, void *data, cl_int *status_out) {
+    make_pyopencl_build_from_source();
     CREATE(clCreateContext, CONTEXT, properties, count, devices, notify, data);
 }
 
 handle hook_clCreateContextFromType(const void *properties, cl_ulong type, void *notify,
                                     void *data, cl_int *status_out) {
+    make_pyopencl_build_from_source();
     CREATE(clCreateContextFromType, CONTEXT, properties, type, notify, data);
 }
 

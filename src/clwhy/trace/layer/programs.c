@@ -61,7 +61,9 @@ handle hook_clCreateProgramWithBinary(handle context, cl_uint count, const handl
     struct object *object = adopt(&call, made, FROM_BINARY, text);
     if (object)
         object->program.recipe = common_recipe(count, binaries, lengths);
-    call.record.code = object && object->program.recipe; /* this process made the binary */
+    /* This process made it; or it has the files that PoCL compiles for a launch. */
+    call.record.code = object && (object->program.recipe ||
+                                  memmem(binaries[0], lengths[0], "-goffs0", strlen("-goffs0")));
     return creation_end(&call, made, status, status_out);
 }
 

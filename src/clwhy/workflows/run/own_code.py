@@ -55,12 +55,13 @@ def stretches(trace: Trace, own: Spans, loop: Spans | None) -> tuple[Stretch, ..
 def _gaps(processes: Sequence[Process], own: Spans) -> Table:
     """A gap belongs to the thread whose call ends it; the last to the one that called last.
 
-    Calls that have no site, such as clSetKernelArg and releases, end no stretch.
+    clSetKernelArg, and calls that have no site, such as releases, end no stretch.
     """
     threads = []
     for number, process in enumerate(processes):
         calls = process.calls
-        rows = np.flatnonzero((calls["call"] < ApiCall.DeviceTimes) & (calls["site"] > 0))
+        is_placed = (calls["site"] > 0) & (calls["call"] != ApiCall.SetKernelArg)
+        rows = np.flatnonzero((calls["call"] < ApiCall.DeviceTimes) & is_placed)
         for at in positions_by(calls["thread"][rows]):
             in_turn = rows[at][np.argsort(calls["start"][rows[at]], kind="stable")]
             keys = calls["site"][in_turn].astype(np.int64) << 8 | calls["call"][in_turn]

@@ -2,6 +2,7 @@
 
 #include "below.h"
 #include "bindings.h"
+#include "pyopencl.h"
 #include "table.h"
 
 static struct load *loads;
@@ -192,11 +193,13 @@ static handle adopted(handle context) {
 
 static handle create_context(const void *properties, cl_uint count, const handle *devices,
                              void *notify, void *data, cl_int *status) {
+    make_pyopencl_build_from_source();
     return adopted(below.clCreateContext(properties, count, devices, notify, data, status));
 }
 
 static handle create_context_from_type(const void *properties, cl_ulong type, void *notify,
                                        void *data, cl_int *status) {
+    make_pyopencl_build_from_source();
     return adopted(below.clCreateContextFromType(properties, type, notify, data, status));
 }
 
