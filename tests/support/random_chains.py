@@ -9,7 +9,6 @@ import dataclasses
 import difflib
 import math
 import random
-import re
 import traceback
 from collections import Counter
 from contextlib import suppress
@@ -27,11 +26,12 @@ from random_parameters import Parameters
 from simulator import watched
 
 from clwhy.analysis.accesses import memory_type
-from clwhy.analysis.effects import used_variables
+from clwhy.analysis.effects import read_before_set, used_variables
 from clwhy.analysis.survey import Survey
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.flatten import flatten
 from clwhy.frontend.program import read_program
+from clwhy.frontend.tree import Node
 from clwhy.records.errors import DeviceError
 from clwhy.records.source import Source
 from clwhy.transforms.chain import Chain
@@ -137,7 +137,7 @@ class _Trial:
 
     def _edited(self, chain):
         """The same steps on a mutant, if they take it."""
-        invented = _words(_text(chain.kernel)) - _words(_text(chain.original))
+        invented = {*_declared(chain.kernel), "min", "max"} - _declared(chain.original)
         edit, self.text = mutated(self.random, chain.original.program.unit, sorted(invented))
         self.tally.counts["mutants"] += 1
         again = (kernel := self._kernel()) and self._like(Chain.start(kernel), chain.steps)
@@ -153,9 +153,8 @@ class _Trial:
         implied = (n for n in survey.nodes if n.kind == "convert" and n.type.kind == "pointer")
         if any(_held_by(n) != _held_by(n.bare) for n in implied):
             return None  # newer compilers refuse it
-        declared = (node for node in survey.nodes if node.kind == "variable")
-        if any(n.variable in used_variables(c) for n in declared for c in n.children):
-            return None  # it reads itself
+        if any(_is_read_unset(node, survey) for node in survey.nodes if node.kind == "variable"):
+            return None
         sizes = dict(self.call.sizes)
         for new in (p.name for p in survey.parameters if p.type.kind == "pointer"):
             sizes.setdefault(new, 6 * math.prod(launch.global_size) + 64)
@@ -241,6 +240,16 @@ class _Trial:
         return passed and (old, new, [runs[at] for at in made], *how)
 
 
+def _is_read_unset(declarator, survey):
+    """Oclgrind's own check of that would triple its time."""
+    variable, block = declarator.variable, declarator.parent.parent
+    if declarator.children:
+        return variable in used_variables(declarator.children[-1])
+    rest = Node("block", 0, 0, children=[n for n in block.children if n.start > declarator.start])
+    is_plain = variable.type.is_number and variable.type.space == "private"
+    return is_plain and variable not in survey.escaped and variable in read_before_set(rest)
+
+
 def _held_by(pointer):
     element = pointer.type.element
     return element and (element.scalar, element.size)
@@ -250,8 +259,10 @@ def _text(kernel):
     return kernel.source.files["k.cl"]
 
 
-def _words(text):
-    return set(re.findall(r"\b[A-Za-z_]\w*", re.sub("//.*", "", text)))
+def _declared(kernel):
+    unit = kernel.program.unit
+    nodes = (node for function in unit.functions.values() for node in unit.nodes_of(function))
+    return {*unit.functions, *(node.variable.name for node in nodes if node.variable)} - {"k"}
 
 
 def _options(macros):
