@@ -54,10 +54,10 @@ class GoldenSample:
             name: strayed(n, n - 1, n + 1, n // 2, n // 2 + 1, n - 4, 0, 1, 2, -1, -5)
             for name, n in like.numbers.items()
         }
-        pair = frozenset(random.choices(sorted(like.sizes), k=2))
+        pair = frozenset(random.choices(sorted(like.sizes) or [""], k=2))
         overlaps = frozenset([pair] * (len(pair) == 2 and random.random() < 0.15))
         launch = Launch(sizes, old.local_size and group, offset)
-        return Invocation(launch, numbers, like.sizes, overlaps)
+        return Invocation(launch, numbers, like.sizes, overlaps, pixels=like.pixels)
 
     def _smaller(self, groups, room):
         """An argument that was near a size stays so."""
@@ -70,7 +70,8 @@ class GoldenSample:
             near = {name: n for name, n in numbers.items() if 0.9 * old <= n <= old != new}
             numbers |= {name: new - (old - n) % 7 for name, n in near.items()}
         nbytes = {name: n * room for name, n in self.usual.sizes.items()}
-        return Invocation(Launch(sizes, launch.local_size, launch.offset), numbers, nbytes)
+        launch = Launch(sizes, launch.local_size, launch.offset)
+        return Invocation(launch, numbers, nbytes, pixels=self.usual.pixels)
 
 
 def golden_sample(path):

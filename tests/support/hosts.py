@@ -67,7 +67,10 @@ def builds_of(fix, options=None, language=None):
 
 
 class Memory:
-    """Buffers in the host's own memory, each at the call's alignment and between canaries."""
+    """Buffers in the host's own memory, each at the call's alignment and between canaries.
+
+    An image has four floats in a pixel, and four rows.
+    """
 
     def __init__(self, context, arrays, call):
         self.buffers, self.arrays, self._fences = {}, {}, {}
@@ -81,11 +84,18 @@ class Memory:
             self.arrays[name][:] = array
             self._fences[name] = whole[:start], whole[start + array.nbytes :]
             flags = cl.mem_flags.USE_HOST_PTR
-            self.buffers[name] = cl.Buffer(context, flags, hostbuf=self.arrays[name])
+            if name in call.pixels:
+                form = cl.ImageFormat(cl.channel_order.RGBA, cl.channel_type.FLOAT)
+                shape, held = (call.pixels[name] // 4, 4), self.arrays[name]
+                self.buffers[name] = cl.create_image(context, flags, form, shape, hostbuf=held)
+            else:
+                self.buffers[name] = cl.Buffer(context, flags, hostbuf=self.arrays[name])
 
     def read(self, queue):
         for name, array in self.arrays.items():
-            cl.enqueue_copy(queue, array, self.buffers[name])
+            held = self.buffers[name]
+            whole = {"origin": (0, 0), "region": held.shape} if isinstance(held, cl.Image) else {}
+            cl.enqueue_copy(queue, array, held, **whole)
             assert all((side == 0x7F).all() for side in self._fences[name]), f"around {name}"
         return self.arrays
 

@@ -83,7 +83,6 @@ def sample_of(seed):
         return sample(random.Random(f"kernel {seed}"), FAMILIES[turn % len(FAMILIES)])
     names = keeping_transforms()
     kept = [p for p in CASES if all(type(step).__name__ in names for step in golden(p)[1])]
-    kept = [path for path in kept if not golden(path)[0].call.pixels]  # the hosts pass no image
     return golden_sample(kept[(turn * 3 + rest) % len(kept)])
 
 
@@ -286,7 +285,7 @@ def _passable(call, kernel):
         is_promised = any(kernel.program.unit.is_restricted(buffers[name]) for name in pair)
         return len(kinds) == 1 and kinds.pop()[2] == "global" and not is_promised
 
-    overlaps = frozenset(filter(can_overlap, call.overlaps))
+    overlaps = frozenset(p for p in call.overlaps if p <= buffers.keys() and can_overlap(p))
     return dataclasses.replace(call, sizes=sizes, overlaps=overlaps)
 
 
@@ -306,7 +305,11 @@ def _arguments(random, call, kernel, exactness):
     )
     has_nan = exactness != "approximate" and not vague and random.random() < 0.2
     for parameter in kernel.survey.parameters:
-        name, dtype = parameter.name, _dtype(parameter.type)
+        if (name := parameter.name) in call.pixels:
+            arrays[name] = data.integers(low, high, 4 * call.pixels[name]).astype(np.float32)
+            values.append(name)
+            continue
+        dtype = _dtype(parameter.type)
         if parameter.type.kind != "pointer":
             lanes = data.integers(low, high, parameter.type.size // dtype.itemsize)
             lanes = lanes if lanes.size > 1 else np.array(call.numbers.get(name, 1))

@@ -60,7 +60,7 @@ class Parameters:
         if kind in (int, PowerOfTwo):
             return self._number(_USUAL if like is None else like, kind == PowerOfTwo)
         if kind is str and like.isidentifier():
-            return pick(self._arrays or self._buffers)
+            return pick(self._arrays or self._buffers or [like])
         if kind == tuple[str, ...]:
             return pick([(*self._arrays, *self._buffers)] * 2 + [("b",), self._constants])
         if kind == tuple[Dimension, ...]:
