@@ -13,10 +13,11 @@ from msgspec.structs import replace
 
 from clwhy.analysis.accesses import Access, memory_type
 from clwhy.analysis.jumps import has_jump
+from clwhy.analysis.paths import conditions, guards_suffice
 from clwhy.analysis.prover.prover import Prover
 from clwhy.analysis.values.facts import Facts
 from clwhy.analysis.values.intervals import ANY, LIMITS, Interval
-from clwhy.analysis.values.loops import counted_loop
+from clwhy.analysis.values.loops import counted_loop, loops_around
 from clwhy.analysis.values.polynomial import Opaque, Polynomial, Symbol, WorkItem
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node, NodeKind, Variable
@@ -222,6 +223,12 @@ class Setting(Facts):
         """Whether the loop's body is proved to run."""
         loop = counted_loop(node)
         return self.prover.is_entered(loop) if loop else node.kind == "do"
+
+    def is_reached_by_all(self, node: Node) -> bool:
+        """Once, by every work-item of the launches that pass the tests on the way."""
+        guards = conditions(self.survey, node)
+        is_plain = guards_suffice(self.survey, node) and not loops_around(node)
+        return is_plain and all(self.prover.has_outcome(g.test, g.holds) for g in guards)
 
     def always_runs(self, node: Node, scope: Node) -> bool:
         """Whether each run of the statement `scope`, or each turn of that loop, gets to `node`."""

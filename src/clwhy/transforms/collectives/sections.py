@@ -55,7 +55,7 @@ def section_at(setting: Setting, branch: Node, lanes: Lanes, together: Together)
         raise CannotRewriteError("the test does not pick one work-item of several", branch)
     if setting.body not in branch.ancestors():
         raise CannotRewriteError("the section lies in a helper", branch)
-    if setting.has_goto or not together.all_reach(branch):
+    if setting.has_goto or not (together.all_reach(branch) or setting.is_reached_by_all(branch)):
         raise CannotRewriteError("some work-items of the group may not get here", branch)
     return Section(branch, statements, int(np.argmax(entering)), shared, firsts)
 

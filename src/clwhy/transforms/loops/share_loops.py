@@ -37,7 +37,8 @@ class ShareLoops(Transform, frozen=True):
             raise CannotRewriteError("the teams do not fit the launch")
         if width:
             setting.require(Divisible(room.sizes[0], number(width)))
-            _require_reached_by_all(setting, plan.loops[-1].loop.node)
+            if not setting.is_reached_by_all(last := plan.loops[-1].loop.node):
+                raise CannotRewriteError("some work-items may miss the barrier", last)
         for one in plan.loops:
             require_headroom(setting, one.loop, lanes)
         writer = _SharedLoopWriter(setting, room)
@@ -47,22 +48,6 @@ class ShareLoops(Transform, frozen=True):
         launch_map = room.launch_map(lanes).with_group(group)
         exactness: Exactness = "reordered" if writer.rounds else "identical"
         return Applied(writer.editor.source(), launch_map, exactness)
-
-
-def _require_reached_by_all(facts: Setting, node: Node) -> None:
-    tests: list[tuple[Node, bool]] = []
-    for outer in node.ancestors():
-        if outer.kind == "if":
-            tests.append((outer.children[0], node is outer.children[1]))
-        for earlier in outer.children[: outer.children.index(node)]:
-            if outer.kind == "block" and any(part.kind == "return" for part in earlier.walk()):
-                if earlier.kind != "if" or len(earlier.children) > 2:
-                    raise CannotRewriteError("some work-items may miss the barrier")
-                tests.append((earlier.children[0], False))
-        node = outer
-    for test, outcome in tests:
-        if not facts.prover.has_outcome(test, outcome):
-            raise CannotRewriteError("some work-items may miss the barrier", test)
 
 
 class _SharedLoopWriter:
