@@ -13,7 +13,8 @@ from clwhy.cases.load import Flags, load_case
 from clwhy.frontend.layout import with_readable_lines
 from clwhy.measure.subject import prepare
 from clwhy.trace.captures import Saved
-from clwhy.trace.notes import CaptureNote, KernelNote, SourceNote
+from clwhy.trace.format import ApiCall
+from clwhy.trace.notes import CaptureNote, KernelNote, SiteNote, SourceNote
 from clwhy.trace.read import CALL, Process, read_trace
 from clwhy.transforms.packaging import package
 from clwhy.workflows.home.patches import Fix
@@ -25,14 +26,20 @@ def write(folder, files):
         (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
 
 
-def untraced_fix(folder, text, *steps, options=(), name="k", site=None, **args):
-    """Of a kernel in that text, as if a program in that folder had launched it."""
+def untraced_fix(folder, text, *steps, options=(), name="k", site=None, module=None, **args):
+    """Of a kernel in that text, as if a program in that folder had launched it.
+
+    `site` is the launch's frame: in Python, or in `module`.
+    """
     subject = subject_of(with_readable_lines(text), (64,), (16,), None, options, **args)
     unit, runnable = subject.program.unit, dataclasses.replace(subject.runnable, kernel=name)
     subject = dataclasses.replace(subject, runnable=runnable, survey=Survey(unit, name))
     kernel = KernelNote(1, 1, name, " ".join(options), source=1)
     notes = [kernel, SourceNote(1, str(folder), text)]
-    calls = np.zeros(0, CALL)
+    calls = np.zeros(1, CALL)
+    calls["call"], calls["code"] = ApiCall.EnqueueNDRangeKernel, 1
+    if site:
+        notes.append(SiteNote(1, ((str(module), 0),)) if module else SiteNote(1, file=site.file))
     process = Process(1, "host", notes, calls, calls, calls, [(site,) if site else ()])
     capture = CaptureNote(1, 1, "", "program.cl", str(folder), (64,), (16,), (0,), ())
     return Fix(subject, package(chain_of(subject, *steps)), Saved(process, kernel, capture, folder))

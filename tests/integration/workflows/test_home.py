@@ -60,15 +60,13 @@ def folder(tmp_path):
 
 @pytest.mark.parametrize("language", BUILDS)
 def test_a_patched_program_gives_the_same_output_with_its_fixes(folder, tmp_path, language):
-    command = built(folder, language, "-g")
+    command = built(folder, language, "-g", "-O2" if language == "C" else "-O0")
     inputs = [["1000", "short"], ["333"]]
     expected = [output(folder, *command, *one) for one in inputs]
     made = patches(traced_fixes(tmp_path / "out", folder, [*command, "512"], **STEPS))
     assert [(fix.extent, fix.notes) for fix in made.fixes] == [("whole", ())] * 2
-    if os.environ.get("SHOW"):
-        print(made.patches[0].text)
     apply_with("git", made)
-    built(folder, language, "-O1")
+    built(folder, language)
     text, names = launched(tmp_path / "fixed", folder, *command, *inputs[0])
     assert text == expected[0]
     assert {"smooth_fast", "total_fast"} <= names
@@ -89,8 +87,6 @@ def test_apply_is_all_or_nothing_and_a_new_group_needs_no_arguments(folder, tmp_
     assert contents(folder) == before
     (folder / "util/launch.c").chmod(0o644)
     assert [Path(file).name for file in made.apply()] == ["fast_kernels.h", "launch.c"]
-    if os.environ.get("SHOW"):
-        print(made.patches[0].text)
     built(folder, "C")
     assert launched(tmp_path / "fixed", folder, *command)[0] == expected
     (process,) = read_trace(tmp_path / "fixed" / "trace").processes

@@ -11,13 +11,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from clwhy.frontend.edits import Edit, splice
 from clwhy.frontend.embedded.c_tokens import HostToken, token_lines
 from clwhy.frontend.files import as_code
 from clwhy.frontend.tokens import FIRST_BRANCHES, LATER_BRANCHES, NEWLINE
 from clwhy.records.note import Note
-from clwhy.records.run import Frame
+from clwhy.records.run import Frame, place
 from clwhy.records.source import Location
 from clwhy.records.units import listed
 from clwhy.trace.format import ApiCall
@@ -32,6 +33,19 @@ _FASTEST = "enqueue_fastest_kernel"  # as long as _LAUNCH, so that arguments sta
 _BINDINGS = re.compile(r"\b(cl|cl2|opencl)\.hpp$")
 _BINDINGS_LAUNCH = re.compile(r"enqueueNDRangeKernel|EnqueueArgs")
 _LEAST_VALUE_BYTES = 128  # a double16
+_HEADERS = re.compile(r"#\s*include.*(?:CL/|\bclew\.h|\b(?:cl2?|opencl)\.h)")
+_THROUGH_A_TABLE = re.compile(rf"(?:\.|->|\(\s*\*)\s*(?:{_LAUNCH}|{_SET})\s*[()]")
+_RESULT_TYPES = ("cl_int", "int", "int32_t", "CL_API_CALL")
+_WITH_A_TEST = ("if", "for", "while", "switch", "catch")
+
+
+class _Call(NamedTuple):
+    file: Path
+    start: int
+    end: int
+    name: str  # empty: one through the C++ bindings
+    function: str = ""  # that holds it
+    is_last: bool = False  # in its block
 
 
 class CLaunches:
@@ -40,29 +54,32 @@ class CLaunches:
         self._calls: set[tuple[Path, int]] = set()  # to rename
         self._folder: Path | None = None
         self._redirects = False
+        self._calls_in = cache(lambda file: [*_calls(file, self._code(file))])
         self._lines = cache(lambda file: [*token_lines(str(file), as_code(project.text(file)))])
 
     def add(self, launcher: Launcher) -> Reached:
         """Raises CannotPatchError if it can change none of the launches."""
-        calls, notes = dict[Location, int | None](), list[Note]()
+        calls, notes = list[_Call](), list[Note]()
         for frame in launcher.sites:
             try:
-                file, offset = self._call(frame)
-                calls[Location(str(file), frame.line or 0)] = offset
+                calls += self._launches_at(frame)
             except CannotPatchError as error:
                 notes.append(error.note)
         if not calls:
             raise CannotPatchError(notes[0] if notes else Note("home.no-lines"))
-        folder = self._folder or Path(next(iter(calls)).file).parent
+        folder = self._folder or calls[0].file.parent
         if os.path.lexists(folder / HEADER) or any(f.name == HEADER for f in self._files):
             raise CannotPatchError(Note("home.patched-before", name=HEADER))
+        if self._has_own_loader:
+            raise CannotPatchError(Note("home.own-loader"))
         if launcher.reads_arguments:
             self._check_settings(launcher)
         self._folder = folder
         self._launchers.append(launcher)
-        self._redirects |= None in calls.values()
-        self._calls |= {(Path(at.file), offset) for at, offset in calls.items() if offset}
-        return Reached(tuple(calls), tuple(dict.fromkeys(notes)))
+        self._redirects |= any(one.name != _LAUNCH for one in calls)
+        self._calls |= {(one.file, one.start) for one in calls if one.name == _LAUNCH}
+        sites = (self._location(one.file, one.start) for one in calls)
+        return Reached(tuple(dict.fromkeys(sites)), tuple(dict.fromkeys(notes)))
 
     def edits(self) -> dict[Path, list[Edit]]:
         """The header's is of a file that is empty as yet."""
@@ -76,9 +93,10 @@ class CLaunches:
         wanted |= self._users(_LAUNCH) if self._redirects else set()
         for file in self._files:
             uses = [edit.start for edit in edits.get(file, ())]
-            uses += [token.start for token in self._code(file) if token.text in wanted]
+            pairs = itertools.pairwise(self._code(file))
+            uses += [b.start for a, b in pairs if b.text in wanted and a.text not in _RESULT_TYPES]
             bound = self._includes_of_bindings(file) if wanted else []
-            if file in self._files and (uses or bound):
+            if uses or bound:
                 text = self._project.text(file)
                 path = Path(os.path.relpath(self._folder / HEADER, file.parent)).as_posix()
                 uses = [use for use in uses if not bound or use < bound[0]]
@@ -88,8 +106,7 @@ class CLaunches:
         edits[self._folder / HEADER] = [Edit(0, 0, header.replace("\n", newline))]
         return edits
 
-    def _call(self, frame: Frame) -> tuple[Path, int | None]:
-        """With the offset of the function's name; None where a macro or the bindings call it."""
+    def _launches_at(self, frame: Frame) -> list[_Call]:
         if not (frame.file and frame.line):
             module = Path((frame.address or "").rpartition("+")[0])
             is_own = not frame.address or module in self._project.modules
@@ -97,22 +114,33 @@ class CLaunches:
                 Note("home.no-lines") if is_own else Note("home.in-library", library=module.name)
             )
         file = Path(os.path.realpath(self._project.working / frame.file))
-        text, at = self._project.text(file), Location(str(file), frame.line)
-        if not text:
+        at = Location(str(file), frame.line)
+        if not self._project.text(file):
             raise CannotPatchError(Note("home.site-gone", at=at))
-        if file not in self._files or self._project.is_built(file):
+        if file not in self._files:
             raise CannotPatchError(Note("home.site-not-own", at=at))
+        if calls := self._calls_at(frame, _LAUNCH):
+            return calls
+        raise CannotPatchError(Note("home.no-call", at=at))
+
+    def _calls_at(self, frame: Frame, function: str) -> list[_Call]:
+        """Those of OpenCL's function that a frame may stand for, or of a macro that calls it."""
+        file = Path(os.path.realpath(self._project.working / (frame.file or "")))
+        if not (frame.line and file in self._files):
+            return []
+        text, names = self._project.text(file), self._users(function)
         starts = [0, *(found.end() for found in NEWLINE.finditer(text)), len(text)]
         start, end = [*starts[frame.line - 1 :], len(text), len(text)][:2]
-        code, launching = self._code(file), self._users(_LAUNCH)
-        for index, token in enumerate(code):
-            if token.text in launching and token.start < end and start < _call_end(code, index):
-                return file, token.start if token.text == _LAUNCH else None
-        if self._has_bindings and any(
-            _BINDINGS_LAUNCH.search(self._project.text(one)) for one in self._files
-        ):
-            return file, None
-        raise CannotPatchError(Note("home.no-call", at=at))
+        here = [one for one in self._calls_in(file) if one.start < end and start < one.end]
+        if direct := [one for one in here if one.name in names]:
+            return direct
+        # A wrapper that ends with the call leaves no frame.
+        called = {one.name for one in here}
+        last = (c for other in self._files for c in self._calls_in(other) if c.is_last)
+        if wrapped := [one for one in last if one.name in names and one.function in called]:
+            return wrapped
+        texts = map(self._project.text, self._files if self._has_bindings else ())
+        return [_Call(file, start, end, "")] * any(map(_BINDINGS_LAUNCH.search, texts))
 
     def _check_settings(self, launcher: Launcher) -> None:
         """The header must see every argument that is set."""
@@ -121,17 +149,20 @@ class CLaunches:
             raise CannotPatchError(Note("home.shared-memory"))
         if not self._project.units:
             raise CannotPatchError(Note("home.no-units"))
-        calls, setting = process.only(ApiCall.SetKernelArg), self._users(_SET)
+        calls = process.only(ApiCall.SetKernelArg)
         for site in set(calls["site"][calls["fresh_bytes"] == code].tolist()) - {0}:
             frame = (*process.sites[site], Frame())[0]
-            file = Path(os.path.realpath(self._project.working / (frame.file or "")))
-            text = self._project.text(file) if file in self._files else ""
-            line = "".join(NEWLINE.split(text)[max((frame.line or 0) - 6, 0) : frame.line])
-            if not (
-                text and (self._has_bindings or setting.intersection(re.findall(r"\w+", line)))
-            ):
-                where = f"{frame.file}:{frame.line}" if frame.line else frame.address
-                raise CannotPatchError(Note("home.set-elsewhere", at=where))
+            if not self._calls_at(frame, _SET):
+                raise CannotPatchError(Note("home.set-elsewhere", at=place([frame])))
+
+    def _location(self, file: Path, offset: int) -> Location:
+        return Location(str(file), 1 + len(NEWLINE.findall(self._project.text(file), 0, offset)))
+
+    @cached_property
+    def _has_own_loader(self) -> bool:
+        """It calls through a table of its own, or does without OpenCL's headers."""
+        texts = [*map(self._project.text, self._files)]
+        return any(map(_THROUGH_A_TABLE.search, texts)) or not any(map(_HEADERS.search, texts))
 
     @cached_property
     def _files(self) -> list[Path]:
@@ -263,13 +294,20 @@ def _without_repeats(text: str) -> str:
     return re.sub(r"(?ms)^#ifndef (HAVE_\w+)\n#define \1\n(.*?)#endif\n\n", once, text)
 
 
-def _call_end(code: Sequence[HostToken], index: int) -> int:
-    depth = 0
-    for token in code[index + 1 :]:
-        depth += (token.text == "(") - (token.text == ")")
-        if depth <= 0:
-            return token.end if token.text == ")" else code[index].end
-    return code[index].end
+def _calls(file: Path, code: Sequence[HostToken]) -> Iterator[_Call]:
+    """Not declarations, nor the heads of functions, such as a stub of OpenCL's own."""
+    texts, opened, function = [*(token.text for token in code), "", ""], list[int](), ""
+    for at, token in enumerate(code):
+        if token.text == "(":
+            opened.append(at)
+        elif token.text == ")" and opened and code[name := opened.pop() - 1].kind == "name":
+            is_declared = texts[name - 1] in _RESULT_TYPES
+            is_head = texts[at + 1] in ("{", "const", "noexcept") and not opened
+            if is_head and texts[name] not in _WITH_A_TEST:
+                function = texts[name]
+            elif not is_declared:
+                is_last = texts[name - 1] == "return" or texts[at + 1 : at + 3] == [";", "}"]
+                yield _Call(file, code[name].start, token.end, texts[name], function, is_last)
 
 
 def _line_start(text: str, offset: int) -> int:

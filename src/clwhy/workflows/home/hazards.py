@@ -22,6 +22,9 @@ _REACHES_A_BUILD = (
     r"(?:Program|[Ss]ource|[Bb]uild)\w*\s*\([^;]*\b{0}\b"
     r"|(?:=[\s{{]*|return\s+)(?:\([\w\s*]+\)\s*)?{0}\s*[;}}]"
 )
+_REPLACED = re.compile(
+    r"""(?:[Rr]eplace\w*|re\.sub)\((?:\w+, *)?r?["'](?:\\b)?([A-Za-z_]\w\w+)(?:\\b)?["']"""
+)
 
 
 def check_room(project: Project, length: int, more: int) -> None:
@@ -70,3 +73,10 @@ def has_namesake(project: Project, kernel: str) -> bool:
     defined = re.compile(rf"\bvoid\s+{re.escape(kernel)}\s*\([^;{{]*(?:global|local|image)")
     texts = map(project.text, next(project.rings()))
     return sum(len(defined.findall(text)) for text in texts if kernel in text) > 1
+
+
+def is_replaced(project: Project, code: str) -> bool:
+    """The host replaces a word of it, if only for other inputs than this one."""
+    hosts = (project.text(file) for file in project.host_files)
+    words = {word for text in hosts for word in _REPLACED.findall(text)}
+    return not words.isdisjoint(re.findall(r"\w+", code))

@@ -17,8 +17,9 @@ from clwhy.records.note import Note
 from clwhy.records.source import Source
 from clwhy.transforms.packaging import Package
 from clwhy.transforms.reach import Reach
+from clwhy.workflows.home.hazards import is_replaced
 from clwhy.workflows.home.origins import Origin, Origins
-from clwhy.workflows.home.pieces import Match, Piece, Skeleton
+from clwhy.workflows.home.pieces import Match, Piece, Skeleton, with_line_feeds
 from clwhy.workflows.home.quoting import (
     CannotPatchError,
     is_stringified,
@@ -33,7 +34,7 @@ class KernelPatch:
     def __init__(self, origins: Origins, package: Package, traced: str | None):
         """`traced` is the text as the driver got it."""
         self._origins, original = origins, package.chain.original
-        self.traced = traced or original.source.files[original.source.path]
+        self.traced = with_line_feeds(traced or original.source.files[original.source.path])
         self._old, unit = original.source, original.program.unit
         if unit is None or self._old.binary:
             raise CannotPatchError(Note("home.unread"))
@@ -64,6 +65,8 @@ class KernelPatch:
             if not (origin and _is_written(origin.match, span)) or self._has_rival(origin, written):
                 raise CannotPatchError(Note("home.generated", code=_head(written)))
             files.add(origin.match.piece.file)
+            if is_replaced(self._origins.project, written):
+                raise CannotPatchError(Note("home.generated", code=_head(written)))
         return files
 
     def edits(self, source: Source) -> dict[Piece, list[Edit]]:
@@ -165,7 +168,7 @@ def _has_placeholder(piece: Piece, span: Span) -> bool:
 
 def _hunks(old: str, new: str) -> Iterator[tuple[Span, str]]:
     """Whole lines of the old text, and those that take their place."""
-    before, after = lines_of(old), lines_of(new)
+    before, after = (lines_of(with_line_feeds(text)) for text in (old, new))
     starts = [0, *itertools.accumulate(map(len, before))]
     a, b = ([line.rstrip("\r\n") for line in lines] for lines in (before, after))
     head = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(a, b)))  # noqa: B905

@@ -23,6 +23,7 @@ from clwhy.records.note import Note
 from clwhy.records.source import Source
 from clwhy.trace.captures import Saved
 from clwhy.transforms.host_code import c_code, python_code
+from clwhy.transforms.macro_guard import macro_words
 from clwhy.transforms.packaging import Package, package_beside
 from clwhy.workflows.home.c_launches import CLaunches
 from clwhy.workflows.home.hazards import check_room, has_namesake, lists_kernels
@@ -99,6 +100,7 @@ class _Writer:
             if fix.saved.kernel.source not in fix.saved.process.sources
             else []
         )
+        notes += [Note("home.macros", macros=macro_words(package.macros))] * bool(package.macros)
         old = package.chain.original.source.options
         if options := [one for one in package.source.options if one not in old]:
             notes.append(Note("home.options", options=" ".join(options)))
@@ -206,9 +208,9 @@ class _Writer:
             }
             if changed:
                 common = Path(os.path.commonpath([Path(file).parent for file in changed]))
-                made = diff(
-                    changed, common if is_installed else repository(common) or project.working
-                )
+                is_here = common.is_relative_to(project.working)
+                root = project.working if is_here else repository(common)
+                made = diff(changed, root if root and not is_installed else common)
                 files[name] = as_bytes(made.text)
                 folder = str(Path(made.folder).resolve())
                 records.append(

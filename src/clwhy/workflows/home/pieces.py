@@ -41,6 +41,7 @@ class Skeleton:
 
     def __init__(self, text: str, has_comments: bool):
         self.has_comments = has_comments
+        text = with_line_feeds(text)
         self.spaced = text if has_comments else _without_comments(text)
         self.offsets = [found.start() for found in re.finditer(r"\S", self.spaced)]
         self.text = "".join(self.spaced.split())
@@ -183,6 +184,10 @@ def _filled(text: HostText) -> HostText:
         return HostText.joined([text.cut(found.start(), at), placeholder("", *text.origin(at))])
 
     return text.replaced(_FILLED, unknown)
+
+
+def with_line_feeds(text: str) -> str:
+    return re.sub(r"\r(?!\n)", "\n", text)
 
 
 def _without_comments(text: str) -> str:

@@ -199,17 +199,22 @@ class Project:
 
     def is_built(self, file: Path) -> bool:
         """A build copied or generated it, and would undo a change."""
+        if self.is_installed(file):
+            return False
         if _GENERATED.search(self.text(file)[:_SNIFFED_BYTES]):
             return True
         marks = (up / mark for up in file.parents for mark in ("CMakeCache.txt", "meson-info"))
         built = (mark.parent for mark in marks if os.path.exists(mark))  # noqa: PTH110
         if any(not (folder / "CMakeLists.txt").exists() for folder in built):
             return True
-        root = repository(file.parent)
-        if not (root and shutil.which("git")) or self.is_installed(file):
-            return False
-        asked = ["git", "-c", "core.fsmonitor=false", "check-ignore", "-q", str(file)]
-        return subprocess.run(asked, cwd=root, capture_output=True).returncode == 0
+        return _is_ignored(file) and not all(map(_is_ignored, self.site_files or [self.working]))
+
+
+def _is_ignored(file: Path) -> bool:
+    if not ((root := repository(file.parent)) and shutil.which("git")):
+        return False
+    asked = ["git", "-c", "core.fsmonitor=false", "check-ignore", "-q", str(file)]
+    return subprocess.run(asked, cwd=root, capture_output=True).returncode == 0
 
 
 def repository(folder: Path) -> Path | None:

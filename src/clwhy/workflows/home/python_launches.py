@@ -118,7 +118,7 @@ class PythonLaunches:
                 raise CannotPatchError(Note("home.site-gone", at=at)) from None
         if not self._modules[file].text:
             raise CannotPatchError(Note("home.site-gone", at=at))
-        if self._project.is_installed(file) or self._project.is_built(file):
+        if self._project.is_installed(file):
             raise CannotPatchError(Note("home.site-not-own", at=at))
         return self._modules[file]
 

@@ -91,7 +91,7 @@ def _lines(text: str) -> list[str]:
     code = "".join(" " if t.kind == "comment" else t.text for t in tokenize(as_code(text)))
     code = with_pragma_operators(code)
     lines = (re.sub(r"\0+", "\0", "".join(line.split())) for line in code.splitlines())
-    return [line for line in lines if line]
+    return [line.encode("ascii", "replace").decode() for line in lines if line]
 
 
 class _Writer:
@@ -119,6 +119,8 @@ class _Writer:
                 raise CannotPatchError(Note("home.string-unchangeable", file=self._piece.file))
             spans = [[(before[-1:] or after)[0]] * 2]
         new = "".join(mark * (1 + (mark in doubled)) for mark in edit.text)
+        if re.search("[\udc80-\udcff]", self._text):  # it is not UTF-8, though its string was
+            new = re.sub("[\x80-\xff]", lambda found: chr(0xDC00 + ord(found[0])), new)
         new = self._quoting(spans[0][0], is_continued)(new)
         return [Edit(start, end, "" if n else new) for n, (start, end) in enumerate(spans)]
 

@@ -36,7 +36,8 @@ int main(int argc, char **argv)
         if (argc > 2)
             shorten(smooth, n / 2);
         launch(queue, smooth, n, 0);
-        SET(total, 0, y), SET(total, 1, result), SET(total, 2, n);
+        SET(total, 0, y), SET(total, 1, result);
+        set_bytes(total, 2, sizeof n, &n);
         launch(queue, total, 8, 8);
         clReleaseKernel(smooth);
         clReleaseKernel(total);

@@ -1,6 +1,5 @@
 """Finding a kernel's own source, and patching it. Each host here prints what it would build."""
 
-import os
 import subprocess
 import sys
 import textwrap
@@ -102,6 +101,15 @@ HOSTS = {
             + ", 8);",
         )
     },
+    "stream": {
+        "host.cpp": "#include <sstream>\n"
+        + c_host(
+            "std::ostringstream out;",
+            'int n = 8;\nout << "#define STEPS " << n << "\\n";\n'
+            + each('out << "{}" << std::endl;', LINES[1:]),
+            "out.str().c_str()",
+        )
+    },
     "raw": {"host.c": c_host(f'const char *source = R"CL(\n{COMMENTED})CL";')},
     "included raw": {
         "k.cl": f'R"(\n{TEXT})"\n',
@@ -121,7 +129,8 @@ def printed(folder):
         command = [sys.executable, "-S", "host.py"]
     else:
         command = [folder.parent / "host"]
-        subprocess.run(["gcc", "-w", "host.c", "-o", *command], cwd=folder, check=True)
+        build = ["gcc", "host.c"] if (folder / "host.c").exists() else ["g++", "host.cpp"]
+        subprocess.run([*build, "-w", "-o", *command], cwd=folder, check=True)
     return subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout.decode()
 
 
@@ -158,8 +167,6 @@ def test_the_patched_host_builds_the_fixed_source(folder, host, kind):
     for file, text in contents(folder).items():
         assert (text.count(b"\r\n") == text.count(b"\n")) == (b"\r\n" in before[file])
         assert text.isascii() == before[file].isascii()
-        if os.environ.get("SHOW") and text != before[file]:
-            print(host, made.patches[0].text)
 
 
 @pytest.mark.parametrize(
@@ -204,11 +211,15 @@ def test_of_several_files_the_likeliest_is_patched(folder, files, chosen, notes)
             f'source += """\n{TEXT.replace("float sum", "real sum")}"""',
             "typedef float real;\n" + TEXT.replace("float sum", "real sum"),
         ),
+        (f'source = """{TEXT}"""\nif wide:\n    source = source.replace("float", "double")', TEXT),
     ],
-    ids=["a value", "an empty value", "a type", "a choice"],
+    ids=["a value", "an empty value", "a type", "a choice", "replaced for other inputs"],
 )
 def test_generated_code_is_found_but_not_patched(folder, code, text):
-    made, fix = patches_of(folder, py_host(code), text)
+    write(folder, py_host(code))
+    site = Frame(str(folder / "host.py"), 1)
+    made = patches([untraced_fix(folder, text, *STEPS["beside"], site=site, **ARGS)])
+    (fix,) = made.fixes
     assert (fix.extent, note_ids(fix), made.patches) == ("none", ["generated"], ())
     assert fix.source.file == str(folder / "host.py")
 
