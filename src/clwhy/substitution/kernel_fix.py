@@ -143,7 +143,9 @@ class _EntryWriter:
             is_read_only = ctype.element.const or ctype.element.space == "constant"
         else:
             is_read_only = "write" not in ctype.spelling
-        return "input" if is_read_only else "output"
+        survey = self.chain.original.survey  # a cast can take const away
+        stored = (held for one in survey.accesses if one.stores for held in one.objects) if survey else ()
+        return "input" if is_read_only and parameter not in stored else "output"
 
     def formula(self, *formulas: Formula) -> Iterator[str]:
         """Each operator stands ahead of its operands."""

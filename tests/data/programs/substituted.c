@@ -135,6 +135,17 @@ static void timed(handle kernel) {
     CHECK(clReleaseCommandQueue(on));
 }
 
+static handle parts[256];
+
+/* The context gets two parts of the device, and the queue the second. */
+static void part_device(void) {
+    enum { PARTITION_EQUALLY = 0x1086 };
+    CHECK(clCreateSubDevices(device, (intptr_t[]){PARTITION_EQUALLY, 1, 0}, 256, parts, NULL));
+    CHECK(clReleaseCommandQueue(queue) || clReleaseContext(context));
+    context = clCreateContext(NULL, 2, parts, NULL, NULL, NULL);
+    queue = clCreateCommandQueue(context, parts[1], 0, NULL);
+}
+
 static atomic_int has_launched;
 
 static void launch_in_callback(handle event, cl_int status, void *kernel) {
@@ -150,6 +161,7 @@ int main(int argc, char **argv) {
     for (int at = 0; at < N; at++)
         values[at] = at % 97;
     open_device(argc, argv);
+    WAY("devices") part_device();
     x = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof values, values, NULL);
     handle program = strcmp(way, "linked") ? build(options) : linked(options), event;
     WAY("binary") program = from_binary(program);
