@@ -5,8 +5,8 @@
  */
 #include "../tests/data/programs/common.h"
 
-#define BATCH 100
-#define PAIRS 600
+#define BATCH 50
+#define PAIRS 200
 
 enum loop { SAME, CHANGING, TURNED_AWAY, ANEW, LOOPS };
 static struct driver direct, loaded;

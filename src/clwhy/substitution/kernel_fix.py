@@ -144,7 +144,11 @@ class _EntryWriter:
         else:
             is_read_only = "write" not in ctype.spelling
         survey = self.chain.original.survey  # a cast can take const away
-        stored = (held for one in survey.accesses if one.stores for held in one.objects) if survey else ()
+        stored = (
+            (held for one in survey.accesses if one.stores for held in one.objects)
+            if survey
+            else ()
+        )
         return "input" if is_read_only and parameter not in stored else "output"
 
     def formula(self, *formulas: Formula) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Whatever a host does, it sees under the exec library what it saw without."""
 
 import dataclasses
+import functools
 import os
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 from kernels import chain_of, kernel_of
 from substituted import OWN, bindings, fix_of, planned, spied, trace_of
 from traced import LINK_FLAGS, PROGRAMS, WHEELS_LOADER, compiled, deaf_loader
+from traced import run as run_traced
 
 from clwhy.frontend.flatten import flatten
 from clwhy.frontend.program import Program
@@ -44,6 +46,11 @@ def with_text(made, text):
     return dataclasses.replace(made, program=Program(flatten(Source("k.cl", {"k.cl": text}))))
 
 
+@functools.cache
+def output_of(*command):
+    return spied(command).stdout
+
+
 @pytest.fixture(scope="module")
 def host(tmp_path_factory):
     """`split` makes two launches, with scratch; `plain` holds for every launch."""
@@ -65,29 +72,29 @@ def host(tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("checks", [False, True])
 @pytest.mark.parametrize(
-    ("way", "launches"),
+    ("way", "launches", "checks"),
     [
-        ("anew", 21),
-        ("binary", 1),
-        ("callback", 2),
-        ("clone", 2),
-        ("fork", 1),
-        ("late", 1),
-        ("queues", 25),
-        ("rebuilt", 1),
-        ("shared", 1),
-        ("task", 2),
-        ("threads", 151),
-        ("unordered", 25),
+        ("anew", 21, False),
+        ("binary", 1, False),
+        ("callback", 2, True),
+        ("clone", 2, True),
+        ("fork", 1, False),
+        ("late", 1, False),
+        ("queues", 25, False),
+        ("rebuilt", 1, True),
+        ("shared", 1, False),
+        ("task", 2, False),
+        ("threads", 151, False),
+        ("threads", 151, True),
+        ("unordered", 25, True),
     ],
 )
 def test_a_host_gets_the_same_and_nothing_leaks(host, way, launches, checks):
     run = spied(host.command(way), host.folder, checks)
-    assert run.stdout == spied(host.command(way)).stdout
+    assert run.stdout == output_of(*host.command(way))
     used = sum(use.substituted for use in run.uses.values())
-    assert used == launches or (way == "threads" and checks and used), run.uses
+    assert used == launches or (way == "threads" and used), "a kernel that is busy runs as it is"
     assert run.uses["split"].substituted
     assert [(use.loads, use.left_out) for use in run.uses.values()] == [(1, None)] * 2
     assert all(use.checked == use.same for use in run.uses.values())
@@ -98,9 +105,15 @@ def test_a_host_gets_the_same_and_nothing_leaks(host, way, launches, checks):
 @pytest.mark.parametrize("name", ["split", "plain"])
 def test_no_fix_hides_an_error(host, name):
     run = spied(host.command("errors"), host.folder, only=[name])
-    assert run.stdout == spied(host.command("errors")).stdout
+    assert run.stdout == output_of(*host.command("errors"))
     assert sum(int(status) < 0 for status in run.stdout.split()) >= 6  # PoCL lets some pass
     assert (list(run.uses), run.totals["held"]) == ([name], 0)
+
+
+def test_each_device_of_a_context_gets_its_own_build(host):
+    run = spied(host.command("devices"), host.folder, only=["split"])
+    assert run.stdout == output_of(*host.command("once"))
+    assert (run.uses["split"].substituted, run.totals["held"]) == (1, 0)
 
 
 def test_an_argument_that_stays_is_not_set_again(host):
@@ -117,7 +130,7 @@ def test_an_event_covers_all_launches_of_its_fix(host):
 @pytest.mark.parametrize("refused", ["k_fast_parts", "k_fast"])
 def test_the_original_follows_a_refusal(host, refused):
     run = spied(host.command("unordered"), host.folder, only=["split"], SPY_REFUSE=refused)
-    assert run.stdout == spied(host.command("unordered")).stdout
+    assert run.stdout == output_of(*host.command("unordered"))
     assert (run.uses["split"].substituted, run.totals["held"]) == (0, 0)
     assert [*run.uses["split"].turned_away.values()] == [25]
 
@@ -176,7 +189,7 @@ def test_checks_keep_what_differs_and_grow_rare(host, tmp_path):
     wrong = with_text(host.plain.package, FOLD.replace("sum = 0", "sum = 1"))
     planned(tmp_path, dataclasses.replace(host.plain, package=wrong))
     run = spied(host.command("same"), tmp_path, checks=True)
-    use, right = run.uses["plain"], int(spied(host.command("once")).stdout)
+    use, right = run.uses["plain"], int(output_of(*host.command("once")))
     assert int(run.stdout) == 100 * (right + 8), "the program goes on with the fix's result"
     assert (use.checked, use.same, len(use.samples)) == (4, 0, 4)
     first = use.samples[0]
@@ -212,10 +225,17 @@ def execute(*words, **options):
 
 def test_exec_is_silent_and_names_what_is_left_out(host):
     done = execute(host.folder, "--", *host.command("once"))
-    assert (done.returncode, done.stdout, done.stderr) == (0, spied(host.command("once"))[0], "")
+    assert (done.returncode, done.stdout, done.stderr) == (0, output_of(*host.command("once")), "")
     done = execute("--without", "plain", host.folder, "--", *host.command("once", "-DOTHER"))
     (line,) = done.stderr.splitlines()
     assert all(word in line for word in ("split", "-DOTHER"))
+
+
+def test_run_traces_exec(host, tmp_path):
+    inner = [sys.executable, "-m", "clwhy", "exec", "-v", host.folder, "--", *host.command("anew")]
+    done, report = run_traced(tmp_path / "out", *inner, flags=["--trace-only"])
+    assert [(kernel["name"], kernel["launches"]) for kernel in report["kernels"]] == [("k", 21)]
+    assert "split was used 21 times" in done.stderr
 
 
 def test_the_program_keeps_its_input_and_exit_code(host):

@@ -67,25 +67,25 @@ static bool try_fix(struct kernel *kernel, struct instance *instance, handle que
     if (!load->is_only_device &&
         (GET(device, clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE) || device != load->device))
         return false;
-    counter *why_not = kernel->is_foreign ? fix->unusual : obstacle(instance, &call);
     bool is_exclusive = fix->has_state || kernel->twin;
-    if (!why_not && is_exclusive && atomic_exchange(&kernel->is_busy, true))
-        why_not = fix->unusual;
-    if (why_not) {
-        count_up(why_not, 1);
+    if (kernel->is_foreign || (is_exclusive && atomic_exchange(&kernel->is_busy, true))) {
+        count_up(fix->unusual, 1);
         return false;
     }
-    count_up(fix->substituted, 1); /* first, since on a CPU it may crash at once */
-    if (kernel->twin && fix->sampling)
-        sample_launch(instance, kernel->twin, queue, &call, waits, wait_list);
-    bool is_made = enqueue_fix(instance, queue, &call, waits, wait_list, event);
+    counter *why_not = obstacle(instance, &call);
+    if (!why_not) {
+        count_up(fix->substituted, 1); /* first, since on a CPU it may crash at once */
+        if (kernel->twin && fix->sampling)
+            sample_launch(instance, kernel->twin, queue, &call, waits, wait_list);
+        why_not = enqueue_fix(instance, queue, &call, waits, wait_list, event) ? NULL : fix->refused;
+        if (why_not)
+            count_up(fix->substituted, -1);
+    }
     if (is_exclusive)
         atomic_store_explicit(&kernel->is_busy, false, memory_order_release);
-    if (!is_made) {
-        count_up(fix->substituted, -1);
-        count_up(fix->refused, 1);
-    }
-    return is_made;
+    if (why_not)
+        count_up(why_not, 1);
+    return !why_not;
 }
 
 static bool try_fixes(struct kernel *kernel, handle queue, const struct range *range, EVENTS) {
