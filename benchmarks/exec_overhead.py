@@ -42,7 +42,7 @@ STEPS = (
     {"name": "Jam", "factors": [2]},
     {"name": "SetGroup", "shape": [32]},
 )
-LOOPS = "the same arguments", "4 arguments set anew", "turned away", "a kernel made anew"
+LOOPS = "none set", "4 arguments set, 1 new", "4 set, 3 new", "turned away", "a kernel made anew"
 
 
 def planned(folder, device):

@@ -6,9 +6,9 @@
 #include "../tests/data/programs/common.h"
 
 #define BATCH 50
-#define PAIRS 200
+#define PAIRS 300
 
-enum loop { SAME, CHANGING, TURNED_AWAY, ANEW, LOOPS };
+enum loop { SAME, COUNTING, CHANGING, TURNED_AWAY, ANEW, LOOPS };
 static struct driver direct, loaded;
 static handle program, buffers[3];
 
@@ -21,9 +21,10 @@ static double batch_s(const struct driver *calls, enum loop loop, handle kernel)
     for (int turn = 0; turn < BATCH; turn++) {
         if (loop == ANEW)
             kernel = calls->clCreateKernel(program, "k", NULL);
-        if (loop == ANEW || loop == CHANGING || !turn) {
-            calls->clSetKernelArg(kernel, 0, sizeof(handle), &buffers[turn % 2]);
-            calls->clSetKernelArg(kernel, 1, sizeof(handle), &buffers[!(turn % 2)]);
+        if (loop == ANEW || loop == COUNTING || loop == CHANGING || !turn) {
+            int is_swapped = loop == CHANGING && turn % 2;
+            calls->clSetKernelArg(kernel, 0, sizeof(handle), &buffers[is_swapped]);
+            calls->clSetKernelArg(kernel, 1, sizeof(handle), &buffers[!is_swapped]);
             calls->clSetKernelArg(kernel, 2, sizeof(handle), &buffers[2]);
             calls->clSetKernelArg(kernel, 3, sizeof turn, &turn);
         }

@@ -117,8 +117,8 @@ def test_each_device_of_a_context_gets_its_own_build(host):
 
 
 def test_an_argument_that_stays_is_not_set_again(host):
-    runs = spied(host.command("same"), host.folder, only=["plain"]), spied(host.command("same"))
-    assert runs[0].totals["settings"] - runs[1].totals["settings"] == 3
+    run = spied(host.command("same"), host.folder, only=["plain"])
+    assert run.totals["settings"] == 2 * 3
 
 
 def test_an_event_covers_all_launches_of_its_fix(host):

@@ -88,27 +88,38 @@ static bool locate(struct argument *argument) {
     return !memory;
 }
 
+static handle object_in(size_t size, const void *value) {
+    handle object = NULL;
+    if (value && size == sizeof object)
+        memcpy(&object, value, sizeof object);
+    return object;
+}
+
+bool argument_is(const struct argument *argument, const struct parameter *parameter, size_t size,
+                 const void *value) {
+    if (argument->size != size || !size)
+        return false;
+    if (parameter->kind >= INPUT)
+        return argument->object == object_in(size, value) &&
+               argument->releases == releases_at(argument->object);
+    if (parameter->kind == LOCAL)
+        return !value;
+    bool may_be_object = parameter->kind == VALUE && size == sizeof(handle);
+    return value && !may_be_object && !memcmp(argument->value, value, size);
+}
+
 bool argument_store(struct argument *argument, const struct parameter *parameter, size_t size,
                     const void *value) {
     argument->is_set = true;
+    if (argument_is(argument, parameter, size, value))
+        return false;
     if (parameter->kind >= INPUT) {
-        handle object = NULL;
-        if (value && size == sizeof object)
-            memcpy(&object, value, size);
-        unsigned released = releases_at(object);
-        if (argument->size == size && argument->object == object && argument->releases == released)
-            return false;
-        argument->object = object;
-        argument->releases = released;
-        argument->is_set = size == sizeof object && (!parameter->is_read || locate(argument));
+        argument->object = object_in(size, value);
+        argument->releases = releases_at(argument->object);
+        argument->is_set = size == sizeof(handle) && (!parameter->is_read || locate(argument));
     } else if (parameter->kind == LOCAL) {
-        if (argument->size == size)
-            return false;
         argument->bytes = size;
     } else if (value && size <= sizeof argument->value) {
-        bool may_be_object = parameter->kind == VALUE && size == sizeof(handle);
-        if (argument->size == size && !may_be_object && !memcmp(argument->value, value, size))
-            return false;
         memcpy(argument->value, value, size);
         argument->number = number_of(parameter, size, value);
     } else {

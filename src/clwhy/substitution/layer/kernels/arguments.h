@@ -24,6 +24,8 @@ struct argument {
 };
 
 bool parameter_read(struct parameter *parameter, const char *word);
+bool argument_is(const struct argument *argument, const struct parameter *parameter, size_t size,
+                 const void *value);
 /* After the driver has accepted it. False: the argument is as it was. */
 bool argument_store(struct argument *argument, const struct parameter *parameter, size_t size,
                     const void *value);

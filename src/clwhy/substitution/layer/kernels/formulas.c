@@ -52,9 +52,15 @@ static inline int64_t side(const struct range *range, sizes all, unsigned dimens
     return is_known ? (int64_t)all[dimension] : UNKNOWN_NUMBER;
 }
 
-/* Most operands are numbers. */
+/* The common leaves take no call. */
 static inline int64_t operand(const struct formula *formula, const struct invocation *call) {
-    return formula->op == NUMBER ? formula->number : formula_value(formula, call);
+    if (formula->op == NUMBER)
+        return formula->number;
+    if (formula->op == ARGUMENT)
+        return call->arguments[formula->keys[0]].number;
+    if (formula->op == GLOBAL)
+        return side(&call->range, call->range.global, formula->keys[0]);
+    return formula_value(formula, call);
 }
 
 static inline int64_t combined(enum op op, int64_t left, int64_t right) {
@@ -80,15 +86,15 @@ int64_t formula_value(const struct formula *formula, const struct invocation *ca
     const struct argument *all = call->arguments;
     unsigned key = formula->keys[0];
     switch (formula->op) {
-    case NUMBER: return formula->number;
+    case NUMBER:
+    case ARGUMENT:
+    case GLOBAL: return operand(formula, call);
     case AND: return operand(formula->left, call) == 1 && operand(formula->right, call) == 1;
     case OR: return operand(formula->left, call) == 1 || operand(formula->right, call) == 1;
     case APART: return !arguments_overlap(&all[key], &all[formula->keys[1]]);
-    case ARGUMENT: return all[key].number;
     case BYTES: return all[key].bytes;
     case PIXELS: return all[key].pixels;
     case START: return all[key].start & INT64_MAX;
-    case GLOBAL: return side(range, range->global, key);
     case GROUP: return side(range, range->local, key);
     case OFFSET: return range->offset ? side(range, range->offset, key) : 0;
     case DIMENSIONS: return range->dimensions;

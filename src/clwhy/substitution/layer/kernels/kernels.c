@@ -81,9 +81,19 @@ static cl_int release(handle kernel) {
     return below.clReleaseKernel(kernel);
 }
 
+/* Many programs set all arguments for each launch. What that saves pays for the fix's kernel. */
+static bool has_already(const struct instance *instance, cl_uint position, size_t size,
+                        const void *value) {
+    const struct fix *fix = instance->load->fix;
+    return position < fix->parameter_count && instance->arguments[position].is_set &&
+           argument_is(&instance->arguments[position], &fix->parameters[position], size, value);
+}
+
 static cl_int set_argument(handle kernel, cl_uint position, size_t size, const void *value) {
+    struct kernel *known = kernel_with_fixes(kernel);
+    if (known && has_already(known->instances, position, size, value))
+        return CL_SUCCESS;
     cl_int status = below.clSetKernelArg(kernel, position, size, value);
-    struct kernel *known = table_get(&kernels, kernel);
     if (!known)
         return status;
     for (struct instance *instance = known->instances; instance; instance = instance->next)

@@ -170,13 +170,28 @@ void instance_forget(struct instance *instance, cl_uint position) {
     instance->arguments[position] = (struct argument){0};
 }
 
+static bool store(struct instance *instance, struct argument *argument,
+                  const struct parameter *parameter, size_t size, const void *value) {
+    if (parameter->kind < INPUT || !parameter->is_read ||
+        argument_is(argument, parameter, size, value))
+        return argument_store(argument, parameter, size, value);
+    for (size_t at = 0; at < RECENT_BUFFERS; at++)
+        if (argument_is(&instance->recent[at], parameter, size, value)) {
+            *argument = instance->recent[at];
+            return true;
+        }
+    argument_store(argument, parameter, size, value);
+    instance->recent[instance->recent_count++ % RECENT_BUFFERS] = *argument;
+    return true;
+}
+
 void instance_set(struct instance *instance, cl_uint position, size_t size, const void *value) {
     const struct fix *fix = instance->load->fix;
     if (position >= fix->parameter_count)
         return;
     struct argument *argument = &instance->arguments[position];
     instance->unset += argument->is_set;
-    bool is_new = argument_store(argument, &fix->parameters[position], size, value);
+    bool is_new = store(instance, argument, &fix->parameters[position], size, value);
     instance->unset -= argument->is_set;
     for (size_t at = 0; is_new && at < fix->launch_count; at++) {
         int place = fix->launches[at].places[position];

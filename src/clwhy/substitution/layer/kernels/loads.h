@@ -3,6 +3,8 @@
 #include "fixes.h"
 #include "scratch.h"
 
+#define RECENT_BUFFERS 8
+
 /* Of the original kernel on that device: a launch beyond them is left to the driver to refuse. */
 struct limits {
     _Atomic size_t group;
@@ -30,6 +32,8 @@ struct instance {
     struct load *load;
     handle kernels[MOST_LAUNCHES];
     struct scratch scratch[SCRATCH_SETS];
+    struct argument recent[RECENT_BUFFERS]; /* programs swap a few, and asking the driver is slow */
+    unsigned recent_count;
     size_t unset; /* of the arguments */
     struct argument arguments[];
 };
