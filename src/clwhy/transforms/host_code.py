@@ -97,7 +97,7 @@ class _HostWriter:
             needs_pixels=any(leaf.op == "pixels" for leaf in self.leaves),
             views=[(view, self.parameters[view.buffer].name) for view in self.launch_map.views],
             reads_offset=any(re.search(r"\boffset\[", str(part)) for part in (tests, stages)),
-            wrapped=_wrapped,
+            wrapped=wrapped,
         )
 
     def unused(self, tests: list[str], stages: list[dict[str, object]]) -> list[str]:
@@ -252,7 +252,7 @@ def _is_end(formula: Formula) -> bool:
     return formula.op == "+" and {part.op for part in formula.operands} == {"global_size", "offset"}
 
 
-def _wrapped(items: Iterable[str], joint: str, indent: int) -> str:
+def wrapped(items: Iterable[str], joint: str, indent: int) -> str:
     """Lines are broken between the items alone."""
     lines = [""]
     for text in items:

@@ -291,7 +291,7 @@ def _without_repeats(text: str) -> str:
         seen.add(found[1])
         return f"{found[2]}\n" * is_new
 
-    return re.sub(r"(?ms)^#ifndef (HAVE_\w+)\n#define \1\n(.*?)#endif\n\n", once, text)
+    return re.sub(r"(?ms)^#ifndef (HAVE_\w+)\n#define \1\n(.*?)#endif\n+", once, text)
 
 
 def _calls(file: Path, code: Sequence[HostToken]) -> Iterator[_Call]:

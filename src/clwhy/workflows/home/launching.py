@@ -11,7 +11,7 @@ from clwhy.frontend.tree import Variable
 from clwhy.records.run import Frame
 from clwhy.records.source import Location
 from clwhy.trace.captures import Saved
-from clwhy.transforms.host_code import _wrapped, function_name
+from clwhy.transforms.host_code import function_name, wrapped
 from clwhy.transforms.packaging import Package
 from clwhy.transforms.preconditions import Aligned, NoAlias
 from clwhy.transforms.signature import Passed, passed
@@ -33,7 +33,7 @@ class Launcher:
         """If not, the original kernel gets another launch, with the arguments that it has."""
         chain = self.package.chain
         tests_buffers = any(isinstance(one, Aligned | NoAlias) for one in chain.guard)
-        has_leaves = any(leaf.op in ("argument", "bytes") for leaf in chain.leaves)
+        has_leaves = any(leaf.op in ("argument", "bytes", "pixels") for leaf in chain.leaves)
         resizes = bool(chain.launch_map.local_bytes)
         return self.package.is_beside or tests_buffers or has_leaves or resizes
 
@@ -56,7 +56,7 @@ class Launcher:
     def fields(self, number: int, code: str) -> dict[str, object]:
         """For a template."""
         package = self.package
-        has_state = bool(package.chain.launch_map.scratch)
+        has_state = bool(package.chain.launch_map.scratch or package.chain.launch_map.views)
         return {
             "number": number,
             "name": self.name,
@@ -79,7 +79,7 @@ class Reached:
 
 
 def rendered(template: str, **facts: object) -> str:
-    return _templates().get_template(template).render(wrapped=_wrapped, **facts)
+    return _templates().get_template(template).render(wrapped=wrapped, **facts)
 
 
 @cache

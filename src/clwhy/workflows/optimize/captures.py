@@ -31,7 +31,9 @@ def trace_plainly(runner: Runner, folder: RunFolder) -> tuple[Trace, Trace | Non
     first = runner.record(folder.trace, folder.manifest, options)
     status, launches = first.recording.status or 0, sum(len(p.launches) for p in first.processes)
     if status < 0 or (status and not launches):
-        how = f"by signal {-status}" if status < 0 else f"with exit code {status}, before any launch"
+        how = (
+            f"by signal {-status}" if status < 0 else f"with exit code {status}, before any launch"
+        )
         raise InputError(f"Without any fix, the program ended {how}. `clwhy run` may show why.")
     if not any(len(process.only(ApiCall.GetProgramInfo)) for process in first.processes):
         return first, None
