@@ -81,8 +81,15 @@ def _outlasts_rounding(one: Precondition, dimension: int) -> bool:
         return size not in one.leaves
     if one.right == number(LIMIT):
         return one.left in ends
-    is_sum = one.right.op == "+" and one.right.operands[1].constant is not None
-    return size not in one.left.leaves and (one.right.operands[0] if is_sum else one.right) in ends
+    return size not in one.left.leaves and _only_adds(one.right, size)
+
+
+def _only_adds(value: Formula, size: Formula) -> bool:
+    if value.op not in ("+", "-"):
+        return value == size or size not in value.leaves
+    left, right = value.operands
+    is_added = _only_adds(right, size) if value.op == "+" else size not in right.leaves
+    return is_added and _only_adds(left, size)
 
 
 def _period(asked: list[Precondition], size: Formula) -> int:

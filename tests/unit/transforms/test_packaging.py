@@ -7,7 +7,10 @@ from msgspec.structs import replace
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.flatten import flatten
 from clwhy.frontend.program import read_program
+from clwhy.records.launch import Launch
 from clwhy.transforms.chain import Chain
+from clwhy.transforms.formulas import Invocation
+from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.packaging import package
 from clwhy.transforms.registry import transforms
 from clwhy.transforms.setting import Site
@@ -206,3 +209,15 @@ def test_a_head_that_the_preprocessor_chooses_is_copied_whole(options):
     assert "restrict" in built(fix, *options)["k_fast"]
     for other in [(), ("-DHINT",)]:
         assert "restrict" not in built(fix, *other)["k"]
+
+
+def test_a_bound_that_shrinks_with_an_argument_still_lets_any_size_in():
+    text = """kernel void k(global float *a, int n, int t) {
+        int i = get_global_id(0);
+        if (i < n - 1 - t) a[i + t] += 1;
+    }"""
+    kernel = kernel_of(text, (1024,), a="zeros:1024", n=1024, t=5)
+    made = package(Chain.start(kernel).then(SetGroup((64,))))
+    odd = Invocation(Launch((1000,)), {"n": 1000, "t": 0})
+    assert made.dispatch(odd).launch.global_size == (1024,)
+    assert made.dispatch(Invocation(odd.launch, {"n": 1010, "t": 0})) is None

@@ -21,7 +21,7 @@ from clwhy.workflows.optimize.runs import Runner
 _T = {3: 4.303, 4: 3.182, 5: 2.776, 6: 2.571, 7: 2.447, 8: 2.365, 9: 2.306, 10: 2.262, 11: 2.228}
 _NOISE = 0.02  # a gain whose interval lies this near to 1 is plainly none
 _LEAST_GAIN = 1.03  # of the time that a fix bears on
-_PATIENCE_S, _MORE_PATIENCE = 30.0, 1.5  # for the whole run's gain; times that for a fix's own
+_PATIENCE_S, _MORE_PATIENCE = 30.0, 2  # for the whole run's gain; times that for a fix's own
 
 
 @dataclass
