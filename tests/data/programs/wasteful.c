@@ -229,7 +229,7 @@ static void transfers(void) {
     queue = clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, NULL);
     for (int at = 0; at < count; at++)
         from[at] = at;
-    large = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, LARGE, from, NULL);
+    large = clCreateBuffer(context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, LARGE, from, NULL);
     GET(clGetMemObjectInfo, flags, large, CL_MEM_FLAGS);
     for (int round = 0; round < 10; round++) {
         handle events[2], owner;

@@ -8,7 +8,7 @@
 #define ACCESS_FLAGS 7 /* how kernels may use it */
 
 static struct driver next;
-static struct table buffers; /* each has its size, with its access flags as the lowest bits */
+static struct table buffers; /* their sizes */
 static _Atomic uint64_t live_bytes;
 static counter *uses;
 
@@ -24,11 +24,11 @@ static bool fits(handle context, size_t size) {
 static handle create(handle context, cl_ulong flags, size_t size, void *data, cl_int *status) {
     bool is_fit = data && size >= LEAST_BYTES &&
                   (flags & ~(cl_ulong)ACCESS_FLAGS) == CL_MEM_COPY_HOST_PTR && fits(context, size);
-    uintptr_t access = flags & ACCESS_FLAGS, known = (size & ~(size_t)ACCESS_FLAGS) | access;
+    cl_ulong access = flags & ACCESS_FLAGS;
     handle made = is_fit ? next.clCreateBuffer(context, access, size, NULL, status) : NULL;
     if (made && write_at_once(&next, context, made, size, data) &&
-        table_add(&buffers, made, (void *)known)) {
-        live_bytes += known;
+        table_add(&buffers, made, (void *)(uintptr_t)size)) {
+        live_bytes += size;
         count_up(uses, 1);
         return made;
     }
@@ -53,10 +53,8 @@ static cl_int get_info(handle memory, QUERY) {
     if (status || !value || what != CL_MEM_FLAGS)
         return status;
     ASK(clGetMemObjectInfo, memory, CL_MEM_ASSOCIATED_MEMOBJECT, parent);
-    uintptr_t known = (uintptr_t)table_get(&buffers, parent ? parent : memory);
-    cl_ulong *flags = value;
-    if (known)
-        *flags = (parent ? *flags : known & ACCESS_FLAGS) | CL_MEM_COPY_HOST_PTR;
+    if (table_get(&buffers, parent ? parent : memory))
+        *(cl_ulong *)value |= CL_MEM_COPY_HOST_PTR;
     return status;
 }
 
