@@ -69,7 +69,7 @@ def test_the_pool_gives_way_when_memory_runs_short(both_ways):
 def test_a_staged_transfer_is_whole_and_in_order(both_ways):
     fixed = both_ways("transfers", as_card=True)
     assert "wrong 0, torn 0" in fixed.stdout
-    assert fixed.uses["pinned-staging"].substituted >= 10
+    assert fixed.uses["pinned-staging"].substituted >= 6  # until it has lost three times each way
     assert fixed.uses["direct-upload"].substituted == 1
 
 

@@ -5,6 +5,7 @@
  * single command, a copy, and no other can come between the pieces.
  */
 #include "counters.h"
+#include "now.h"
 #include "own_queues.h"
 #include "platform.h"
 #include "shortage.h"
@@ -15,6 +16,23 @@
 #define PIECE_BYTES (4 << 20)
 #define PINNED_BYTES (2 * MOST_LANES * PIECE_BYTES)
 #define UNSTAGED_BYTES (256 << 20) /* pinning takes about as long as moving these */
+#define SAMPLES 2
+#define MOST_LOSSES 3
+
+struct transfer {
+    bool is_read;
+    handle queue, buffer;
+    size_t offset, size;
+    char *host;
+};
+
+/* Staging loses where the cores or the device are busy, so it races the driver: for each direction,
+ * and each power of two of the size. A pace is in nanoseconds a MiB. */
+static struct race {
+    _Atomic uint64_t plain_pace;
+    _Atomic int samples, losses; /* the latter less the wins since */
+} races[2][64];
+static _Atomic uint64_t unstaged_bytes; /* since memory was last pinned */
 
 struct rig {
     struct item item;
@@ -26,9 +44,10 @@ struct rig {
 /* A thread's part: every so many pieces, through two slots in turn. */
 struct lane {
     const struct rig *rig;
-    char *host, *slots;
-    size_t size, first, step, piece;
-    bool is_read, has_failed;
+    const struct transfer *asked;
+    char *slots;
+    size_t first, step, piece;
+    bool has_failed;
 };
 
 static struct driver next;
@@ -80,12 +99,11 @@ static void discard(struct item *item) {
 static struct shelf rigs = {discard, 4};
 
 static struct rig *rig_for(handle context, handle device, size_t size) {
-    static _Atomic uint64_t unstaged;
     struct rig *rig = shelf_take(&rigs, context, (uintptr_t)device);
     if (!rig) {
-        if ((unstaged += size) < UNSTAGED_BYTES || !(rig = calloc(1, sizeof *rig)))
+        if (unstaged_bytes < UNSTAGED_BYTES || !(rig = calloc(1, sizeof *rig)))
             return NULL;
-        unstaged = 0;
+        unstaged_bytes = 0;
         rig->item = (struct item){.context = context, .key = (uintptr_t)device};
         rig->queue = driver.clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, NULL);
         rig->pinned =
@@ -108,14 +126,15 @@ static struct rig *rig_for(handle context, handle device, size_t size) {
 }
 
 static size_t piece_at(const struct lane *lane, size_t at) {
-    return lane->size - at < lane->piece ? lane->size - at : lane->piece;
+    return lane->asked->size - at < lane->piece ? lane->asked->size - at : lane->piece;
 }
 
 static void *run_lane(void *own) {
     struct lane *lane = own;
     const struct rig *rig = lane->rig;
+    const struct transfer *asked = lane->asked;
     handle moving[2] = {0};
-    for (size_t at = lane->first, turn = 0; at < lane->size || moving[0] || moving[1];
+    for (size_t at = lane->first, turn = 0; at < asked->size || moving[0] || moving[1];
          at += lane->step, turn ^= 1) {
         char *slot = lane->slots + turn * lane->piece;
         if (moving[turn]) {
@@ -123,16 +142,16 @@ static void *run_lane(void *own) {
             lane->has_failed |= driver.clWaitForEvents(1, &moving[turn]) != CL_SUCCESS;
             driver.clReleaseEvent(moving[turn]);
             moving[turn] = NULL;
-            if (lane->is_read && !lane->has_failed)
-                memcpy(lane->host + earlier, slot, piece_at(lane, earlier));
+            if (asked->is_read && !lane->has_failed)
+                memcpy(asked->host + earlier, slot, piece_at(lane, earlier));
         }
-        if (at >= lane->size || lane->has_failed)
+        if (at >= asked->size || lane->has_failed)
             continue;
-        if (!lane->is_read)
-            memcpy(slot, lane->host + at, piece_at(lane, at));
+        if (!asked->is_read)
+            memcpy(slot, asked->host + at, piece_at(lane, at));
         handle made;
         lane->has_failed =
-            (lane->is_read ? driver.clEnqueueReadBuffer : driver.clEnqueueWriteBuffer)(
+            (asked->is_read ? driver.clEnqueueReadBuffer : driver.clEnqueueWriteBuffer)(
                 rig->queue, rig->between, false, at, piece_at(lane, at), slot, 0, NULL, &made);
         moving[turn] = lane->has_failed ? NULL : made;
         driver.clFlush(rig->queue);
@@ -140,16 +159,15 @@ static void *run_lane(void *own) {
     return NULL;
 }
 
-static bool move(const struct rig *rig, bool is_read, char *host, size_t size) {
+static bool move(const struct rig *rig, const struct transfer *asked) {
     struct lane lanes[MOST_LANES];
     pthread_t threads[MOST_LANES];
     bool is_started[MOST_LANES] = {0}, has_failed = false;
     size_t cores = usable_cores(), count = cores < MOST_LANES ? cores : MOST_LANES;
-    size_t piece = size < PINNED_BYTES ? PIECE_BYTES / 2 : PIECE_BYTES;
+    size_t piece = asked->size < PINNED_BYTES ? PIECE_BYTES / 2 : PIECE_BYTES;
     for (size_t at = count; at--;) {
-        lanes[at] = (struct lane){rig,   host,       rig->mapped + 2 * at * piece,
-                                  size,  at * piece, count * piece,
-                                  piece, is_read,    false};
+        char *slots = rig->mapped + 2 * at * piece;
+        lanes[at] = (struct lane){rig, asked, slots, at * piece, count * piece, piece, false};
         if (!at || !(is_started[at] = !pthread_create(&threads[at], NULL, run_lane, &lanes[at])))
             run_lane(&lanes[at]);
     }
@@ -170,75 +188,94 @@ static handle mark(const struct rig *rig) {
     return made;
 }
 
-/* The event lasts from the first piece to the last. After a failure the plain transfer can follow.
- */
-static bool stage(const struct rig *rig, bool is_read, handle queue, handle buffer, size_t offset,
-                  size_t size, void *host, EVENTS) {
-    handle ahead, copy = NULL;
-    /* An earlier command may be what fills the host's memory. */
-    if (is_read ? next.clEnqueueCopyBuffer(queue, buffer, rig->between, offset, 0, size, waits,
-                                           wait_list, &ahead)
-                : next.clEnqueueMarkerWithWaitList(queue, waits, wait_list, &ahead))
-        return false;
-    bool is_done = !next.clWaitForEvents(1, &ahead);
-    handle first = event && !is_read ? mark(rig) : NULL;
-    is_done = is_done && move(rig, is_read, host, size);
-    if (is_read) {
-        copy = ahead;
-    } else {
-        next.clReleaseEvent(ahead);
-        is_done = is_done &&
-                  !next.clEnqueueCopyBuffer(queue, rig->between, buffer, 0, offset, size, 0, NULL,
-                                            &copy) &&
-                  !next.clWaitForEvents(1, &copy);
-    }
-    if (copy && event) {
+/* Its event lasts from the first piece to the last. After a failure, the plain one can follow. */
+static bool stage(const struct rig *rig, const struct transfer *asked, handle *event) {
+    bool is_read = asked->is_read;
+    handle first = event && !is_read ? mark(rig) : NULL, copy = NULL;
+    bool is_done = is_read || move(rig, asked);
+    is_done = is_done &&
+              !next.clEnqueueCopyBuffer(asked->queue, is_read ? asked->buffer : rig->between,
+                                        is_read ? rig->between : asked->buffer,
+                                        is_read ? asked->offset : 0, is_read ? 0 : asked->offset,
+                                        asked->size, 0, NULL, &copy) &&
+              !next.clWaitForEvents(1, &copy) && (!is_read || move(rig, asked));
+    if (is_done && event) {
         span_join(first, copy, is_read ? CL_COMMAND_READ_BUFFER : CL_COMMAND_WRITE_BUFFER);
-        span_extend(copy, is_read ? mark(rig) : NULL);
-    } else if (first) {
-        next.clReleaseEvent(first);
+        span_extend(*event = copy, is_read ? mark(rig) : NULL);
+        return true;
     }
-    if (is_done && event)
-        *event = copy;
-    else if (copy)
+    if (first)
+        next.clReleaseEvent(first);
+    if (copy)
         next.clReleaseEvent(copy);
     return is_done;
 }
 
-static bool staged(bool is_read, handle queue, handle buffer, size_t offset, size_t size,
-                   void *host, EVENTS) {
+static bool is_fit(const struct transfer *asked, handle *context, handle *device) {
     const cl_ulong unusual = CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_HOST_WRITE_ONLY |
                              CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
+    cl_ulong properties, flags, device_bytes;
+    size_t whole, size = asked->size;
+    if (ASK(clGetCommandQueueInfo, asked->queue, CL_QUEUE_CONTEXT, *context) ||
+        ASK(clGetCommandQueueInfo, asked->queue, CL_QUEUE_DEVICE, *device) ||
+        ASK(clGetCommandQueueInfo, asked->queue, CL_QUEUE_PROPERTIES, properties) ||
+        ASK(clGetDeviceInfo, *device, CL_DEVICE_GLOBAL_MEM_SIZE, device_bytes) ||
+        ASK(clGetMemObjectInfo, asked->buffer, CL_MEM_FLAGS, flags) ||
+        ASK(clGetMemObjectInfo, asked->buffer, CL_MEM_SIZE, whole))
+        return false;
+    return asked->host && !(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) &&
+           !(flags & unusual) && size <= whole && asked->offset <= whole - size &&
+           size <= device_bytes / 8 && has_own_memory(*device) && has_markers(*device) &&
+           usable_cores() > 1 && is_pageable(asked->host);
+}
+
+static cl_int plainly(const struct transfer *asked, EVENTS) {
+    return (asked->is_read ? next.clEnqueueReadBuffer : next.clEnqueueWriteBuffer)(
+        asked->queue, asked->buffer, true, asked->offset, asked->size, asked->host, waits,
+        wait_list, event);
+}
+
+/* An earlier command may be what fills the host's memory; nor is its time the transfer's. */
+static bool await_turn(handle queue, cl_uint waits, const handle *wait_list) {
+    handle ahead;
+    if (next.clEnqueueMarkerWithWaitList(queue, waits, wait_list, &ahead))
+        return false;
+    bool has_come = !next.clWaitForEvents(1, &ahead);
+    next.clReleaseEvent(ahead);
+    return has_come;
+}
+
+static cl_int transfer(const struct transfer *asked, EVENTS) {
+    struct race *race = &races[asked->is_read][63 - __builtin_clzll(asked->size)];
     handle context, device;
-    cl_ulong flags, device_bytes;
-    size_t whole;
-    if (!host || ASK(clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT, context) ||
-        ASK(clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE, device) ||
-        ASK(clGetDeviceInfo, device, CL_DEVICE_GLOBAL_MEM_SIZE, device_bytes) ||
-        ASK(clGetMemObjectInfo, buffer, CL_MEM_FLAGS, flags) ||
-        ASK(clGetMemObjectInfo, buffer, CL_MEM_SIZE, whole))
-        return false;
-    bool is_fit = !(flags & unusual) && size <= whole && offset <= whole - size &&
-                  size <= device_bytes / 8 && has_own_memory(device) && has_markers(device) &&
-                  usable_cores() > 1 && is_pageable(host);
-    struct rig *rig = is_fit ? rig_for(context, device, size) : NULL;
-    if (!rig)
-        return false;
-    bool is_done = stage(rig, is_read, queue, buffer, offset, size, host, waits, wait_list, event);
-    count_up(uses, is_done);
-    if (is_done)
+    if (race->losses >= MOST_LOSSES || !is_fit(asked, &context, &device))
+        return plainly(asked, waits, wait_list, event);
+    bool is_sample = race->samples < SAMPLES;
+    unstaged_bytes += asked->size;
+    struct rig *rig = is_sample ? NULL : rig_for(context, device, asked->size);
+    bool is_timed = (is_sample || rig) && await_turn(asked->queue, waits, wait_list);
+    uint64_t start_ns = now_ns();
+    bool is_staged = is_timed && rig && stage(rig, asked, event);
+    cl_int status = is_staged ? CL_SUCCESS : plainly(asked, waits, wait_list, event);
+    uint64_t pace = (now_ns() - start_ns) / (asked->size >> 20);
+    if (is_timed && is_sample && (!race->samples++ || pace < race->plain_pace))
+        race->plain_pace = pace;
+    if (is_staged) {
+        race->losses += pace > race->plain_pace ? 1 : -(race->losses > 0);
+        count_up(uses, 1);
         shelf_put(&rigs, &rig->item, false);
-    else
+    } else if (rig) {
         discard(&rig->item);
-    return is_done;
+    }
+    return status;
 }
 
 #define TRANSFER(hook, name, is_read) \
     static cl_int hook(handle queue, handle buffer, cl_uint blocks, size_t offset, size_t size, \
                        void *host, EVENTS) { \
-        if (blocks && size >= LEAST_BYTES && \
-            staged(is_read, queue, buffer, offset, size, host, waits, wait_list, event)) \
-            return CL_SUCCESS; \
+        const struct transfer asked = {is_read, queue, buffer, offset, size, host}; \
+        if (blocks && size >= LEAST_BYTES) \
+            return transfer(&asked, waits, wait_list, event); \
         return next.name(queue, buffer, blocks, offset, size, host, waits, wait_list, event); \
     }
 TRANSFER(read_buffer, clEnqueueReadBuffer, true)
