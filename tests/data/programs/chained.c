@@ -44,6 +44,15 @@ static void rounds(void) {
         step(FIRST, n), step(SECOND, n), step(THIRD, n);
 }
 
+/* Nothing else ever reads the third buffer. */
+static void handed_on(void) {
+    handle kept = buffers[2];
+    buffers[2] = clCreateBuffer(context, 0, 4 * ITEMS, NULL, NULL);
+    rounds();
+    clReleaseMemObject(buffers[2]);
+    buffers[2] = kept;
+}
+
 static void *finish(void *unused) { return clFinish(queue), show(), NULL; }
 
 static void interrupted(void) {
@@ -135,7 +144,9 @@ static void in_vain(void) {
 }
 
 int main(int argc, char **argv) {
-    const char *text = argv[2], *names[] = {"first", "second", "third"};
+    static char read[4096];
+    fread(read, 1, sizeof read - 1, fopen(argv[2], "r"));
+    const char *text = read, *names[] = {"first", "second", "third"};
     open_device(argc, argv);
     clReleaseCommandQueue(queue);
     queue = clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, NULL);
@@ -149,6 +160,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], #name)) \
         name();
     SCENE(rounds)
+    SCENE(handed_on)
     SCENE(interrupted)
     SCENE(unlike)
     SCENE(temporaries)

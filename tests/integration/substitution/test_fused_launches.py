@@ -2,7 +2,7 @@
 
 import pytest
 from substituted import KIND, planned, spied, trace_of
-from traced import compiled
+from traced import PROGRAMS, compiled
 
 from clwhy.cases.load import Flags, load_case
 from clwhy.runtime.discovery import find_devices
@@ -14,15 +14,11 @@ from clwhy.workflows.explain.sequences.series import prepare_series
 from clwhy.workflows.optimize.launch_runs import launch_runs
 
 NAMES = "first", "second", "third"
-SOURCE = "".join(
-    f"kernel void {name}(global const int *a, global int *b, int n)"
-    f" {{ int i = get_global_id(0); b[i] = a[i] {op} n; }}\n"
-    for name, op in zip(NAMES, "*+^", strict=True)
-)
+SOURCE = PROGRAMS / "chained.cl"
 CASE = 'source = "k.cl"\n[args]\nn = 3\n' + "".join(f'm{at} = "random:4096"\n' for at in range(4))
 for at, name in enumerate(NAMES):
     CASE += f'[[launches]]\nkernel = "{name}"\nglobal = [4096]\nlocal = [64]\n'
-    CASE += f'args = {{a = {{same_as = "m{at}"}}, b = {{same_as = "m{at + 1}"}}}}\n'
+    CASE += f'args = {{0 = {{same_as = "m{at}"}}, 1 = {{same_as = "m{at + 1}"}}}}\n'
 
 
 def command(scene):
@@ -37,7 +33,7 @@ def trace():
 @pytest.fixture(scope="module")
 def plan(tmp_path_factory, trace):
     folder = tmp_path_factory.mktemp("plan")
-    (folder / "k.cl").write_text(SOURCE)
+    (folder / "k.cl").write_text(SOURCE.read_text())
     (folder / "case.toml").write_text(CASE)
     info = next(info for info, _ in find_devices()[0] if info.kind == KIND)
     with Worker(str(info.index)) as worker:

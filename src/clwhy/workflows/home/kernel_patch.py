@@ -15,7 +15,7 @@ from clwhy.frontend.files import as_code, lines_of
 from clwhy.frontend.tokens import NEWLINE, directives, tokenize
 from clwhy.records.note import Note
 from clwhy.records.source import Source
-from clwhy.transforms.packaging import Package
+from clwhy.transforms.kernel import Kernel
 from clwhy.transforms.reach import Reach
 from clwhy.workflows.home.hazards import is_replaced
 from clwhy.workflows.home.origins import Origin, Origins
@@ -31,9 +31,9 @@ _SCATTERED = 3  # times as many lines: the host has put a line end in the place 
 
 
 class KernelPatch:
-    def __init__(self, origins: Origins, package: Package, traced: str | None):
+    def __init__(self, origins: Origins, original: Kernel, traced: str | None):
         """`traced` is the text as the driver got it."""
-        self._origins, original = origins, package.chain.original
+        self._origins = origins
         self.traced = with_line_feeds(traced or original.source.files[original.source.path])
         self._old, unit = original.source, original.program.unit
         if unit is None or self._old.binary:

@@ -23,6 +23,7 @@ from clwhy.records.note import Note
 from clwhy.records.source import Source
 from clwhy.trace.captures import Saved
 from clwhy.transforms.host_code import c_code, python_code
+from clwhy.transforms.kernel import Kernel
 from clwhy.transforms.macro_guard import macro_words
 from clwhy.transforms.packaging import Package, package_beside
 from clwhy.workflows.home.c_launches import CLaunches
@@ -42,6 +43,12 @@ class Fix(NamedTuple):
     package: Package
     saved: Saved
     least_items: int = 0  # smaller launches keep the original
+    members: tuple[Kernel, ...] = ()  # of a fusion, in the order of their source
+
+    @property
+    def original(self) -> Kernel:
+        """The user's kernel that the fix stands in or behind."""
+        return self.members[-1] if self.members else self.package.chain.original
 
 
 @dataclass(frozen=True)
@@ -84,8 +91,10 @@ class _Writer:
         made = SourceFix(kernel=name, extent="none")
         try:
             note = fix.saved.process.sources.get(fix.saved.kernel.source)
-            origins = Origins(self._project, package.chain.original.source)
-            kernel = KernelPatch(origins, package, note.text if note else None)
+            origins = Origins(self._project, fix.original.source)
+            kernel = KernelPatch(origins, fix.original, note.text if note else None)
+            for member in fix.members:
+                self._read |= KernelPatch(origins, member, kernel.traced).rests_on()
             made = replace(made, source=kernel.location)
             package, files = self._add_kernel(fix, kernel)
         except CannotPatchError as error:

@@ -24,6 +24,7 @@ from clwhy.trace.captures import Saved
 from clwhy.trace.read import Trace
 from clwhy.transforms.preconditions import worded
 from clwhy.workflows.explain.sequences.fixes import VerifiedSequence, WholeFixes
+from clwhy.workflows.explain.sequences.fusion import Fusion
 from clwhy.workflows.explain.sequences.series import Series, prepare_series
 from clwhy.workflows.home.patches import Fix
 from clwhy.workflows.optimize.candidate import FixOnTrial, kept
@@ -120,11 +121,6 @@ def _candidate(
     if patched.dropped:
         factor = for_source.gain.factor
         changes.append(Note("optimize.stores", buffers=listed(patched.dropped), factor=factor))
-    subject = dataclasses.replace(
-        series.declared[fusion.indexes[0]],
-        case=replace(series.case, kernel=patched.chain.original.name),
-        parameters=patched.survey.parameters,
-    )
     return FixOnTrial(
         entry,
         ProgramFix(
@@ -136,8 +132,19 @@ def _candidate(
             alone=proof.gain,
         ),
         lambda run: sum(run.each_kernel_s.get(digest, 0) for digest in binding.digests),
-        for_source=Fix(subject, patched.package, first),
+        for_source=_for_source(series, patched, first),
     )
+
+
+def _for_source(series: Series, fusion: Fusion, saved: Saved) -> Fix:
+    parts = [series.part(at) for at in fusion.indexes]
+    unit = parts[0].program.unit
+    assert unit
+    parts.sort(key=lambda part: unit.functions[part.kernel].start)
+    runnable = dataclasses.replace(parts[0].runnable, kernel=fusion.package.kernel)
+    whole = dataclasses.replace(parts[0], runnable=runnable, parameters=fusion.survey.parameters)
+    members = tuple(part.transformable(fusion.chain.original.group) for part in parts)
+    return Fix(whole, fusion.package, saved, members=members)
 
 
 def _settle(
