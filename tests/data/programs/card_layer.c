@@ -1,6 +1,8 @@
-/* A layer that makes a CPU look like a card. With CARD_BUFFERS, it has room for so many buffers. */
+/* A layer that makes a CPU look like a card, which is slow to allocate. With CARD_BUFFERS, it has
+ * room for so many buffers. */
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "../../../src/clwhy/trace/layer/opencl.h"
 
@@ -21,6 +23,7 @@ static handle create(handle context, cl_ulong flags, size_t size, void *data, cl
     if (getenv("CARD_BUFFERS") && buffers >= atoi(getenv("CARD_BUFFERS")))
         return status && (*status = CL_MEM_OBJECT_ALLOCATION_FAILURE), NULL;
     buffers++;
+    usleep(100);
     return next.clCreateBuffer(context, flags, size, data, status);
 }
 

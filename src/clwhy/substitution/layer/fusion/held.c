@@ -45,7 +45,7 @@ static void each_memory(size_t at, cl_int (*call)(handle)) {
 }
 
 static void let_go(void) {
-    for (size_t at = 0; at < count; at++) {
+    for (size_t at = count; at--;) { /* the load may end with the first one's kernel */
         each_memory(at, next.clReleaseMemObject);
         next.clReleaseKernel(held[at].kernel);
     }

@@ -7,13 +7,16 @@
 #include "counters.h"
 #include "digest.h"
 #include "markers.h"
+#include "now.h"
 #include "own_queues.h"
 #include "shortage.h"
 #include "table.h"
 
 #define MOST_BYTES (2ull << 30) /* and an eighth of the device's memory */
-#define LEAST_CPU_BYTES (256 << 10) /* below that, a CPU runtime's allocator is quicker */
-#define USUAL_FLAGS 0x3B7           /* those of OpenCL 1.2, but for CL_MEM_USE_HOST_PTR */
+#define USUAL_FLAGS 0x3B7       /* those of OpenCL 1.2, but for CL_MEM_USE_HOST_PTR */
+#define REUSE_NS 30000          /* what the markers and the fill cost, */
+#define FILLED_IN_A_NS 1000     /* with its bytes */
+#define COSTLY_TIMES 2
 
 struct buffer {
     struct item item;
@@ -22,12 +25,17 @@ struct buffer {
     unsigned ended_queues; /* before it was handed out */
     _Atomic int maps;
     bool is_spent; /* something else depends on its end */
-    bool recurs;   /* one like it was released before it was made */
+    uint64_t making_ns;
 };
 
 static struct driver next;
 static struct table buffers;
-static _Atomic uint64_t live_bytes, released_keys[256];
+static _Atomic uint64_t live_bytes;
+/* Many drivers have a pool of their own. So a kind is kept only after it has proved costly. */
+static struct kind {
+    _Atomic uint64_t key;
+    _Atomic unsigned costly; /* times in a row */
+} kinds[256];
 static counter *uses;
 
 static void discard(struct item *item) {
@@ -101,10 +109,8 @@ static bool describe(struct buffer *buffer) {
         return false;
     ASK(clGetDeviceInfo, device, CL_DEVICE_TYPE, type);
     ASK(clGetDeviceInfo, device, CL_DEVICE_GLOBAL_MEM_SIZE, buffer->device_bytes);
-    bool is_cpu = type & CL_DEVICE_TYPE_CPU;
-    if (flags & CL_MEM_COPY_HOST_PTR)
-        return !is_cpu && !(flags & (CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS));
-    return !is_cpu || buffer->item.bytes >= LEAST_CPU_BYTES;
+    return !(flags & CL_MEM_COPY_HOST_PTR) ||
+           !(type & CL_DEVICE_TYPE_CPU || flags & (CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS));
 }
 
 /* The pool has only what the program leaves of half the memory. */
@@ -125,12 +131,12 @@ static handle create(handle context, cl_ulong flags, size_t size, void *data, cl
             *status = CL_SUCCESS;
         return made;
     }
-    struct buffer like = {{.context = context, .key = key, .bytes = size},
-                          .flags = flags,
-                          .recurs = released_keys[key % COUNT(released_keys)] == key};
+    struct buffer like = {{.context = context, .key = key, .bytes = size}, .flags = flags};
     bool is_fit = describe(&like);
     shelf_trim(&pool, room(&like, size));
+    uint64_t start_ns = now_ns();
     like.handle = next.clCreateBuffer(context, flags, size, data, status);
+    like.making_ns = now_ns() - start_ns;
     struct buffer *buffer = like.handle && is_fit ? malloc(sizeof *buffer) : NULL;
     if (buffer && (*buffer = like, !hand_out(buffer)))
         free(buffer);
@@ -147,15 +153,19 @@ static cl_int release(handle memory) {
     if (!buffer)
         return next.clReleaseMemObject(memory);
     live_bytes -= buffer->item.bytes;
-    released_keys[buffer->item.key % COUNT(released_keys)] = buffer->item.key;
-    uint64_t most_bytes = room(buffer, 0);
+    struct kind *kind = &kinds[buffer->item.key % COUNT(kinds)];
+    if (atomic_exchange(&kind->key, buffer->item.key) != buffer->item.key)
+        kind->costly = 0;
+    uint64_t bytes = buffer->item.bytes, most_bytes = room(buffer, 0);
     bool is_free = !buffer->is_spent && !buffer->maps;
-    if (buffer->recurs && is_free && buffer->item.bytes <= most_bytes && prepare(buffer)) {
+    if (kind->costly >= COSTLY_TIMES && is_free && bytes <= most_bytes && prepare(buffer)) {
         shelf_put(&pool, &buffer->item, false);
         shelf_trim(&pool, most_bytes);
-    } else {
-        discard(&buffer->item);
+        return CL_SUCCESS;
     }
+    uint64_t start_ns = now_ns() - buffer->making_ns;
+    discard(&buffer->item);
+    kind->costly = now_ns() - start_ns > REUSE_NS + bytes / FILLED_IN_A_NS ? kind->costly + 1 : 0;
     return CL_SUCCESS;
 }
 
