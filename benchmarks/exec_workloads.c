@@ -14,7 +14,7 @@ static handle program, buffers[3];
 
 static double batch_s(const struct driver *calls, enum loop loop, handle kernel) {
     size_t items = 64, group = 64, shift = loop == TURNED_AWAY;
-    handle gate = clCreateUserEvent(context, NULL); /* or a CPU's workers would take turns with us */
+    handle gate = clCreateUserEvent(context, NULL); /* keeps a CPU's workers asleep */
     CHECK(clEnqueueMarkerWithWaitList(queue, !getenv("TEST_ON_GPU"),
                                       getenv("TEST_ON_GPU") ? NULL : &gate, NULL));
     double start = now();

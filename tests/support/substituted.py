@@ -96,7 +96,9 @@ def planned(folder, *fixes):
     return folder
 
 
-def spied(command, folder=None, checks=False, only=None, cwd=None, as_card=False, **added):
+def spied(
+    command, folder=None, checks=False, only=None, cwd=None, as_card=False, exit_code=0, **added
+):
     """Without a folder, it is a plain run."""
     log = Path(tempfile.mkdtemp(dir=_BUILT.name))
     own = environment(folder, log, only, log, checks) if folder else {}
@@ -106,5 +108,5 @@ def spied(command, folder=None, checks=False, only=None, cwd=None, as_card=False
     done = subprocess.run(
         command, capture_output=True, text=True, env=variables, cwd=cwd, timeout=300
     )
-    assert done.returncode == 0, done.stderr[-2000:]
+    assert done.returncode == exit_code, done.stderr[-2000:]
     return Spied(done.stdout, done.stderr, read_log(log))

@@ -1,7 +1,7 @@
 /* A layer that lies beneath the exec library, and writes what reaches the driver to stderr.
  *
  * SPY_DRY makes it drop each launch, and SPY_REFUSE those of the kernel with that name. With
- * SPY_TIMES it writes those of the first launches' events.
+ * SPY_TIMES it writes those of the first launches' events. With SPY_FAULT each clFinish fails.
  */
 #include <stdatomic.h>
 #include <stdio.h>
@@ -51,6 +51,11 @@ static cl_int release_context(handle context) {
     return next.clReleaseContext(context);
 }
 
+static cl_int finish(handle queue) {
+    cl_int status = next.clFinish(queue);
+    return getenv("SPY_FAULT") ? CL_OUT_OF_RESOURCES : status;
+}
+
 static cl_int build(handle program, cl_uint count, const handle *devices, const char *options,
                     void *notify, void *data) {
     builds++;
@@ -60,8 +65,8 @@ static cl_int build(handle program, cl_uint count, const handle *devices, const 
 #define WORDS(X) X a, X b, X c, X d, X e, X f, X g, X h, X i
 #define CALL(name) ((void *(*)(WORDS(void *)))next.name)(WORDS())
 #define MAKERS(X) \
-    X(clCreateProgramWithSource) X(clCreateProgramWithBinary) X(clLinkProgram) X(clCreateKernel) \
-    X(clCloneKernel) X(clCreateBuffer) X(clCreateSubBuffer) X(clCreateImage) \
+    X(clCreateProgramWithSource) X(clCreateProgramWithBinary) X(clLinkProgram) \
+    X(clCreateKernel) X(clCloneKernel) X(clCreateBuffer) X(clCreateSubBuffer) X(clCreateImage) \
     X(clCreateCommandQueue)
 #define RETAINERS(X) X(clRetainProgram) X(clRetainKernel) X(clRetainMemObject) X(clRetainCommandQueue)
 #define RELEASERS(X) \
@@ -94,6 +99,7 @@ cl_int clInitLayer(cl_uint count, void *const *table, cl_uint *count_out, void *
     MAKERS(GIVE) RETAINERS(GIVE) RELEASERS(GIVE) GIVE(clSetKernelArg)
     hooks[CALL_clEnqueueNDRangeKernel] = launch;
     hooks[CALL_clReleaseContext] = release_context;
+    hooks[CALL_clFinish] = finish;
     hooks[CALL_clBuildProgram] = build;
     *count_out = count < DISPATCH_SLOTS ? count : DISPATCH_SLOTS;
     *out = hooks;

@@ -24,6 +24,7 @@ from clwhy.substitution.log import read_log
 from clwhy.substitution.plan_file import LIBRARY
 from clwhy.transforms.packaging import package
 from clwhy.transforms.registry import restored
+from clwhy.workflows.exec import Execution
 
 FOLD = """kernel void k(global const int *x, global int *total, int n)
 {
@@ -248,6 +249,20 @@ def test_a_crash_names_the_fixes_in_use(host):
     assert done.returncode == -signal.SIGABRT
     assert "--without split" in done.stderr
     assert "plain" not in done.stderr
+
+
+def test_a_crash_on_the_device_names_them_too(host):
+    run = spied(host.command("queues"), host.folder, exit_code=99, SPY_FAULT="1")
+    assert Execution(99, run.uses).suspects == ["split"]
+    assert not Execution(99, spied(host.command("once"), host.folder).uses).suspects
+
+
+def test_a_difference_that_finds_no_room_is_no_check(host, tmp_path):
+    wrong = with_text(host.plain.package, FOLD.replace("sum = 0", "sum = 1"))
+    planned(tmp_path, dataclasses.replace(host.plain, package=wrong))
+    block = 'mkdir "$CLWHY_EXEC_LOG/plain-$$-1-1.got"; exec "$@"'
+    use = spied(["sh", "-c", block, "", *host.command("once")], tmp_path, checks=True).uses["plain"]
+    assert (use.substituted, use.checked, use.samples, use.counts["unsaved"]) == (1, 0, (), 1)
 
 
 @pytest.mark.parametrize("name", ["plan", LIBRARY])

@@ -1,4 +1,4 @@
-/* The log: named counters in a file that all processes map, so a crash loses nothing. See ../log.py. */
+/* Named counters in a file that all processes map, so a crash loses nothing. See ../log.py. */
 #pragma once
 #include "state.h"
 

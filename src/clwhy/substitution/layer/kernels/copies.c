@@ -68,7 +68,8 @@ handle copy_of(handle context, handle queue, handle memory) {
     handle copy =
         shape.image.type == CL_MEM_OBJECT_BUFFER
             ? above.clCreateBuffer(context, CL_MEM_READ_WRITE, shape.bytes, NULL, NULL)
-            : above.clCreateImage(context, CL_MEM_READ_WRITE, shape.format, &shape.image, NULL, NULL);
+            : above.clCreateImage(context, CL_MEM_READ_WRITE, shape.format, &shape.image, NULL,
+                                  NULL);
     if (!copy || copy_into(queue, memory, copy))
         return copy;
     above.clReleaseMemObject(copy);

@@ -77,9 +77,10 @@ static bool try_fix(struct kernel *kernel, struct instance *instance, handle que
         count_up(fix->substituted, 1); /* first, since on a CPU it may crash at once */
         if (kernel->twin && fix->sampling)
             sample_launch(instance, kernel->twin, queue, &call, waits, wait_list);
-        why_not = enqueue_fix(instance, queue, &call, waits, wait_list, event) ? NULL : fix->refused;
-        if (why_not)
+        if (!enqueue_fix(instance, queue, &call, waits, wait_list, event)) {
             count_up(fix->substituted, -1);
+            why_not = fix->refused;
+        }
     }
     if (is_exclusive)
         atomic_store_explicit(&kernel->is_busy, false, memory_order_release);

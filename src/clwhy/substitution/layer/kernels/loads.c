@@ -25,13 +25,15 @@ struct load *load_open(struct fix *fix, handle context, handle device) {
         return load;
     handle only = NULL;
     cl_ulong type = 0;
+    if (GET(only, clGetContextInfo, context, CL_CONTEXT_DEVICES)) /* there are several */
+        only = NULL;
     GET(type, clGetDeviceInfo, device, CL_DEVICE_TYPE);
     struct load *whole = fix->whole ? load_open(fix->whole, context, device) : NULL;
     *load = (struct load){
         .fix = fix, .context = context, .device = device,
         .program = whole ? whole->program : binding_build(fix->entry, context, device),
         .whole = whole,
-        .is_only_device = !GET(only, clGetContextInfo, context, CL_CONTEXT_DEVICES) && only == device,
+        .is_only_device = only == device,
         .is_cpu = type & CL_DEVICE_TYPE_CPU,
     };
     if (fix->view_count)
@@ -105,9 +107,9 @@ static struct instance *made_from(struct load *load, const struct instance *mode
     const struct fix *fix = load->fix;
     struct instance *made = calloc(1, instance_bytes(fix));
     for (size_t at = 0; made && at < fix->launch_count; at++) {
-        made->kernels[at] = model
-                                ? below.clCloneKernel(model->kernels[at], NULL)
-                                : below.clCreateKernel(load->program, fix->launches[at].kernel, NULL);
+        const char *name = fix->launches[at].kernel;
+        made->kernels[at] = model ? below.clCloneKernel(model->kernels[at], NULL)
+                                  : below.clCreateKernel(load->program, name, NULL);
         if (!made->kernels[at]) {
             destroy(made);
             return NULL;

@@ -142,10 +142,11 @@ static bool run(struct sample *sample, enum way way) {
 }
 
 static bool differs(const struct memory *memory) {
-    return memory->bytes && memcmp(memory->contents[EXPECTED], memory->contents[GOT], memory->bytes);
+    return memory->bytes &&
+           memcmp(memory->contents[EXPECTED], memory->contents[GOT], memory->bytes);
 }
 
-static void save(const struct fix *fix, const struct memory *memory, unsigned number) {
+static bool save(const struct fix *fix, const struct memory *memory, unsigned number) {
     char stem[200], path[PATH_MAX];
     enum way way = 0;
     snprintf(stem, sizeof stem, "%s-%u-%u-%d", fix->entry->name, process_id(), number,
@@ -159,20 +160,23 @@ static void save(const struct fix *fix, const struct memory *memory, unsigned nu
     LOCK();
     fix->sampling->saved_bytes += (uint64_t)WAYS * memory->bytes;
     UNLOCK();
+    return way > GOT;
 }
 
+/* A launch whose difference cannot be saved does not count as checked. */
 static void compare(struct sample *sample) {
     const struct fix *fix = sample->fix;
     unsigned number = 0;
+    bool is_saved = true;
     for (size_t at = 0; at < fix->parameter_count; at++) {
         if (!differs(&sample->memory[at]))
             continue;
         if (!number)
             run(sample, AGAIN);
         number = number ? number : ++serial;
-        save(fix, &sample->memory[at], number);
+        is_saved &= save(fix, &sample->memory[at], number);
     }
-    count_up(counter_for(fix->entry->name, "checked", ""), 1);
+    count_up(counter_for(fix->entry->name, "checked", ""), is_saved);
     count_up(counter_for(fix->entry->name, "same", ""), !number);
 }
 
@@ -200,7 +204,8 @@ void sample_launch(struct instance *instance, handle twin, handle queue,
     const struct fix *fix = instance->load->fix;
     if (open_user_events > 0 || delays >= MOST_DELAYS || !below.clEnqueueMarkerWithWaitList)
         return;
-    struct sample *sample = calloc(1, sizeof *sample + fix->parameter_count * sizeof(struct memory));
+    struct sample *sample =
+        calloc(1, sizeof *sample + fix->parameter_count * sizeof *sample->memory);
     if (!sample)
         return;
     *sample = (struct sample){fix, instance, call, twin, NULL};

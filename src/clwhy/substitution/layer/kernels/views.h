@@ -2,6 +2,7 @@
 #pragma once
 #include "loads.h"
 
-handle view_of(const struct load *load, const struct view_shape *shape, handle buffer); /* or NULL */
+/* NULL if there can be none. */
+handle view_of(const struct load *load, const struct view_shape *shape, handle buffer);
 void view_keep_until(handle view, handle event);
 void views_start(struct driver *table);

@@ -1,0 +1,32 @@
+"""What the plan says of a kernel."""
+
+import pytest
+from kernels import chain_of, kernel_of
+
+from clwhy.substitution.kernel_fix import Binding, KernelFix, why_unfit
+from clwhy.transforms.packaging import package
+
+
+def unchanged(text, **args):
+    return package(chain_of(kernel_of(text, options=["-cl-std=CL2.0"], **args)))
+
+
+@pytest.mark.parametrize(
+    ("text", "is_fit"),
+    [
+        ("global int c; kernel void k(global int *a) { a[0] = c++; }", False),
+        ("int c[2]; int f() { return c[1]; } kernel void k(global int *a) { a[0] = f(); }", False),
+        ("kernel void k(global int *a) { static global int c; a[0] = c++; }", False),
+        ("constant int c[] = {1}; int other; kernel void k(global int *a) { *a = *c; }", True),
+    ],
+)
+def test_a_program_of_its_own_would_not_share_variables(text, is_fit):
+    assert (why_unfit(unchanged(text, a="zeros:4")) is None) == is_fit
+
+
+def test_whatever_a_kernel_may_write_is_an_output():
+    text = """kernel void k(global const int *a, global const int *b, global int *c, local int *d)
+              { ((global int *)b)[0] = a[0]; }"""
+    made = unchanged(text, a="zeros:4", b="zeros:4", c="zeros:4", d="local:4")
+    fix = KernelFix("k", Binding((1,), {}, "", ""), made, made.chain.original.survey.parameters)
+    assert ("parameters", "input", "output", "output", "local") in fix.entry.lines
