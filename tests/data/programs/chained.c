@@ -9,10 +9,11 @@
 #define GET(function, variable, ...) function(__VA_ARGS__, sizeof(variable), &(variable), NULL)
 
 enum { FIRST, SECOND, THIRD };
-static handle program, kernels[3], buffers[4];
+static handle program;
+static __thread handle kernels[3], buffers[4];
 
 static handle numbers(int step) {
-    static int data[ITEMS];
+    int data[ITEMS];
     for (int at = 0; at < ITEMS; at++)
         data[at] = at * step;
     return clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof data, data, NULL);
@@ -53,13 +54,13 @@ static void handed_on(void) {
     buffers[2] = kept;
 }
 
-static void *finish(void *unused) { return clFinish(queue), show(), NULL; }
+static void *finish(void *theirs) { return memcpy(buffers, theirs, sizeof buffers), show(), NULL; }
 
 static void interrupted(void) {
     pthread_t other;
     step(FIRST, 1), show(), step(SECOND, 1), step(THIRD, 1);
     step(FIRST, 2), step(SECOND, 2);
-    pthread_create(&other, NULL, finish, NULL), pthread_join(other, NULL);
+    pthread_create(&other, NULL, finish, buffers), pthread_join(other, NULL);
     step(FIRST, 3), step(FIRST, 4), step(SECOND, 4), step(THIRD, 4), show();
     step(FIRST, 5);
     fflush(stdout);
@@ -143,22 +144,61 @@ static void in_vain(void) {
         step(FIRST, n), clFlush(queue);
 }
 
+static void set_up(void) {
+    const char *names[] = {"first", "second", "third"};
+    for (int at = 0; at < 4; at++)
+        buffers[at] = numbers(at + 1);
+    for (int at = 0; at < 3; at++)
+        kernels[at] = clCreateKernel(program, names[at], NULL);
+}
+
+static void wind_up(void) {
+    show();
+    for (int at = 0; at < 4; at++)
+        clReleaseMemObject(buffers[at]);
+    for (int at = 0; at < 3; at++)
+        clReleaseKernel(kernels[at]);
+}
+
+/* In the one queue. Each round feeds the next. */
+static void *go_round(void *unused) {
+    set_up();
+    for (int n = 1; n < 600; n += 2) {
+        handle made[3];
+        for (int at = FIRST; at <= THIRD; at++)
+            CHECK(go(at, n, ITEMS, 0, NULL, &made[at]));
+        CHECK(clEnqueueCopyBuffer(queue, buffers[3], buffers[0], 0, 0, 4 * ITEMS, 1, made, NULL));
+        if (n % 7 == 0)
+            CHECK(clWaitForEvents(1, &made[n % 3]));
+        for (int at = FIRST; at <= THIRD; at++)
+            clReleaseEvent(made[at]);
+    }
+    flockfile(stdout), wind_up(), funlockfile(stdout);
+    return NULL;
+}
+
+static void threads(void) {
+    pthread_t all[3];
+    for (int at = 0; at < 3; at++)
+        pthread_create(&all[at], NULL, go_round, NULL);
+    for (int at = 0; at < 3; at++)
+        pthread_join(all[at], NULL);
+}
+
 int main(int argc, char **argv) {
     static char read[4096];
     fread(read, 1, sizeof read - 1, fopen(argv[2], "r"));
-    const char *text = read, *names[] = {"first", "second", "third"};
+    const char *text = read;
     open_device(argc, argv);
     clReleaseCommandQueue(queue);
     queue = clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, NULL);
     program = clCreateProgramWithSource(context, 1, &text, NULL, NULL);
     CHECK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
-    for (int at = 0; at < 4; at++)
-        buffers[at] = numbers(at + 1);
-    for (int at = 0; at < 3; at++)
-        kernels[at] = clCreateKernel(program, names[at], NULL);
+    set_up();
 #define SCENE(name) \
     if (!strcmp(argv[1], #name)) \
         name();
+    SCENE(threads)
     SCENE(rounds)
     SCENE(handed_on)
     SCENE(interrupted)
@@ -166,10 +206,6 @@ int main(int argc, char **argv) {
     SCENE(temporaries)
     SCENE(events)
     SCENE(in_vain)
-    show();
-    for (int at = 0; at < 4; at++)
-        clReleaseMemObject(buffers[at]);
-    for (int at = 0; at < 3; at++)
-        clReleaseKernel(kernels[at]);
+    wind_up();
     clReleaseProgram(program), clReleaseCommandQueue(queue), clReleaseContext(context);
 }

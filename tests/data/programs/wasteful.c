@@ -266,11 +266,44 @@ static void transfers(void) {
     clReleaseMemObject(large);
 }
 
+static void *work_alone(void *sum) {
+    static int ones[ITEMS] = {[ITEMS - 1] = 1};
+    handle own = clCreateCommandQueue(context, device, 0, NULL);
+    for (int round = 0; round < 20; round++) {
+        handle program = made_of(adding);
+        CHECK(clBuildProgram(program, 0, NULL, "-I .", NULL, NULL));
+        for (int turn = 0; turn < 10; turn++) {
+            handle kernel = clCreateKernel(program, "add", NULL);
+            handle buffer = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, BYTES, ones, NULL);
+            add(own, kernel, buffer, turn, NULL);
+            *(int *)sum += turn % 2 ? last_of(own, buffer) : 0;
+            clReleaseKernel(kernel), clReleaseMemObject(buffer);
+        }
+        clReleaseProgram(program);
+    }
+    return clFinish(own), own;
+}
+
+static void threads(void) {
+    pthread_t all[3];
+    handle queues[3];
+    int sums[3] = {0};
+    for (int at = 0; at < 2; at++)
+        clReleaseKernel(adder());
+    for (int at = 0; at < 3; at++)
+        pthread_create(&all[at], NULL, work_alone, &sums[at]);
+    for (int at = 0; at < 3; at++)
+        pthread_join(all[at], &queues[at]);
+    for (int at = 0; at < 3; at++)
+        printf("%d ", sums[at]), clReleaseCommandQueue(queues[at]);
+}
+
 int main(int argc, char **argv) {
     open_device(argc, argv);
 #define SCENE(name) \
     if (!strcmp(argv[1], #name)) \
         name();
+    SCENE(threads)
     SCENE(builds)
     SCENE(contexts)
     SCENE(kernels)

@@ -76,6 +76,12 @@ def test_the_program_sees_no_difference(plan, scene, fused, apart):
     assert len(fixed.launches) == len(plain.launches) - 2 * fused
 
 
+def test_threads_may_share_the_queue(plan):
+    fixed = spied(command("threads"), plan)
+    assert (fixed.stdout, fixed.totals["held"]) == (spied(command("threads")).stdout, 0)
+    assert fixed.uses["fused"].substituted
+
+
 def test_holding_grows_rare_while_it_is_in_vain(plan):
     fixed = spied(command("in_vain"), plan)
     assert len(fixed.launches) == 200

@@ -56,6 +56,12 @@ def test_a_buffer_is_reused_only_when_it_is_free_and_clean(both_ways):
     assert KIND == "gpu" or fixed.uses["reuse-buffers"].substituted
 
 
+def test_threads_share_what_is_kept(plan, tmp_path):
+    fixed = spied([compiled("wasteful"), "threads"], plan, cwd=tmp_path, as_card=True)
+    assert (fixed.stdout, fixed.totals["held"]) == ("600 " * 3, 0)
+    assert fixed.uses.keys() >= {"reuse-builds", "reuse-kernels"}
+
+
 @pytest.mark.skipif(KIND == "gpu", reason="needs a card that can be filled")
 def test_the_pool_gives_way_when_memory_runs_short(both_ways):
     zeros = {"MALLOC_MMAP_THRESHOLD_": "65536"}  # as the driver's new buffers then hold
