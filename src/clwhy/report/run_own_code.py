@@ -1,5 +1,6 @@
 """Where a program's own code spends its time, for the terminal and the page."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -83,16 +84,19 @@ def _words(stretch: Stretch) -> str:
     if stretch.kind == "start":
         text += ", with start-up and loading the drivers"
     parts = [*stretch.functions[:-1][:_MOST_NAMED], *stretch.functions[-1:]]
+    running_s = sum(one.time_s for one in stretch.functions[:-1])
+    least_s = max(_WORTH_NAMING * running_s, _WORTH_A_ROW * stretch.time_s)
     named = [
         f"{_function(one)} {one.time_s / stretch.time_s:.0%}"
         for one in parts
-        if one.time_s >= _WORTH_NAMING * stretch.time_s
+        if one.time_s >= least_s
     ]
     return f"{text}: {', '.join(named)}" if named else text
 
 
 def _function(one: FunctionTime) -> str:
-    return one.function or Path(one.module or "").name or "in the system or waiting"
+    name = re.sub(r"<.*>", "<>", one.function or "")
+    return name or Path(one.module or "").name or "in the system or waiting"
 
 
 def _in_one_function(

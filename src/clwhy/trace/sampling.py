@@ -36,6 +36,7 @@ def sampling() -> Iterator[bytearray]:
             rings = [_ring(cpu, opened) for cpu in _processors()]
         except OSError:
             rings = []
+            opened.close()
 
         def drain() -> None:
             is_last = False
@@ -66,8 +67,10 @@ def _ring(cpu: int, opened: ExitStack) -> mmap.mmap:
     descriptor = ctypes.CDLL(None).syscall(number, attributes, *rest) if number else -1
     if descriptor < 0:
         raise OSError
-    opened.callback(os.close, descriptor)
-    return opened.enter_context(mmap.mmap(descriptor, mmap.PAGESIZE + _RING_BYTES))
+    try:
+        return opened.enter_context(mmap.mmap(descriptor, mmap.PAGESIZE + _RING_BYTES))
+    finally:
+        os.close(descriptor)  # the mapping keeps the event alive
 
 
 def _taken(ring: mmap.mmap) -> bytes:

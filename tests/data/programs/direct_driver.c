@@ -14,6 +14,11 @@ static void *forward(const char *name, WORDS(void *)) {
     void *(*function)(WORDS(void *)) = dlsym(dlopen(BEHIND, RTLD_NOW | RTLD_DEEPBIND), name);
     if (!strcmp(name, "clGetDeviceInfo") && (cl_uint)b == CL_DEVICE_NAME && d)
         return snprintf(d, (size_t)c, "Board GPU"), NULL;
+    if (!strcmp(name, "clGetExtensionFunctionAddressForPlatform")) { /* it offers core functions */
+        void *const *own = *(void ***)a;
+        return own[strstr(b, "Queue") ? CALL_clCreateCommandQueueWithProperties
+                                      : CALL_clEnqueueNDRangeKernel];
+    }
     return function(WORDS());
 }
 

@@ -1,4 +1,5 @@
-/* Works through extensions' pointers. Arguments: "buffer" or "memory". Exits with 77 without them. */
+/* Works through extensions' pointers. Argument: "buffer", "memory" or "queue". Exits with 77
+ * without them. */
 #include "../../../src/clwhy/trace/layer/extensions.h"
 #include "common.h"
 
@@ -40,7 +41,20 @@ static void move_unified_memory(void) {
     printf("%g\n", host[1023]);
 }
 
+static void launch_through_pointers(void) {
+    queue = FETCHED(clCreateCommandQueueWithPropertiesKHR)(context, device, NULL, NULL);
+    typeof(clEnqueueNDRangeKernel) *enqueue = fetched("clEnqueueNDRangeKernel");
+    handle out = filled(64), kernel = bound(build(""), "advance", filled(64), out, 1);
+    CHECK(enqueue(queue, kernel, 1, NULL, (size_t[]){64}, NULL, NO_EVENTS));
+    print_result(out);
+}
+
 int main(int argc, char **argv) {
     open_device(argc, argv);
-    strcmp(argv[1], "buffer") ? move_unified_memory() : run_command_buffer();
+    if (!strcmp(argv[1], "buffer"))
+        run_command_buffer();
+    else if (!strcmp(argv[1], "memory"))
+        move_unified_memory();
+    else
+        launch_through_pointers();
 }

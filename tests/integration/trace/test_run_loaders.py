@@ -43,11 +43,21 @@ def test_a_loader_that_ignores_layers_is_traced_behind_a_script(deaf, flags, tmp
     assert not read_trace(tmp_path / "out" / "trace").untraced, "a loader's drivers are its own"
 
 
-def test_a_driver_in_the_loaders_place_keeps_the_program(deaf, tmp_path):
+@pytest.fixture
+def driver(deaf, tmp_path):
     behind = tmp_path / "behind.so"
     behind.write_bytes(deaf.read_bytes().replace(b"libOpenCL.so.1\0", b"libBehind.so.1\0"))
     flags = "-shared", "-fPIC", f'-DBEHIND="{behind}"', f"-Wl,-soname,{deaf.name}"
-    driver = gcc("direct_driver.c", deaf, *flags)
+    return gcc("direct_driver.c", deaf, *flags)
+
+
+def test_a_queue_and_a_launch_from_pointers_are_timed(driver, tmp_path):
+    program = gcc("extensions.c", tmp_path / "program", *linked_to(driver))
+    _, report = run(tmp_path / "out", program, "queue", flags=["--trace-only"])
+    assert [(one["name"], one["timed_launches"]) for one in report["kernels"]] == [("advance", 1)]
+
+
+def test_a_driver_in_the_loaders_place_keeps_the_program(driver, tmp_path):
     program = gcc("device_names.c", tmp_path / "program", *linked_to(driver))
     done, report = run(tmp_path / "out", program)
     assert done.stdout == plain(program).stdout
