@@ -62,7 +62,10 @@ class KernelPatch:
                 continue
             path, span = self._in_file(flat_span)
             origin = self._origins.at(path, span.start)
-            if not (origin and _is_written(origin.match, span)) or self._has_rival(origin, written):
+            if not (origin and _is_written(origin.match, span)):
+                raise CannotPatchError(Note("home.generated", code=_head(written)))
+            is_joined = origin is not self.origin and path == self._old.path
+            if is_joined and self._has_rival(origin, written):
                 raise CannotPatchError(Note("home.generated", code=_head(written)))
             files.add(origin.match.piece.file)
             if is_replaced(self._origins.project, written):
@@ -132,15 +135,14 @@ class KernelPatch:
         return "joined" if written and not passed else "kept"
 
     def _has_rival(self, origin: Origin, written: str) -> bool:
-        """The host may choose among strings that declare one name."""
-        piece = origin.match.piece
-        if origin is self.origin or not piece.is_string:
-            return False
+        """The host may choose among strings, or files of one folder, that declare one name."""
+        piece, project = origin.match.piece, self._origins.project
         head = re.split(r"[({=\[;]", re.sub(r"(?s)^typedef.*\}", "", written))[0]
         name = "".join(re.findall(r"\w+", head)[-1:])
         declares = re.compile(rf"(?:typedef [\w ]*|define|\}}) *\b{name}\b|\w +{name} *\([^;]*?\{{")
-        text = self._origins.project.text(piece.file)
-        return len(declares.findall(text)) > max(len(declares.findall(piece.text.text)), 1)
+        files = [piece.file] if piece.is_string else piece.file.parent.glob(f"*{piece.file.suffix}")
+        count = sum(len(declares.findall(project.text(file))) for file in files)
+        return count > max(len(declares.findall(piece.text.text)), 1)
 
     def _in_file(self, span: Span) -> tuple[str, Span]:
         first, last = self._flat.origin(span.start), self._flat.origin(span.end - 1)

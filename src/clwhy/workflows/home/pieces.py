@@ -4,7 +4,9 @@ Hosts indent, join and strip what they pass on, so spaces do not count, and comm
 """
 
 import bisect
+import itertools
 import re
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,12 +25,11 @@ from clwhy.frontend.embedded.python_host import python_programs
 from clwhy.frontend.embedded.text import Fragment, HostText, placeholder
 from clwhy.frontend.expand import Span, UnreadableError
 from clwhy.frontend.files import as_code
-from clwhy.frontend.tokens import tokenize
+from clwhy.frontend.tokens import code_tokens, tokenize
 from clwhy.records.errors import InputError
 
 _SHORTEST = 12  # characters that must match in a row
 _MOST_PLACES = 50
-_IN_A_MACRO = re.compile(r"\b[A-Z_][A-Z_0-9]*\s*\((?=[^;{}]*\))(?!\s*\))")
 # What hosts drop or fill in themselves: an #include, @NAME@, {{ name }}, a macro's stand-in.
 _FILLED = re.compile(
     r"(?m)^[ \t]*#[ \t]*include\b.*|@\w+@|\{\{ *\w+ *\}\}"
@@ -43,7 +44,7 @@ class Skeleton:
         self.has_comments = has_comments
         text = with_line_feeds(text)
         self.spaced = text if has_comments else _without_comments(text)
-        self.offsets = [found.start() for found in re.finditer(r"\S", self.spaced)]
+        self.offsets = array("I", (found.start() for found in re.finditer(r"\S", self.spaced)))
         self.text = "".join(self.spaced.split())
 
     def index(self, offset: int) -> int:
@@ -161,9 +162,9 @@ def _strings(file: Path, code: str) -> list[HostText]:
 def _macro_arguments(name: str, code: str) -> Iterator[HostText]:
     """A macro that quotes them may be defined in a file that includes this one."""
     depth, start = 0, None
-    for token in tokenize(code) if _IN_A_MACRO.search(code) else ():
+    for before, token in itertools.pairwise(code_tokens(code)):
         if token.text == "(" and not depth:
-            start = token.end if code[: token.start].rstrip()[-1:].isalnum() else None
+            start = token.end if before.kind == "name" else None
         depth = max(depth + (token.text == "(") - (token.text == ")"), 0)
         if token.text == ")" and not depth and start:
             text = decoded(HostToken("quoted", code[start : token.start], name, start))

@@ -23,7 +23,7 @@ from clwhy.trace.notes import SiteNote
 from clwhy.trace.sites import compiled_files
 from clwhy.workflows.home.pieces import pieces_of
 
-_MOST_S, _MOST_CPU_S = 60.0, 8.0  # for all the searches together
+_MOST_S = 60.0  # on a slow disk
 _MOST_FOLDERS = 500  # under each place, the nearest first
 _MOST_ENTRIES = 2000  # of a folder
 _MOST_BYTES = 256 << 20
@@ -45,7 +45,9 @@ _GENERATED = re.compile(r"(?i)do not (edit|modify)|(auto-?|automatically )genera
 class Project:
     """Each file is read once, so a patch is of the texts that were searched."""
 
-    def __init__(self, *saved: Saved):
+    def __init__(self, *saved: Saved, cpu_s: float = 8.0):
+        """`cpu_s` is for all the searches together."""
+        self._most_cpu_s = cpu_s
         self._saved, self.working = saved, Path(os.path.realpath(saved[0].working))
         self._processes = [*{id(one.process): one.process for one in saved}.values()]
         self._texts: dict[Path, str] = {}
@@ -55,7 +57,7 @@ class Project:
 
     @property
     def gave_up(self) -> bool:
-        return self._spent_s > _MOST_S or self._cpu_s > _MOST_CPU_S or self._bytes > _MOST_BYTES
+        return self._spent_s > _MOST_S or self._cpu_s > self._most_cpu_s or self._bytes > _MOST_BYTES
 
     def text(self, file: Path) -> str:
         """Empty for what is no text, or cannot be read."""

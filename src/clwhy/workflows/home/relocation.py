@@ -21,6 +21,7 @@ from clwhy.workflows.home.project import Project
 
 T = TypeVar("T")
 
+_SEARCH_S = 3.0
 _LINE_NUMBERS = re.compile(r"\b([Ll]ines? )(\d+(?:(?:, | and | to )\d+)*)\b")
 
 
@@ -28,7 +29,7 @@ def relocated(result: Explanation, subject: Subject, saved: Saved) -> Explanatio
     """None if the kernel's source is not found. The patches stay those of the case."""
     if (kernel := subject.location) is None:
         return None
-    origins = Origins(Project(saved), subject.case.source)
+    origins = Origins(Project(saved, cpu_s=_SEARCH_S), subject.case.source)
     mover = _Mover(origins, kernel.file)
     if (own := mover.moved(kernel)) == kernel:
         return None
