@@ -7,7 +7,7 @@ replaying it there writes the very same patch. Any other macro is pinned to the 
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -58,14 +58,17 @@ class MacroEquals:
         return f"{self.name} is {' or '.join(value or 'empty' for value in self.values)}"
 
 
-def macro_guard(chain: Chain) -> tuple[MacroEquals, ...]:
-    """Raises CannotRewriteError if the chain rests on a macro that no #if can test."""
+def macro_guard(chain: Chain, generated: Collection[str] = ()) -> tuple[MacroEquals, ...]:
+    """Raises CannotRewriteError if the chain rests on a macro that no #if can test.
+
+    A host writes the `generated` ones into the source, so they vary as those of options do.
+    """
     kernel, unit = chain.original, chain.original.program.unit
     if unit is None or kernel.survey is None:
         return ()
     reach = Reach(unit, kernel.name)
     only_regroups = not chain.is_widened and all(isinstance(step, SetGroup) for step in chain.steps)
-    macros = _Macros(chain, reach)
+    macros = _Macros(chain, reach, generated)
     is_free = only_regroups and group_use_in(reach.written) == "none"
     return tuple(dict.fromkeys(macros.functions() if is_free else macros.guard()))
 
@@ -125,13 +128,14 @@ def _pasted(values: Sequence[str]) -> list[tuple[str, str]]:
 
 
 class _Macros:
-    def __init__(self, chain: Chain, reach: Reach):
+    def __init__(self, chain: Chain, reach: Reach, generated: Collection[str]):
         self._chain, self._reach, self._kernel = chain, reach, chain.original
         flat = self._kernel.program.flat
         self._expander, self._definitions = macros_at(
             flat, self._kernel.predefined, reach.kernel_span.start
         )
         self._given = {name for name, at in self._definitions.items() if not flat.origin(at.start)}
+        self._given |= self._definitions.keys() & generated
         self._conditionals = list(reach.conditionals())
         self._defaults = {name for one in self._conditionals for name in self._defaults_of(one)}
 

@@ -9,14 +9,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.edits import Edit
 from clwhy.frontend.expand import Span
 from clwhy.frontend.files import as_code, lines_of
 from clwhy.frontend.tokens import NEWLINE, directives, tokenize
 from clwhy.records.note import Note
 from clwhy.records.source import Source
+from clwhy.transforms.chain import Chain
 from clwhy.transforms.kernel import Kernel
+from clwhy.transforms.macro_guard import macro_guard
+from clwhy.transforms.packaging import Package
 from clwhy.transforms.reach import Reach
+from clwhy.transforms.widening import widened
 from clwhy.workflows.home.hazards import is_replaced
 from clwhy.workflows.home.origins import Origin, Origins
 from clwhy.workflows.home.pieces import Match, Piece, Skeleton, with_line_feeds
@@ -28,6 +33,8 @@ from clwhy.workflows.home.quoting import (
 )
 
 _SCATTERED = 3  # times as many lines: the host has put a line end in the place of each space
+_INTEGER_MACRO = re.compile(r"\s*#\s*(?:undef\s+\w+|define\s+\w+[ \t]+\(?-?\d+[uUlL]*\)?)\s*")
+_PLAIN_MACRO = re.compile(r"\s*#\s*define\s+(\w++)(?!\()")
 
 
 class KernelPatch:
@@ -46,30 +53,34 @@ class KernelPatch:
         self.origin: Origin = origin
         self.location = origins.location(self._flat.location(self._reach.kernel_span.start))
 
-    def rests_on(self) -> set[Path]:
+    def rests_on(self, package: Package) -> set[Path]:
         """The files of all the code that the fix was proved with.
 
         That must be the same for any input. Only a plain macro may vary: the fix tests those.
         """
-        files = set()
-        macros = {line.start: line for line in self._reach.lines if line.name == "define"}
+        files, varying = set[Path](), list[str]()
         for flat_span in self._reach.spans:
             written = self._flat.for_driver[slice(*flat_span)]
-            is_plain = flat_span.start in macros and not re.search(r"define\s+\w+\(", written)
-            if is_plain or re.match(r"\s*#\s*undef", written):
-                continue
             if self._flat.origin(flat_span.start) is None:  # a build option
+                continue
+            if _INTEGER_MACRO.fullmatch(written):  # the fix tests it wherever it is defined
                 continue
             path, span = self._in_file(flat_span)
             origin = self._origins.at(path, span.start)
-            if not (origin and _is_written(origin.match, span)):
-                raise CannotPatchError(Note("home.generated", code=_head(written)))
             is_joined = origin is not self.origin and path == self._old.path
-            if is_joined and self._has_rival(origin, written):
+            if (
+                origin
+                and _is_written(origin.match, span)
+                and not (is_joined and self._has_rival(origin, written))
+                and not is_replaced(self._origins.project, written)
+            ):
+                files.add(origin.match.piece.file)
+            elif plain := _PLAIN_MACRO.match(written):
+                varying.append(plain[1])
+            else:
                 raise CannotPatchError(Note("home.generated", code=_head(written)))
-            files.add(origin.match.piece.file)
-            if is_replaced(self._origins.project, written):
-                raise CannotPatchError(Note("home.generated", code=_head(written)))
+        if varying and not _holds_for_any(package, varying):
+            raise CannotPatchError(Note("home.generated", code=f"#define {varying[0]}"))
         return files
 
     def edits(self, source: Source) -> dict[Piece, list[Edit]]:
@@ -151,6 +162,17 @@ class KernelPatch:
                 Note("home.generated", code=_head(self._reach.text[span.start :]))
             )
         return first[0], Span(first[1], last[1] + 1)
+
+
+def _holds_for_any(package: Package, macros: list[str]) -> bool:
+    """The fix is right for other values of those, or is left out of such a build."""
+    old, tested = package.chain, {one.name for one in package.macros}
+    try:
+        chain = Chain.start(old.original).then(*old.steps)
+        guard = macro_guard(widened(chain) if old.is_widened else chain, macros)
+    except CannotRewriteError:
+        return False
+    return all(one.name in tested for one in guard)
 
 
 def _is_written(match: Match, span: Span) -> bool:

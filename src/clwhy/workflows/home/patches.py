@@ -94,7 +94,7 @@ class _Writer:
             origins = Origins(self._project, fix.original.source)
             kernel = KernelPatch(origins, fix.original, note.text if note else None)
             for member in fix.members:
-                self._read |= KernelPatch(origins, member, kernel.traced).rests_on()
+                self._read |= KernelPatch(origins, member, kernel.traced).rests_on(package)
             made = replace(made, source=kernel.location)
             package, files = self._add_kernel(fix, kernel)
         except CannotPatchError as error:
@@ -135,7 +135,7 @@ class _Writer:
         project, package, own = self._project, fix.package, kernel.origin.match.piece
         if fix.subject.kernel in self._kernels:
             raise CannotPatchError(Note("home.same-name"))
-        read = kernel.rests_on()
+        read = kernel.rests_on(package)
         edits = kernel.edits(package.source)
         # Other programs may share a header, and the host knows a kernel by its name alone.
         spreads = any(a < b for piece in edits.keys() - {own} for a, b, _ in edits[piece])

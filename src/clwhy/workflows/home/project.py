@@ -57,7 +57,9 @@ class Project:
 
     @property
     def gave_up(self) -> bool:
-        return self._spent_s > _MOST_S or self._cpu_s > self._most_cpu_s or self._bytes > _MOST_BYTES
+        return (
+            self._spent_s > _MOST_S or self._cpu_s > self._most_cpu_s or self._bytes > _MOST_BYTES
+        )
 
     def text(self, file: Path) -> str:
         """Empty for what is no text, or cannot be read."""

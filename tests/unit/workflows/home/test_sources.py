@@ -224,6 +224,24 @@ def test_generated_code_is_found_but_not_patched(folder, code, text):
     assert fix.source.file == str(folder / "host.py")
 
 
+@pytest.mark.parametrize(("steps", "notes"), [("beside", ["no-lines"]), ("powers", ["generated"])])
+def test_a_generated_macro_may_vary_unless_the_fix_rests_on_its_value(folder, steps, notes):
+    kernel = KERNEL.replace("STEPS", "8").replace("= sum", "= pow(sum, POWER)")
+    write(folder, {"k.cl": kernel})
+    steps = STEPS.get(steps, [T["ExpandPowers"]()])
+    made = patches([untraced_fix(folder, "#define POWER 2.0f\n" + kernel, *steps, **ARGS)])
+    assert note_ids(made.fixes[0]) == notes
+
+
+def test_a_helper_that_another_file_has_too_may_be_chosen(folder):
+    helpers = [f"float part(float a) {{ return a * {n}.0f; }}\n" for n in (2, 3)]
+    text = TEXT.replace("= sum", "= part(sum)")
+    files = {"k.cl": text, "twice.cl": helpers[0]}
+    assert patches_of(folder, files, helpers[0] + text)[1].patch
+    _, fix = patches_of(folder, files | {"thrice.cl": helpers[1]}, helpers[0] + text)
+    assert note_ids(fix) == ["generated"]
+
+
 def test_a_host_that_joins_lines_gets_no_line_comment(folder):
     plain = KERNEL.replace("STEPS", "8")
     made, _ = patches_of(folder, {"k.cl": plain}, plain.replace("\n", ""))
