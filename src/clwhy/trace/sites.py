@@ -44,14 +44,16 @@ def functions_at(module: str, addresses: list[int]) -> dict[int, str]:
     return {at: name for (_, at), own in found.items() if own and (name := own[-1].function)}
 
 
-def compiled_files(module: Path) -> list[Path]:
-    """Those that were compiled into it with -g."""
+def compiled_files(module: Path) -> tuple[list[Path], set[str]]:
+    """Those that were compiled into it with -g, and the bare names of the others."""
     if not (shutil.which("readelf") and _has_symbols(module)):
-        return []
-    command = ["readelf", "--wide", "--debug-dump=info", "--dwarf-depth=1", str(module)]
+        return [], set()
+    command = ["readelf", "--wide", "--syms", "--debug-dump=info", "--dwarf-depth=1", str(module)]
     listing = os.fsdecode(subprocess.run(command, env=_offline(), capture_output=True).stdout)
     units = (dict(_UNIT_FIELD.findall(unit)) for unit in listing.split("Compilation Unit @"))
-    return [Path(unit.get("comp_dir", ""), unit["name"]) for unit in units if "name" in unit]
+    files = [Path(unit.get("comp_dir", ""), unit["name"]) for unit in units if "name" in unit]
+    names = {Path(name).name for name in re.findall(r" FILE +LOCAL +DEFAULT +ABS (.+)", listing)}
+    return files, names - {file.name for file in files}
 
 
 def _site(note: SiteNote, known: dict[_Address, list[Frame]]) -> Site:

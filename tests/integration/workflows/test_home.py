@@ -58,9 +58,12 @@ def folder(tmp_path):
     return shutil.copytree(PROGRAMS / "home", tmp_path / "project")
 
 
-@pytest.mark.parametrize("language", BUILDS)
-def test_a_patched_program_gives_the_same_output_with_its_fixes(folder, tmp_path, language):
-    command = built(folder, language, "-g", "-O2" if language == "C" else "-O0")
+@pytest.mark.parametrize(
+    ("language", "flags"),
+    [("C", "-g -O2"), ("C++", "-g"), ("Python", "")],
+)
+def test_a_patched_program_gives_the_same_output_with_its_fixes(folder, tmp_path, language, flags):
+    command = built(folder, language, *flags.split())
     inputs = [["1000", "short"], ["333"]]
     expected = [output(folder, *command, *one) for one in inputs]
     made = patches(traced_fixes(tmp_path / "out", folder, [*command, "512"], **STEPS))
@@ -77,7 +80,7 @@ def test_a_patched_program_gives_the_same_output_with_its_fixes(folder, tmp_path
 def test_apply_is_all_or_nothing_and_a_new_group_needs_no_arguments(folder, tmp_path):
     kernels = folder / "kernels.cl"
     kernels.write_text(kernels.read_text().replace("if (i < n)", ""))  # or it would be rounded up
-    command = [*built(folder, "C", "-g"), "512"]
+    command = [*built(folder, "C"), "512"]  # without -g
     expected = output(folder, *command)
     (fix,) = traced_fixes(tmp_path / "out", folder, command, smooth=[T["SetGroup"]((32,))])
     made, before = patches([fix]), contents(folder)
@@ -93,8 +96,8 @@ def test_apply_is_all_or_nothing_and_a_new_group_needs_no_arguments(folder, tmp_
     assert 32 in process.geometries["local"]
 
 
-def test_without_lines_the_kernel_is_patched_and_the_host_code_given(folder, tmp_path):
-    command = [*built(folder, "C"), "512"]
+def test_a_stripped_program_gets_its_kernel_patched_and_the_host_code(folder, tmp_path):
+    command = [*built(folder, "C", "-s"), "512"]
     made = patches(traced_fixes(tmp_path / "out", folder, command, smooth=STEPS["smooth"]))
     (fix,) = made.fixes
     assert (fix.extent, note_ids(fix), fix.by_hand) == ("kernel", ["no-lines"], ("smooth.c",))

@@ -110,6 +110,8 @@ class CLaunches:
         if not (frame.file and frame.line):
             module = Path((frame.address or "").rpartition("+")[0])
             is_own = not frame.address or module in self._project.modules
+            if calls := self._calls_at(frame, _LAUNCH):
+                return calls
             raise CannotPatchError(
                 Note("home.no-lines") if is_own else Note("home.in-library", library=module.name)
             )
@@ -126,7 +128,9 @@ class CLaunches:
     def _calls_at(self, frame: Frame, function: str) -> list[_Call]:
         """Those of OpenCL's function that a frame may stand for, or of a macro that calls it."""
         file = Path(os.path.realpath(self._project.working / (frame.file or "")))
-        if not (frame.line and file in self._files):
+        if not frame.line:
+            return self._calls_under(frame, function)
+        if file not in self._files:
             return []
         text, names = self._project.text(file), self._users(function)
         starts = [0, *(found.end() for found in NEWLINE.finditer(text)), len(text)]
@@ -139,8 +143,27 @@ class CLaunches:
         last = (c for other in self._files for c in self._calls_in(other) if c.is_last)
         if wrapped := [one for one in last if one.name in names and one.function in called]:
             return wrapped
-        texts = map(self._project.text, self._files if self._has_bindings else ())
-        return [_Call(file, start, end, "")] * any(map(_BINDINGS_LAUNCH.search, texts))
+        return [_Call(file, start, end, "")] * bool(self._calls_of_bindings)
+
+    def _calls_under(self, frame: Frame, function: str) -> list[_Call]:
+        """For a frame without a line: those in its function, or in any that was inlined there."""
+        if Path((frame.address or "").rpartition("+")[0]) not in self._project.modules:
+            return []
+        name = "".join(re.findall(r"\w+", re.sub(r"[<.].*", "", frame.function or ""))[-1:])
+        calls = [one for file in self._files for one in self._calls_in(file)]
+        names = self._users(function)
+        direct = [one for one in calls if one.name in names]
+        if own := [one for one in direct if one.function == name]:
+            return own
+        is_defined = bool(name) and any(one.function == name for one in calls)
+        is_bound = is_defined or bool(re.search(r"\bcl::|^_ZNK?2cl", frame.function or ""))
+        return direct * is_defined + self._calls_of_bindings * is_bound
+
+    @cached_property
+    def _calls_of_bindings(self) -> list[_Call]:
+        files = self._files if self._has_bindings else ()
+        found = ((f, m) for f in files for m in _BINDINGS_LAUNCH.finditer(self._project.text(f)))
+        return [_Call(file, *one.span(), "") for file, one in found]
 
     def _check_settings(self, launcher: Launcher) -> None:
         """The header must see every argument that is set."""

@@ -168,7 +168,8 @@ def _macro_arguments(name: str, code: str) -> Iterator[HostText]:
         depth = max(depth + (token.text == "(") - (token.text == ")"), 0)
         if token.text == ")" and not depth and start:
             text = decoded(HostToken("quoted", code[start : token.start], name, start))
-            yield from [text] if text.kernel_start is not None and '"' not in text.text else []
+            is_code = any(one.text in ("kernel", "__kernel") for one in code_tokens(text.text))
+            yield from [text] * is_code
 
 
 def _as_known(one: Fragment, file: str, code: str) -> Fragment:

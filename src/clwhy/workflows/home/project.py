@@ -88,9 +88,26 @@ class Project:
         return [one for one in _unique(Path(m) for m, _ in frames) if not self.is_installed(one)]
 
     @cached_property
+    def _compiled(self) -> tuple[list[Path], set[str]]:
+        each = [compiled_files(module) for module in self.modules]
+        files = _unique(file for files, _ in each for file in files)
+        return files, {name for _, names in each for name in names}
+
+    @cached_property
     def units(self) -> list[Path]:
-        """The files that were compiled into those, with -g."""
-        return _unique(file for module in self.modules for file in compiled_files(module))
+        """The files that were compiled into those. Empty if that is in doubt.
+
+        Without -g only their names are known, so the nearest file of each counts if it is alone.
+        """
+        files, names = self._compiled
+        units = list(files)
+        for name in sorted(names):
+            named = _unique(self._near.get(name, ()))
+            own = [one for one in named if any(map(one.is_relative_to, self._rings[0]))]
+            if len(own or named) > 1 and not files:
+                return []
+            units += (own or named) * (len(own or named) == 1)
+        return units
 
     @cached_property
     def host_files(self) -> list[Path]:
@@ -132,7 +149,7 @@ class Project:
                     saved.working,
                     *named_folders(parse_options(saved.options, saved.working)),
                 ]
-        files = (*self.site_files, *self.modules, *self.units)
+        files = (*self.site_files, *self.modules, *self._compiled[0])
         own = _unique([*(file.parent for file in files), self.working, *named])
         above = [root for place in own if not self.is_installed(place) for root in _above(place)]
         shared = [module.parent.parent / "share" / module.name for module in self.modules]

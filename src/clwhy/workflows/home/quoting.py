@@ -170,14 +170,15 @@ class _Writer:
             depth += (token.text == "(") - (token.text == ")")
             opened = token.start if token.text == "(" and depth == 1 else opened
         name = "".join(re.findall(r"(\w+)\s*$", self._text[max(opened - 100, 0) : opened]))
-        plain = rf"(?m)#\s*define\s+{name}\(([^()]*)\)\s*(#\s*\w+\s*$)?(.*)"
-        defined = re.search(plain, self._text) or re.search(plain, self._headers)
+        defined = self._definition(name)
+        passes_on = defined and re.fullmatch(r"(\w+)\(\w+\)\s*", defined[3])
+        inner = self._definition(passes_on[1]) if passes_on else defined
         new = with_block_comments(new)
         if defined and (defined[2] or "#" in defined[3]):  # else it expands its argument first
             new = with_pragma_operators(new)
         lines = [*directives(new)]
         has_commas = _has_bare_comma(self._piece.text.text) or (defined and "..." in defined[1])
-        if lines and not (defined and defined[2] and depth == 1):
+        if lines and not (inner and inner[2] and depth == 1):
             raise CannotPatchError(Note("home.macro-directive", file=self._piece.file, macro=name))
 
         def quoted(line: str) -> str:
@@ -188,6 +189,11 @@ class _Writer:
         if _has_bare_comma(code) and not has_commas:
             raise CannotPatchError(Note("home.macro-comma", file=self._piece.file, macro=name))
         return splice(new, [Edit(a, b, quoted(new[a:b])) for a, b, _ in lines])
+
+    def _definition(self, macro: str) -> re.Match[str] | None:
+        """Its parameters; its body, if that only quotes them; else its body."""
+        form = rf"(?m)#\s*define\s+{macro}\(([^()]*)\)\s*(#\s*\w+\s*$)?(.*)"
+        return re.search(form, self._text) or re.search(form, self._headers)
 
     def _all_literals(self, code: str) -> Iterator[_Literal]:
         if self._is_python:
