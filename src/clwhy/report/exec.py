@@ -29,7 +29,7 @@ def exec_lines(run: Execution, verbose: bool) -> Iterator[str]:
             yield f"{name} was used {plural(use.substituted, 'time')}.{_exceptions(use)}"
     if suspects := run.suspects:
         flags = " ".join(f"--without {name}" for name in suspects)
-        yield f"The program or its device crashed while these fixes were in use: {listed(suspects)}."
+        yield f"The program or its device crashed with these fixes in use: {listed(suspects)}."
         yield f"To see whether they are the cause, run it without clwhy, or with exec {flags}."
 
 
