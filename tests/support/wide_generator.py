@@ -98,7 +98,7 @@ def walks(writer):
     pick, length = writer.pick, writer.pick(["m", "m", "32", writer.constant(16, 24, 12)])
     writer.sample.aliases += [("a", "b")]
     writer.sample.widest = 64
-    pitch = pick([length, "32", "48"])
+    pitch = pick([length, "64", "48"])
     work = pick([
         "v += @a;", "v = max(v, @a) + b[j];", "v += @a; @o = v;", "if (@a > 2) @o = v++;",
         "@o += @a;", "if (b[j] > 3) continue; v += @a;",
@@ -108,7 +108,7 @@ def walks(writer):
     pointers = [f"global const T *p = a + i * {pitch};", f"global T *q = out + i * {pitch};"]
     counted = f"int j = 0, left = {length};"
     moved = "v += *p++; *q++ = v;"
-    own = 11 if pitch in ("32", "48") else pitch  # past its row, it would race with the next
+    own = 11 if pitch in ("64", "48") else pitch  # past its row, it would race with the next
     loops = [
         [f"{writer.loop('j', length)} {{ {by_index} }}"],
         [f"for (int j = {pick([1, 2, 5])}; j < {length}; j++) {{ {by_index} }}"],

@@ -9,7 +9,12 @@ from clwhy.analysis.survey import Region
 from clwhy.frontend.tree import Node
 from clwhy.records.units import plural
 from clwhy.rules.measured.activity import Activity
-from clwhy.rules.measured.collectives import folded_groups, shorter_scans, sub_group_trees
+from clwhy.rules.measured.collectives import (
+    folded_groups,
+    kept_cells,
+    shorter_scans,
+    sub_group_trees,
+)
 from clwhy.rules.measured.evidence import Attempt, Evidence, Suspect
 from clwhy.rules.registry import Rule
 from clwhy.rules.wording import other_lines
@@ -237,6 +242,7 @@ def _experiments(evidence: Evidence, bounds_starts: bool) -> Iterator[Attempt]:
     if (evidence.counts.barriers or 0) >= _FEWEST * evidence.launch.items:
         yield from folded_groups(evidence)
         yield from sub_group_trees(evidence)
+    yield from kept_cells(evidence)
     if bounds_starts:
         change = (
             f"Start one group in {_MOST_ELEMENTS}, as if each work-item took that many elements."

@@ -49,7 +49,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         return None
     sections = sorted(_sections(evidence, activity), key=lambda section: -section.share)
     code = tuple(node for section in sections for node in code_of(section.region))
-    if not sections or (share := evidence.shares.of(code)) < _COSTLY:
+    if not sections or (share := evidence.shares.of(code)) < 2 * _NOTABLE:
         return None
     worst, unit = sections[0], activity.survey.unit
     loop = _main_loop(activity, worst.region)
@@ -64,8 +64,10 @@ def suspect(evidence: Evidence) -> Suspect | None:
         f"{seen} That takes {evidence.share_in_words(share)}.{other_lines(places)}",
         advice,
         activity.gain(share, _attainable(evidence, activity, worst.region, worst.ways)),
+        needs_proof=share < _COSTLY,
         experiments=lambda: _experiments(evidence, activity, sections),
-        code=code if evidence.model.is_gpu else (),  # on a CPU, only the idle cores can be won
+        # On a CPU, only the idle cores can be won.
+        code=code if evidence.model.is_gpu and share >= _COSTLY else (),
         share=share,
         symptoms=_SYMPTOMS if share > 0.5 else (),
     )

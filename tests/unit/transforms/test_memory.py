@@ -10,6 +10,7 @@ from kernels import chain_of, is_offered, is_refused, kernel_of, outcome, text_o
 from clwhy.analysis.private_arrays import arrays_in_memory
 from clwhy.transforms.macro_guard import MacroEquals
 from clwhy.transforms.memory.add_restrict import AddRestrict
+from clwhy.transforms.memory.keep_own_cells import KeepOwnCells
 from clwhy.transforms.memory.pad_local import PadLocal
 from clwhy.transforms.memory.private_to_local import PrivateToLocal
 from clwhy.transforms.memory.promote_scalars import PromoteScalars, cells
@@ -21,6 +22,41 @@ from clwhy.transforms.preconditions import NoAlias
 from clwhy.transforms.setting import Setting
 
 SEEDS = range(4)
+
+
+@pytest.mark.parametrize(
+    ("cell", "hazard"),
+    [
+        ("t", "s[t + 1] = 2;"),
+        ("t", "if (t == 0) s[1] = 2;"),
+        ("t", "s[y[t]] = 2;"),
+        ("t", "s[t]++;"),
+        ("t", "atomic_inc(&s[t]);"),
+        ("t", "*(s + 1) = 2;"),
+        ("t", "local int *p = &s[t]; p[1] = 2;"),
+        ("t", "vstore2((int2)1, t, s);"),
+        ("t", "async_work_group_copy(s, y, 4, 0);"),
+        ("t", "t ^= 1;"),
+        ("t / 2", ""),
+        ("(uchar)(t * 32)", ""),
+        ("t * y[0]", ""),
+        ("get_local_id(1)", ""),
+    ],
+)
+def test_a_cell_that_is_not_its_own_stays_in_local_memory(cell, hazard):
+    def kernel(cell, hazard):
+        text = f"""kernel void k(global int *y) {{
+    local int s[256];
+    int t = get_local_id(0);
+    s[{cell}] = y[t];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    {hazard}
+    y[get_global_id(0)] = s[{cell}] + s[0];
+}}"""
+        return kernel_of(text, (64,), (16,), y="zeros:64")
+
+    assert is_offered(KeepOwnCells(), kernel("t", "s[t] += 2;"))
+    assert is_refused(KeepOwnCells(), kernel(cell, hazard))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

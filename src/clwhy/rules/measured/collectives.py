@@ -31,6 +31,7 @@ from clwhy.transforms.loops.break_on_tests import BreakOnTests, counting_test
 from clwhy.transforms.loops.count_loops import CountLoops
 from clwhy.transforms.loops.count_pointers import CountPointers
 from clwhy.transforms.loops.index_walkers import IndexWalkers
+from clwhy.transforms.memory.keep_own_cells import KeepOwnCells, own_cells
 from clwhy.transforms.memory.promote_scalars import PromoteScalars
 from clwhy.transforms.program.inline_getters import InlineGetters
 from clwhy.transforms.program.inline_helper import InlineHelper
@@ -43,7 +44,20 @@ _MOST_STEPPERS = 3
 _FILLING = 256  # work-items for each compute unit
 _LOCAL_BYTES = 256  # for each work-item; with more, a GPU holds too few of them
 _SHORT = 4  # trips of a section's loop for each work-item
+_MOSTLY = 0.3  # of the accesses to local memory
 _FOLD = "Let a small team do each group's work, with the tree's first steps in registers."
+
+
+def kept_cells(evidence: Evidence) -> Iterator[Attempt]:
+    """Where a GPU's work-items keep reading back what they have stored."""
+    setting = evidence.setting()
+    cells = own_cells(setting) if evidence.model.is_gpu else []
+    places = {setting.unit.location(load) for cell in cells for load in cell.loads}
+    local = [access for access in evidence.counts.accesses if access.space == "local"]
+    if sum(a.count for a in local if a.at in places) > _MOSTLY * sum(a.count for a in local):
+        names = " and ".join(cell.array.name for cell in cells)
+        change = f"Keep each work-item's own cell of {names} in a register."
+        yield evidence.attempt(change, KeepOwnCells())
 
 
 def folded_groups(evidence: Evidence) -> Iterator[Attempt]:

@@ -1,4 +1,4 @@
-"""The steps that put a kernel into plainer words, and the experiments that they let through."""
+"""Habits of real kernels: macros, offsets, loops of one turn, flags, and work in place."""
 
 import dataclasses
 
@@ -22,6 +22,7 @@ from clwhy.transforms.idle.ungroup import Ungroup
 from clwhy.transforms.loops.drop_loops import DropLoops
 from clwhy.transforms.loops.share_loops import ShareLoops
 from clwhy.transforms.memory.combine_atomics import CombineAtomics
+from clwhy.transforms.memory.keep_own_cells import KeepOwnCells
 from clwhy.transforms.ndrange.set_group import SetGroup
 from clwhy.transforms.packaging import package
 from clwhy.transforms.preconditions import NoAlias
@@ -147,6 +148,24 @@ def test_a_flag_is_stored_once_a_group_if_at_all(worker, limit):
     )
     chain = chain_of(subject, CombineAtomics(("y",), 0, share=4))
     assert chain.kernel.call.launch.global_size == (32, 1)
+    assert agreement(worker, subject, chain).level == "identical"
+
+
+def test_own_cells_are_kept_across_barriers(worker):
+    text = f"""{HEAD}local int2 a[4][4], b[16];
+    int u = get_local_id(0), v = get_local_id(1), at = get_global_id(1) * 8 + g;
+    a[v][u].x = x[at];
+    a[v][u].y = 1;
+    for (int turn = 0; turn < n; turn++) {{
+        barrier(CLK_LOCAL_MEM_FENCE);
+        b[v * 4 + u] = a[v][u] + a[u][v].yx;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (u > turn) a[v][u] += b[4 * v + u];
+    }}
+    y[at] = a[v][u].x;\n}}"""
+    subject = subject_of(text, (8, 8), (4, 4), x="random:64:9", y="zeros:64", n=3, m=0)
+    chain = chain_of(subject, KeepOwnCells())
+    assert "b[" not in text_of(chain)
     assert agreement(worker, subject, chain).level == "identical"
 
 
