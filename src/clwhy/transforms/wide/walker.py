@@ -276,7 +276,7 @@ class Walker(LaneReader):
     def _returned(self, statements: Sequence[Node], like: Node) -> LaneValue:
         for index, statement in enumerate(statements):
             rest = statements[index + 1 :]
-            if statement.kind == "return":
+            if statement.kind == "return" and statement.children:
                 value = self.read(statement.children[0])
                 return self.bound(like.type, value, statement.children[0])
             if not has_jump(statement):
