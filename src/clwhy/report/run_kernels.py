@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import accumulate
+from pathlib import Path
 from typing import Literal
 
 from rich.text import Text
@@ -56,7 +57,9 @@ def floor_words(verdict: Verdict) -> str:
 
 def verdict_words(kernel: KernelSummary, report: RunReport) -> str:
     assert kernel.diagnosis
-    verdict, parts = kernel.diagnosis.verdict, []
+    verdict, file, parts = kernel.diagnosis.verdict, Path(kernel.diagnosis.file), []
+    if kernel.capture and file.is_absolute() and file.parent != Path(kernel.capture.case).parent:
+        parts.append(f"in {file.relative_to(Path.cwd()) if Path.cwd() in file.parents else file}")
     if report.target:
         time_s = verdict.modelled_s
         parts.append(f"about {seconds(time_s)} a launch" if time_s else "its time is unknown")

@@ -113,12 +113,13 @@ def test_run_names_the_lines_of_the_users_string(folder, tmp_path):
     (folder / "host.py").write_text(host)
     page, flags = tmp_path / "page.html", ["--kernels", 1, "--budget", 0]
     command = [*built(folder, "Python"), "20000"]
-    _, report = run(tmp_path / "out", *command, flags=[*flags, "--html", page], cwd=folder)
+    done, report = run(tmp_path / "out", *command, flags=[*flags, "--html", page], cwd=folder)
     (kernel,) = (one for one in report["kernels"] if one["diagnosis"])
     shares = [one for one in kernel["diagnosis"]["profile"] if one["line"]]
     assert {one["file"] for one in shares} == {str(folder / "host.py")}
     for share in shares:
         assert host.splitlines()[share["line"] - 1].strip() in share["source"]
     assert str(folder / "host.py") in page.read_text()
+    assert f"{kernel['name']} · in host.py" in done.stderr
     own = json.loads(Path(kernel["capture"]["explanation"]).read_text())
     assert own["file"].endswith("program.cl")
