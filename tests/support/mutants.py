@@ -275,7 +275,9 @@ class _Mutator:
     def jump(self):
         at = self.statement()
         is_in_loop = any(node.kind in LOOPS for node in at.ancestors())
-        word = self.pick(["return", *["break", "continue"] * is_in_loop] * 3 + ["goto"])
+        has_result = any(node.kind == "return" and node.children for node in self.nodes)
+        leaves = "return 1" if has_result else "return"
+        word = self.pick([leaves, *["break", "continue"] * is_in_loop] * 3 + ["goto"])
         if word == "goto":
             label, later = self.fresh("done"), self.statement()
             self.around(self.pick([later] * (later.start > at.end)), after=f"{label}:;")

@@ -159,7 +159,8 @@ class _Trial:
             sizes.setdefault(new, 6 * math.prod(launch.global_size) + 64)
         call = dataclasses.replace(self.call, sizes=sizes)
         group = launch.local_size or (8,) * len(launch.global_size)
-        return Kernel(program, "k", survey, call, group, self.sample.predefined)
+        kernel = Kernel(program, "k", survey, call, group, self.sample.predefined)
+        return dataclasses.replace(kernel, call=_passable(call, kernel))
 
     def _first_chain(self):
         """The sample's own steps, and at times others ahead of them or behind."""
@@ -276,7 +277,7 @@ def _dtype(ctype):
 
 
 def _passable(call, kernel):
-    """With every argument, and only buffers that can be one overlapping."""
+    """With every argument in its type, and only buffers that can be one overlapping."""
     buffers = {p.name: p for p in kernel.survey.parameters if p.type.kind == "pointer"}
     sizes = {name: call.sizes.get(name, kernel.call.sizes[name]) for name in buffers}
 
@@ -286,7 +287,9 @@ def _passable(call, kernel):
         return len(kinds) == 1 and kinds.pop()[2] == "global" and not is_promised
 
     overlaps = frozenset(p for p in call.overlaps if p <= buffers.keys() and can_overlap(p))
-    return dataclasses.replace(call, sizes=sizes, overlaps=overlaps)
+    given = (p for p in kernel.survey.parameters if p.name in call.numbers)
+    numbers = {p.name: np.array(call.numbers[p.name]).astype(_dtype(p.type)).item() for p in given}
+    return dataclasses.replace(call, numbers=numbers, sizes=sizes, overlaps=overlaps)
 
 
 def _counters(kernel):
