@@ -47,7 +47,8 @@ def worth_fixing(kernels: Sequence[TracedKernel]) -> list[TracedKernel]:
 
 
 def wanted_launches(kernels: Sequence[TracedKernel]) -> list[tuple[int, int]]:
-    return [(k.digest, n) for k in worth_fixing(kernels) for n in (k.typical_launch(), *_ends(k))]
+    plain = (k for k in worth_fixing(kernels) if not k.summary.note)  # not in a command buffer
+    return [(k.digest, n) for k in plain for n in (k.typical_launch(), *_ends(k))]
 
 
 def hot_cases(
@@ -58,9 +59,8 @@ def hot_cases(
     for kernel in kernels:
         by_number = {one.note.launch: one for one in saved.get(kernel.digest, ())}
         # Where there was no room for the typical one, another takes its place.
-        numbers = (
-            by_number.keys() & {*_ends(kernel)} if kernel.typical_launch() in by_number else ()
-        )
+        has_typical = by_number and kernel.typical_launch() in by_number
+        numbers = by_number.keys() & {*_ends(kernel)} if has_typical else ()
         others.append([Replay(kernel, kernel.summary) for _ in numbers])
         for replay, number in zip(others[-1], numbers, strict=True):
             make_case(replay, by_number[number], folder.cases, writer, f"-launch{number}")
