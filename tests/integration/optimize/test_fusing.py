@@ -8,12 +8,15 @@ from substituted import planned, spied
 from traced import ENVIRONMENT, PROGRAMS, compiled
 
 from clwhy.records.finding import Gain
+from clwhy.records.optimization import ProgramFix
 from clwhy.runtime.worker import Worker
+from clwhy.substitution.plan import HostFix
 from clwhy.trace.manifest import Manifest
 from clwhy.trace.read import read_trace
 from clwhy.trace.recording import Inherited, TraceOptions, record
 from clwhy.workflows.explain.sequences import fixes
 from clwhy.workflows.home.patches import patches
+from clwhy.workflows.optimize.candidate import FixOnTrial, kept, revive_displaced
 from clwhy.workflows.optimize.fusing import captured_runs, fusion_candidates
 from clwhy.workflows.optimize.launch_runs import launch_runs
 from clwhy.workflows.run.case_source import CaseWriter
@@ -56,3 +59,17 @@ def test_only_the_patch_drops_stores(tmp_path, monkeypatch):
     assert "nothing else reads or overlaps c," in " ".join(heading.replace("//", "").split())
     assert "b[i] = " in fused
     assert "c[i]" not in fused
+
+
+def test_a_kernels_own_fix_returns_when_the_fusion_is_dropped():
+    own, fusion = (
+        FixOnTrial(HostFix(name, name), ProgramFix(name=name, causes=(), changes=()), len)
+        for name in ("own", "fusion")
+    )
+    own.drop("no-gain", "displaced")
+    fusion.displaced = [own]
+    assert not revive_displaced([own, fusion])
+    fusion.drop("wrong", "differs")
+    assert revive_displaced([own, fusion])
+    assert kept([own, fusion]) == [own]
+    assert not revive_displaced([own, fusion])

@@ -19,6 +19,7 @@ class FixOnTrial:
     cost_s: Callable[[RunTimes], float]  # the time that it bears on
     replay: Replay | None = None  # of its kernel
     for_source: Fix | None = None  # None: it has no patch
+    displaced: Sequence["FixOnTrial"] = ()  # by a fusion: its kernels' own fixes
 
     @property
     def name(self) -> str:
@@ -34,6 +35,16 @@ class FixOnTrial:
 
 def kept(candidates: Sequence[FixOnTrial]) -> list[FixOnTrial]:
     return [one for one in candidates if one.is_kept]
+
+
+def revive_displaced(candidates: Sequence[FixOnTrial]) -> bool:
+    """Those that made way for a fix which was then dropped. False: there are none."""
+    failed = [one for one in candidates if one.displaced and not one.is_kept]
+    for one in failed:
+        for other in one.displaced:
+            other.summary = replace(other.summary, outcome="kept", reason=None)
+        one.displaced = ()
+    return bool(failed)
 
 
 def names(candidates: Sequence[FixOnTrial]) -> list[str]:

@@ -164,5 +164,6 @@ def _settle(
     if sum(rivals.values()) > run.time_s * (1 - 1 / proof.gain.factor):
         fusion.drop("no-gain", Note("optimize.better-apart"))
     else:
+        fusion.displaced = [*rivals]
         for one in rivals:
             one.drop("no-gain", Note("optimize.better-fused"))

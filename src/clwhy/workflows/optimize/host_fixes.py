@@ -18,6 +18,7 @@ _LARGE_BUFFER_BYTES, _MUCH_UPLOADED_BYTES = 4 << 20, 32 << 20
 @dataclass(frozen=True)
 class _HostStage:
     name: str
+    change: str
     finding: str
     shrinks: tuple[str, ...]  # fields of HostTime
     is_of_a_kernel: bool = False  # its finding names one
@@ -26,21 +27,31 @@ class _HostStage:
         return float(sum(getattr(run.host, field) for field in self.shrinks))
 
     def on_trial(self) -> FixOnTrial:
-        changes = (Note(f"optimize.{self.name}"),)
-        summary = ProgramFix(name=self.name, causes=(self.finding,), changes=changes)
+        summary = ProgramFix(name=self.name, causes=(self.finding,), changes=(self.change,))
         return FixOnTrial(HostFix(self.name, self.name), summary, self.cost_s)
 
 
 _MEMORY = "setup_s", "first_use_s", "transfers_s"
 _FOR_FINDINGS = (
-    _HostStage("reuse-builds", "repeated-build", ("building_s", "first_use_s")),
     _HostStage(
-        "reuse-kernels", "repeated-build", ("building_s", "other_calls_s"), is_of_a_kernel=True
+        "reuse-builds",
+        Note("optimize.reuse-builds"),
+        "repeated-build",
+        ("building_s", "first_use_s"),
     ),
-    _HostStage("reuse-buffers", "allocation-churn", _MEMORY),
-    _HostStage("pinned-staging", "pageable-transfer", ("transfers_s",)),
+    _HostStage(
+        "reuse-kernels",
+        Note("optimize.reuse-kernels"),
+        "repeated-build",
+        ("building_s", "other_calls_s"),
+        is_of_a_kernel=True,
+    ),
+    _HostStage("reuse-buffers", Note("optimize.reuse-buffers"), "allocation-churn", _MEMORY),
+    _HostStage(
+        "pinned-staging", Note("optimize.pinned-staging"), "pageable-transfer", ("transfers_s",)
+    ),
 )
-_UPLOAD = _HostStage("direct-upload", "first-run-cost", _MEMORY)
+_UPLOAD = _HostStage("direct-upload", Note("optimize.direct-upload"), "first-run-cost", _MEMORY)
 
 
 def host_fixes(report: RunReport, processes: Sequence[Process]) -> Iterator[FixOnTrial]:

@@ -22,7 +22,7 @@ from clwhy.trace.process import require_program
 from clwhy.trace.read import Process, Trace
 from clwhy.trace.recording import Inherited, TraceOptions
 from clwhy.workflows.home.patches import patches
-from clwhy.workflows.optimize.candidate import FixOnTrial, kept, plan_of
+from clwhy.workflows.optimize.candidate import FixOnTrial, kept, plan_of, revive_displaced
 from clwhy.workflows.optimize.captures import hot_cases, trace_plainly, wanted_launches
 from clwhy.workflows.optimize.checking import Checker
 from clwhy.workflows.optimize.folder import OptimizeFolder
@@ -144,10 +144,12 @@ class _Optimizer:
         if not (checker and kept(candidates)):
             return None, Pairs()
         self._devices.close()  # the program may need all of the device's memory
-        runner.plan.mkdir()
+        runner.plan.mkdir(exist_ok=True)
         write_plan(runner.plan, plan_of(kept(candidates)), Manifest(runner.plan))
         checker.keep_sound(kept(candidates))
         pairs = keep_faster(runner, checker, candidates)
+        if revive_displaced(candidates):
+            return self.try_out(candidates)
         if checker.has_spoilt_files and not pairs.plain:
             with runner.run("so that its files are right again"):
                 pass

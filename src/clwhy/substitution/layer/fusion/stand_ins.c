@@ -124,8 +124,7 @@ static cl_int set_callback(handle event, cl_int when, event_callback call, void 
 }
 
 static cl_int set_status(handle event, cl_int status) {
-    return table_get(&stand_ins, event) ? CL_INVALID_EVENT
-                                        : next.clSetUserEventStatus(event, status);
+    return next.clSetUserEventStatus(real_of(event), status);
 }
 
 cl_int awaited_open(struct awaited *awaited, cl_uint count, const handle *events) {
