@@ -69,9 +69,9 @@ static void build_and_use(const char *options) {
     handle kernel = clCreateKernel(program, "add", NULL);
     printf("told %d, log %d, %s, busy %d, ", told == program, !!strstr(log, "mind"), given,
            clBuildProgram(program, 0, NULL, options, NULL, NULL));
-    clReleaseProgram(program);
     GET(clGetKernelInfo, owner, kernel, CL_KERNEL_PROGRAM);
     GET(clGetProgramInfo, text, owner, CL_PROGRAM_SOURCE);
+    clReleaseProgram(program);
     add(queue, kernel, buffer, 0, NULL);
     printf("own %d %d, step %d\n", owner == program, !strcmp(text, adding), last_of(queue, buffer));
     clReleaseKernel(kernel);
@@ -103,11 +103,11 @@ static void contexts(void) {
 }
 
 static void kernels(void) {
-    handle first = adder(), program, buffer = zeros();
+    handle program = made_of(adding), buffer = zeros();
     size_t items = ITEMS;
-    GET(clGetKernelInfo, program, first, CL_KERNEL_PROGRAM);
-    clRetainProgram(program);
-    clReleaseKernel(first);
+    write_header("step.h", "#define STEP 0\n");
+    CHECK(clBuildProgram(program, 0, NULL, "-I .", NULL, NULL));
+    clReleaseKernel(clCreateKernel(program, "add", NULL));
     for (int round = 0; round < 3; round++) {
         handle kernel = clCreateKernel(program, "add", NULL),
                other = clCreateKernel(program, "add", NULL);
