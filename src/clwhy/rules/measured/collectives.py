@@ -12,6 +12,7 @@ from clwhy.analysis.together import Together
 from clwhy.analysis.values.loops import counted_loops, loops_around
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.tree import LOOPS, Node
+from clwhy.records.units import listed
 from clwhy.rules.measured.evidence import Attempt, Evidence, Experiment
 from clwhy.rules.measured.families import tunable
 from clwhy.transforms.base import Transform
@@ -55,7 +56,7 @@ def kept_cells(evidence: Evidence) -> Iterator[Attempt]:
     places = {setting.unit.location(load) for cell in cells for load in cell.loads}
     local = [access for access in evidence.counts.accesses if access.space == "local"]
     if sum(a.count for a in local if a.at in places) > _MOSTLY * sum(a.count for a in local):
-        names = " and ".join(cell.array.name for cell in cells)
+        names = listed([cell.array.name for cell in cells])
         change = f"Keep each work-item's own cell of {names} in a register."
         yield evidence.attempt(change, KeepOwnCells())
 
