@@ -91,7 +91,9 @@ def main():
     parser.add_argument("caches", nargs="+", type=Path)
     parser.add_argument("--tries", type=int, default=100)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     makers = {
         "clwhy": lambda points, seed: Optimiser(points, [True] * points.shape[1], seed),
@@ -103,7 +105,7 @@ def main():
         points, times = load(path)
         cells = []
         for name, make in makers.items():
-            optimisers = (make(points, seed) for seed in range(arguments.seeds))
+            optimisers = (make(points, seed) for seed in seeds)
             found = statistics.median(best_found(o, times, arguments.tries) for o in optimisers)
             cells.append(f"{name} {found / min(filter(None, times)):.3f}")
         print(f"{path.name:<32} {len(times):>6} configurations  {'  '.join(cells)}", flush=True)

@@ -2,21 +2,22 @@
 
     python benchmarks/tune_vs_kernel_tuner.py --device H100 --size 2048 --save run.json
 
-It needs kernel_tuner. The figure is the time until a tuner first tries a good configuration: one
-that a sweep of the whole space puts within 3% of the best. Both check every output, and compiler
-caches are off. clwhy's clock starts with its process; Kernel Tuner's, after its imports.
+It needs kernel_tuner. The figure is the time until a tuner has tried a good configuration: one that
+a sweep of the whole space puts within 3% of the best. Both check every output, compiler caches are
+off, and each search is a new process. Two clocks are read for each: from the start of the process,
+and from the start of the first try. clwhy's first try is the case as written.
 
-One live search says little about a strategy, so each of Kernel Tuner's is also replayed many times
-over the sweep, in its simulation mode. A try there costs what one took in its live searches.
+A few live searches say little about a strategy, so each of Kernel Tuner's is also replayed many
+times over the sweep, in its simulation mode, with the start and the cost of a try that it had live.
 """
 
 import argparse
 import contextlib
+import importlib
 import itertools
 import json
 import math
 import os
-import random
 import re
 import shutil
 import statistics
@@ -24,16 +25,14 @@ import subprocess
 import sys
 import tempfile
 import time
-import tomllib
-import warnings
 from pathlib import Path
 
 import numpy as np
+import tune_peer
+from tune_peer import EXAMPLE, TABLE, key
 
 from clwhy.runtime.icd import register_hidden_nvidia
 
-EXAMPLE = Path(__file__).parent.parent / "examples" / "sgemm"
-TABLE = tomllib.loads((EXAMPLE / "4_blocked.toml").read_text())["tune"]
 GOOD = 1.03
 COLD = {"CUDA_CACHE_DISABLE": "1", "POCL_KERNEL_CACHE": "0", "PYOPENCL_NO_CACHE": "1"}
 STRATEGIES = (
@@ -43,11 +42,7 @@ STRATEGIES = (
 
 
 class FoundError(Exception):
-    """Ends a search of Kernel Tuner's."""
-
-
-def key(settings):
-    return ",".join(str(settings[name]) for name in TABLE["defines"])
+    """Ends a replay."""
 
 
 def write_case(folder, size):
@@ -76,46 +71,37 @@ def run_clwhy(case, device, budget_s, seed):
     return result
 
 
-def run_peer(size, strategy, seed, good, **options):
-    """Each try with its time since the start, until one is good."""
-    import kernel_tuner
-
-    a, b = np.random.default_rng(0).random((2, size, size), np.float32)
-    arguments, answer = [a, b, np.zeros_like(a), np.int32(size)], [None, None, a @ b, None]
-    random.seed(seed)
-    np.random.seed(seed)
+def run_peer(size, strategy, seed, where, good, limit_s):
+    """Each try with its moment and its time, until one is good."""
+    command = [sys.executable, tune_peer.__file__, size, strategy, seed, *where]
     tries, start = {}, time.perf_counter()
+    with subprocess.Popen(map(str, command), stdout=subprocess.PIPE, text=True) as process:
+        for _, values, time_s in (x.split() for x in process.stdout if x.startswith("tried ")):
+            tries.setdefault(values, (time.perf_counter() - start, float(time_s)))
+            if values in good or tries[values][0] > limit_s:
+                process.kill()
+                return tries
+    return tries if process.returncode == 0 else sys.exit("Kernel Tuner has failed.")
 
-    def note(result):
-        tries.setdefault(key(result), (time.perf_counter() - start, result["time"] / 1000))
-        if key(result) in good:
+
+def replayed_tries(strategy, seed, good, cache):
+    tried = set()
+
+    def note(values, time_s):
+        tried.add(values)
+        if values in good:
             raise FoundError
-        return 0
 
-    with contextlib.suppress(FoundError), warnings.catch_warnings(action="ignore"):
-        kernel_tuner.tune_kernel(
-            *("sgemm", (EXAMPLE / "4_blocked.cl").read_text(), (size, size), arguments),
-            dict(TABLE["defines"]),
-            restrictions=list(TABLE["constraints"]),
-            block_size_names=["GROUP_N", "GROUP_M"],
-            grid_div_x=["GROUP_N", "WORK_N"],
-            grid_div_y=["GROUP_M", "WORK_M"],
-            answer=answer,
-            atol=1e-4 * size / 4,  # clwhy's relative tolerance, at the size of these sums
-            lang="OpenCL",
-            strategy=strategy,
-            metrics={"noted": note},
-            quiet=True,
-            **options,
-        )
-    return tries
+    with contextlib.suppress(FoundError):
+        tune_peer.search(4, strategy, seed, note, cache=str(cache), simulation_mode=True)
+    return len(tried) if good & tried else math.inf
 
 
 def peer_device(device):
     import pyopencl
 
     return next(
-        {"platform": p, "device": d}
+        (p, d)
         for p, platform in enumerate(pyopencl.get_platforms())
         for d, one in enumerate(platform.get_devices())
         if (one.name.strip(), one.driver_version) == (device["name"], device["driver_version"])
@@ -129,56 +115,58 @@ def landscape(run):
 
 
 def measure(arguments, folder):
-    run = {"size": arguments.size, "strategy": arguments.strategy, "clwhy": [], "peer": []}
-    case = write_case(folder, arguments.size)
-    for seed, budget_s in enumerate([arguments.sweep, *[arguments.budget] * arguments.runs]):
-        run["clwhy"].append(run_clwhy(case, arguments.device, budget_s, seed))
-        arguments.save.write_text(json.dumps(run))
-        print(f"clwhy, seed {seed}: {len(run['clwhy'][-1]['candidates'])} tries", file=sys.stderr)
-    where, good = peer_device(run["clwhy"][0]["device"]), landscape(run)[1]
-    import kernel_tuner.strategies.bayes_opt  # noqa: F401 - before its clock starts
-
-    end = time.perf_counter() + arguments.peer_seconds
-    while (left_s := end - time.perf_counter()) > 3:
-        seed, limit = len(run["peer"]), {"time_limit": left_s, "max_fevals": 10**6}
-        tries = run_peer(run["size"], run["strategy"], seed, good, strategy_options=limit, **where)
-        run["peer"].append(tries)
+    """After the sweep, the two take turns."""
+    case, size, strategy = write_case(folder, arguments.size), arguments.size, arguments.strategy
+    importlib.import_module("kernel_tuner")  # so that its first search need not wait for the disk
+    sweep = run_clwhy(case, arguments.device, arguments.sweep, 0)
+    run = {"size": size, "strategy": strategy, "clwhy": [sweep], "peer": []}
+    where, good = peer_device(sweep["device"]), landscape(run)[1]
+    for seed in range(arguments.runs):
+        if seed:
+            run["clwhy"].append(run_clwhy(case, arguments.device, arguments.budget, seed))
+        run["peer"].append(run_peer(size, strategy, seed, where, good, arguments.peer_seconds))
         arguments.save.write_text(json.dumps(run))
     return run
 
 
-def report_live(run):
-    """Returns clwhy's median time, and what one try costs Kernel Tuner."""
+def row(name, tries, whole_s, trying_s, remark=""):
+    print(f"{name:<30} {tries:>5.0f} {whole_s:>12.2f} {trying_s:>14.2f}  {remark}".rstrip())
+
+
+def report_clwhy(run):
     (times, good), sweep = landscape(run), run["clwhy"][0]
-    best_s = min(times.values())
+    best_s, found = min(times.values()), []
     print(
         f"{sweep['device']['name']}, n = {run['size']}: {len(sweep['candidates'])} of "
         f"{sweep['configurations']} configurations swept, {len(times)} work, {len(good)} are good. "
-        f"The best takes {best_s * 1e6:.0f} us."
+        f"The best takes {best_s * 1e6:.0f} us.\n"
+        f"{'Seconds until a good one':<30} tries from process from first try"
     )
-    reached = []
     for result in run["clwhy"]:
         hits = ((n, c) for n, c in enumerate(result["candidates"], 1) if key(c["settings"]) in good)
-        number, hit = next(hits, (None, {"at_s": math.inf}))
-        reached.append(result["start_s"] + hit["at_s"])
+        number, hit = next(hits, (math.inf, {"at_s": math.inf}))
+        found.append((number, result["start_s"] + hit["at_s"], hit["at_s"]))
         winner_s = times.get(key(result["winner"]["settings"])) if result["winner"] else None
-        print(
-            f"clwhy, {result['jobs']} processes: good after {reached[-1]:.1f} s, try {number} of "
-            f"{len(result['candidates'])}. Ended after {result['whole_s']:.1f} s with a winner at "
-            f"{(winner_s or math.nan) / best_s:.3f} of the best."
-        )
-    for tries in filter(None, run["peer"]):
-        last, (at_s, _) = list(tries.items())[-1]
-        verdict = "good" if last in good else "nothing good"
-        print(f"Kernel Tuner, {run['strategy']}: {verdict} after {at_s:.1f} s, {len(tries)} tries.")
-    ratios = [t / times[k] for tries in run["peer"] for k, (_, t) in tries.items() if k in times]
+        ending = f"{(winner_s or math.nan) / best_s:.3f} of the best at {result['whole_s']:.1f} s"
+        row(f"clwhy, {result['jobs']} processes", *found[-1], f"ended with {ending}")
+    row("  median", *map(statistics.median, zip(*found, strict=True)))
+
+
+def report_peer(run):
+    """Returns the seconds ahead of its first try, and those of a try."""
+    (times, good), searches, found = landscape(run), [*filter(None, run["peer"])], []
+    moments = [[at_s for at_s, _ in tries.values()] for tries in searches]
+    steps = [after - before for at in moments for before, after in itertools.pairwise(at)]
+    try_s = statistics.median(steps or [0])
+    for tries, at in zip(searches, moments, strict=True):
+        found.append((len(tries), at[-1], at[-1] - at[0] + try_s))
+        remark = "" if good & tries.keys() else "at least: it had found none"
+        row(f"Kernel Tuner, {run['strategy']}", *found[-1], remark)
+    row("  median", *map(statistics.median, zip(*found, strict=True)))
+    ratios = [t / times[k] for tries in searches for k, (_, t) in tries.items() if k in times]
     low, middle, high = np.percentile(ratios or [math.nan], [5, 50, 95])
     print(f"Its kernel times over the sweep's: median {middle:.3f}, 90% in {low:.3f}..{high:.3f}.")
-    moments = [[at_s for at_s, _ in tries.values()] for tries in run["peer"]]
-    first_s = statistics.median([at[0] for at in moments if at] or [math.nan])
-    print(f"Its first try ends after {first_s:.1f} s. Replays leave out that start.")
-    steps = [after - before for at in moments for before, after in itertools.pairwise(at)]
-    return statistics.median(reached), statistics.median(steps or [math.nan])
+    return statistics.median(at[0] for at in moments) - try_s, try_s
 
 
 def write_peer_cache(run, path):
@@ -194,22 +182,13 @@ def write_peer_cache(run, path):
     )
 
 
-def report_replays(run, folder, replays, clwhy_s, try_s):
-    write_peer_cache(run, folder / "cache.json")
+def report_replays(run, cache, replays, start_s, try_s):
+    write_peer_cache(run, cache)
     good = landscape(run)[1]
-    options = {"cache": str(folder / "cache.json"), "simulation_mode": True}
-    print(
-        f"Median of {replays} replays at {try_s:.2f} s a try; clwhy's live median: {clwhy_s:.1f} s"
-    )
+    print(f"Medians of {replays} replays, with a start of {start_s:.2f} s and {try_s:.2f} s a try:")
     for strategy in STRATEGIES:
-        counts = []
-        for seed in range(replays):
-            limit = {} if strategy == "brute_force" else {"max_fevals": 10**6}
-            tries = run_peer(4, strategy, seed, good, strategy_options=limit, **options)
-            counts.append(len(tries) if good & tries.keys() else math.inf)
-        count = statistics.median(counts)
-        share = clwhy_s / (count * try_s)
-        print(f"  {strategy:<20} {count:>5.0f} tries {count * try_s:>6.1f} s clwhy: {share:.2f}")
+        tries = statistics.median(replayed_tries(strategy, n, good, cache) for n in range(replays))
+        row(f"  {strategy}", tries, start_s + tries * try_s, tries * try_s)
 
 
 def main():
@@ -217,10 +196,10 @@ def main():
     parser.add_argument("--device")
     parser.add_argument("--size", type=int, default=2048, help="a multiple of 128")
     parser.add_argument("--sweep", type=float, default=3600, help="most seconds for the sweep")
-    parser.add_argument("--runs", type=int, default=4, help="of clwhy, beside the sweep")
-    parser.add_argument("--budget", type=float, default=10, help="seconds for each of those")
-    parser.add_argument("--strategy", default="bayes_opt", help="for Kernel Tuner's live searches")
-    parser.add_argument("--peer-seconds", type=float, default=120, help="for all of those")
+    parser.add_argument("--runs", type=int, default=5, help="of each; the sweep is one")
+    parser.add_argument("--budget", type=float, default=10, help="seconds for each of clwhy's")
+    parser.add_argument("--strategy", default="dual_annealing", help="for the live searches")
+    parser.add_argument("--peer-seconds", type=float, default=60, help="most for each of those")
     parser.add_argument("--replays", type=int, default=21)
     parser.add_argument("--save", type=Path, default=Path(os.devnull), help="the measurements")
     parser.add_argument("--load", type=Path, help="report on saved measurements; needs no device")
@@ -232,11 +211,12 @@ def main():
         run = (
             json.loads(arguments.load.read_text()) if arguments.load else measure(arguments, folder)
         )
-        clwhy_s, try_s = report_live(run)
+        report_clwhy(run)
+        start_s, try_s = report_peer(run)
         if not run["clwhy"][0]["exhaustive"]:
             sys.exit("The sweep was cut short, so the best is not known.")
         if arguments.replays:
-            report_replays(run, folder, arguments.replays, clwhy_s, try_s)
+            report_replays(run, folder / "cache.json", arguments.replays, start_s, try_s)
 
 
 if __name__ == "__main__":

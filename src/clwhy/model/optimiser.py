@@ -4,21 +4,31 @@ The model only orders the configurations. Every figure that is reported was meas
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 _POOL = 2000  # of a larger space, each step rates a sample and the best one's neighbours
 _MOST_OBSERVATIONS = 250
-_LENGTHS = (0.7, 1.4, 2.8)  # each step takes the one that explains the times best
 _NOISE = 0.01
-_OPTIMISM = 1.5
 # Speed often just grows or falls with a parameter, and a few tries then show the way. This is the
 # variance of such a slope, and the number of tries for which one is expected.
 _TREND, _TREND_TRIES = 1.0, 20
 _STALE = 16  # tries without progress, after which most look for another peak
 _PROGRESS = 1.02
+
+
+class _Prior(NamedTuple):
+    """Of the lengths and the roughnesses, each step takes those that explain the times best."""
+
+    optimism: float
+    lengths: tuple[float, ...]  # a parameter's whole range is 1
+    roughnesses: tuple[float, ...]  # the squared distance that any step adds
+
+
+# A large space hides narrow peaks, as where a width of 64 is fast and 48 and 80 are not.
+_SMALL, _LARGE = _Prior(1.5, (0.7, 1.4, 2.8), (0,)), _Prior(2.5, (0.7, 1.4), (0.4, 0))
 
 
 class Optimiser:
@@ -27,6 +37,7 @@ class Optimiser:
         self.times: dict[int, float | None] = {}  # None: it failed
         self.best_s = math.inf
         self._points = points
+        self._prior = _LARGE if len(points) > _POOL else _SMALL
         self._ordered = np.array(ordered)
         self._spans = np.maximum(points.max(0) - points.min(0), 1)
         self._middles = (points.max(0) + points.min(0)) / 2
@@ -97,19 +108,21 @@ class Optimiser:
         seen, scores = self._observations()
         # Rows in flight narrow the uncertainty around them, which keeps parallel tries apart.
         known, count = np.array([*seen, *self._pending], int), len(seen)
-        among, places, others = self._distances(known, known), *map(self._places, (known, pool))
+        places, others = self._places(known), self._places(pool)
         trend = _TREND * (count < _TREND_TRIES)
         rest = trend * places @ places.T + _NOISE * np.eye(len(known))
-        covariances = {length: _matern(among / length) + rest for length in _LENGTHS}
-        length = max(
-            _LENGTHS, key=lambda one: _likelihood(covariances[one][:count, :count], scores)
+        choices = self._prior.roughnesses[: 1 if trend else None]  # a few times cannot tell
+        among = {one: self._distances(known, known, one) for one in choices}
+        models = {(r, n): _matern(among[r] / n) + rest for r in among for n in self._prior.lengths}
+        roughness, length = max(
+            models, key=lambda m: _likelihood(models[m][:count, :count], scores)
         )
-        covariance = covariances[length]
-        across = _matern(self._distances(pool, known) / length) + trend * others @ places.T
+        covariance, gaps = models[roughness, length], self._distances(pool, known, roughness)
+        across = _matern(gaps / length) + trend * others @ places.T
         mean = across[:, :count] @ np.linalg.solve(covariance[:count, :count], scores)
         prior = 1 + trend * (others**2).sum(1)
         variance = prior - ((across @ np.linalg.inv(covariance)) * across).sum(1)
-        bounds: NDArray[Any] = mean - _OPTIMISM * np.sqrt(np.maximum(variance, 0))
+        bounds: NDArray[Any] = mean - self._prior.optimism * np.sqrt(np.maximum(variance, 0))
         return bounds
 
     def _places(self, rows: NDArray[Any]) -> NDArray[Any]:
@@ -117,11 +130,15 @@ class Optimiser:
         places: NDArray[Any] = (self._points[rows] - self._middles) / self._spans
         return places[:, self._ordered]
 
-    def _distances(self, left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
+    def _distances(
+        self, left: NDArray[Any], right: NDArray[Any], roughness: float = 0
+    ) -> NDArray[Any]:
         near, far = self._places(left), self._places(right)
         squares = (near**2).sum(1)[:, None] + (far**2).sum(1) - 2 * near @ far.T
-        for column in np.flatnonzero(~self._ordered):
-            squares += self._points[left, column, None] != self._points[right, column]
+        steps = np.where(self._ordered, roughness * (self._spans > 1), 1)
+        for column in np.flatnonzero(steps):
+            differs = self._points[left, column, None] != self._points[right, column]
+            np.add(squares, steps[column], out=squares, where=differs)
         distances: NDArray[Any] = np.sqrt(np.maximum(squares, 0))
         return distances
 

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import threading
 
 import msgspec
 import pytest
@@ -10,6 +11,7 @@ from support import clwhy, clwhy_json
 
 from clwhy.records.tuning import Tuning
 from clwhy.report.tuning import tuning_text
+from clwhy.workflows.tune import pool
 
 # `mode` is an argument, so one build serves every fate. As written, it wastes its time.
 MOODY = """
@@ -191,3 +193,14 @@ def test_fast_math_wins_only_under_a_tolerance(tmp_path):
     result = tune(case, "--jobs", 1)
     assert (result["winner"], result["candidates"][0]["outcome"]) == (None, "approximate")
     assert tune(case, "--jobs", 1, "--tolerance", 1e-4)["winner"]["approximate"]
+
+
+def test_the_second_wave_of_workers_joins_a_search_that_is_under_way(monkeypatch):
+    monkeypatch.setattr(pool, "_FIRST_WAVE", 1)
+    both = threading.Barrier(2, timeout=120)
+    with pool.WorkerPool("cpu", 60, jobs=2) as workers, workers.first:
+        workers.resize(2)
+        workers.choose_device()
+        workers.brief(lambda worker: both.wait())
+        workers.run(lambda: False)
+    assert workers.joined == 2

@@ -181,6 +181,19 @@ def test_the_optimiser_finds_one_point_of_4096_in_80_tries(seed):
     assert optimiser.best_s == 1
 
 
+def test_the_optimiser_learns_values_that_have_a_speed_of_their_own():
+    points = np.array(list(itertools.product(range(13), repeat=3)))
+    found = 0
+    for seed in range(8):
+        costs = np.random.default_rng(seed).permuted(np.tile(np.arange(13), (3, 1)), axis=1)
+        times = 1 + costs[range(3), points].sum(1) / 10
+        optimiser = Optimiser(points, [True] * 3, seed)
+        for _ in range(60):
+            optimiser.tell(row := optimiser.ask(), times[row])
+        found += optimiser.best_s == 1
+    assert found >= 6
+
+
 def test_the_optimiser_gives_each_row_once():
     optimiser = Optimiser(np.array(list(itertools.product(range(6), range(5)))), [True, False], 0)
     rows = []

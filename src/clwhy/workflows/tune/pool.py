@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _CANDIDATES_PER_WORKER = 4  # fewer do not repay its start
 _GRACE_S = 1.0
+_FIRST_WAVE = 4
 
 
 def useful_workers(table: "TuneTable", device: DeviceInfo, configurations: int) -> int:
@@ -28,7 +29,10 @@ def useful_workers(table: "TuneTable", device: DeviceInfo, configurations: int) 
 
 
 class WorkerPool:
-    """All start as early as they can: a GPU's driver may take seconds to open in each."""
+    """A few start as early as they can: a GPU's driver may take seconds to open in each.
+
+    Those that open it at the same time slow each other, so the rest come as the search begins.
+    """
 
     def __init__(self, wanted: str | None, timeout_s: float, jobs: int | None):
         self.stopping = threading.Event()
@@ -72,7 +76,7 @@ class WorkerPool:
             thread.start()
 
     def brief(self, task: Callable[[Worker], None]) -> None:
-        """The added workers begin it at once."""
+        """The added workers begin it as soon as they can."""
         self._task = task
         self._briefed.set()
 
@@ -103,6 +107,10 @@ class WorkerPool:
         self._added = []
 
     def _serve(self, worker: Worker, number: int) -> None:
+        if number >= _FIRST_WAVE:
+            self._briefed.wait()
+            if self.stopping.is_set() or number >= self.size:
+                return
         # A device may refuse a second process, or have no room for it. The others go on.
         with self._relaying(), suppress(DeviceError, InputError), worker:
             device = ranked(worker.devices, worker.wanted)[0]
