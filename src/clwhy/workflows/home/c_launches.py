@@ -34,7 +34,6 @@ _BINDINGS = re.compile(r"\b(cl|cl2|opencl)\.hpp$")
 _BINDINGS_LAUNCH = re.compile(r"enqueueNDRangeKernel|EnqueueArgs")
 _LEAST_VALUE_BYTES = 128  # a double16
 _HEADERS = re.compile(r"#\s*include.*(?:CL/|\bclew\.h|\b(?:cl2?|opencl)\.h)")
-_THROUGH_A_TABLE = re.compile(rf"(?:\.|->|\(\s*\*)\s*(?:{_LAUNCH}|{_SET})\s*[()]")
 _RESULT_TYPES = ("cl_int", "int", "int32_t", "CL_API_CALL")
 _WITH_A_TEST = ("if", "for", "while", "switch", "catch")
 
@@ -184,8 +183,11 @@ class CLaunches:
     @cached_property
     def _has_own_loader(self) -> bool:
         """It calls through a table of its own, or does without OpenCL's headers."""
-        texts = [*map(self._project.text, self._files)]
-        return any(map(_THROUGH_A_TABLE.search, texts)) or not any(map(_HEADERS.search, texts))
+        texts = {file: self._project.text(file) for file in self._files}
+        calling = (file for file, text in texts.items() if _LAUNCH in text or _SET in text)
+        pairs = (pair for file in calling for pair in itertools.pairwise(self._code(file)))
+        has_table = any(a.text in (".", "->", "*") and b.text in (_LAUNCH, _SET) for a, b in pairs)
+        return has_table or not any(map(_HEADERS.search, texts.values()))
 
     @cached_property
     def _files(self) -> list[Path]:

@@ -6,6 +6,7 @@
 
 void launch(cl_command_queue queue, cl_kernel kernel, size_t items, size_t group)
 {
+    // No group leaves it to the driver.
     clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items,
                            group ? &group : NULL, 0, NULL, NULL);
 }
