@@ -59,6 +59,7 @@ class Subject:
     keeps_group: bool = False  # a binary with local memory, which may be sized for its group
     obstacle: str | None = None  # why the target's code cannot run here
     peers: tuple[Invocation, ...] = ()  # its program's launches, each for a like share of the time
+    is_for_exec: bool = False  # its fixes will be bound to this very build
 
     def share_of_peers(self, holds: Callable[[Invocation], object]) -> float:
         return sum(bool(holds(one)) for one in self.peers) / len(self.peers) if self.peers else 1

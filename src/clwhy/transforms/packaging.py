@@ -48,6 +48,7 @@ class Package:
     macros: tuple[MacroEquals, ...] = ()
     stands_for: tuple[str, ...] = ()  # the kernels of several launches, if it fuses them
     promises: tuple[str, ...] = ()  # what a host must then see to, since no code can check it
+    is_for_one_build: bool = False  # no #if can tell the builds in which it is right
 
     @property
     def source(self) -> Source:
@@ -89,6 +90,14 @@ def package(chain: Chain, this_build_only: bool = False) -> Package:
         with suppress(CannotRewriteError):
             return _Copier(chain, macros, is_beside=False).package()
     return _Copier(chain, macros, is_beside=True).package()
+
+
+def package_for_exec(chain: Chain) -> Package:
+    """`exec` binds a fix to its build, so it can do without a guard on macros."""
+    try:
+        return package(chain)
+    except CannotRewriteError:
+        return dataclasses.replace(package(chain, this_build_only=True), is_for_one_build=True)
 
 
 def package_beside(chain: Chain, suffix: str, heading: str, this_build_only: bool) -> Package:

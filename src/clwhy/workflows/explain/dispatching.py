@@ -163,7 +163,6 @@ def fix_fields(
 ) -> dict[str, Any]:
     """Those that a Finding and a Combined have in common."""
     diff = patch(before, after)
-    is_unread = any(not package.chain.original.survey for _, package in made)
     dispatch = tuple(_dispatch(*pair) for pair in made if pair[1].needs_host)
     dispatch = (*(one for _, one in fusions), *dispatch)
     packages = [*(package for package, _ in fusions), *(package for _, package in made)]
@@ -175,7 +174,7 @@ def fix_fields(
         "host_change": Note("explain.guarded", change=change) if change and dispatch else change,
         "launch": _launch_of_old_name(*made[0]) if made else before.launch,
         "output": verified.output,
-        "assumption": Note("explain.source-unread") if is_unread else None,
+        "assumption": _assumption([package for _, package in made]),
         "trades_accuracy": verified.approximate,
         "admitted": verified.admitted,
         "dispatch": dispatch,
@@ -184,6 +183,12 @@ def fix_fields(
         "changes": None if fusions else _changes(made),
         "macros": tuple(macro_words([m for _, p in made if not p.needs_host for m in p.macros])),
     }
+
+
+def _assumption(packages: Sequence[Package]) -> str | None:
+    if any(not one.chain.original.survey for one in packages):
+        return Note("explain.source-unread")
+    return Note("explain.one-build") if any(one.is_for_one_build for one in packages) else None
 
 
 def _launch_of_old_name(subject: Subject, package: Package) -> Launch:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from clwhy.records.finding import Gain, Trial
 from clwhy.records.verification import Verified
 from clwhy.rules.measured.evidence import Suspect
-from clwhy.transforms.packaging import Package, package
+from clwhy.transforms.packaging import Package, package, package_for_exec
 from clwhy.verifier.candidate import Rewrite
 from clwhy.verifier.speed import FIX
 from clwhy.workflows.explain.search.beam import Beam
@@ -161,7 +161,9 @@ class _Finals:
 
     def _verified(self, step: Step) -> Fix:
         """As it would be handed over."""
-        experimenter, packaged = self._experimenter, package(step.experiment.chain)
+        experimenter = self._experimenter
+        pack = package_for_exec if experimenter.own.subject.is_for_exec else package
+        packaged = pack(step.experiment.chain)
         candidate = experimenter.candidate(packaged)
         verified = experimenter.verifier.verify(candidate)
         step.is_admitted = verified.admitted

@@ -89,6 +89,8 @@ class _Writer:
     def add(self, fix: Fix) -> SourceFix:
         name, package = fix.subject.kernel, fix.package
         made = SourceFix(kernel=name, extent="none")
+        if package.is_for_one_build:
+            return replace(made, notes=(Note("home.one-build"),))
         try:
             note = fix.saved.process.sources.get(fix.saved.kernel.source)
             origins = Origins(self._project, fix.original.source)

@@ -64,7 +64,15 @@ def kernel_candidates(
         share_s = left_s * times_s[0] / (sum(times_s) or 1)
         budget_s = max(min(share_s, _MOST_FOR_ONE * request.budget_s), least_s)
         show(f"searching {kernel.typical.summary.name}")
-        explain_case(kernel.typical, devices, folder, budget_s, False, tolerance=request.tolerance)
+        explain_case(
+            kernel.typical,
+            devices,
+            folder,
+            budget_s,
+            False,
+            tolerance=request.tolerance,
+            is_for_exec=True,
+        )
         if kernel.typical.fix:
             worker = devices.worker(kernel.typical.kernel.device)
             name = fresh_name(kernel.typical.summary.name, taken)

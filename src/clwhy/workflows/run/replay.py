@@ -136,6 +136,7 @@ def explain_case(
     for_page: bool = False,
     target: Target | None = None,
     tolerance: float | None = None,
+    is_for_exec: bool = False,
 ) -> None:
     capture, saved = replay.summary.capture, replay.saved
     assert capture
@@ -145,7 +146,8 @@ def explain_case(
         worker = devices.worker(replay.kernel.device)
         runnable = name_arguments(worker, saved, path, folder.manifest)
         subject = prepare(worker, load_case(path, Flags()), target)
-        subject = dataclasses.replace(subject, peers=peers_of(replay.kernel, subject.runnable))
+        peers = peers_of(replay.kernel, subject.runnable)
+        subject = dataclasses.replace(subject, peers=peers, is_for_exec=is_for_exec)
         rival = choose_cpu(worker, target, None if on_cpu else NO_CPU)
         terms = terms_of(worker, target, budget_s, tolerance=tolerance)
         result, fix = explain_launch(worker, subject, terms, rival)
