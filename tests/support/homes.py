@@ -1,21 +1,25 @@
 """Projects whose kernels get a fix, as `optimize` would hand it to the patches."""
 
+import contextlib
 import dataclasses
+import os
 import subprocess
 from pathlib import Path
 
 import numpy as np
 from kernels import chain_of, subject_of
-from traced import first_cpu, run
+from traced import ENVIRONMENT, first_cpu
 
 from clwhy.analysis.survey import Survey
 from clwhy.cases.load import Flags, load_case
 from clwhy.frontend.layout import with_readable_lines
 from clwhy.measure.subject import prepare
-from clwhy.trace.captures import Saved
+from clwhy.trace.captures import Saved, saved_launches
 from clwhy.trace.format import ApiCall
+from clwhy.trace.manifest import Manifest
 from clwhy.trace.notes import CaptureNote, KernelNote, SiteNote, SourceNote
 from clwhy.trace.read import CALL, Process, read_trace
+from clwhy.trace.recording import Inherited, TraceOptions, record
 from clwhy.transforms.packaging import package
 from clwhy.workflows.home.patches import Fix
 
@@ -45,17 +49,25 @@ def untraced_fix(folder, text, *steps, options=(), name="k", site=None, module=N
     return Fix(subject, package(chain_of(subject, *steps)), Saved(process, kernel, capture, folder))
 
 
+def traced(out, working, command, capture_bytes=0):
+    """The trace and the output. `run` would drop the captures of kernels that take little time."""
+    out.mkdir()
+    with (out / "output").open("wb") as output, contextlib.chdir(working):
+        inherited = Inherited(stdout=output.fileno(), environment=os.environ | ENVIRONMENT)
+        options = TraceOptions(capture_bytes, capture_timeout_s=60, inherited=inherited)
+        recording = record(command, out / "trace", options, Manifest(out))
+    return read_trace(out / "trace", recording), (out / "output").read_bytes()
+
+
 def traced_fixes(out, working, command, **steps):
     """Runs the program, and makes those steps on each kernel of that name."""
-    done, _ = run(out, *command, cwd=working)
-    assert done.returncode == 0, done.stderr
-    (process,) = read_trace(out / "trace").processes
-    notes = {process.kernels[note.kernel].name: note for note in process.noted(CaptureNote)}
+    trace, _ = traced(out, working, command, 10**8)
+    captures = {saved.kernel.name: saved for saved, *_ in saved_launches(trace).values()}
     fixes = []
     for name, some in steps.items():
-        case = out / "cases" / name
-        subject = prepare(first_cpu()[0], load_case(case / "case.toml", Flags()))
-        saved = Saved(process, process.kernels[notes[name].kernel], notes[name], case)
+        saved = captures[name]
+        case = load_case(saved.write(saved.folder, Manifest(out)), Flags())
+        subject = prepare(first_cpu()[0], case)
         fixes.append(Fix(subject, package(chain_of(subject, *some)), saved))
     return fixes
 

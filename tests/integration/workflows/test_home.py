@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from homes import apply_with, contents, note_ids, traced_fixes
+from homes import apply_with, contents, note_ids, traced, traced_fixes
 from traced import ENVIRONMENT, LINK_FLAGS, LOADER, PROGRAMS, run
 
 from clwhy.records.errors import InputError
@@ -49,8 +49,9 @@ def output(folder, *command):
 
 
 def launched(out, folder, *command):
-    done, report = run(out, *command, flags=["--trace-only"], cwd=folder)
-    return done.stdout.encode(), {kernel["name"] for kernel in report["kernels"]}
+    trace, text = traced(out, folder, command)
+    (process,) = trace.processes
+    return text, {process.kernel_name(code) for code in process.launches["code"]}
 
 
 @pytest.fixture
