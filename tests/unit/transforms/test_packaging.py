@@ -11,10 +11,10 @@ from clwhy.records.launch import Launch
 from clwhy.transforms.chain import Chain
 from clwhy.transforms.formulas import Invocation
 from clwhy.transforms.ndrange.set_group import SetGroup
-from clwhy.transforms.ndrange.swap_dimensions import SwapDimensions
 from clwhy.transforms.packaging import package, package_for_exec
 from clwhy.transforms.registry import transforms
 from clwhy.transforms.setting import Site
+from clwhy.transforms.wide.widen import Widen
 
 T = transforms()
 JAM, VECTORISE = T["Jam"]((2,)), T["Vectorise"](4)
@@ -225,14 +225,13 @@ def test_a_bound_that_shrinks_with_an_argument_still_lets_any_size_in():
 
 
 def test_exec_can_take_a_fix_that_no_guard_on_macros_could_hold():
-    text = """kernel void k(global float *a, global float *b) {
-        int i = get_global_id(0) * 32 + get_global_id(1);
-        BODY
+    text = """kernel void k(global float *a, global const float *b) {
+        int i = get_global_id(0);
+        float x = b[i];
+        a[i] = MIXED;
     }"""
-    kernel = kernel_of(
-        text, (32, 32), options=["-DBODY=a[i]=b[i]+1;"], a="zeros:1024", b="zeros:1024"
-    )
-    chain = Chain.start(kernel).then(SwapDimensions(0, 1))
+    kernel = kernel_of(text, (1024,), options=["-DMIXED=x*x+1"], a="zeros:1024", b="zeros:1024")
+    chain = Chain.start(kernel).then(SetGroup((64,)), Widen(lanes=4))
     with pytest.raises(CannotRewriteError, match="cannot test"):
         package(chain)
     assert package_for_exec(chain).is_for_one_build
