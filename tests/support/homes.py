@@ -21,7 +21,7 @@ from clwhy.trace.notes import CaptureNote, KernelNote, SiteNote, SourceNote
 from clwhy.trace.read import CALL, Process, read_trace
 from clwhy.trace.recording import Inherited, TraceOptions, record
 from clwhy.transforms.packaging import package
-from clwhy.workflows.home.patches import Fix
+from clwhy.workflows.home.patches import VerifiedFix
 
 
 def write(folder, files):
@@ -46,7 +46,9 @@ def untraced_fix(folder, text, *steps, options=(), name="k", site=None, module=N
         notes.append(SiteNote(1, ((str(module), 0),)) if module else SiteNote(1, file=site.file))
     process = Process(1, "host", notes, calls, calls, calls, [(site,) if site else ()])
     capture = CaptureNote(1, 1, "", "program.cl", str(folder), (64,), (16,), (0,), ())
-    return Fix(subject, package(chain_of(subject, *steps)), Saved(process, kernel, capture, folder))
+    return VerifiedFix(
+        subject, package(chain_of(subject, *steps)), Saved(process, kernel, capture, folder)
+    )
 
 
 def traced(out, working, command, capture_bytes=0):
@@ -68,7 +70,7 @@ def traced_fixes(out, working, command, **steps):
         saved = captures[name]
         case = load_case(saved.write(saved.folder, Manifest(out)), Flags())
         subject = prepare(first_cpu()[0], case)
-        fixes.append(Fix(subject, package(chain_of(subject, *some)), saved))
+        fixes.append(VerifiedFix(subject, package(chain_of(subject, *some)), saved))
     return fixes
 
 

@@ -24,7 +24,7 @@ from clwhy.transforms.reach import Reach
 from clwhy.transforms.widening import widened
 from clwhy.workflows.home.hazards import is_replaced
 from clwhy.workflows.home.origins import Origin, Origins
-from clwhy.workflows.home.pieces import Match, Piece, Skeleton, with_line_feeds
+from clwhy.workflows.home.pieces import HostPiece, PieceMatch, Skeleton, with_line_feeds
 from clwhy.workflows.home.quoting import (
     CannotPatchError,
     is_stringified,
@@ -83,9 +83,9 @@ class KernelPatch:
             raise CannotPatchError(Note("home.generated", code=f"#define {varying[0]}"))
         return files
 
-    def edits(self, source: Source) -> dict[Piece, list[Edit]]:
+    def edits(self, source: Source) -> dict[HostPiece, list[Edit]]:
         """Of each piece's own text."""
-        edits: dict[Piece, list[Edit]] = defaultdict(list)
+        edits: dict[HostPiece, list[Edit]] = defaultdict(list)
         for path, old in self._old.files.items():
             for span, new in _hunks(old, source.files[path]):
                 is_own = path == self._path and self._span.start <= span.start <= self._span.end + 2
@@ -105,7 +105,7 @@ class KernelPatch:
             return origin
         raise CannotPatchError(Note("home.generated", code=_head(text[span.start :])))
 
-    def _carried(self, match: Match, span: Span, new: str) -> Iterator[Edit]:
+    def _carried(self, match: PieceMatch, span: Span, new: str) -> Iterator[Edit]:
         if self._line_ends != "kept":
             new = with_block_comments(new)
             is_quoted = self._line_ends == "joined" and is_stringified(match.piece, self._own_text)
@@ -175,7 +175,7 @@ def _holds_for_any(package: Package, macros: list[str]) -> bool:
     return all(one.name in tested for one in guard)
 
 
-def _is_written(match: Match, span: Span) -> bool:
+def _is_written(match: PieceMatch, span: Span) -> bool:
     """As it stands: no value was put in, nor a string from elsewhere."""
     if match.held(span) < 1:
         return False
@@ -186,7 +186,7 @@ def _is_written(match: Match, span: Span) -> bool:
     return in_order and not _has_placeholder(match.piece, Span(first, last))
 
 
-def _has_placeholder(piece: Piece, span: Span) -> bool:
+def _has_placeholder(piece: HostPiece, span: Span) -> bool:
     return any(one.kind == "placeholder" for one in piece.text.cut(*span).fragments)
 
 
@@ -205,7 +205,7 @@ def _hunks(old: str, new: str) -> Iterator[tuple[Span, str]]:
             yield Span(starts[head + i], starts[head + j]), lines
 
 
-def _word_edits(match: Match, span: Span, new: str) -> list[Edit]:
+def _word_edits(match: PieceMatch, span: Span, new: str) -> list[Edit]:
     """Only the words that differ, where that leaves more of a host's strings as they are.
 
     Empty where it does not, or where the ends of the lines matter.
@@ -234,7 +234,7 @@ def _word_edits(match: Match, span: Span, new: str) -> list[Edit]:
     return edits
 
 
-def _line_edit(match: Match, span: Span, new: str) -> Edit:
+def _line_edit(match: PieceMatch, span: Span, new: str) -> Edit:
     """Whole lines, each after its line end: so they join the literal of the line before."""
     start, end = (_line_end(match, offset) for offset in span)
     text, own = "".join(f"\n{line}" for line in new.split("\n")[:-1]), match.own.spaced
@@ -242,7 +242,7 @@ def _line_edit(match: Match, span: Span, new: str) -> Edit:
     return Edit(start, end, text + "\n" * (own[end : end + 1] not in ("", "\n")))
 
 
-def _line_end(match: Match, offset: int) -> int:
+def _line_end(match: PieceMatch, offset: int) -> int:
     """In the piece, the end of the line before the one at this offset of the case; or -1."""
     traced, own = match.traced, match.own
     index = traced.index(offset)

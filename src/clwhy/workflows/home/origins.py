@@ -13,7 +13,7 @@ from clwhy.frontend.files import as_bytes, as_code
 from clwhy.frontend.tokens import NEWLINE, code_tokens, directives
 from clwhy.records.source import Location, Source
 from clwhy.trace.captures import original_of
-from clwhy.workflows.home.pieces import Match, Piece, Skeleton, match, pieces_of
+from clwhy.workflows.home.pieces import HostPiece, PieceMatch, Skeleton, match, pieces_of
 from clwhy.workflows.home.project import Project
 
 _WORD = re.compile(r"[A-Za-z_]\w+")
@@ -24,7 +24,7 @@ _LARGEST_PROGRAM = 64 << 20
 
 
 class Origin(NamedTuple):
-    match: Match
+    match: PieceMatch
     twins: tuple[Path, ...] = ()  # they match as well, and nothing tells which the program uses
 
 
@@ -82,7 +82,7 @@ class Origins:
 
     def _search(self, wanted: Span) -> Origin | None:
         code = self._skeletons[1].spaced[slice(*wanted)]
-        words, ranked = set(_WORD.findall(code)), list[tuple[tuple[float, ...], Match]]()
+        words, ranked = set(_WORD.findall(code)), list[tuple[tuple[float, ...], PieceMatch]]()
         phrases = set(_PHRASE.findall(re.sub(r"[^\S\n]", "", code)))
         for ring in self.project.rings():
             for file in ring:
@@ -101,7 +101,7 @@ class Origins:
         twins = tuple(one.piece.file for merit, one in ranked[1:] if merit == ranked[0][0])
         return Origin(ranked[0][1], twins) if ranked else None
 
-    def _matches(self, file: Path, wanted: Span) -> Iterator[Match]:
+    def _matches(self, file: Path, wanted: Span) -> Iterator[PieceMatch]:
         least = len(self._skeletons[1].spaced[slice(*wanted)].replace(" ", "")) / 3
         for piece in (one for one in self.project.pieces(file) if len(one.text.text) > least):
             matches = (match(piece, traced, wanted) for traced in self._skeletons)
@@ -109,14 +109,14 @@ class Origins:
             if found and _is_own(found, wanted):
                 yield found
 
-    def _merit(self, found: Match) -> tuple[float, ...]:
+    def _merit(self, found: PieceMatch) -> tuple[float, ...]:
         """The code that it accounts for; then whether its comments match too."""
         code, offsets = self._skeletons[1], found.traced.offsets
         spans = ((offsets[run.start], offsets[run.end - 1] + 1) for run, _ in found.runs)
         held = sum(code.index(end) - code.index(start) for start, end in spans)
         return held, found.traced.has_comments
 
-    def _evidence(self, piece: Piece) -> tuple[float, ...]:
+    def _evidence(self, piece: HostPiece) -> tuple[float, ...]:
         project, file = self.project, piece.file
         if piece.is_string:
             return file in project.host_files, True, True
@@ -145,7 +145,7 @@ def _named(quoted: re.Pattern[bytes], file: Path, data: bytes) -> Iterator[bytes
         yield from quoted.findall(data, max(found.start() - 200, 0), found.end() + 1)[-1:]
 
 
-def _is_own(found: Match, wanted: Span) -> bool:
+def _is_own(found: PieceMatch, wanted: Span) -> bool:
     """Rather than a macro's string from a header, which is found there."""
     last = found.own_offset(wanted.end - 1)
     return last is None or found.piece.text.origin(last)[0] == str(found.piece.file)

@@ -38,7 +38,7 @@ from clwhy.workflows.home.quoting import CannotPatchError, file_edits
 _OWN, _INSTALLED = "fixes.patch", "installed.patch"
 
 
-class Fix(NamedTuple):
+class VerifiedFix(NamedTuple):
     subject: Subject
     package: Package
     saved: Saved
@@ -68,15 +68,15 @@ class Patches:
         return [str(file) for file, (old, new) in contents.items() if old != new]
 
 
-def patches(fixes: Sequence[Fix]) -> Patches:
+def patches(fixes: Sequence[VerifiedFix]) -> Patches:
     """Where two fixes cannot both be had, the earlier one is."""
     if not fixes:
         return Patches((), (), {}, {})
-    writer = _Writer(Project(*(fix.saved for fix in fixes)))
+    writer = _PatchWriter(Project(*(fix.saved for fix in fixes)))
     return writer.finished([writer.add(fix) for fix in fixes])
 
 
-class _Writer:
+class _PatchWriter:
     def __init__(self, project: Project):
         self._project = project
         self._hosts = CLaunches(project), PythonLaunches(project)
@@ -86,7 +86,7 @@ class _Writer:
         self._defined: set[str] = set()  # by the fixes so far
         self._kernels: set[str] = set()
 
-    def add(self, fix: Fix) -> SourceFix:
+    def add(self, fix: VerifiedFix) -> SourceFix:
         name, package = fix.subject.kernel, fix.package
         made = SourceFix(kernel=name, extent="none")
         if package.is_for_one_build:
@@ -119,7 +119,7 @@ class _Writer:
         made = replace(made, extent="kernel" if options else "whole", patch=patch, notes=(*notes,))
         return self._add_host(made, fix, package) if package.needs_host else made
 
-    def _add_host(self, made: SourceFix, fix: Fix, package: Package) -> SourceFix:
+    def _add_host(self, made: SourceFix, fix: VerifiedFix, package: Package) -> SourceFix:
         launcher = Launcher(package, fix.subject.parameters, fix.saved, fix.least_items)
         try:
             if package.stands_for:
@@ -132,7 +132,7 @@ class _Writer:
         made = replace(made, patch=made.patch or _OWN)
         return self._left(replace(made, extent="kernel"), fix, package) if reached.notes else made
 
-    def _add_kernel(self, fix: Fix, kernel: KernelPatch) -> tuple[Package, list[Path]]:
+    def _add_kernel(self, fix: VerifiedFix, kernel: KernelPatch) -> tuple[Package, list[Path]]:
         """Returns the package as it was written, and the files that changed."""
         project, package, own = self._project, fix.package, kernel.origin.match.piece
         if fix.subject.kernel in self._kernels:
@@ -187,7 +187,7 @@ class _Writer:
         }
         return replace(package.source, files=files), added | {*names.values()}
 
-    def _left(self, made: SourceFix, fix: Fix, package: Package) -> SourceFix:
+    def _left(self, made: SourceFix, fix: VerifiedFix, package: Package) -> SourceFix:
         """With the files that the user needs for the rest."""
         texts, case = {}, replace(fix.subject.case, path=None)
         changed = changed_files(case, replace(case, source=package.source))

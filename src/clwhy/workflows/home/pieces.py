@@ -53,7 +53,7 @@ class Skeleton:
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class HostPiece:
     """A whole file, or a string in it. Its placeholders stand for what the host puts in."""
 
     file: Path
@@ -76,10 +76,10 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Match:
+class PieceMatch:
     """All of the piece stands in the traced text, in order."""
 
-    piece: Piece
+    piece: HostPiece
     traced: Skeleton
     runs: tuple[tuple[Span, int], ...]  # of the traced skeleton, and its start in the piece's
 
@@ -103,7 +103,7 @@ class Match:
         return sum(max(count, 0) for count in shared) / max(end - start, 1)
 
 
-def match(piece: Piece, traced: Skeleton, wanted: Span) -> Match | None:
+def match(piece: HostPiece, traced: Skeleton, wanted: Span) -> PieceMatch | None:
     """One that holds most of the wanted stretch of the traced text."""
     own = piece.skeletons[traced.has_comments]
     spans = piece.stretches(own)
@@ -122,12 +122,14 @@ def match(piece: Piece, traced: Skeleton, wanted: Span) -> Match | None:
             starts[n] = traced.text.rfind(parts[n], 0, max(starts[n + 1], 0))
         if min(starts.values()) >= 0:
             runs = (Span(starts[n], starts[n] + len(part)) for n, part in enumerate(parts))
-            found = Match(piece, traced, tuple(zip(runs, (s.start for s in spans), strict=True)))
+            found = PieceMatch(
+                piece, traced, tuple(zip(runs, (s.start for s in spans), strict=True))
+            )
             best = found if found.held(wanted) > (best.held(wanted) if best else 0.5) else best
     return best
 
 
-def pieces_of(file: Path, text: str) -> Iterator[Piece]:
+def pieces_of(file: Path, text: str) -> Iterator[HostPiece]:
     """Each as it is, then as the format that it may be."""
     name, code = str(file), as_code(text)
     whole = [] if is_python(file, code) else [literal(code, name, 0, is_raw=True)]
@@ -139,7 +141,7 @@ def pieces_of(file: Path, text: str) -> Iterator[Piece]:
         forms += [_filled(with_named_fields(form)) for form in forms]
         for form, read in enumerate(forms):
             if read not in forms[:form]:
-                yield Piece(file, read, at >= len(whole), form)
+                yield HostPiece(file, read, at >= len(whole), form)
 
 
 def is_python(file: Path, code: str) -> bool:

@@ -11,7 +11,7 @@ from clwhy.frontend.embedded.text import HostText
 from clwhy.frontend.files import as_code
 from clwhy.frontend.tokens import NEWLINE, directives, tokenize
 from clwhy.records.note import Note
-from clwhy.workflows.home.pieces import Piece, is_python, pieces_of
+from clwhy.workflows.home.pieces import HostPiece, is_python, pieces_of
 
 _PYTHON_STRING = re.compile(
     r"""#[^\r\n]*|(?<!\w)([A-Za-z]{0,2})('''|\"\"\"|'|")(?:\\\r\n|\\.|.)*?\2""", re.DOTALL
@@ -35,13 +35,13 @@ class _Literal(NamedTuple):
     is_raw: bool
 
 
-def file_edits(piece: Piece, text: str, edits: Sequence[Edit], headers: str) -> list[Edit]:
+def file_edits(piece: HostPiece, text: str, edits: Sequence[Edit], headers: str) -> list[Edit]:
     """`edits` are of the piece, and the result is of its file's `text`.
 
     `headers` may define its macros. The edited file is read again, and must give the edited piece.
     """
     wanted = _lines(splice(_masked(piece.text), edits))
-    writer = _Writer(piece, text, headers)
+    writer = _Quoter(piece, text, headers)
     for is_continued, doubled in itertools.product((False, True), _FORMATS):
         if not all(mark in text for mark in _marks(doubled)):
             continue
@@ -69,10 +69,10 @@ def with_pragma_operators(code: str) -> str:
     return re.sub(r"(?m)#[ \t]*pragma[ \t]+(\w+)[ \t]*$", r'_Pragma("\1")', code)
 
 
-def is_stringified(piece: Piece, text: str) -> bool:
+def is_stringified(piece: HostPiece, text: str) -> bool:
     """Its kernel is the argument of a macro."""
     at = piece.text.origin(piece.text.kernel_start or 0)[1]
-    return piece.is_string and not _Writer(piece, text, "").literal_at(at)
+    return piece.is_string and not _Quoter(piece, text, "").literal_at(at)
 
 
 def _marks(doubled: str) -> list[str]:
@@ -94,8 +94,8 @@ def _lines(text: str) -> list[str]:
     return [line.encode("ascii", "replace").decode() for line in lines if line]
 
 
-class _Writer:
-    def __init__(self, piece: Piece, text: str, headers: str):
+class _Quoter:
+    def __init__(self, piece: HostPiece, text: str, headers: str):
         self._headers = headers
         self._piece, self._text, self._newline = piece, text, newline_of(text)
         code = as_code(text)

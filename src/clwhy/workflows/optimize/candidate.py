@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from clwhy.records.optimization import FixOutcome, ProgramFix
 from clwhy.substitution.plan import ExecPlan, HostFix, KernelFix
-from clwhy.workflows.home.patches import Fix
+from clwhy.workflows.home.patches import VerifiedFix
 from clwhy.workflows.optimize.run_times import RunTimes
 from clwhy.workflows.run.replay import Replay
 
@@ -18,7 +18,7 @@ class FixOnTrial:
     summary: ProgramFix
     cost_s: Callable[[RunTimes], float]  # the time that it bears on
     replay: Replay | None = None  # of its kernel
-    for_source: Fix | None = None  # None: it has no patch
+    for_source: VerifiedFix | None = None  # None: it has no patch
     displaced: Sequence["FixOnTrial"] = ()  # by a fusion: its kernels' own fixes
 
     @property

@@ -26,7 +26,7 @@ from clwhy.transforms.preconditions import worded
 from clwhy.workflows.explain.sequences.fixes import VerifiedSequence, WholeFixes
 from clwhy.workflows.explain.sequences.fusion import Fusion
 from clwhy.workflows.explain.sequences.series import Series, prepare_series
-from clwhy.workflows.home.patches import Fix
+from clwhy.workflows.home.patches import VerifiedFix
 from clwhy.workflows.optimize.candidate import FixOnTrial, kept
 from clwhy.workflows.optimize.kernel_fixes import binary_of, binding_of, fresh_name
 from clwhy.workflows.optimize.launch_runs import LaunchRun
@@ -136,7 +136,7 @@ def _candidate(
     )
 
 
-def _for_source(series: Series, fusion: Fusion, saved: Saved) -> Fix:
+def _for_source(series: Series, fusion: Fusion, saved: Saved) -> VerifiedFix:
     parts = [series.part(at) for at in fusion.indexes]
     unit = parts[0].program.unit
     assert unit
@@ -144,7 +144,7 @@ def _for_source(series: Series, fusion: Fusion, saved: Saved) -> Fix:
     runnable = dataclasses.replace(parts[0].runnable, kernel=fusion.package.kernel)
     whole = dataclasses.replace(parts[0], runnable=runnable, parameters=fusion.survey.parameters)
     members = tuple(part.transformable(fusion.chain.original.group) for part in parts)
-    return Fix(whole, fusion.package, saved, members=members)
+    return VerifiedFix(whole, fusion.package, saved, members=members)
 
 
 def _settle(

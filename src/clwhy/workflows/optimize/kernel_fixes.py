@@ -28,7 +28,7 @@ from clwhy.transforms.preconditions import worded
 from clwhy.verifier.candidate import RejectedError
 from clwhy.verifier.verifier import Verifier
 from clwhy.workflows.explain.dispatching import candidate_of, dispatched
-from clwhy.workflows.home.patches import Fix
+from clwhy.workflows.home.patches import VerifiedFix
 from clwhy.workflows.optimize.candidate import FixOnTrial
 from clwhy.workflows.optimize.captures import HotKernel
 from clwhy.workflows.optimize.request import OptimizeRequest
@@ -119,7 +119,7 @@ def _candidate(
         ),
         lambda run: sum(run.each_kernel_s.get(digest, 0) for digest in binding.digests),
         replay,
-        Fix(subject, fix.package, replay.saved, least_items),
+        VerifiedFix(subject, fix.package, replay.saved, least_items),
     )
     if fault:
         candidate.drop("wrong", fault)
