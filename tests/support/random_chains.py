@@ -27,6 +27,7 @@ from simulator import watched
 
 from clwhy.analysis.accesses import memory_type
 from clwhy.analysis.effects import read_before_set, used_variables
+from clwhy.analysis.group_use import group_use
 from clwhy.analysis.survey import Survey
 from clwhy.frontend.editor import CannotRewriteError
 from clwhy.frontend.flatten import flatten
@@ -148,6 +149,8 @@ class _Trial:
         program, launch = read_program(flatten(source), self.sample.predefined), self.call.launch
         if program.problem or program.unit.skipped:
             return None
+        if not launch.local_size and group_use(program, "k") != "none":
+            return None  # its output may rest on the driver's choice
         survey = Survey(program.unit, "k")
         implied = (n for n in survey.nodes if n.kind == "convert" and n.type.kind == "pointer")
         if any(_held_by(n) != _held_by(n.bare) for n in implied):

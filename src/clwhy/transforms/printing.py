@@ -11,6 +11,7 @@ from clwhy.frontend.edits import Edit, splice
 from clwhy.frontend.tree import Node
 
 BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
+FULL_BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 UNROLL = "#pragma unroll"
 Exchange = Callable[[Node], str | None]
 _QUOTED = re.compile(r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""")

@@ -15,6 +15,8 @@ SUMS = """int i = get_global_id(0), j = get_global_id(1);
         int sum = 0;
         for (int t = 0; t < n; t++)
             sum += x[t];
+        for (int r = 0; r < m; r++)
+            sum = rotate(sum, 5) ^ (sum >> 3);
         y[j * n + i] += sum + i;
     }"""
 STRIDES = """local int near[16];

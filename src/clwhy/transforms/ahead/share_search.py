@@ -26,7 +26,7 @@ from clwhy.transforms.launch_map import LaunchMap
 from clwhy.transforms.memory.group_frame import local_keyword
 from clwhy.transforms.ndrange import ids
 from clwhy.transforms.preconditions import Dimensions, Divisible
-from clwhy.transforms.printing import BARRIER, nested, statement_lines
+from clwhy.transforms.printing import BARRIER, FULL_BARRIER, nested, statement_lines
 from clwhy.transforms.setting import Setting, Site
 
 _MOST_SKIPPED = "1 << 30"  # trips; so no count overflows
@@ -110,7 +110,7 @@ class _TeamWriter:
             "{",
             *(indent + line for line in team),
             "}",
-            BARRIER,
+            FULL_BARRIER,  # the first lane may go on to store what the others have loaded
             *nested(f"if ({lane} > 0)", ["return;"], indent),
         ]
         editor.wrap(body.start, body.start + 1, "", "".join(f"\n{indent}{x}" for x in lines) + "\n")

@@ -11,13 +11,12 @@ from clwhy.transforms.loops.spread_loop import FreeDimension, make_room, shared_
 from clwhy.transforms.loops.team_plan import SharedLoop, TeamPlan, plan_team
 from clwhy.transforms.ndrange.ids import replace_all
 from clwhy.transforms.preconditions import Divisible
-from clwhy.transforms.printing import printed
+from clwhy.transforms.printing import FULL_BARRIER, printed
 from clwhy.transforms.setting import Setting
 from clwhy.transforms.written_types import type_of
 
 _NAMES = {"+": "sum", "*": "product", "&": "and", "|": "or", "^": "xor"}
 _IDENTITIES = {"+": 0, "*": 1, "^": 0}  # the other operations may count a value twice
-_BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 
 
 class ShareLoops(Transform, frozen=True):
@@ -69,7 +68,7 @@ class _SharedLoopWriter:
         loops = [one.loop.node for one in plan.loops]
         for statement in plan.waits:
             if statement not in loops:
-                editor.surround(statement, [_BARRIER])
+                editor.surround(statement, [FULL_BARRIER])
         for statement in plan.lone_stores:
             editor.surround(statement, [f"if ({self._lane} == 0)"])
             editor.wrap(statement.start, statement.end, self._step, "")
@@ -80,7 +79,7 @@ class _SharedLoopWriter:
         replace_all(self._facts, editor, self._texts, self._stores)
 
     def _share(self, one: SharedLoop, plan: TeamPlan) -> None:
-        before = [_BARRIER] if one.loop.node in plan.waits else []
+        before = [FULL_BARRIER] if one.loop.node in plan.waits else []
         after, stores = [], []
         for reduction in one.in_variables:
             variable = reduction.variable
@@ -94,7 +93,7 @@ class _SharedLoopWriter:
             self._texts[place] = name
         self._stores += stores
         if one is plan.loops[-1] and (stores or plan.has_rest):
-            after += [_BARRIER] if plan.waits_at_end else []
+            after += [FULL_BARRIER] if plan.waits_at_end else []
             after += [f"if ({self._lane} > 0)", f"{self._step}return;", *stores]
         else:
             for store in stores:
@@ -139,7 +138,7 @@ class _SharedLoopWriter:
             f"uint lane = {self._lane};",
             *setup,
             f"{own} = value;",
-            _BARRIER,
+            FULL_BARRIER,
             f"for (uint gap = {self._lanes} / 2; gap > 0; gap /= 2) {{",
             "\tif (lane < gap)",
             f"\t\t{own} {update};",

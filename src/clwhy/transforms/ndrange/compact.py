@@ -13,7 +13,7 @@ from clwhy.transforms.formulas import global_size, number
 from clwhy.transforms.ndrange.ids import operand
 from clwhy.transforms.ndrange.outline import Outline
 from clwhy.transforms.preconditions import Divisible
-from clwhy.transforms.printing import BARRIER
+from clwhy.transforms.printing import BARRIER, FULL_BARRIER
 from clwhy.transforms.setting import Setting, Site
 
 _LOOP_WEIGHT = 30
@@ -56,8 +56,7 @@ class Compact(Transform, frozen=True):
             turns(size),
             f"\tif ({outline.call(f'{first} + {k}', 'true')})",
             f"\t\t{queue}[atomic_inc(&{count})] = {k};",
-            # Another work-item may go on to store what this one has loaded.
-            "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
+            FULL_BARRIER,  # another work-item may go on to store what this one has loaded
             turns(count),
             f"\t{outline.call(f'{first} + {queue}[{k}]', 'false')};",
         ]
