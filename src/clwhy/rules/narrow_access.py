@@ -166,15 +166,11 @@ def _widened(access: AccessCount) -> AccessCount:
 
 
 def _wider_items(evidence: Evidence) -> Iterator[Attempt]:
-    from clwhy.rules.measured.jamming import jammed_items
-    from clwhy.rules.measured.shrinking import made
     from clwhy.rules.measured.spreading import vector_loads
     from clwhy.rules.measured.wide import wider_items
 
-    vectors = [*wider_items(evidence), *vector_loads(evidence)]
-    yield from vectors
-    if evidence.model.is_gpu and not made(vectors):  # more loads are under way, though narrow ones
-        yield from jammed_items(evidence)
+    yield from wider_items(evidence)
+    yield from vector_loads(evidence)
 
 
 def _within_a_work_item(evidence: Evidence, runs: Runs) -> Suspect | None:
