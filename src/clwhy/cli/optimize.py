@@ -1,6 +1,7 @@
 """`clwhy optimize`."""
 
 import math
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -64,6 +65,9 @@ def optimize(
         apply=apply,
     )
     check_page_in(output, html)
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # so that it clears up, as at Ctrl-C
+        if signal.getsignal(ending) == signal.SIG_DFL:
+            signal.signal(ending, signal.default_int_handler)
     folder = OptimizeFolder(output, worded)
     inherited = Inherited(stdout=sys.stderr.fileno())  # stdout is the report's
     result = optimize_program(request, folder, inherited, progress, lambda note: tell(worded(note)))

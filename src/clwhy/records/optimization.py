@@ -11,6 +11,7 @@ from clwhy.records.run import RunReport
 # wrong: the program gave another result, crashed or hung. unproved: nothing could be compared.
 # unused: the program never came to it.
 FixOutcome = Literal["kept", "wrong", "unproved", "no-gain", "unused"]
+_GOOD_GAIN = 1.2
 
 
 class TimePair(Record, frozen=True):
@@ -27,6 +28,11 @@ class TimePair(Record, frozen=True):
     @property
     def is_slower(self) -> bool:
         return (self.gain.high or 1) < 1
+
+    @property
+    def is_open(self) -> bool:
+        """The runs varied so much that a good gain could hide in them."""
+        return not self.is_faster and (self.gain.high or 1) > _GOOD_GAIN
 
 
 class ProgramFix(Record, frozen=True, kw_only=True):
@@ -54,6 +60,7 @@ class Checked(Record, frozen=True, kw_only=True):
     close: int = 0  # those that differ, by no more than rounding or the tolerance
     in_part: int = 0  # of those, the ones of which only the beginning was kept
     varying: int = 0  # those that differ between plain runs too, and so show nothing
+    amounts_vary: bool = False  # plain runs read other amounts, so all count as varying
     largest_error: float = 0.0
     files: tuple[str, ...] = ()  # the same, byte for byte
     varying_files: tuple[str, ...] = ()
@@ -70,6 +77,7 @@ class Optimization(Document, frozen=True, kw_only=True):
     timed_pairs: int = 0
     fixes: tuple[ProgramFix, ...] = ()  # with those that were dropped
     checked: Checked | None = None
+    cut_short: tuple[str, ...] = ()  # kernels without a fix, whose search the budget ended
     patches: tuple[SourcePatch, ...] = ()  # in the folder's patches/
     in_source: tuple[SourceFix, ...] = ()  # what they hold of each kernel's fix
     applied: tuple[str, ...] = ()  # the user's files that were changed

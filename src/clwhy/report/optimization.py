@@ -1,5 +1,6 @@
 """The report of `clwhy optimize`."""
 
+import os
 import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -44,7 +45,7 @@ def _sections(result: Optimization) -> Iterator[Iterable[Text]]:
     yield [prose(checked_words(result.checked))] if result.checked else []
     yield _listed("In your source", in_source(result))
     yield _listed("Dropped", dropped(result))
-    yield _listed("Left to do", left_to_do(result))
+    yield _listed(left_heading(result), left_to_do(result))
     yield note_lines(notes(result))
 
 
@@ -78,9 +79,8 @@ def verdict_words(result: Optimization) -> str:
     if not result.run.calls:
         return "Nothing to gain: no OpenCL call was seen."
     if not whole:
-        why = "no fix held up in the program" if result.fixes else "no exact fix was found"
         hint = " A fix that trades accuracy needs --tolerance." * _has_approximate_fix(result)
-        return f"Nothing to gain: {why}.{hint} {run_summary.where_words(result.run)}"
+        return f"{_why_no_fix(result)}{hint} {run_summary.where_words(result.run)}"
     if whole.is_faster:
         return f"The whole run is {factor_words(whole.gain.factor)} as fast, measured."
     gained = (
@@ -93,6 +93,17 @@ def verdict_words(result: Optimization) -> str:
     )
     first = next(gained, "fixes gain on their own parts")
     return f"The {first}, measured. In the whole run, that is within noise."
+
+
+def _why_no_fix(result: Optimization) -> str:
+    timed = (fix.in_program for fix in result.fixes if fix.outcome == "no-gain")
+    if any(times and times.is_open for times in timed):
+        return "No gain could be shown: the runs varied too much."
+    if result.cut_short:
+        return f"No fix {'that holds up ' * bool(result.fixes)}was found within the budget."
+    if result.fixes:
+        return "Nothing to gain: no fix held up in the program."
+    return f"Nothing to gain: no {'exact ' * (result.tolerance is None)}fix was found."
 
 
 def _has_approximate_fix(result: Optimization) -> bool:
@@ -114,13 +125,14 @@ def _cells(times: TimePair) -> list[str]:
     return [
         seconds(times.plain_s),
         seconds(times.fixed_s),
-        f"{times.gain.factor:.2f}x",
+        f"{times.gain.factor:.{2 if times.gain.factor < 20 else 0}f}x",
         _span(times),
     ]
 
 
 def _span(times: TimePair) -> str:
-    return f"{times.gain.low:.2f} to {times.gain.high:.2f}"
+    ends = (times.gain.low or 0, times.gain.high or 0)
+    return " to ".join(f"{end:.{2 if end < 20 else 0}f}" for end in ends)
 
 
 def fix_heading(fix: ProgramFix) -> str:
@@ -134,15 +146,15 @@ def fix_paragraphs(fix: ProgramFix) -> list[str]:
     if times := fix.in_program:
         what = "Its launches take" if fix.kernel else "Those calls take"
         measured.append(
-            f"{what} {seconds(times.fixed_s)} in place of {seconds(times.plain_s)} "
-            f"(95%: {_span(times)})."
+            f"{what} {seconds(times.fixed_s)} in place of {seconds(times.plain_s)}, a gain of "
+            f"{_span(times)} (95%)."
         )
     if fix.turned_away:
         total = (fix.uses or 0) + fix.turned_away
-        measured.append(f"Of {total:,}, the guard leaves {fix.turned_away:,} to the original.")
+        measured.append(f"{fix.turned_away:,} of the {total:,} keep the original.")
     if fix.checked_launches:
-        ran = f"{fix.checked_launches:,} of them ran both ways"
-        measured.append(f"{ran}: {output_words(fix.output)}.")
+        ran = f"Run both ways, {fix.checked_launches:,} of them gave"
+        measured.append(f"{ran} {output_words(fix.output).replace('same', 'the same', 1)}.")
     return [*filter(None, [" Then: ".join(fix.changes) + accuracy, " ".join(measured)])]
 
 
@@ -154,13 +166,16 @@ def checked_words(checked: Checked) -> str:
         amount = f" ({size(checked.bytes)})" * (not checked.varying)
         how = "are the same, bit for bit" if compared > 1 else "is the same, bit for bit"
         if checked.close:
-            how = f"agree{'s' * (compared == 1)} within {checked.largest_error:.0e} of each value"
+            how = f"agree{'s' * (compared == 1)} within {checked.largest_error:.1e} of each value"
         said.append(f"The host's {plural(compared, 'readback')}{amount} {how}.")
     if checked.in_part:
         said.append(f"Of {checked.in_part:,} that differ, only the beginning was compared.")
     if checked.files:
         said.append(f"{listed(checked.files)} {'are' if checked.files[1:] else 'is'} the same.")
-    varying = [plural(checked.varying, "readback")] * bool(checked.varying)
+    reads = (
+        "how much they read back" if checked.amounts_vary else plural(checked.varying, "readback")
+    )
+    varying = [reads] * bool(checked.varying or checked.amounts_vary)
     if varying := [*varying, *checked.varying_files]:
         said.append(
             f"Plain runs differ from each other in {listed(varying)}, so that shows nothing."
@@ -174,7 +189,8 @@ def in_source(result: Optimization) -> list[str]:
     folder, rows = Path(result.folder, "patches"), []
     for patch in result.patches:
         did = "was applied to" if result.applied and not patch.installed else "changes"
-        rows.append(f"{folder / patch.name} {did} {listed(patch.files)}, in {patch.folder}.")
+        files = [os.path.relpath(name, patch.folder) for name in patch.files]
+        rows.append(f"{folder / patch.name} {did} {listed(files)}, in {patch.folder}.")
     for fix in result.in_source:
         at = f" ({fix.source.file}:{fix.source.line})" if fix.source else ""
         by_hand = [str(folder / name) for name in fix.by_hand]
@@ -184,11 +200,17 @@ def in_source(result: Optimization) -> list[str]:
 
 
 def dropped(result: Optimization) -> list[str]:
-    return [
-        f"{fix.kernel or fix.name} · {_OUTCOMES.get(fix.outcome, fix.outcome)} · {fix.reason}"
-        for fix in result.fixes
-        if fix.outcome != "kept"
-    ]
+    rows = []
+    for fix in (one for one in result.fixes if one.outcome != "kept"):
+        outcome = _OUTCOMES.get(fix.outcome, fix.outcome)
+        rows.append(f"{fix.kernel or fix.name} · {outcome} · {fix.reason}")
+        if fix.outcome == "wrong" and fix.output and fix.output.level == "close":
+            rows[-1] += f" Its sampled launches gave {output_words(fix.output)}."
+    return rows
+
+
+def left_heading(result: Optimization) -> str:
+    return "Left to do" + ", by the plain run's times" * bool(result.kept)
 
 
 def left_to_do(result: Optimization) -> list[str]:
@@ -206,7 +228,10 @@ def left_to_do(result: Optimization) -> list[str]:
         )
     ][:_MOST_LEFT]
     silent = (one for one in result.run.kernels if one.note and not one.findings)
-    return [*rows, *(f"{one.name}: {one.note}" for one in silent)]
+    rows += [f"{one.name}: {one.note}" for one in silent if one.name not in result.cut_short]
+    if result.cut_short:
+        rows.append(f"{listed(result.cut_short)}: the search needs a larger --budget to finish.")
+    return rows
 
 
 def notes(result: Optimization) -> list[str]:

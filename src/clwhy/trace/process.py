@@ -6,13 +6,14 @@ import shutil
 import signal
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from clwhy.records.errors import InputError
 
 _ENDINGS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
+_GRACE_S = 3  # for a program with a time limit, once it is told to end
 
 
 def loading_variables(layer: Path) -> dict[str, str]:
@@ -49,35 +50,59 @@ def run_program(
         )
     except OSError as error:
         raise InputError(f"Cannot run {command[0]}: {error.strerror}.") from None
+    if limit_s:
+        return _wait_apart(process, limit_s)
+    with _passing_signals(process, None) as received:
+        return Ending(process.wait(), bool(received), False)
+
+
+def _wait_apart(process: subprocess.Popen[bytes], limit_s: float) -> Ending:
+    """It may hang, so nothing of its session outlives the limit, an interrupt, or clwhy."""
     overdue = threading.Event()
+    guard = subprocess.Popen(
+        ["/bin/sh", "-c", f"read spared || kill -KILL -{process.pid}"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
 
     def stop() -> None:
         overdue.set()
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
 
-    timer = threading.Timer(limit_s or 0, stop)  # a wait with a timeout polls, and so ends late
-    if limit_s:
-        timer.start()
-    with _passing_signals(process, is_apart=bool(limit_s)) as received:
+    # A wait with a timeout polls, and so ends late.
+    limit, grace = threading.Timer(limit_s, stop), threading.Timer(_GRACE_S, stop)
+    limit.start()
+    with _passing_signals(process, grace.start) as received:
         status = process.wait()
-    timer.cancel()
+    limit.cancel()
+    grace.cancel()
+    guard.communicate(b"" if received else b"\n")
     return Ending(status, bool(received), overdue.is_set())
 
 
 @contextlib.contextmanager
-def _passing_signals(process: subprocess.Popen[bytes], is_apart: bool) -> Iterator[list[int]]:
-    """clwhy outlives them, to write the report."""
+def _passing_signals(
+    process: subprocess.Popen[bytes], on_ending: Callable[[], None] | None
+) -> Iterator[list[int]]:
+    """clwhy outlives them, to write the report. `on_ending` is for one in its own session."""
     received: list[int] = []
+    is_apart = on_ending is not None
 
     def pass_on(number: int, _: object) -> None:
         if number in _ENDINGS:
             received.append(number)
+            if on_ending and len(received) == 1:
+                on_ending()
         if is_apart or number not in (signal.SIGINT, signal.SIGQUIT) or not _is_in_foreground():
             with contextlib.suppress(ProcessLookupError):
                 (os.killpg if is_apart else os.kill)(process.pid, number)
 
-    numbers = (*_ENDINGS, signal.SIGUSR1, signal.SIGUSR2)
+    numbers = {*_ENDINGS, signal.SIGUSR1, signal.SIGUSR2}
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # under nohup
+        numbers.remove(signal.SIGHUP)
     usual = {number: signal.signal(number, pass_on) for number in numbers}
     try:
         yield received

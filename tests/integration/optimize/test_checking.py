@@ -20,7 +20,7 @@ from clwhy.transforms.packaging import Package
 from clwhy.workflows.optimize import runs
 from clwhy.workflows.optimize.candidate import FixOnTrial, plan_of
 from clwhy.workflows.optimize.checking import Checker
-from clwhy.workflows.optimize.outputs import Outputs, Reference
+from clwhy.workflows.optimize.outputs import Reference
 
 RIGHT = {
     "scale": ("1e-6f", "0.000001f"),
@@ -31,14 +31,16 @@ ROUNDED = {"scale": ("* 1e-6f", "* 1.000001e-6f")}
 UNSAMPLED = "round == 13"
 
 
-def checked(folder, edits, *arguments, files=(), tolerance=None):
+def checked(folder, edits, *arguments, files=(), tolerance=None, script=None):
     """By kernel, what became of a fix that makes that edit; and the checker."""
     worker, _ = first_cpu()
     inherited = Inherited(*[subprocess.DEVNULL] * 3, os.environ | ENVIRONMENT)
-    runner = runs.Runner([compiled("stages"), "256", *arguments], inherited, folder)
+    counted = f'echo >>runs; run=$(wc -l <runs); {script}; exec "$0" "$@"'
+    command = [*["sh", "-c", counted] * bool(script), compiled("stages"), "256", *arguments]
+    runner = runs.Runner(command, inherited, folder, files)
     with contextlib.chdir(folder):
         with runner.run("", checks=True) as plain:
-            outputs = Outputs.of(plain.trace, files)
+            outputs = runner.outputs(plain.trace)
         [process] = plain.trace.processes
         [source] = process.sources.values()
         (folder / "k.cl").write_text(source.text)
@@ -99,9 +101,8 @@ def test_a_fix_that_hangs_is_stopped(tmp_path, monkeypatch):
     monkeypatch.setattr(runs, "_TIMES_AS_LONG", 0)
     monkeypatch.setattr(runs, "_GRACE_S", 5)
     spin = f"+ round; while ({UNSAMPLED} && ((volatile global float *)in)[0] >= 0)"
-    fixes, checker = checked(tmp_path, {"shift": ("+ round", spin)})
+    fixes, _ = checked(tmp_path, {"shift": ("+ round", spin)})
     assert reasons(fixes) == {"shift": "hung"}
-    assert checker.has_spoilt_files
 
 
 def test_an_integer_is_never_nearly_right(tmp_path):
@@ -118,6 +119,28 @@ def test_rounding_passes_in_readbacks(tmp_path):
 
 def test_a_named_file_must_stay_the_same(tmp_path):
     assert reasons(checked(tmp_path, ROUNDED, files=["result.bin"])[0]) == {"scale": "other-file"}
+
+
+def test_a_failure_that_plain_runs_show_too_is_no_fault_of_the_fix(tmp_path):
+    fixes, checker = checked(tmp_path, RIGHT, script="case $run in 2|3) exit 5; esac")
+    assert set(reasons(fixes).values()) == {None}
+    assert (checker.failures, checker.checked.varying) == ([5], 0)
+
+
+def test_a_failure_of_one_plain_run_does_not_excuse_a_fix_that_always_fails(tmp_path):
+    script = '[ $run = 3 -o -n "$CLWHY_EXEC_ONLY" ] && exit 5'
+    assert reasons(checked(tmp_path, ROUNDED, script=script)[0]) == {"scale": "exit"}
+
+
+def test_fixes_that_fail_now_and_then_do_not_pass_at_a_second_try(tmp_path):
+    fixes, _ = checked(tmp_path, RIGHT, script="[ $run = 2 ] && exit 5")
+    assert set(reasons(fixes).values()) == {"now-and-then"}
+
+
+def test_a_file_from_an_earlier_run_shows_nothing(tmp_path):
+    script = '[ -n "$CLWHY_EXEC_ONLY" ] && mkdir -p elsewhere && cd elsewhere'
+    fixes, _ = checked(tmp_path, {"scale": RIGHT["scale"]}, files=["result.bin"], script=script)
+    assert reasons(fixes) == {"scale": "other-file"}
 
 
 def test_a_program_that_varies_is_told_from_a_wrong_fix(tmp_path):

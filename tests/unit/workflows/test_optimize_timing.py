@@ -4,7 +4,9 @@ import os
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
+from clwhy.records.errors import InputError
 from clwhy.records.optimization import ProgramFix
 from clwhy.records.run import HostTime
 from clwhy.workflows.optimize import timing
@@ -54,6 +56,28 @@ def test_timing_goes_on_only_while_it_is_unclear_and_there_is_time():
     assert timing._is_settled(unclear, [FIX], waited=2)
 
 
+def host_fixes_timed(plain_s, fixed_s, **without_s):
+    fixes = [FixOnTrial(None, replace(FIX.summary, name=name), FIX.cost_s) for name in without_s]
+    pairs = pairs_of([plain_s] * 3, [fixed_s] * 3)
+    for name, time_s in without_s.items():
+        pairs.without[name], pairs.loading_s[name] = pairs_of([time_s] * 3, []).plain, [0]
+    timing._drop_useless(fixes, pairs)
+    return [one.name for one in fixes if one.is_kept]
+
+
+def test_a_good_fix_of_the_host_does_not_hide_a_harmful_one():
+    assert host_fixes_timed(10, 4, good=13, harmful=1) == ["good"]
+
+
+def test_of_two_that_do_the_same_job_one_stays():
+    assert len(host_fixes_timed(10, 1, first=1, second=1)) == 1
+
+
+def test_a_loop_for_a_fixed_time_is_measured_by_its_work():
+    plain, fixed = (RunTimes(1, {}, 1, 1, {7: 1.0}, HostTime(), {7: n}) for n in (100, 400))
+    assert fixed.for_the_work_of(plain).each_kernel_s == {7: 0.25}
+
+
 def inputs_of_two_runs(descriptor, folder, *command):
     given, seen = ProgramInput(descriptor, folder / "copy"), []
     for _ in range(2):
@@ -74,6 +98,11 @@ def test_each_run_gets_what_a_pipe_gave_the_first(tmp_path):
         first, second = inputs_of_two_runs(source.stdout.fileno(), tmp_path, "cat")
     assert first == second
     assert first.endswith(b"\n100000\n")
+
+
+def test_an_input_that_cannot_be_kept_is_an_error(tmp_path):
+    with subprocess.Popen(["echo"], stdout=subprocess.PIPE) as source, pytest.raises(InputError):
+        inputs_of_two_runs(source.stdout.fileno(), tmp_path / "absent", "cat")
 
 
 def test_a_pipe_that_never_ends_holds_nothing_up(tmp_path):

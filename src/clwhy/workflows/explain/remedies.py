@@ -1,7 +1,7 @@
 """Searches for fixes, and verifies in full those that a report would show."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from clwhy.records.finding import Gain, Trial
 from clwhy.records.verification import Verified
@@ -27,6 +27,8 @@ class Fix:
     candidate: Rewrite
     gain: Gain
     verified: Verified
+    # If it changes the rounding: finds the best that does not, while the search's worker lasts.
+    exact: "Callable[[], Fix | None] | None" = field(default=None, compare=False)
 
     @property
     def changes(self) -> tuple[str, ...]:
@@ -104,6 +106,9 @@ class _Finals:
         fixes = [self._best(steps, shows_rougher=False)[0], *found.fixes.values()]
         best = (fix for fix in fixes if fix and fix.verified.admitted)
         found.combined = max(best, key=lambda fix: fix.gain.factor, default=None)
+        if found.combined and not _is_exact(found.combined.steps[-1]):
+            exact = [*filter(_is_exact, steps)]
+            found.combined = replace(found.combined, exact=lambda: self._best(exact, False)[0])
         return found
 
     def _best(
@@ -169,6 +174,10 @@ class _Finals:
         step.is_admitted = verified.admitted
         gain = experimenter.total_gain(step, packaged)
         return Fix(step.path, packaged, candidate, gain, verified)
+
+
+def _is_exact(step: Step) -> bool:
+    return step.experiment.chain.exactness == "identical"
 
 
 def _merit(step: Step) -> float:

@@ -20,6 +20,7 @@ class FixOnTrial:
     replay: Replay | None = None  # of its kernel
     for_source: VerifiedFix | None = None  # None: it has no patch
     displaced: Sequence["FixOnTrial"] = ()  # by a fusion: its kernels' own fixes
+    runner_up: "FixOnTrial | None" = None  # slower, but it keeps the order of sums
 
     @property
     def name(self) -> str:
@@ -45,6 +46,14 @@ def revive_displaced(candidates: Sequence[FixOnTrial]) -> bool:
             other.summary = replace(other.summary, outcome="kept", reason=None)
         one.displaced = ()
     return bool(failed)
+
+
+def call_runners_up(candidates: list[FixOnTrial]) -> bool:
+    """Adds those of the fixes that proved wrong. False: there are none."""
+    failed = (one for one in candidates if one.summary.outcome == "wrong")
+    called = [one.runner_up for one in failed if one.runner_up and one.runner_up not in candidates]
+    candidates += called
+    return bool(called)
 
 
 def names(candidates: Sequence[FixOnTrial]) -> list[str]:

@@ -8,7 +8,7 @@ from clwhy.trace.captures import saved_launches
 from clwhy.trace.format import ApiCall
 from clwhy.trace.read import Trace
 from clwhy.trace.recording import TraceOptions
-from clwhy.workflows.optimize.runs import Runner
+from clwhy.workflows.optimize.runs import Runner, ending_of, unrepeatable
 from clwhy.workflows.run.case_source import CaseWriter
 from clwhy.workflows.run.folder import RunFolder
 from clwhy.workflows.run.kernels import TracedKernel
@@ -35,10 +35,15 @@ def trace_plainly(runner: Runner, folder: RunFolder) -> tuple[Trace, Trace | Non
             f"by signal {-status}" if status < 0 else f"with exit code {status}, before any launch"
         )
         raise InputError(f"Without any fix, the program ended {how}. `clwhy run` may show why.")
+    if runner.unwritten:
+        raise InputError(f"--compare: the program wrote no file {runner.unwritten[0]}.")
     if not any(len(process.only(ApiCall.GetProgramInfo)) for process in first.processes):
         return first, None
     folder.clear()
-    return runner.record(folder.trace, folder.manifest, options), first
+    second = runner.record(folder.trace, folder.manifest, options)
+    if ending_of(second) not in (status, 0):
+        raise unrepeatable(ending_of(second))
+    return second, first
 
 
 def worth_fixing(kernels: Sequence[TracedKernel]) -> list[TracedKernel]:

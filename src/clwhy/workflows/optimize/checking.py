@@ -1,9 +1,10 @@
 """Verifies fixes inside the program, and finds the one to blame by bisection."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
-from signal import strsignal
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,9 +18,10 @@ from clwhy.runtime.agreement import in_one_order, worst
 from clwhy.substitution.log import FixUse, SampledOutput
 from clwhy.workflows.optimize.candidate import FixOnTrial, kept, names
 from clwhy.workflows.optimize.outputs import Outputs, Reference, within
-from clwhy.workflows.optimize.runs import ProgramRun, Runner
+from clwhy.workflows.optimize.runs import ProgramRun, Runner, ending_words, unrepeatable
 
 _MOST_PLAIN_RUNS = 2  # beyond the first, to see what varies by itself
+_MOST_TRIES = 3  # of one run, for a program that fails now and then
 
 
 @dataclass
@@ -30,7 +32,12 @@ class _Variation:
     readbacks: set[int] = field(default_factory=set)
     files: set[str] = field(default_factory=set)
     in_amounts: bool = False
-    endings: set[int | None] = field(default_factory=set)
+
+
+def drop_unsteady(candidates: Sequence[FixOnTrial], fault: str) -> None:
+    """Together they fail only now and then, so no bisection could find the one to blame."""
+    for one in candidates:
+        one.drop("wrong", Note("optimize.now-and-then", fault=fault))
 
 
 class Checker:
@@ -38,24 +45,38 @@ class Checker:
         self, runner: Runner, reference: Reference, ending: int | None, tolerance: float | None
     ):
         self.checked: Checked | None = None  # of the run with all that are kept
-        self.has_spoilt_files = False  # the last run was wrong
+        self.failures: list[int | None] = []  # how plain runs ended, where it was not as usual
         self._runner, self._reference, self._tolerance = runner, reference, tolerance
-        self._varies = _Variation(endings={ending})
+        self._ending, self._varies = ending, _Variation()
+        self._sound: list[FixOnTrial] = []  # those of `checked`
+        self._faults: dict[tuple[FixOnTrial, ...], str] = {}
 
     def keep_sound(self, candidates: Sequence[FixOnTrial]) -> None:
-        """Those that stay were right together. The first has the best claim."""
-        self._extend([], list(candidates))
+        """Just those that stay were right together. The first has the best claim."""
+        while kept(candidates) not in ([], self._sound):
+            self._extend([], kept(candidates))
+
+    @contextmanager
+    def run(
+        self, why: str, fixes: Sequence[str] = (), checks: bool = False
+    ) -> Iterator[ProgramRun]:
+        """One that fails as plain runs do is made again. Only one with fixes can come failed."""
+        for tries_left in reversed(range(_MOST_TRIES)):
+            with self._runner.run(why, fixes, checks) as run:
+                if run.ending != self._ending and not fixes:
+                    self.failures.append(run.ending)
+                elif run.ending == self._ending or not (tries_left and self._is_usual(run.ending)):
+                    yield run
+                    return
+        raise unrepeatable(run.ending)
 
     def wrong_ending(self, run: ProgramRun) -> str | None:
-        if run.ending not in self._varies.endings:
+        return None if run.ending == self._ending else ending_words(run.ending)
+
+    def _is_usual(self, failure: int | None) -> bool:
+        if failure not in self.failures:
             self._run_plainly()
-        if run.ending in self._varies.endings:
-            return None
-        if run.ending is None:
-            return Note("optimize.hung")
-        if run.ending < 0:
-            return Note("optimize.crashed", to=strsignal(-run.ending))
-        return Note("optimize.exit", to=run.ending)
+        return failure in self.failures
 
     def _extend(self, sound: list[FixOnTrial], more: list[FixOnTrial]) -> list[FixOnTrial]:
         while more:
@@ -72,19 +93,23 @@ class Checker:
         return sound
 
     def _fault(self, candidates: list[FixOnTrial]) -> str | None:
-        files = list(self._reference.outputs.files)
-        with self._runner.run("checking the fixes", names(candidates), checks=True) as run:
-            outputs = Outputs.of(run.trace, files)
+        with self.run("checking the fixes", names(candidates), checks=True) as run:
+            outputs = self._runner.outputs(run.trace)
             faults = [self._sampled(one, run.uses.get(one.name, FixUse())) for one in candidates]
-        self.has_spoilt_files = True
         differences = self._reference.differences(outputs)
         fault = next(filter(None, faults), None) or self.wrong_ending(run)
+        if not fault and any(use.faults for use in run.uses.values()):
+            fault = Note("optimize.device-fault")
         if not fault and self._unexplained(outputs, differences):
             self._run_plainly()
         if fault := fault or self._unexplained(outputs, differences):
+            self._faults[tuple(candidates)], self._sound = fault, []
             return fault
-        self.has_spoilt_files = False
-        self.checked = self._summary(differences)
+        if earlier := self._faults.get(tuple(candidates)):
+            drop_unsteady(candidates, earlier)
+            return None
+        self._runner.has_spoilt_files = False
+        self.checked, self._sound = self._summary(differences), candidates
         for one in candidates:
             self._require_evidence(one, run.uses.get(one.name, FixUse()))
         return None
@@ -94,13 +119,15 @@ class Checker:
         if varies.runs == _MOST_PLAIN_RUNS:
             return
         varies.runs += 1
-        with self._runner.run("to see what varies without fixes", checks=True) as run:
-            outputs = Outputs.of(run.trace, list(reference.outputs.files))
+        with self.run("to see what varies without fixes", checks=True) as run:
+            outputs = self._runner.outputs(run.trace)
         differences = reference.differences(outputs)
-        varies.endings.add(run.ending)
+        before = deepcopy(varies)
         varies.files |= reference.other_files(outputs)
         varies.in_amounts |= differences is None
         varies.readbacks |= {at for at, one in (differences or {}).items() if not one.same}
+        if varies != before:  # that may explain them
+            self._faults.clear()
 
     def _unexplained(
         self, outputs: Outputs, differences: dict[int, Agreement] | None
@@ -129,6 +156,7 @@ class Checker:
                 len(outputs.readbacks[at].data) < outputs.readbacks[at].size for at in close
             ),
             varying=len(varying),
+            amounts_vary=varies.in_amounts,
             largest_error=worst(close.values()).largest_error,
             files=tuple(name for name in outputs.files if name not in varies.files),
             varying_files=tuple(sorted(varies.files)),

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from clwhy.cases.arguments import Runnable
@@ -24,10 +25,12 @@ from clwhy.substitution.plan import Binding, KernelFix
 from clwhy.trace.captures import Saved
 from clwhy.trace.notes import KernelNote
 from clwhy.trace.read import Trace
+from clwhy.transforms.packaging import Package
 from clwhy.transforms.preconditions import worded
 from clwhy.verifier.candidate import RejectedError
 from clwhy.verifier.verifier import Verifier
 from clwhy.workflows.explain.dispatching import candidate_of, dispatched
+from clwhy.workflows.explain.remedies import Fix
 from clwhy.workflows.home.patches import VerifiedFix
 from clwhy.workflows.optimize.candidate import FixOnTrial
 from clwhy.workflows.optimize.captures import HotKernel
@@ -73,10 +76,21 @@ def kernel_candidates(
             tolerance=request.tolerance,
             is_for_exec=True,
         )
-        if kernel.typical.fix:
+        if fix := kernel.typical.fix:
             worker = devices.worker(kernel.typical.kernel.device)
-            name = fresh_name(kernel.typical.summary.name, taken)
-            yield _candidate(worker, kernel, name, earlier, folder, request.tolerance)
+            trial = partial(_candidate, worker, kernel, taken, earlier, folder, request.tolerance)
+            candidate = trial(fix)
+            with suppress(ClwhyError):
+                if exact := fix.exact and fix.exact():
+                    candidate.runner_up = trial(exact)
+            yield candidate
+
+
+def was_cut_short(replay: Replay) -> bool:
+    """By the budget, with no fix found."""
+    tried = replay.explanation.tried if replay.explanation else ()
+    is_left_out = replay.summary.note == Note("optimize.no-budget")
+    return not replay.fix and (is_left_out or any(one.outcome == "not-run" for one in tried))
 
 
 def fresh_name(kernel: str, taken: set[str]) -> str:
@@ -90,16 +104,16 @@ def fresh_name(kernel: str, taken: set[str]) -> str:
 def _candidate(
     worker: Worker,
     kernel: HotKernel,
-    name: str,
+    taken: set[str],
     earlier: Trace | None,
     folder: RunFolder,
     tolerance: float | None,
+    fix: Fix,
 ) -> FixOnTrial:
-    replay, subject, fix = kernel.typical, kernel.typical.subject, kernel.typical.fix
+    replay, subject = kernel.typical, kernel.typical.subject
     assert subject
-    assert fix
-    assert replay.saved
-    least_items, fault = _range(worker, kernel, folder, tolerance)
+    name = fresh_name(replay.summary.name, taken)
+    least_items, fault = _range(worker, kernel, fix.package, folder, tolerance)
     saved, capture = replay.saved, replay.summary.capture
     assert saved
     assert capture
@@ -119,7 +133,7 @@ def _candidate(
         ),
         lambda run: sum(run.each_kernel_s.get(digest, 0) for digest in binding.digests),
         replay,
-        VerifiedFix(subject, fix.package, replay.saved, least_items),
+        VerifiedFix(subject, fix.package, saved, least_items),
     )
     if fault:
         candidate.drop("wrong", fault)
@@ -129,14 +143,14 @@ def _candidate(
 
 
 def _range(
-    worker: Worker, kernel: HotKernel, folder: RunFolder, tolerance: float | None
+    worker: Worker, kernel: HotKernel, package: Package, folder: RunFolder, tolerance: float | None
 ) -> tuple[int, str | None]:
     """The smallest launch that is to get the fix; and how it is wrong for another, if it is."""
     assert kernel.typical.subject
     gains = {kernel.typical.subject.runnable.launch.items: math.inf}
     for other in kernel.others:
         try:
-            gains = _gain_on(worker, other, kernel.typical, folder, tolerance) | gains
+            gains = _gain_on(worker, other, package, folder, tolerance) | gains
         except RejectedError as error:
             return 0, Note("optimize.other-capture", how=error.rejection.detail)
         except ClwhyError:  # the checks in the program still come
@@ -147,13 +161,12 @@ def _range(
 
 
 def _gain_on(
-    worker: Worker, other: Replay, typical: Replay, folder: RunFolder, tolerance: float | None
+    worker: Worker, other: Replay, package: Package, folder: RunFolder, tolerance: float | None
 ) -> dict[int, float]:
     """By the launch's work-items. Empty if the guard turns it away, or there is no case."""
-    assert typical.fix
     if not (other.saved and other.summary.capture):
         return {}
-    path, package = Path(other.summary.capture.case), typical.fix.package
+    path = Path(other.summary.capture.case)
     name_arguments(worker, other.saved, path, folder.manifest)
     subject = with_unordered_lists(prepare(worker, load_case(path, Flags())))
     original = subject.runnable

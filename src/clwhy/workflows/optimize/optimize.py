@@ -1,8 +1,8 @@
 """The steps of `clwhy optimize`."""
 
-import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -22,17 +22,23 @@ from clwhy.trace.process import require_program
 from clwhy.trace.read import Process, Trace
 from clwhy.trace.recording import Inherited, TraceOptions
 from clwhy.workflows.home.patches import patches
-from clwhy.workflows.optimize.candidate import FixOnTrial, kept, plan_of, revive_displaced
+from clwhy.workflows.optimize.candidate import (
+    FixOnTrial,
+    call_runners_up,
+    kept,
+    plan_of,
+    revive_displaced,
+)
 from clwhy.workflows.optimize.captures import hot_cases, trace_plainly, wanted_launches
 from clwhy.workflows.optimize.checking import Checker
 from clwhy.workflows.optimize.folder import OptimizeFolder
 from clwhy.workflows.optimize.fusing import captured_runs, fusion_candidates
 from clwhy.workflows.optimize.host_fixes import host_fixes
-from clwhy.workflows.optimize.kernel_fixes import kernel_candidates
+from clwhy.workflows.optimize.kernel_fixes import kernel_candidates, was_cut_short
 from clwhy.workflows.optimize.launch_runs import launch_runs
-from clwhy.workflows.optimize.outputs import Outputs, Reference
+from clwhy.workflows.optimize.outputs import Reference
 from clwhy.workflows.optimize.request import OptimizeRequest
-from clwhy.workflows.optimize.runs import Runner
+from clwhy.workflows.optimize.runs import Runner, ending_of, unrepeatable
 from clwhy.workflows.optimize.timing import Pairs, keep_faster
 from clwhy.workflows.run.case_source import CaseWriter
 from clwhy.workflows.run.devices import Devices, unused_gpu_notes
@@ -52,13 +58,9 @@ def optimize(
     tell: Callable[[str], None],
 ) -> Optimization:
     require_program(request.command, "clwhy optimize -o DIR")
-    with folder.locked(), tempfile.TemporaryDirectory(prefix="clwhy-") as scratch:
-        folder.prepare()
-        tell(Note("optimize.runs-often", program=request.command[0]))
-        began, runner = time.monotonic(), Runner(request.command, inherited, Path(scratch))
+    with folder.opened() as scratch, _running(request, inherited, scratch, tell) as runner:
+        began = time.monotonic()
         traces = trace_plainly(runner, folder.run)  # its output is shown, so no progress is
-        if missing := [name for name in request.compare if not Path(name).is_file()]:
-            raise InputError(f"--compare: the program wrote no file {missing[0]}.")
         with (
             progress("reading the trace") as runner.show,
             Devices(lambda wanted: Worker(wanted, request.timeout_s, runner.show)) as devices,
@@ -81,17 +83,36 @@ def optimize(
             timed_pairs=len(pairs.plain),
             fixes=tuple(one.summary for one in candidates),
             checked=checked,
+            cut_short=optimizer.cut_short,
             patches=made.patches,
             in_source=made.fixes,
             tolerance=request.tolerance,
             runs=runner.count,
             took_s=time.monotonic() - began,
+            notes=optimizer.notes,
             run=optimizer.report,
         )
         folder.save(result)
         if request.apply:
             folder.save(result := replace(result, applied=tuple(made.apply())))
         return result
+
+
+@contextmanager
+def _running(
+    request: OptimizeRequest, inherited: Inherited, scratch: Path, tell: Callable[[str], None]
+) -> Iterator[Runner]:
+    tell(Note("optimize.runs-often", program=request.command[0]))
+    runner = Runner(request.command, inherited, scratch, request.compare)
+    try:
+        yield runner
+    finally:
+        if runner.has_spoilt_files and runner.count > 1:
+            tell(Note("optimize.spoilt"))
+
+
+def _replace_dropped(candidates: list[FixOnTrial]) -> bool:
+    return revive_displaced(candidates) | call_runners_up(candidates)
 
 
 class _Optimizer:
@@ -116,6 +137,15 @@ class _Optimizer:
         self._sources: dict[int, Sources] = {}
         self._checker: Checker | None = None
 
+    @property
+    def cut_short(self) -> tuple[str, ...]:
+        return tuple(one.summary.name for one in self._replays.values() if was_cut_short(one))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        failures = len(self._checker.failures) if self._checker else 0
+        return (Note("optimize.flaky", count=failures),) * bool(failures)
+
     def find(self) -> list[FixOnTrial]:
         request, folder, show = self._request, self._folder, self._runner.show
         if not self.report.calls:
@@ -139,21 +169,25 @@ class _Optimizer:
         folder.save(self.report)
         return found
 
-    def try_out(self, candidates: Sequence[FixOnTrial]) -> tuple[Checked | None, Pairs]:
-        runner, checker = self._runner, self._checker
-        if not (checker and kept(candidates)):
-            return None, Pairs()
-        self._devices.close()  # the program may need all of the device's memory
-        runner.plan.mkdir(exist_ok=True)
-        write_plan(runner.plan, plan_of(kept(candidates)), Manifest(runner.plan))
-        checker.keep_sound(kept(candidates))
-        pairs = keep_faster(runner, checker, candidates)
-        if revive_displaced(candidates):
-            return self.try_out(candidates)
-        if checker.has_spoilt_files and not pairs.plain:
-            with runner.run("so that its files are right again"):
+    def try_out(self, candidates: list[FixOnTrial]) -> tuple[Checked | None, Pairs]:
+        """Runners-up that get their turn join the list."""
+        runner, checker, pairs = self._runner, self._checker, Pairs()
+        if not checker:
+            return None, pairs
+        call_runners_up(candidates)
+        while kept(candidates):
+            self._devices.close()  # the program may need all of the device's memory
+            runner.plan.mkdir(exist_ok=True)
+            write_plan(runner.plan, plan_of(kept(candidates)), Manifest(runner.plan))
+            checker.keep_sound(candidates)
+            if not _replace_dropped(candidates):
+                pairs = keep_faster(runner, checker, candidates)
+                if not _replace_dropped(candidates):
+                    break
+        if runner.has_spoilt_files:
+            with checker.run("so that its files are right again"):
                 pass
-        return checker.checked if kept(candidates) else None, pairs
+        return (checker.checked, pairs) if kept(candidates) else (None, Pairs())
 
     def _capture(self, leftovers: Leftovers) -> Trace:
         """That run is also the one that the fixed ones are compared with."""
@@ -164,15 +198,13 @@ class _Optimizer:
         options = TraceOptions(limit, only=only, leftovers=leftovers, readbacks=True)
         runner.show(f"run {runner.count + 1}, to capture launches")
         captured = runner.record(folder.trace / "again", folder.manifest, options)
-        outputs = Outputs.of(captured, request.compare)
-        ending, first = captured.recording, self._trace.recording
-        if ending.overdue or (ending.status != first.status and not first.status):
-            raise InputError(
-                "The program " + ("did not end" if ending.overdue else "failed") + " when it was "
-                "run again, without any fix. To be optimized, it must do the same each time."
-            )
+        outputs, ending = runner.outputs(captured), ending_of(captured)
+        if ending not in (ending_of(self._trace), 0):
+            raise unrepeatable(ending)
+        if runner.unwritten:
+            raise InputError(f"--compare: run again, the program wrote no {runner.unwritten[0]}.")
         reference = Reference(outputs, self._parameters, request.tolerance)
-        self._checker = Checker(runner, reference, ending.status, request.tolerance)
+        self._checker = Checker(runner, reference, ending, request.tolerance)
         self._sources = {one.pid: Sources(one, self._devices.macros) for one in captured.processes}
         return captured
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -28,11 +28,12 @@ _UNREADABLE = Agreement("different")  # bytes of unknown type differ
 @dataclass(frozen=True)
 class Outputs:
     readbacks: list[Readback]
-    files: Mapping[str, str | None]  # a digest of each, or None if it is missing
+    files: Mapping[str, str | None]  # a digest of each, or None if the run did not write it
 
     @classmethod
-    def of(cls, trace: Trace, files: Sequence[str]) -> "Outputs":
-        return cls(take_readbacks(trace), {name: _digest(Path(name)) for name in files})
+    def of(cls, trace: Trace, files: Iterable[str], unwritten: Sequence[str] = ()) -> "Outputs":
+        digests = {name: None if name in unwritten else _digest(Path(name)) for name in files}
+        return cls(take_readbacks(trace), digests)
 
 
 class Reference:
@@ -51,20 +52,29 @@ class Reference:
         if [one.size for one in ours] != [one.size for one in theirs]:
             return None
         pairs = enumerate(zip(ours, theirs, strict=True))
-        return {at: self._compared(a, b) for at, (a, b) in pairs if a.digest != b.digest}
+        found = {at: self._compared(a, b) for at, (a, b) in pairs if a.digest != b.digest}
+        # Some differ only behind what was kept. That may be rounding only if others show some.
+        rounded = {self._type(ours[at]) for at, one in found.items() if one.level == "close"}
+        unseen = (at for at, one in found.items() if one.level == "identical")
+        return found | {at: _UNREADABLE for at in unseen if self._type(ours[at]) not in rounded}
 
     def other_files(self, other: Outputs) -> set[str]:
         return {name for name, digest in self.outputs.files.items() if other.files[name] != digest}
 
+    def _type(self, readback: Readback) -> np.dtype[Any] | None:
+        return self._types(readback.process.pid, readback.memory)
+
     def _compared(self, expected: Readback, got: Readback) -> Agreement:
-        dtype = self._types(expected.process.pid, expected.memory)
+        dtype = self._type(expected)
         if dtype is None or expected.offset % dtype.itemsize:
             return _UNREADABLE
         kept = min(len(expected.data), len(got.data)) // dtype.itemsize * dtype.itemsize
         if not kept:
             return _UNREADABLE
         ours, theirs = (np.frombuffer(one.data[:kept], dtype) for one in (expected, got))
-        return within("what the host read", ours, theirs, self._tolerance)
+        found = within("what the host read", ours, theirs, self._tolerance)
+        is_whole = kept == expected.size  # then it differs in padding, or in a NaN's bits
+        return Agreement("close") if is_whole and found.level == "identical" else found
 
 
 def within(
@@ -93,8 +103,12 @@ def _type_of(process: Process, memory: int, parameters: Parameters) -> np.dtype[
     return types.pop() if len(types) == 1 else None
 
 
-def _digest(path: Path) -> str | None:
-    if not path.is_file():
-        return None
+def stamp_of(file: str) -> tuple[int, int]:
+    """It changes when the file is written. Zeros: there is none."""
+    path = Path(file)
+    return (path.stat().st_ino, path.stat().st_ctime_ns) if path.is_file() else (0, 0)
+
+
+def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,7 +1,7 @@
 """The times of one run that `optimize` sets side by side."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from clwhy.records.run import HostTime
 from clwhy.rules.host.host_trace import HostTrace
@@ -19,6 +19,7 @@ class RunTimes:
     kernels_s: float
     each_kernel_s: Mapping[int, float]  # by digest
     host: HostTime
+    each_kernel_items: Mapping[int, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, trace: Trace) -> "RunTimes":
@@ -34,4 +35,15 @@ class RunTimes:
             sum(one.kernels_s for one in devices),
             {one.digest: one.summary.total_s for one in kernels},
             time_spent.host_time(on_host, wall_s),
+            {one.digest: float(one.launches["amount"].sum()) for one in kernels},
         )
+
+    def for_the_work_of(self, other: "RunTimes") -> "RunTimes":
+        """A program that loops for a fixed time launches a faster kernel more often."""
+        ours, theirs = self.each_kernel_items, other.each_kernel_items
+        scaled = {
+            digest: self.each_kernel_s[digest] * theirs[digest] / items
+            for digest, items in ours.items()
+            if items and digest in theirs
+        }
+        return replace(self, each_kernel_s={**self.each_kernel_s, **scaled})

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from clwhy.records.finding import Gain
 from clwhy.records.note import Note
 from clwhy.records.optimization import TimePair
+from clwhy.substitution.log import FixUse
 from clwhy.workflows.optimize.candidate import FixOnTrial, kept, names
-from clwhy.workflows.optimize.checking import Checker
+from clwhy.workflows.optimize.checking import Checker, drop_unsteady
 from clwhy.workflows.optimize.run_times import RunTimes
 from clwhy.workflows.optimize.runs import Runner
 
@@ -29,6 +30,8 @@ class Pairs:
     plain: list[RunTimes] = field(default_factory=list)
     fixed: list[RunTimes] = field(default_factory=list)
     loading_s: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    # Fixes of the host bear on the same times, so each is set against runs with all the others.
+    without: dict[str, list[RunTimes]] = field(default_factory=dict)
 
     def of(self, time_s: Callable[[RunTimes], float]) -> TimePair | None:
         """None if a run lacks that time."""
@@ -52,8 +55,11 @@ class Pairs:
         opening = next(iter(self.plain[0].round_s), "") if self.plain else ""
         return self.of(lambda run: run.round_s.get(opening, 0))
 
+    def own(self, candidate: FixOnTrial) -> TimePair | None:
+        return Pairs(self.without.get(candidate.name, self.plain), self.fixed).of(candidate.cost_s)
+
     def net_saving_s(self, candidate: FixOnTrial) -> float:
-        own = self.of(candidate.cost_s)
+        own = self.own(candidate)
         loading_s = statistics.median(self.loading_s[candidate.name])
         return (own.plain_s - own.fixed_s if own else 0) - loading_s
 
@@ -63,35 +69,51 @@ def keep_faster(runner: Runner, checker: Checker, candidates: Sequence[FixOnTria
     patience_s = _PATIENCE_S
     while active := kept(candidates):
         pairs = _in_turn(runner, checker, active, patience_s)
-        for one in kept(active):
-            one.summary = replace(one.summary, in_program=pairs.of(one.cost_s))
-            if reason := _why_useless(one, pairs):
-                one.drop("no-gain", reason)
-        if kept(active) == active:
-            whole = pairs.whole_run
-            if not (whole and whole.is_slower):
-                return pairs
-            least = min(active, key=pairs.net_saving_s)
-            least.drop("no-gain", Note("optimize.run-slower", factor=1 / whole.gain.factor))
+        if kept(active) and not _drop_useless(active, pairs):
+            return pairs
+        checker.keep_sound(candidates)
         patience_s /= 2
     return Pairs()
+
+
+def _drop_useless(active: list[FixOnTrial], pairs: Pairs) -> bool:
+    """False: all stay."""
+    for one in active:
+        one.summary = replace(one.summary, in_program=pairs.own(one))
+    useless = {one: why for one in active if (why := _why_useless(one, pairs))}
+    # Of two that do the same job, each seems useless beside the other.
+    overlapping = sorted(
+        (one for one in useless if one.name in pairs.without), key=pairs.net_saving_s
+    )
+    for one, why in useless.items():
+        if one not in overlapping[1:]:
+            one.drop("no-gain", why)
+    if not useless and (whole := pairs.whole_run) and whole.is_slower:
+        least = min(active, key=pairs.net_saving_s)
+        least.drop("no-gain", Note("optimize.run-slower", factor=1 / whole.gain.factor))
+    return kept(active) != active
 
 
 def _in_turn(
     runner: Runner, checker: Checker, candidates: list[FixOnTrial], patience_s: float
 ) -> Pairs:
-    pairs, began = Pairs(), time.monotonic()
+    pairs, began, every = Pairs(), time.monotonic(), names(candidates)
+    sides = [([], pairs.plain), (every, pairs.fixed)]
+    of_the_host = [one.name for one in candidates if not one.summary.kernel]
+    for name in of_the_host if len(of_the_host) > 1 else ():
+        sides.append(([one for one in every if one != name], pairs.without.setdefault(name, [])))
     while not _is_settled(pairs, candidates, (time.monotonic() - began) / patience_s):
-        for fixes in ([], names(candidates))[:: -1 if len(pairs.plain) % 2 else 1]:  # against drift
-            with runner.run("timed, " + ("fixed" if fixes else "plain"), fixes) as run:
-                (pairs.fixed if fixes else pairs.plain).append(RunTimes.of(run.trace))
-            for name in fixes:
-                pairs.loading_s[name].append(run.uses[name].loading_s if name in run.uses else 0)
-            if fixes and (fault := checker.wrong_ending(run)):  # only now and then: no bisecting
-                checker.has_spoilt_files = True
-                for one in candidates:
-                    one.drop("wrong", Note("optimize.now-and-then", fault=fault))
-                return pairs
+        for fixes, side in sides:
+            with checker.run("timed, " + ("fixed" if fixes else "plain"), fixes) as run:
+                if fault := checker.wrong_ending(run):
+                    drop_unsteady(candidates, fault)
+                    return pairs
+                times = RunTimes.of(run.trace)
+            runner.has_spoilt_files = False
+            side.append(times.for_the_work_of(pairs.plain[0]) if pairs.plain else times)
+            for name in every if side is pairs.fixed else ():
+                pairs.loading_s[name].append(run.uses.get(name, FixUse()).loading_s)
+        sides.reverse()  # against drift
     return pairs
 
 
@@ -99,7 +121,7 @@ def _is_settled(pairs: Pairs, candidates: list[FixOnTrial], waited: float) -> bo
     count = len(pairs.plain)
     if count < min(_T) or count == max(_T):
         return count == max(_T)
-    if waited < _MORE_PATIENCE and not all(_is_clear(pairs.of(one.cost_s)) for one in candidates):
+    if waited < _MORE_PATIENCE and not all(_is_clear(pairs.own(one)) for one in candidates):
         return False
     is_last_round = not any(_why_useless(one, pairs) for one in candidates)
     return not is_last_round or waited > 1 or _is_clear(pairs.whole_run)
@@ -115,12 +137,13 @@ def _is_clear(times: TimePair | None) -> bool:
 
 
 def _why_useless(candidate: FixOnTrial, pairs: Pairs) -> str | None:
-    own = pairs.of(candidate.cost_s)
+    own = pairs.own(candidate)
     if own is None:
         return Note("optimize.not-timed")
     if not own.is_faster or own.gain.factor < _LEAST_GAIN:
         gain = own.gain
-        return Note("optimize.no-gain", factor=gain.factor, low=gain.low, high=gain.high)
+        found = Note("optimize.no-gain", factor=gain.factor, low=gain.low, high=gain.high)
+        return found.then(Note("optimize.too-noisy") if own.is_open else None)
     if (net_s := pairs.net_saving_s(candidate)) <= 0:
         saved_s = own.plain_s - own.fixed_s
         return Note("optimize.costs-more", saved_s=saved_s, loading_s=saved_s - net_s)
