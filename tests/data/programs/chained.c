@@ -144,6 +144,11 @@ static void in_vain(void) {
         step(FIRST, n), clFlush(queue);
 }
 
+static void slowly(void) {
+    for (int n = 0; n < 60; n++)
+        step(FIRST, n), host_work(2), step(SECOND, n), step(THIRD, n);
+}
+
 static void set_up(void) {
     const char *names[] = {"first", "second", "third"};
     for (int at = 0; at < 4; at++)
@@ -206,6 +211,7 @@ int main(int argc, char **argv) {
     SCENE(temporaries)
     SCENE(events)
     SCENE(in_vain)
+    SCENE(slowly)
     wind_up();
     clReleaseProgram(program), clReleaseCommandQueue(queue), clReleaseContext(context);
 }

@@ -199,6 +199,60 @@ static void buffers(void) {
     clReleaseKernel(kernel);
 }
 
+/* The launch is still to come in the only queue, and a later queue uses the next buffers. */
+static void one_queue(void) {
+    static int data[ITEMS] = {[ITEMS - 1] = 3};
+    handle kernel = adder(), gate = clCreateUserEvent(context, NULL), made[4];
+    churn(kernel, 8);
+    handle late = clCreateBuffer(context, 0, BYTES, NULL, NULL);
+    add(queue, kernel, late, 100, gate);
+    clReleaseMemObject(late);
+    handle other = clCreateCommandQueue(context, device, 0, NULL);
+    for (int at = 0; at < 4; at++) {
+        made[at] = clCreateBuffer(context, 0, BYTES, NULL, NULL);
+        CHECK(clEnqueueWriteBuffer(other, made[at], 1, 0, BYTES, data, NO_EVENTS));
+    }
+    clSetUserEventStatus(gate, CL_COMPLETE);
+    for (int at = 0; at < 4; at++)
+        printf("%d ", last_of(queue, made[at])), clReleaseMemObject(made[at]);
+    clReleaseEvent(gate), clReleaseCommandQueue(other), clReleaseKernel(kernel);
+}
+
+static void teardown(void) {
+    handle made[8];
+    for (int at = 0; at < 8; at++)
+        made[at] = clCreateBuffer(context, 0, BYTES, NULL, NULL);
+    for (int at = 0; at < 8; at++)
+        clReleaseMemObject(made[at]);
+    clFinish(queue), host_work(20);
+    clReleaseMemObject(clCreateBuffer(context, 0, BYTES, NULL, NULL));
+}
+
+static void make_anew(handle event, cl_int status, void *count) {
+    static char data[4 << 20];
+    clReleaseMemObject(clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof data, data, NULL));
+    ++*(_Atomic int *)count;
+}
+
+/* The driver's thread calls back, so it cannot serve a call that blocks there. */
+static void callbacks(void) {
+    handle kernel = adder(), buffer = zeros();
+    _Atomic int count = 0;
+    for (int round = 0; round < 8; round++) {
+        handle gate = clCreateUserEvent(context, NULL), done;
+        add(queue, kernel, buffer, 1, gate);
+        CHECK(clEnqueueMarkerWithWaitList(queue, 0, NULL, &done));
+        CHECK(clSetEventCallback(done, CL_COMPLETE, make_anew, &count));
+        clSetUserEventStatus(gate, CL_COMPLETE), clFlush(queue);
+        for (int waited = 0; count == round; host_work(1))
+            if (++waited == 20000)
+                _Exit(1);
+        clReleaseEvent(gate), clReleaseEvent(done);
+    }
+    printf("%d\n", last_of(queue, buffer));
+    clReleaseKernel(kernel), clReleaseMemObject(buffer);
+}
+
 static void shortage(void) {
     handle kernel = adder(), made[3];
     churn(kernel, 6);
@@ -209,7 +263,7 @@ static void shortage(void) {
     clReleaseKernel(kernel);
 }
 
-#define LARGE ((20 << 20) + 12)
+#define LARGE ((atoi(getenv("MEGABYTES")) << 20) + 12)
 static handle large;
 static _Atomic int goes_on = 1;
 
@@ -231,6 +285,8 @@ static void transfers(void) {
         from[at] = at;
     large = clCreateBuffer(context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, LARGE, from, NULL);
     GET(clGetMemObjectInfo, flags, large, CL_MEM_FLAGS);
+    for (int moved = 0; moved < 128 << 20; moved += LARGE) /* none of these is staged */
+        CHECK(clEnqueueReadBuffer(queue, large, 1, 0, LARGE, to, NO_EVENTS));
     for (int round = 0; round < 10; round++) {
         handle events[2], owner;
         cl_uint type;
@@ -308,6 +364,9 @@ int main(int argc, char **argv) {
     SCENE(contexts)
     SCENE(kernels)
     SCENE(buffers)
+    SCENE(one_queue)
+    SCENE(teardown)
+    SCENE(callbacks)
     SCENE(shortage)
     SCENE(transfers)
     clFinish(queue);

@@ -86,3 +86,9 @@ def test_holding_grows_rare_while_it_is_in_vain(plan):
     fixed = spied(command("in_vain"), plan)
     assert len(fixed.launches) == 200
     assert sum(fixed.uses["fused"].turned_away.values()) < 15
+
+
+def test_holding_grows_rare_if_the_host_works_between_the_launches(plan):
+    fixed = spied(command("slowly"), plan)
+    assert fixed.stdout == spied(command("slowly")).stdout
+    assert 0 < fixed.uses["fused"].substituted < 15

@@ -56,6 +56,20 @@ def test_a_buffer_is_reused_only_when_it_is_free_and_clean(both_ways):
     assert KIND == "gpu" or fixed.uses["reuse-buffers"].substituted
 
 
+def test_a_fill_in_the_only_queue_spares_the_next_buffers(both_ways):
+    fixed = both_ways("one_queue", as_card=True)
+    assert fixed.stdout == "3 " * 4
+    assert KIND == "gpu" or fixed.uses["reuse-buffers"].substituted
+
+
+def test_buffers_that_are_only_released_are_not_kept(both_ways):
+    assert "reuse-buffers" not in both_ways("teardown", as_card=True).uses
+
+
+def test_no_stage_blocks_in_a_callback(both_ways):
+    assert both_ways("callbacks", as_card=True, POCL_MAX_PTHREAD_COUNT="1").stdout == "8\n"
+
+
 def test_threads_share_what_is_kept(plan, tmp_path):
     fixed = spied([compiled("wasteful"), "threads"], plan, cwd=tmp_path, as_card=True)
     assert (fixed.stdout, fixed.totals["held"]) == ("600 " * 3, 0)
@@ -71,8 +85,9 @@ def test_the_pool_gives_way_when_memory_runs_short(both_ways):
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one thread stages nothing")
-def test_a_staged_transfer_is_whole_and_in_order(both_ways):
-    fixed = both_ways("transfers", as_card=True)
+@pytest.mark.parametrize("megabytes", ["5", "13"], ids=["at once", "in pieces"])
+def test_a_staged_transfer_is_whole_and_in_order(both_ways, megabytes):
+    fixed = both_ways("transfers", as_card=True, MEGABYTES=megabytes)
     assert "wrong 0, torn 0" in fixed.stdout
     assert fixed.uses["pinned-staging"].substituted >= 6  # until it has lost three times each way
     assert fixed.uses["direct-upload"].substituted == 1
@@ -80,4 +95,5 @@ def test_a_staged_transfer_is_whole_and_in_order(both_ways):
 
 @pytest.mark.skipif(KIND == "gpu", reason="needs a CPU")
 def test_nothing_is_staged_on_shared_memory(plan):
-    assert {*spied([compiled("wasteful"), "transfers"], plan).uses} <= {"reuse-buffers"}
+    fixed = spied([compiled("wasteful"), "transfers"], plan, MEGABYTES="5")
+    assert {*fixed.uses} <= {"reuse-buffers"}

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -67,6 +68,18 @@ unsigned process_id(void) { return getpid(); }
 unsigned usable_cores(void) {
     cpu_set_t allowed;
     return sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
+}
+
+bool start_thread(void *(*run)(void *)) {
+    sigset_t blocked, before;
+    pthread_t made;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV); /* a collector may watch its pages by these */
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    bool is_started = !pthread_create(&made, NULL, run, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return is_started && !pthread_detach(made);
 }
 
 void rest(uint64_t nanoseconds) {

@@ -9,4 +9,5 @@ char *read_file(const char *path, size_t *size);   /* with a zero behind; to be 
 bool write_file(const char *path, const void *data, size_t size); /* whole, or not at all */
 unsigned process_id(void);
 unsigned usable_cores(void);
+bool start_thread(void *(*run)(void *)); /* detached; none of the program's signals go to it */
 void rest(uint64_t nanoseconds);

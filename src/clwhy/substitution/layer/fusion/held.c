@@ -9,11 +9,13 @@
 #include "../kernels/kernels.h"
 #include "../kernels/launches.h"
 #include "fusion.h"
+#include "now.h"
 #include "observers.h"
 #include "stand_ins.h"
 
 #define MOST_ARGUMENTS 64
 #define MOST_MISSES 12
+#define LONG_HOLD_NS MILLISECOND /* the device could have worked meanwhile */
 
 struct held {
     handle kernel, event;
@@ -31,6 +33,7 @@ static _Atomic(void *) holder;
 static struct load *load; /* of the first member: it has the whole's */
 static struct held held[MOST_MEMBERS];
 static size_t count;
+static uint64_t since_ns;
 static bool is_sending;
 
 static const void *value_of(const struct parameter *parameter, const struct argument *argument) {
@@ -76,6 +79,12 @@ static cl_int send_one(size_t at, handle *event) {
     return status;
 }
 
+/* Holding delays the device, so it grows rarer while it is in vain. */
+static void note_miss(struct fusion *fusion) {
+    fusion->misses += fusion->misses < MOST_MISSES;
+    fusion->rest = (1u << fusion->misses) / 16;
+}
+
 static cl_int send_apart(counter *why) {
     struct fusion *fusion = load->fix->fusion;
     cl_int first_error = CL_SUCCESS;
@@ -90,9 +99,7 @@ static cl_int send_apart(counter *why) {
         first_error = first_error ? first_error : status;
     }
     count_up(why ? why : fusion->broken, 1);
-    /* Holding delays the device, so it grows rarer while it is in vain. */
-    fusion->misses += fusion->misses < MOST_MISSES;
-    fusion->rest = (1u << fusion->misses) / 16;
+    note_miss(fusion);
     let_go();
     return first_error;
 }
@@ -158,7 +165,7 @@ static bool send_whole(handle *event, cl_int *late) {
     const struct range *range = whole ? joined(fusion, whole) : NULL;
     counter *why_not = range ? NULL : fusion->unlike;
     handle real = NULL;
-    bool has_event = event;
+    bool has_event = event, was_long = now_ns() - since_ns > LONG_HOLD_NS;
     for (size_t at = 0; at < count; at++)
         has_event |= held[at].event != NULL;
     is_sending = true;
@@ -177,7 +184,10 @@ static bool send_whole(handle *event, cl_int *late) {
         *event = real;
     else if (real)
         next.clReleaseEvent(real);
-    fusion->misses = 0;
+    if (was_long)
+        note_miss(fusion);
+    else
+        fusion->misses = 0;
     let_go();
     return true;
 }
@@ -242,6 +252,7 @@ static bool take(const struct kernel *known, handle queue, handle kernel, const 
     if (event)
         *event = launch->event;
     load = count ? load : member->load;
+    since_ns = count ? since_ns : now_ns();
     next.clRetainKernel(launch->kernel = kernel);
     each_memory(count++, next.clRetainMemObject);
     holder = &thread;

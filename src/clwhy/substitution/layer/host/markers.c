@@ -81,17 +81,40 @@ static cl_int release(handle given) {
     return next.clReleaseCommandQueue(given);
 }
 
-cl_uint mark_queues(handle context, handle markers[MOST_MARKERS]) {
-    handle found[MOST_MARKERS + 1];
-    cl_uint count = 0, made = 0;
+/* To be let go. 0 unless these are all. */
+static cl_uint take_queues(handle context, handle *found, cl_uint most) {
+    cl_uint count = 0;
     LOCK();
-    for (struct queue *queue = queues; queue && count < COUNT(found); queue = queue->next)
+    for (struct queue *queue = queues; queue; queue = queue->next)
+        count += queue->context == context;
+    count = count <= most && !is_blind && !fetched.queues ? count : 0;
+    for (struct queue *queue = queues; count && queue; queue = queue->next)
         if (queue->context == context) {
             queue->references++;
-            found[count++] = queue->handle;
+            *found++ = queue->handle;
         }
     UNLOCK();
-    bool covers = count <= MOST_MARKERS && !is_blind && !fetched.queues;
+    return count;
+}
+
+handle sole_queue_take(handle context) {
+    handle queue;
+    cl_ulong properties = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+    if (!take_queues(context, &queue, 1))
+        return NULL;
+    ASK(clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES, properties);
+    if (!(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE))
+        return queue;
+    let_go(queue);
+    return NULL;
+}
+
+void sole_queue_return(handle queue) { let_go(queue); }
+
+cl_uint mark_queues(handle context, handle markers[MOST_MARKERS]) {
+    handle found[MOST_MARKERS];
+    cl_uint count = take_queues(context, found, MOST_MARKERS), made = 0;
+    bool covers = true;
     for (cl_uint at = 0; at < count; at++) {
         covers = covers && !next.clEnqueueMarkerWithWaitList(found[at], 0, NULL, &markers[at]);
         made += covers;

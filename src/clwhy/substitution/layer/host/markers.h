@@ -9,4 +9,7 @@ extern _Atomic unsigned ended_queues;
 
 /* How many it has made, to be released; 0 if it cannot cover every queue. */
 cl_uint mark_queues(handle context, handle markers[MOST_MARKERS]);
+/* The context's only queue, if it is in order; or NULL. A command there needs no marker. */
+handle sole_queue_take(handle context);
+void sole_queue_return(handle queue);
 void markers_start(struct driver *table);

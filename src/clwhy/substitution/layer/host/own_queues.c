@@ -1,5 +1,7 @@
 #include "own_queues.h"
 
+#include "callbacks.h"
+
 static void discard(struct item *item) {
     driver.clReleaseCommandQueue(((struct own_queue *)item)->handle);
     free(item);
@@ -30,7 +32,7 @@ bool has_markers(handle device) {
 
 struct own_queue *own_queue_take(handle context, enum purpose purpose) {
     struct own_queue *queue = shelf_take(&queues, context, purpose);
-    if (queue || !(queue = malloc(sizeof *queue)))
+    if (queue || is_in_callback() || !(queue = malloc(sizeof *queue)))
         return queue;
     handle made = driver.clCreateCommandQueue(context, only_device_of(context), 0, NULL);
     *queue = (struct own_queue){{.context = context, .key = purpose}, made};
@@ -44,7 +46,7 @@ void own_queue_return(struct own_queue *queue) { shelf_put(&queues, &queue->item
 
 bool write_at_once(const struct driver *through, handle context, handle buffer, size_t size,
                    void *data) {
-    struct own_queue *queue = own_queue_take(context, FOR_WRITES);
+    struct own_queue *queue = is_in_callback() ? NULL : own_queue_take(context, FOR_WRITES);
     if (!queue)
         return false;
     bool is_written =
@@ -54,4 +56,7 @@ bool write_at_once(const struct driver *through, handle context, handle buffer, 
     return is_written;
 }
 
-void own_queues_start(struct driver *table) { shelf_open(&queues, table); }
+void own_queues_start(struct driver *table) {
+    callbacks_start(table);
+    shelf_open(&queues, table);
+}

@@ -1,9 +1,10 @@
 /* A buffer that the program has released is handed out again for the same size and flags.
  *
- * By then its commands are done, and a queue of the stage's own has filled it with zeros. No call
- * waits for that: until one is ready, the driver makes a new one.
+ * By then its commands are done, and it has been filled with zeros. No call waits for that: until
+ * one is ready, the driver makes a new one.
  */
 #include "../kernels/images.h"
+#include "callbacks.h"
 #include "counters.h"
 #include "digest.h"
 #include "markers.h"
@@ -12,10 +13,13 @@
 #include "shortage.h"
 #include "table.h"
 
-#define MOST_BYTES (2ull << 30) /* and an eighth of the device's memory */
-#define USUAL_FLAGS 0x3B7       /* those of OpenCL 1.2, but for CL_MEM_USE_HOST_PTR */
-#define REUSE_NS 30000          /* what the markers and the fill cost, */
-#define FILLED_IN_A_NS 1000     /* with its bytes */
+#define MOST_BYTES (2ull << 30)    /* and an eighth of the device's memory */
+#define USUAL_FLAGS 0x3B7          /* those of OpenCL 1.2, but for CL_MEM_USE_HOST_PTR */
+#define SHORT_FILL_BYTES (8 << 20) /* it holds a card's queue up hardly longer than a marker */
+#define FILL_NS 20000
+#define WRITE_NS 80000
+#define CARD_BYTES_A_NS 500
+#define SHARED_BYTES_A_NS 40
 #define COSTLY_TIMES 2
 
 struct buffer {
@@ -24,7 +28,9 @@ struct buffer {
     cl_ulong flags, device_bytes;
     unsigned ended_queues; /* before it was handed out */
     _Atomic int maps;
-    bool is_spent; /* something else depends on its end */
+    bool is_spent;     /* something else depends on its end */
+    bool is_successor; /* one of its kind had been released when it was made */
+    bool is_on_card;
     uint64_t making_ns;
 };
 
@@ -35,7 +41,7 @@ static _Atomic uint64_t live_bytes;
 static struct kind {
     _Atomic uint64_t key;
     _Atomic unsigned costly; /* times in a row */
-} kinds[256];
+} kinds[1024];
 static counter *uses;
 
 static void discard(struct item *item) {
@@ -48,23 +54,34 @@ static void discard(struct item *item) {
 
 static struct shelf pool = {discard, 256};
 
-static bool prepare(struct buffer *buffer) {
+static void clear(struct buffer *buffer, handle queue, cl_uint waits, const handle *wait_list) {
     static const char zeros[16];
-    handle markers[MOST_MARKERS];
     size_t size = buffer->item.bytes, pattern = sizeof zeros;
     while (size % pattern)
         pattern /= 2;
-    cl_uint count = mark_queues(buffer->item.context, markers);
-    bool is_covered = count && buffer->ended_queues == ended_queues;
-    struct own_queue *queue = is_covered ? own_queue_take(buffer->item.context, FOR_FILLS) : NULL;
+    handle ready;
+    if (buffer->ended_queues == ended_queues &&
+        !(buffer->flags & CL_MEM_COPY_HOST_PTR
+              ? next.clEnqueueMarkerWithWaitList(queue, waits, wait_list, &ready)
+              : next.clEnqueueFillBuffer(queue, buffer->handle, zeros, pattern, 0, size, waits,
+                                         wait_list, &ready)))
+        buffer->ready = ready;
+    next.clFlush(queue);
+}
+
+static bool prepare(struct buffer *buffer) {
+    handle context = buffer->item.context, markers[MOST_MARKERS];
+    bool is_short = buffer->is_on_card && buffer->item.bytes <= SHORT_FILL_BYTES;
+    handle sole = is_short ? sole_queue_take(context) : NULL;
+    if (sole) {
+        clear(buffer, sole, 0, NULL);
+        sole_queue_return(sole);
+        return buffer->ready;
+    }
+    cl_uint count = mark_queues(context, markers);
+    struct own_queue *queue = count ? own_queue_take(context, FOR_FILLS) : NULL;
     if (queue) {
-        handle ready;
-        if (!(buffer->flags & CL_MEM_COPY_HOST_PTR
-                  ? next.clEnqueueMarkerWithWaitList(queue->handle, count, markers, &ready)
-                  : next.clEnqueueFillBuffer(queue->handle, buffer->handle, zeros, pattern, 0, size,
-                                             count, markers, &ready)))
-            buffer->ready = ready;
-        next.clFlush(queue->handle);
+        clear(buffer, queue->handle, count, markers);
         own_queue_return(queue);
     }
     while (count)
@@ -80,7 +97,7 @@ static bool hand_out(struct buffer *buffer) {
 }
 
 static handle reused(handle context, uint64_t key, void *data) {
-    struct buffer *buffer = shelf_take(&pool, context, key);
+    struct buffer *buffer = is_in_callback() ? NULL : shelf_take(&pool, context, key);
     if (!buffer)
         return NULL;
     cl_int status = CL_INVALID_VALUE;
@@ -101,16 +118,23 @@ static handle reused(handle context, uint64_t key, void *data) {
     return NULL;
 }
 
-/* On a CPU, a write would wait for the cores that a kernel has. */
+/* Only a card writes data beside its kernels; elsewhere the write would wait for them. */
 static bool describe(struct buffer *buffer) {
-    cl_ulong type = 0, flags = buffer->flags;
+    cl_ulong flags = buffer->flags;
     handle device = only_device_of(buffer->item.context);
     if (!device)
         return false;
-    ASK(clGetDeviceInfo, device, CL_DEVICE_TYPE, type);
+    buffer->is_on_card = has_own_memory(device);
     ASK(clGetDeviceInfo, device, CL_DEVICE_GLOBAL_MEM_SIZE, buffer->device_bytes);
     return !(flags & CL_MEM_COPY_HOST_PTR) ||
-           !(type & CL_DEVICE_TYPE_CPU || flags & (CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS));
+           (buffer->is_on_card && !(flags & (CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS)));
+}
+
+/* Drivers allocate at the first use, unseen, and that takes at least as long as the release. */
+static bool is_costly(const struct buffer *buffer, uint64_t release_ns) {
+    uint64_t pace = buffer->is_on_card ? CARD_BYTES_A_NS : SHARED_BYTES_A_NS;
+    uint64_t call_ns = buffer->flags & CL_MEM_COPY_HOST_PTR ? WRITE_NS : FILL_NS;
+    return buffer->making_ns + 2 * release_ns > call_ns + buffer->item.bytes / pace;
 }
 
 /* The pool has only what the program leaves of half the memory. */
@@ -132,6 +156,7 @@ static handle create(handle context, cl_ulong flags, size_t size, void *data, cl
         return made;
     }
     struct buffer like = {{.context = context, .key = key, .bytes = size}, .flags = flags};
+    like.is_successor = kinds[key % COUNT(kinds)].key == key;
     bool is_fit = describe(&like);
     shelf_trim(&pool, room(&like, size));
     uint64_t start_ns = now_ns();
@@ -158,14 +183,16 @@ static cl_int release(handle memory) {
         kind->costly = 0;
     uint64_t bytes = buffer->item.bytes, most_bytes = room(buffer, 0);
     bool is_free = !buffer->is_spent && !buffer->maps;
-    if (kind->costly >= COSTLY_TIMES && is_free && bytes <= most_bytes && prepare(buffer)) {
+    bool pays = buffer->is_successor && kind->costly >= COSTLY_TIMES;
+    if (pays && is_free && bytes <= most_bytes && prepare(buffer)) {
         shelf_put(&pool, &buffer->item, false);
         shelf_trim(&pool, most_bytes);
         return CL_SUCCESS;
     }
-    uint64_t start_ns = now_ns() - buffer->making_ns;
-    discard(&buffer->item);
-    kind->costly = now_ns() - start_ns > REUSE_NS + bytes / FILLED_IN_A_NS ? kind->costly + 1 : 0;
+    uint64_t start_ns = now_ns();
+    next.clReleaseMemObject(memory);
+    kind->costly = is_costly(buffer, now_ns() - start_ns) ? kind->costly + 1 : 0;
+    free(buffer);
     return CL_SUCCESS;
 }
 

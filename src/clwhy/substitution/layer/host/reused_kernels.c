@@ -67,9 +67,12 @@ static handle create_kernel(handle program, const char *name, cl_int *status) {
     return made;
 }
 
+/* A driver may look at the arguments that it copies, and stale ones may have been freed. */
 static handle clone_kernel(handle original, cl_int *status) {
-    handle made = next.clCloneKernel(original, status);
     struct kernel *kernel = table_get(&kernels, original);
+    if (kernel && kernel->stale && !kernel->set && !kernel->is_spent && !fetched.arguments)
+        return create_kernel(kernel->program, kernel->name, status);
+    handle made = next.clCloneKernel(original, status);
     if (made && kernel)
         adopt(made, kernel, kernel->name);
     return made;

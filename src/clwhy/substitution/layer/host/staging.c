@@ -1,9 +1,10 @@
 /* Several threads move a large, blocking transfer through pinned memory. One gains nothing: the
  * driver does the same, and the host's copy is the limit.
  *
- * The pieces go to or come from a buffer of the stage's own. So the program's queue still gets a
- * single command, a copy, and no other can come between the pieces.
+ * What exceeds the pinned memory goes in pieces, to or from a buffer of the stage's own. So the
+ * program's queue still gets a single command, a copy, and no other can come between the pieces.
  */
+#include "copiers.h"
 #include "counters.h"
 #include "now.h"
 #include "own_queues.h"
@@ -11,13 +12,13 @@
 #include "shortage.h"
 #include "spans.h"
 
-#define LEAST_BYTES (8 << 20)
-#define MOST_LANES 4
+#define LEAST_BYTES (1 << 20)
 #define PIECE_BYTES (4 << 20)
-#define PINNED_BYTES (2 * MOST_LANES * PIECE_BYTES)
-#define UNSTAGED_BYTES (256 << 20) /* pinning takes about as long as moving these */
+#define PINNED_BYTES (2 * PIECE_BYTES)
+#define UNSTAGED_BYTES (128 << 20) /* pinning takes about as long as moving these */
 #define SAMPLES 2
 #define MOST_LOSSES 3
+#define MOST_WINS 16 /* so that a busy moment does not end it */
 
 struct transfer {
     bool is_read;
@@ -30,24 +31,15 @@ struct transfer {
  * and each power of two of the size. A pace is in nanoseconds a MiB. */
 static struct race {
     _Atomic uint64_t plain_pace;
-    _Atomic int samples, losses; /* the latter less the wins since */
+    _Atomic int samples, losses; /* the latter less the wins */
 } races[2][64];
-static _Atomic uint64_t unstaged_bytes; /* since memory was last pinned */
+static _Atomic uint64_t moved_bytes, pinnings;
 
 struct rig {
     struct item item;
     handle queue, pinned, between;
     char *mapped;
     size_t room; /* of `between` */
-};
-
-/* A thread's part: every so many pieces, through two slots in turn. */
-struct lane {
-    const struct rig *rig;
-    const struct transfer *asked;
-    char *slots;
-    size_t first, step, piece;
-    bool has_failed;
 };
 
 static struct driver next;
@@ -101,9 +93,9 @@ static struct shelf rigs = {discard, 4};
 static struct rig *rig_for(handle context, handle device, size_t size) {
     struct rig *rig = shelf_take(&rigs, context, (uintptr_t)device);
     if (!rig) {
-        if (unstaged_bytes < UNSTAGED_BYTES || !(rig = calloc(1, sizeof *rig)))
+        if (moved_bytes / UNSTAGED_BYTES <= pinnings || !(rig = calloc(1, sizeof *rig)))
             return NULL;
-        unstaged_bytes = 0;
+        pinnings++;
         rig->item = (struct item){.context = context, .key = (uintptr_t)device};
         rig->queue = driver.clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, NULL);
         rig->pinned =
@@ -113,68 +105,46 @@ static struct rig *rig_for(handle context, handle device, size_t size) {
                 driver.clEnqueueMapBuffer(rig->queue, rig->pinned, true, CL_MAP_READ | CL_MAP_WRITE,
                                           0, PINNED_BYTES, 0, NULL, NULL, NULL);
     }
-    if (rig->room < size) {
+    if (size > PINNED_BYTES && rig->room < size) {
         if (rig->between)
             driver.clReleaseMemObject(rig->between);
         rig->between = driver.clCreateBuffer(context, CL_MEM_READ_WRITE, size, NULL, NULL);
         rig->item.bytes = rig->room = size;
     }
-    if (rig->mapped && rig->between)
+    if (rig->mapped && (rig->between || !rig->room))
         return rig;
     discard(&rig->item);
     return NULL;
 }
 
-static size_t piece_at(const struct lane *lane, size_t at) {
-    return lane->asked->size - at < lane->piece ? lane->asked->size - at : lane->piece;
+static size_t piece_at(const struct transfer *asked, size_t at) {
+    return asked->size - at < PIECE_BYTES ? asked->size - at : PIECE_BYTES;
 }
 
-static void *run_lane(void *own) {
-    struct lane *lane = own;
-    const struct rig *rig = lane->rig;
-    const struct transfer *asked = lane->asked;
+/* Through two slots in turn. */
+static bool move(const struct rig *rig, const struct transfer *asked) {
     handle moving[2] = {0};
-    for (size_t at = lane->first, turn = 0; at < asked->size || moving[0] || moving[1];
-         at += lane->step, turn ^= 1) {
-        char *slot = lane->slots + turn * lane->piece;
+    bool has_failed = false;
+    for (size_t at = 0, turn = 0; at < asked->size || moving[0] || moving[1];
+         at += PIECE_BYTES, turn ^= 1) {
+        char *slot = rig->mapped + turn * PIECE_BYTES;
         if (moving[turn]) {
-            size_t earlier = at - 2 * lane->step;
-            lane->has_failed |= driver.clWaitForEvents(1, &moving[turn]) != CL_SUCCESS;
+            size_t earlier = at - PINNED_BYTES;
+            has_failed |= driver.clWaitForEvents(1, &moving[turn]) != CL_SUCCESS;
             driver.clReleaseEvent(moving[turn]);
             moving[turn] = NULL;
-            if (asked->is_read && !lane->has_failed)
-                memcpy(asked->host + earlier, slot, piece_at(lane, earlier));
+            if (asked->is_read && !has_failed)
+                copy_together(asked->host + earlier, slot, piece_at(asked, earlier));
         }
-        if (at >= asked->size || lane->has_failed)
+        if (at >= asked->size || has_failed)
             continue;
         if (!asked->is_read)
-            memcpy(slot, asked->host + at, piece_at(lane, at));
+            copy_together(slot, asked->host + at, piece_at(asked, at));
         handle made;
-        lane->has_failed =
-            (asked->is_read ? driver.clEnqueueReadBuffer : driver.clEnqueueWriteBuffer)(
-                rig->queue, rig->between, false, at, piece_at(lane, at), slot, 0, NULL, &made);
-        moving[turn] = lane->has_failed ? NULL : made;
+        has_failed = (asked->is_read ? driver.clEnqueueReadBuffer : driver.clEnqueueWriteBuffer)(
+            rig->queue, rig->between, false, at, piece_at(asked, at), slot, 0, NULL, &made);
+        moving[turn] = has_failed ? NULL : made;
         driver.clFlush(rig->queue);
-    }
-    return NULL;
-}
-
-static bool move(const struct rig *rig, const struct transfer *asked) {
-    struct lane lanes[MOST_LANES];
-    pthread_t threads[MOST_LANES];
-    bool is_started[MOST_LANES] = {0}, has_failed = false;
-    size_t cores = usable_cores(), count = cores < MOST_LANES ? cores : MOST_LANES;
-    size_t piece = asked->size < PINNED_BYTES ? PIECE_BYTES / 2 : PIECE_BYTES;
-    for (size_t at = count; at--;) {
-        char *slots = rig->mapped + 2 * at * piece;
-        lanes[at] = (struct lane){rig, asked, slots, at * piece, count * piece, piece, false};
-        if (!at || !(is_started[at] = !pthread_create(&threads[at], NULL, run_lane, &lanes[at])))
-            run_lane(&lanes[at]);
-    }
-    for (size_t at = 0; at < count; at++) {
-        if (is_started[at])
-            pthread_join(threads[at], NULL);
-        has_failed |= lanes[at].has_failed;
     }
     return !has_failed;
 }
@@ -188,26 +158,51 @@ static handle mark(const struct rig *rig) {
     return made;
 }
 
-/* Its event lasts from the first piece to the last. After a failure, the plain one can follow. */
+static cl_int plainly(const struct transfer *asked, EVENTS) {
+    return (asked->is_read ? next.clEnqueueReadBuffer : next.clEnqueueWriteBuffer)(
+        asked->queue, asked->buffer, true, asked->offset, asked->size, asked->host, waits,
+        wait_list, event);
+}
+
+static bool at_once(const struct rig *rig, const struct transfer *asked, handle *command) {
+    struct transfer pinned = *asked;
+    pinned.host = rig->mapped;
+    if (asked->is_read)
+        copiers_wake();
+    else
+        copy_together(pinned.host, asked->host, asked->size);
+    if (plainly(&pinned, 0, NULL, command))
+        return false;
+    if (asked->is_read)
+        copy_together(asked->host, pinned.host, asked->size);
+    return true;
+}
+
+static bool in_pieces(const struct rig *rig, const struct transfer *asked, handle *command) {
+    bool is_read = asked->is_read;
+    return (is_read || move(rig, asked)) &&
+           !next.clEnqueueCopyBuffer(asked->queue, is_read ? asked->buffer : rig->between,
+                                     is_read ? rig->between : asked->buffer,
+                                     is_read ? asked->offset : 0, is_read ? 0 : asked->offset,
+                                     asked->size, 0, NULL, command) &&
+           !next.clWaitForEvents(1, command) && (!is_read || move(rig, asked));
+}
+
+/* Its event includes the host's copying. After a failure, the plain one can follow. */
 static bool stage(const struct rig *rig, const struct transfer *asked, handle *event) {
     bool is_read = asked->is_read;
-    handle first = event && !is_read ? mark(rig) : NULL, copy = NULL;
-    bool is_done = is_read || move(rig, asked);
-    is_done = is_done &&
-              !next.clEnqueueCopyBuffer(asked->queue, is_read ? asked->buffer : rig->between,
-                                        is_read ? rig->between : asked->buffer,
-                                        is_read ? asked->offset : 0, is_read ? 0 : asked->offset,
-                                        asked->size, 0, NULL, &copy) &&
-              !next.clWaitForEvents(1, &copy) && (!is_read || move(rig, asked));
+    handle first = event && !is_read ? mark(rig) : NULL, command = NULL;
+    bool is_done = asked->size > PINNED_BYTES ? in_pieces(rig, asked, &command)
+                                              : at_once(rig, asked, event ? &command : NULL);
     if (is_done && event) {
-        span_join(first, copy, is_read ? CL_COMMAND_READ_BUFFER : CL_COMMAND_WRITE_BUFFER);
-        span_extend(*event = copy, is_read ? mark(rig) : NULL);
+        span_join(first, command, is_read ? CL_COMMAND_READ_BUFFER : CL_COMMAND_WRITE_BUFFER);
+        span_extend(*event = command, is_read ? mark(rig) : NULL);
         return true;
     }
     if (first)
         next.clReleaseEvent(first);
-    if (copy)
-        next.clReleaseEvent(copy);
+    if (command)
+        next.clReleaseEvent(command);
     return is_done;
 }
 
@@ -229,12 +224,6 @@ static bool is_fit(const struct transfer *asked, handle *context, handle *device
            usable_cores() > 1 && is_pageable(asked->host);
 }
 
-static cl_int plainly(const struct transfer *asked, EVENTS) {
-    return (asked->is_read ? next.clEnqueueReadBuffer : next.clEnqueueWriteBuffer)(
-        asked->queue, asked->buffer, true, asked->offset, asked->size, asked->host, waits,
-        wait_list, event);
-}
-
 /* An earlier command may be what fills the host's memory; nor is its time the transfer's. */
 static bool await_turn(handle queue, cl_uint waits, const handle *wait_list) {
     handle ahead;
@@ -248,20 +237,20 @@ static bool await_turn(handle queue, cl_uint waits, const handle *wait_list) {
 static cl_int transfer(const struct transfer *asked, EVENTS) {
     struct race *race = &races[asked->is_read][63 - __builtin_clzll(asked->size)];
     handle context, device;
-    if (race->losses >= MOST_LOSSES || !is_fit(asked, &context, &device))
+    if (race->losses >= MOST_LOSSES || !is_fit(asked, &context, &device) ||
+        (moved_bytes += asked->size) < UNSTAGED_BYTES)
         return plainly(asked, waits, wait_list, event);
     bool is_sample = race->samples < SAMPLES;
-    unstaged_bytes += asked->size;
     struct rig *rig = is_sample ? NULL : rig_for(context, device, asked->size);
     bool is_timed = (is_sample || rig) && await_turn(asked->queue, waits, wait_list);
     uint64_t start_ns = now_ns();
     bool is_staged = is_timed && rig && stage(rig, asked, event);
     cl_int status = is_staged ? CL_SUCCESS : plainly(asked, waits, wait_list, event);
-    uint64_t pace = (now_ns() - start_ns) / (asked->size >> 20);
-    if (is_timed && is_sample && (!race->samples++ || pace < race->plain_pace))
+    uint64_t pace = ((now_ns() - start_ns) << 10) / (asked->size >> 10);
+    if (is_timed && is_sample && !status && (!race->samples++ || pace < race->plain_pace))
         race->plain_pace = pace;
     if (is_staged) {
-        race->losses += pace > race->plain_pace ? 1 : -(race->losses > 0);
+        race->losses += pace > race->plain_pace ? 1 : -(race->losses > -MOST_WINS);
         count_up(uses, 1);
         shelf_put(&rigs, &rig->item, false);
     } else if (rig) {

@@ -1,0 +1,6 @@
+/* In a callback, a call that blocks or makes a queue may hang the driver. */
+#pragma once
+#include "state.h"
+
+bool is_in_callback(void);
+void callbacks_start(struct driver *table); /* any stage may */
