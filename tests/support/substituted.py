@@ -47,7 +47,7 @@ class Spied(NamedTuple):
     @property
     def totals(self):
         numbers = map(int, self.rows("totals")[0])
-        return dict(zip(["held", "builds", "settings"], numbers, strict=True))
+        return dict(zip(["held", "builds", "settings", "buffers"], numbers, strict=True))
 
 
 @functools.cache
@@ -70,6 +70,10 @@ def trace_of(command, cwd=None, **added):
         folder = Path(scratch, "trace")
         record(words, folder, TraceOptions(inherited=inherited), Manifest(Path(scratch)))
         return read_trace(folder)
+
+
+def first_device():
+    return next(handle for info, handle in find_devices()[0] if info.kind == KIND)
 
 
 def bindings(command, headers=None, name="k", **options):

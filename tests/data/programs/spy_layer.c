@@ -12,7 +12,7 @@
 
 static struct driver next;
 static void *hooks[DISPATCH_SLOTS];
-static atomic_int held, builds, settings, event_count;
+static atomic_int held, builds, settings, buffers, event_count;
 static handle events[8];
 
 static int listed(char *to, sizes all, cl_uint count) {
@@ -74,6 +74,7 @@ static cl_int build(handle program, cl_uint count, const handle *devices, const 
 #define MAKER(name) \
     static void *spy_##name(WORDS(void *)) { \
         void *made = CALL(name); \
+        buffers += !strcmp(#name, "clCreateBuffer"); \
         return held += made != NULL, made; \
     }
 #define RETAINER(name) static void *spy_##name(WORDS(void *)) { return held++, CALL(name); }
@@ -83,7 +84,7 @@ MAKERS(MAKER) RETAINERS(RETAINER) RELEASERS(RELEASER)
 static void *spy_clSetKernelArg(WORDS(void *)) { return settings++, CALL(clSetKernelArg); }
 
 __attribute__((destructor)) static void sum_up(void) {
-    fprintf(stderr, "totals %d %d %d\n", held, builds, settings);
+    fprintf(stderr, "totals %d %d %d %d\n", held, builds, settings, buffers);
 }
 
 cl_int clGetLayerInfo(QUERY) {

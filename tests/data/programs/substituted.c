@@ -107,6 +107,21 @@ static void crowd(handle kernel, cl_ulong properties, int count) {
         show(totals[at]), clReleaseMemObject(totals[at]);
 }
 
+/* Launches of one group and of two. Between them buffers go, and others get their addresses. */
+static void turns(handle kernel) {
+    for (int round = 0, n = N; round < 24; round++, n -= 100) {
+        size_t items = round % 3 == 2 ? group : 2 * group;
+        handle total = counted(round), used = round % 4 ? kernel : clCloneKernel(kernel, NULL);
+        SET(used, 1, total);
+        if (round % 3 != 2) /* else the original needs the one that the fix last got */
+            SET(kernel, 2, n);
+        CHECK(clSetKernelArg(used, 3, sizeof n, &n) == CL_SUCCESS);
+        CHECK(clEnqueueNDRangeKernel(queue, used, 1, NULL, &items, &group, NO_EVENTS));
+        show(total);
+        CHECK(clReleaseMemObject(total) || (used != kernel && clReleaseKernel(used)));
+    }
+}
+
 static _Atomic cl_ulong started;
 
 static cl_ulong time_of(handle event, cl_uint what) {
@@ -172,6 +187,15 @@ int main(int argc, char **argv) {
         SET(kernel, 0, x);
         SET(kernel, 2, n);
         CHECK(sum(queue, kernel, NO_EVENTS));
+    }
+    WAY("turns") turns(kernel);
+    WAY("counting") for (int n = 1; n <= 50; n++) {
+        SET(kernel, 2, n);
+        CHECK(sum(queue, kernel, NO_EVENTS));
+    }
+    WAY("wrapped") for (int n = 1; n <= 20; n++) { /* C++ copies the queue; the kernels leak */
+        CHECK(clRetainCommandQueue(queue) || sum(queue, kernel_of(program, total, N), NO_EVENTS));
+        CHECK(clReleaseCommandQueue(queue));
     }
     WAY("rebuilt") for (int round = 0; round < 2; round++) {
         CHECK(clReleaseKernel(kernel) || clReleaseProgram(program));

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from kernels import chain_of, kernel_of
-from substituted import OWN, bindings, fix_of, planned, spied, trace_of
+from substituted import OWN, bindings, first_device, fix_of, planned, spied, trace_of
 from traced import LINK_FLAGS, PROGRAMS, WHEELS_LOADER, compiled, deaf_loader
 from traced import run as run_traced
 
@@ -120,6 +121,27 @@ def test_each_device_of_a_context_gets_its_own_build(host):
 def test_an_argument_that_stays_is_not_set_again(host):
     run = spied(host.command("same"), host.folder, only=["plain"])
     assert run.totals["settings"] == 2 * 3
+
+
+def test_a_new_argument_goes_only_to_the_fix_that_is_in_use(host):
+    run = spied(host.command("counting"), host.folder, only=["plain"])
+    assert run.stdout == output_of(*host.command("counting"))
+    is_closed = not re.search("command_buffer|unified_s", first_device().extensions)
+    assert run.totals["settings"] == 2 * 4 + 49 * (1 if is_closed else 2)
+
+
+@pytest.mark.parametrize("checks", [False, True])
+def test_the_original_has_its_arguments_when_its_turn_comes(host, checks, tmp_path):
+    planned(tmp_path, dataclasses.replace(host.plain, least_items=16))
+    run = spied(host.command("turns"), tmp_path, checks)
+    assert run.stdout == output_of(*host.command("turns"))
+    assert (run.uses["plain"].substituted, run.totals["held"]) == (16, 0)
+
+
+def test_scratch_is_allocated_once_for_a_queue(host):
+    run = spied(host.command("wrapped"), host.folder, only=["split"])
+    assert run.stdout == output_of(*host.command("wrapped"))
+    assert (run.uses["split"].substituted, run.totals["buffers"]) == (21, 2 + 1)
 
 
 def test_an_event_covers_all_launches_of_its_fix(host):

@@ -10,7 +10,7 @@ struct row {
     void *value;
 };
 
-#define TABLE_BITS 10
+#define TABLE_BITS 14 /* many programs never release their events or kernels */
 struct table {
     struct row *_Atomic buckets[1 << TABLE_BITS];
 };

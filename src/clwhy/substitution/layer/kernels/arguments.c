@@ -1,30 +1,17 @@
 #include "arguments.h"
 
 #include "below.h"
-#include "table.h"
 
 #define MOST_NESTED 4 /* an image over an image over a part of a buffer */
 
-static _Atomic unsigned releases[1 << TABLE_BITS];
-static struct driver next;
+_Atomic unsigned releases[1 << TABLE_BITS];
 
-unsigned releases_at(handle object) { return releases[bucket_of(object)]; }
-
-static cl_int release_memory(handle memory) {
+static cl_int release(handle memory) {
     releases[bucket_of(memory)]++;
-    return next.clReleaseMemObject(memory);
+    return below.clReleaseMemObject(memory);
 }
 
-static cl_int release_queue(handle queue) {
-    releases[bucket_of(queue)]++;
-    return next.clReleaseCommandQueue(queue);
-}
-
-void arguments_start(struct driver *table) {
-    next = *table;
-    table->clReleaseMemObject = release_memory;
-    table->clReleaseCommandQueue = release_queue;
-}
+void arguments_start(struct driver *table) { table->clReleaseMemObject = release; }
 
 bool parameter_read(struct parameter *parameter, const char *word) {
     static const char *const kinds[] = {"value", "signed", "unsigned", "local", "input", "output"};
@@ -46,7 +33,7 @@ static int64_t number_of(const struct parameter *parameter, size_t size, const v
     bool is_signed = parameter->kind == SIGNED;
     if (size != parameter->size || size > sizeof as)
         return UNKNOWN_NUMBER;
-    memcpy(&as, value, size);
+    copy_value(&as, value, size);
     switch (size) {
     case 1: return is_signed ? (int8_t)as.one : as.one;
     case 2: return is_signed ? (int16_t)as.two : as.two;
@@ -88,46 +75,23 @@ static bool locate(struct argument *argument) {
     return !memory;
 }
 
-static handle object_in(size_t size, const void *value) {
-    handle object = NULL;
-    if (value && size == sizeof object)
-        memcpy(&object, value, sizeof object);
-    return object;
-}
-
-bool argument_is(const struct argument *argument, const struct parameter *parameter, size_t size,
-                 const void *value) {
-    if (argument->size != size || !size)
-        return false;
-    if (parameter->kind >= INPUT)
-        return argument->object == object_in(size, value) &&
-               argument->releases == releases_at(argument->object);
-    if (parameter->kind == LOCAL)
-        return !value;
-    bool may_be_object = parameter->kind == VALUE && size == sizeof(handle);
-    return value && !may_be_object && !memcmp(argument->value, value, size);
-}
-
-bool argument_store(struct argument *argument, const struct parameter *parameter, size_t size,
+void argument_store(struct argument *argument, const struct parameter *parameter, size_t size,
                     const void *value) {
     argument->is_set = true;
-    if (argument_is(argument, parameter, size, value))
-        return false;
     if (parameter->kind >= INPUT) {
         argument->object = object_in(size, value);
-        argument->releases = releases_at(argument->object);
+        argument->releases = releases[bucket_of(argument->object)];
         argument->is_set = size == sizeof(handle) && (!parameter->is_read || locate(argument));
     } else if (parameter->kind == LOCAL) {
         argument->bytes = size;
     } else if (value && size <= sizeof argument->value) {
-        memcpy(argument->value, value, size);
+        copy_value(argument->value, value, size);
         argument->number = number_of(parameter, size, value);
     } else {
         argument->number = UNKNOWN_NUMBER;
         size = 0;
     }
     argument->size = argument->is_set ? size : 0;
-    return true;
 }
 
 bool arguments_overlap(const struct argument *one, const struct argument *other) {

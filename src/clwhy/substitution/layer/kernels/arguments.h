@@ -1,6 +1,6 @@
 /* What is known of the arguments that a program has set. */
 #pragma once
-#include "state.h"
+#include "table.h"
 
 #define UNKNOWN_NUMBER INT64_MIN
 
@@ -23,14 +23,43 @@ struct argument {
     uint64_t start; /* in that */
 };
 
+/* While the count at an address stays the same, that names the same buffer. */
+extern _Atomic unsigned releases[1 << TABLE_BITS];
+
+/* The usual sizes take no call. */
+static inline void copy_value(void *to, const void *value, size_t size) {
+    if (size == 4)
+        memcpy(to, value, 4);
+    else if (size == 8)
+        memcpy(to, value, 8);
+    else
+        memcpy(to, value, size);
+}
+
+static inline handle object_in(size_t size, const void *value) {
+    handle object = NULL;
+    if (value && size == sizeof object)
+        memcpy(&object, value, sizeof object);
+    return object;
+}
+
+static inline bool argument_is(const struct argument *argument, const struct parameter *parameter,
+                               size_t size, const void *value) {
+    if (argument->size != size || !size)
+        return false;
+    if (parameter->kind >= INPUT)
+        return argument->object == object_in(size, value) &&
+               argument->releases == releases[bucket_of(argument->object)];
+    if (parameter->kind == LOCAL)
+        return !value;
+    bool may_be_object = parameter->kind == VALUE && size == sizeof(handle);
+    return value && !may_be_object &&
+           !(size == 4 ? memcmp(argument->value, value, 4) : memcmp(argument->value, value, size));
+}
+
 bool parameter_read(struct parameter *parameter, const char *word);
-bool argument_is(const struct argument *argument, const struct parameter *parameter, size_t size,
-                 const void *value);
-/* After the driver has accepted it. False: the argument is as it was. */
-bool argument_store(struct argument *argument, const struct parameter *parameter, size_t size,
+/* After the driver has accepted it. */
+void argument_store(struct argument *argument, const struct parameter *parameter, size_t size,
                     const void *value);
 bool arguments_overlap(const struct argument *one, const struct argument *other);
-
-/* While this count stays the same, an address names the same buffer or queue. */
-unsigned releases_at(handle object);
 void arguments_start(struct driver *table);

@@ -5,7 +5,7 @@
 #include "table.h"
 
 static struct table kernels;
-static atomic_bool has_unseen_arguments;
+static atomic_bool has_unseen_arguments, has_extensions;
 
 struct kernel *kernel_with_fixes(handle kernel) {
     return has_unseen_arguments ? NULL : table_get(&kernels, kernel);
@@ -18,20 +18,24 @@ static void close_kernel(struct kernel *kernel) {
         below.clReleaseKernel(kernel->twin);
 }
 
-static void keep(handle made, struct kernel *given) {
-    struct kernel *kernel = given->instances ? malloc(sizeof *kernel) : NULL;
+/* False if what it owes is lost. */
+static bool keep(handle made, struct kernel *given) {
+    bool is_needed = given->instances || given->owed;
+    struct kernel *kernel = is_needed ? malloc(sizeof *kernel) : NULL;
     if (kernel)
         *kernel = *given;
-    if (!kernel || !table_add(&kernels, made, kernel)) {
-        close_kernel(given);
-        free(kernel);
-    }
+    if (kernel && table_add(&kernels, made, kernel))
+        return true;
+    close_kernel(given);
+    free(kernel);
+    return !given->owed;
 }
 
 static void adopt(handle made, handle program, const char *name) {
     struct kernel kernel = {.instances = instances_for(program, name, made)};
-    if (kernel.instances && kernel.instances->load->fix->sampling)
-        kernel.twin = below.clCreateKernel(program, name, NULL);
+    for (const struct instance *one = kernel.instances; one && !kernel.twin; one = one->next)
+        if (one->load->fix->sampling)
+            kernel.twin = below.clCreateKernel(program, name, NULL);
     keep(made, &kernel);
 }
 
@@ -58,14 +62,18 @@ static handle clone_kernel(handle original, cl_int *status) {
     const struct kernel *model = made ? table_get(&kernels, original) : NULL;
     if (!model)
         return made;
-    struct kernel kernel = {.twin = model->twin ? below.clCloneKernel(model->twin, NULL) : NULL,
-                            .is_foreign = model->is_foreign};
+    struct kernel kernel = *model;
+    kernel.twin = model->twin ? below.clCloneKernel(model->twin, NULL) : NULL;
+    kernel.instances = NULL;
+    kernel.is_busy = false;
     struct instance **end = &kernel.instances;
     for (const struct instance *instance = model->instances; instance; instance = instance->next)
         if ((*end = instance_clone(instance)))
             end = &(*end)->next;
-    keep(made, &kernel);
-    return made;
+    if (keep(made, &kernel))
+        return made;
+    below.clReleaseKernel(made);
+    return created(NULL, CL_OUT_OF_HOST_MEMORY, status);
 }
 
 static cl_int retain(handle kernel) {
@@ -89,18 +97,56 @@ static bool has_already(const struct instance *instance, cl_uint position, size_
            argument_is(&instance->arguments[position], &fix->parameters[position], size, value);
 }
 
-static cl_int set_argument(handle kernel, cl_uint position, size_t size, const void *value) {
-    struct kernel *known = kernel_with_fixes(kernel);
-    if (known && has_already(known->instances, position, size, value))
+static void set_owed(struct kernel *kernel, cl_uint position, bool is_owed) {
+    uint32_t bit = position < MOST_OWED ? 1u << position : 0, owed = kernel->owed;
+    atomic_store_explicit(&kernel->owed, is_owed ? owed | bit : owed & ~bit, memory_order_relaxed);
+}
+
+/* The fix's kernel refuses what the original would. Queries see local memory, which has no value. */
+static bool defer(struct kernel *kernel, cl_uint position, size_t size, const void *value) {
+    struct instance *likely = kernel->instances;
+    if (!likely->load->is_used || !likely->load->is_closed || has_extensions || !value ||
+        position >= MOST_OWED || size > sizeof *kernel->owed_values ||
+        !instance_set(likely, position, size, value))
+        return false;
+    copy_value(&kernel->owed_values[position], value, size);
+    kernel->owed_sizes[position] = size;
+    return true;
+}
+
+cl_int kernel_catch_up(handle original) {
+    static pthread_mutex_t paying = PTHREAD_MUTEX_INITIALIZER; /* threads may share a kernel */
+    struct kernel *kernel = table_get(&kernels, original);
+    if (!kernel || !kernel->owed)
         return CL_SUCCESS;
-    cl_int status = below.clSetKernelArg(kernel, position, size, value);
+    pthread_mutex_lock(&paying);
+    uint32_t left = kernel->owed;
+    for (; left; left &= left - 1) {
+        int at = __builtin_ctz(left);
+        if (below.clSetKernelArg(original, at, kernel->owed_sizes[at], &kernel->owed_values[at]))
+            break;
+    }
+    kernel->owed = left;
+    pthread_mutex_unlock(&paying);
+    return left ? CL_INVALID_KERNEL_ARGS : CL_SUCCESS;
+}
+
+static cl_int set_argument(handle kernel, cl_uint position, size_t size, const void *value) {
+    struct kernel *known = table_get(&kernels, kernel);
     if (!known)
-        return status;
-    for (struct instance *instance = known->instances; instance; instance = instance->next)
+        return below.clSetKernelArg(kernel, position, size, value);
+    struct instance *instance = has_unseen_arguments ? NULL : known->instances;
+    if (instance && has_already(instance, position, size, value))
+        return CL_SUCCESS;
+    bool is_owed = instance && defer(known, position, size, value);
+    cl_int status = is_owed ? CL_SUCCESS : below.clSetKernelArg(kernel, position, size, value);
+    for (instance = is_owed ? instance->next : instance; instance; instance = instance->next)
         if (status == CL_SUCCESS)
             instance_set(instance, position, size, value);
         else /* the driver may have kept the old one, or not */
             instance_forget(instance, position);
+    if (status == CL_SUCCESS)
+        set_owed(known, position, is_owed);
     if (known->twin && status == CL_SUCCESS)
         below.clSetKernelArg(known->twin, position, size, value);
     return status;
@@ -110,7 +156,10 @@ static cl_int set_pointer(handle kernel, cl_uint position, const void *pointer) 
     struct kernel *known = table_get(&kernels, kernel);
     for (struct instance *one = known ? known->instances : NULL; one; one = one->next)
         instance_forget(one, position);
-    return below.clSetKernelArgSVMPointer(kernel, position, pointer);
+    cl_int status = below.clSetKernelArgSVMPointer(kernel, position, pointer);
+    if (known && status == CL_SUCCESS)
+        set_owed(known, position, false);
+    return status;
 }
 
 static cl_int set_exec_info(handle kernel, cl_uint what, size_t size, const void *value) {
@@ -122,6 +171,8 @@ static cl_int set_exec_info(handle kernel, cl_uint what, size_t size, const void
 
 /* With such a function, the program could replace an argument unseen. */
 static void *fetched(const char *name, void *function) {
+    if (function && strstr(name, "Kernel") && !strstr(name, "Info"))
+        has_extensions = true;
     if (function && !strncmp(name, "clSetKernel", strlen("clSetKernel")) &&
         !atomic_exchange(&has_unseen_arguments, true))
         for (const struct fix *fix = fixes; fix; fix = fix->next)

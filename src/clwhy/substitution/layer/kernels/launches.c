@@ -60,7 +60,7 @@ counter *launch_instance(struct instance *instance, handle queue, const struct r
 
 static bool try_fix(struct kernel *kernel, struct instance *instance, handle queue,
                     const struct range *range, EVENTS) {
-    const struct load *load = instance->load;
+    struct load *load = instance->load;
     const struct fix *fix = load->fix;
     const struct invocation call = {*range, instance->arguments};
     handle device = NULL;
@@ -86,6 +86,8 @@ static bool try_fix(struct kernel *kernel, struct instance *instance, handle que
         atomic_store_explicit(&kernel->is_busy, false, memory_order_release);
     if (why_not)
         count_up(why_not, 1);
+    if (load->is_used != !why_not)
+        load->is_used = !why_not;
     return !why_not;
 }
 
@@ -112,8 +114,10 @@ static cl_int enqueue(handle queue, handle kernel, cl_uint dimensions, sizes off
     const struct range range = {dimensions, offset, global, local};
     if (try_fixes(known, queue, &range, waits, wait_list, event))
         return CL_SUCCESS;
-    cl_int status = below.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local,
-                                                 waits, wait_list, event);
+    cl_int status = kernel_catch_up(kernel);
+    if (status == CL_SUCCESS)
+        status = below.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local,
+                                              waits, wait_list, event);
     if (known && local && global && global[0] && status == CL_SUCCESS)
         learn_group(known, dimensions, local);
     return status;
@@ -122,8 +126,10 @@ static cl_int enqueue(handle queue, handle kernel, cl_uint dimensions, sizes off
 static cl_int enqueue_task(handle queue, handle kernel, EVENTS) {
     static const size_t one = 1;
     const struct range range = {1, NULL, &one, &one};
-    if (!try_fixes(kernel_with_fixes(kernel), queue, &range, waits, wait_list, event))
-        return below.clEnqueueTask(queue, kernel, waits, wait_list, event);
+    if (!try_fixes(kernel_with_fixes(kernel), queue, &range, waits, wait_list, event)) {
+        cl_int status = kernel_catch_up(kernel);
+        return status ? status : below.clEnqueueTask(queue, kernel, waits, wait_list, event);
+    }
     if (event)
         span_join(NULL, *event, CL_COMMAND_TASK);
     return CL_SUCCESS;

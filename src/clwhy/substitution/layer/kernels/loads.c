@@ -19,6 +19,16 @@ static struct load *known_load(const struct fix *fix, handle context, handle dev
     return load;
 }
 
+static bool is_closed(handle device) {
+    static const char *const open[] = {"command_buffer", "device_address", "recordable",
+                                       "shared_virtual", "suggested_local", "unified_s"};
+    char extensions[1 << 14];
+    bool is_so = !GET(extensions, clGetDeviceInfo, device, CL_DEVICE_EXTENSIONS);
+    for (size_t at = 0; is_so && at < COUNT(open); at++)
+        is_so = !strstr(extensions, open[at]);
+    return is_so;
+}
+
 struct load *load_open(struct fix *fix, handle context, handle device) {
     struct load *load = known_load(fix, context, device);
     if (load || !(load = malloc(sizeof *load)))
@@ -35,6 +45,7 @@ struct load *load_open(struct fix *fix, handle context, handle device) {
         .whole = whole,
         .is_only_device = only == device,
         .is_cpu = type & CL_DEVICE_TYPE_CPU,
+        .is_closed = is_closed(device),
     };
     if (fix->view_count)
         GET(load->most_pixels, clGetDeviceInfo, device, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE);
@@ -51,8 +62,6 @@ struct load *load_open(struct fix *fix, handle context, handle device) {
 static void destroy(struct instance *instance) {
     for (size_t at = 0; at < MOST_LAUNCHES && instance->kernels[at]; at++)
         below.clReleaseKernel(instance->kernels[at]);
-    for (size_t at = 0; at < SCRATCH_SETS; at++)
-        scratch_clear(&instance->scratch[at]);
     free(instance);
 }
 
@@ -69,6 +78,8 @@ void load_release(struct load *load) {
         return;
     for (struct instance *instance; (instance = load->spare); destroy(instance))
         load->spare = instance->next;
+    for (size_t at = 0; at < SCRATCH_SETS; at++)
+        scratch_clear(&load->scratch[at]);
     if (load->whole)
         load_release(load->whole);
     else if (load->program)
@@ -161,8 +172,11 @@ void instance_close(struct instance *instance) {
     LOCK();
     instance->next = load->spare;
     load->spare = instance;
+    bool is_last = load->references == 1;
+    load->references -= !is_last;
     UNLOCK();
-    load_release(load);
+    if (is_last)
+        load_release(load);
 }
 
 void instance_forget(struct instance *instance, cl_uint position) {
@@ -172,34 +186,38 @@ void instance_forget(struct instance *instance, cl_uint position) {
     instance->arguments[position] = (struct argument){0};
 }
 
-static bool store(struct instance *instance, struct argument *argument,
+static void store(struct instance *instance, struct argument *argument,
                   const struct parameter *parameter, size_t size, const void *value) {
-    if (parameter->kind < INPUT || !parameter->is_read ||
-        argument_is(argument, parameter, size, value))
-        return argument_store(argument, parameter, size, value);
-    for (size_t at = 0; at < RECENT_BUFFERS; at++)
+    bool is_located = parameter->kind >= INPUT && parameter->is_read;
+    for (size_t at = 0; is_located && at < RECENT_BUFFERS; at++)
         if (argument_is(&instance->recent[at], parameter, size, value)) {
             *argument = instance->recent[at];
-            return true;
+            return;
         }
     argument_store(argument, parameter, size, value);
-    instance->recent[instance->recent_count++ % RECENT_BUFFERS] = *argument;
-    return true;
+    if (is_located)
+        instance->recent[instance->recent_count++ % RECENT_BUFFERS] = *argument;
 }
 
-void instance_set(struct instance *instance, cl_uint position, size_t size, const void *value) {
+bool instance_set(struct instance *instance, cl_uint position, size_t size, const void *value) {
     const struct fix *fix = instance->load->fix;
     if (position >= fix->parameter_count)
-        return;
+        return false;
     struct argument *argument = &instance->arguments[position];
-    instance->unset += argument->is_set;
-    bool is_new = store(instance, argument, &fix->parameters[position], size, value);
-    instance->unset -= argument->is_set;
+    bool is_new = !argument_is(argument, &fix->parameters[position], size, value);
     for (size_t at = 0; is_new && at < fix->launch_count; at++) {
         int place = fix->launches[at].places[position];
-        if (place >= 0 && below.clSetKernelArg(instance->kernels[at], place, size, value))
+        if (place >= 0 && below.clSetKernelArg(instance->kernels[at], place, size, value)) {
             instance_forget(instance, position);
+            return false;
+        }
     }
+    instance->unset += argument->is_set;
+    argument->is_set = true;
+    if (is_new)
+        store(instance, argument, &fix->parameters[position], size, value);
+    instance->unset -= argument->is_set;
+    return argument->is_set;
 }
 
 static handle adopted(handle context) {

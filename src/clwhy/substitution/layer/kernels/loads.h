@@ -18,12 +18,15 @@ struct load {
     handle context, device, program; /* the last is NULL if it does not build */
     struct load *whole;              /* of a fusion's member; the program is that one's */
     bool is_only_device, is_cpu;
+    bool is_closed;      /* no extension of the device reads or sets a kernel's arguments */
+    atomic_bool is_used; /* it took the last launch, and so will likely take the next */
     size_t most_pixels; /* of a view */
     struct limits limits;
     atomic_bool has_limits;
     bool is_kept; /* for the context, while the program holds that */
     unsigned references;
     struct instance *spare; /* many programs make a kernel for each launch */
+    struct scratch scratch[SCRATCH_SETS];
 };
 
 /* A fix's kernels, for one kernel object of the program's. */
@@ -31,7 +34,6 @@ struct instance {
     struct instance *next;
     struct load *load;
     handle kernels[MOST_LAUNCHES];
-    struct scratch scratch[SCRATCH_SETS];
     struct argument recent[RECENT_BUFFERS]; /* programs swap a few, and asking the driver is slow */
     unsigned recent_count;
     size_t unset; /* of the arguments */
@@ -43,6 +45,7 @@ void load_release(struct load *load);
 struct instance *instance_open(struct load *load, handle original); /* with no argument set */
 struct instance *instance_clone(const struct instance *model);      /* both may give NULL */
 void instance_close(struct instance *instance);
-void instance_set(struct instance *instance, cl_uint position, size_t size, const void *value);
+/* False if it is left unset. */
+bool instance_set(struct instance *instance, cl_uint position, size_t size, const void *value);
 void instance_forget(struct instance *instance, cl_uint position);
 void loads_start(struct driver *table);

@@ -56,22 +56,22 @@ static bool set_own_arguments(const struct fix *fix, const struct launch *launch
 
 static bool find_added(struct instance *instance, handle queue, const struct invocation *call,
                        handle *added, struct scratch **scratch) {
-    const struct load *load = instance->load;
+    struct load *load = instance->load;
     const struct fix *fix = load->fix;
     size_t bytes[MOST_ADDED];
     for (size_t at = 0; at < fix->scratch_count; at++)
         if (!size_of(fix->scratch[at], call, 1, &bytes[at]))
             return false;
-    if (fix->scratch_count) {
-        *scratch = scratch_for(instance->scratch, load->context, queue, bytes, fix->scratch_count);
-        if (!*scratch)
-            return false;
-        memcpy(added, (*scratch)->buffers, sizeof (*scratch)->buffers);
-    }
     for (size_t at = 0; at < fix->view_count; at++) {
         handle buffer = call->arguments[fix->views[at].buffer].object;
         if (!(added[fix->scratch_count + at] = view_of(load, &fix->views[at], buffer)))
             return false;
+    }
+    if (fix->scratch_count) {
+        *scratch = scratch_take(load->scratch, load->context, queue, bytes, fix->scratch_count);
+        if (!*scratch)
+            return false;
+        memcpy(added, (*scratch)->buffers, fix->scratch_count * sizeof *added);
     }
     return true;
 }
@@ -83,7 +83,7 @@ bool enqueue_fix(struct instance *instance, handle queue, const struct invocatio
     struct scratch *scratch = NULL;
     if (instance->unset || (fix->has_state && !find_added(instance, queue, call, added, &scratch)))
         return false;
-    bool is_chained = scratch ? !scratch->queue : fix->launch_count > 1;
+    bool is_chained = scratch ? !scratch->serial : fix->launch_count > 1;
     bool keeps_views = fix->view_count && instance->load->is_cpu;
     size_t made = 0, last = fix->launch_count - 1;
     for (; made <= last; made++) {
@@ -110,6 +110,8 @@ bool enqueue_fix(struct instance *instance, handle queue, const struct invocatio
     }
     if (scratch && is_chained && made)
         below.clRetainEvent(scratch->last = events[made - 1]);
+    if (scratch)
+        scratch_give_back(scratch);
     if (made > last && event) {
         *event = events[last];
         events[last] = NULL;

@@ -35,9 +35,10 @@ static cl_int read_buffer(handle queue, handle buffer, cl_uint blocks, size_t of
 }
 
 static void start(struct driver *table) {
-    bool has_views = false, has_fusions = false, has_checks = false;
+    bool has_views = false, has_scratch = false, has_fusions = false, has_checks = false;
     for (const struct fix *fix = fixes; fix; fix = fix->next) {
         has_views |= fix->view_count > 0;
+        has_scratch |= fix->scratch_count > 0;
         has_fusions |= fix->fusion != NULL;
         has_checks |= fix->is_checked;
     }
@@ -49,6 +50,8 @@ static void start(struct driver *table) {
     launches_start(table);
     if (has_views)
         views_start(table);
+    if (has_scratch)
+        scratch_start(table);
     if (has_checks)
         samples_start(table);
     if (log_folder) {
