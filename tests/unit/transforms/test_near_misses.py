@@ -20,6 +20,13 @@ REFUSED = {
         "if (x[i] > top) { top = x[i]; sum = x[x[i]]; }",
         *ARG_MAX,
     ),
+    "a sum behind a pointer": (
+        "split_scan",
+        "sum += x[i];",
+        "sum += x[i];",
+        "sum += x[i]; *p += 1;",
+        ("sum = 0;", "sum = 0, other = 0, *p = &other;"),
+    ),
     "an end that is cut short": ("share_section", "i < n", "i < x[0]", "i < x[0] * -3000000000L"),
     "a test that rounds": (
         "hoist_uniform",

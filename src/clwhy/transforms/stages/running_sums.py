@@ -119,7 +119,8 @@ class _Flow:
 
     def _set(self, target: Node, value: _Dependence, state: _State) -> None:
         variable = (target if target.kind == "variable" else root_lvalue(target)).variable
-        assert variable
+        if variable is None:
+            raise CannotRewriteError("the loop changes a variable through a pointer", target)
         is_lane = target.kind == "swizzle" and target.op in "xyzw" and target.children[0].variable
         if target.variable:
             for key in [key for key in state if key[0] is variable]:
