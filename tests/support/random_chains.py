@@ -152,8 +152,11 @@ class _Trial:
         if not launch.local_size and group_use(program, "k") != "none":
             return None  # its output may rest on the driver's choice
         survey = Survey(program.unit, "k")
-        implied = (n for n in survey.nodes if n.kind == "convert" and n.type.kind == "pointer")
-        if any(_held_by(n) != _held_by(n.bare) for n in implied):
+        calls = ((node, program.unit.callee(node)) for node in survey.nodes)
+        passed = (
+            pair for n, f in calls if f for pair in zip(n.children, f.parameters, strict=True)
+        )
+        if any(_held_by(given.bare) != _held_by(taken) for given, taken in passed):
             return None  # newer compilers refuse it
         if any(_is_read_unset(node, survey) for node in survey.nodes if node.kind == "variable"):
             return None
