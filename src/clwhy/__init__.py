@@ -8,8 +8,6 @@ The names here are the whole Python interface: `optimize`, `run`, `explain`, `ch
 Every subpackage is private.
 """
 
-from typing import TYPE_CHECKING
-
 from clwhy.records.errors import (
     BuildError,
     ClwhyError,
@@ -52,6 +50,7 @@ __all__ = [
     "verify",
 ]
 
+TYPE_CHECKING = False  # importing typing would delay `clwhy exec`
 if TYPE_CHECKING:
     from clwhy.api.functions import check, explain, load, optimize, peak, run, split, tune, verify
     from clwhy.api.results import (

@@ -1,3 +1,3 @@
-from clwhy.cli.app import main
+from clwhy.cli.entry import main
 
 main()

@@ -1,10 +1,5 @@
 """`clwhy exec`."""
 
-import os
-import resource
-import signal
-import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -34,26 +29,11 @@ def exec_program(
       clwhy exec out -- ./app other.dat
       clwhy exec --verbose --without blur out -- ./app other.dat
     """
-    from clwhy.report.exec import exec_lines
-    from clwhy.workflows.exec import execute
+    from clwhy.cli.executing import run_with_fixes
 
     words = command[1:] if command and command[0] == "--" else command
     if not words:
         raise InputError("Name the program to run: clwhy exec DIR -- PROGRAM ARGS")
     if words[0].startswith("-") and words is command:
         raise InputError(f"{words[0]} goes ahead of the folder: clwhy exec FLAGS DIR -- PROGRAM")
-    run = execute(folder, words, without or ())
-    with suppress(OSError):  # the program's exit code counts, even if stderr is gone
-        for line in exec_lines(run, verbose):
-            print("clwhy:", "".join(c if c.isprintable() else " " for c in line), file=sys.stderr)
-    if run.status < 0:
-        _end_by(-run.status)
-    raise typer.Exit(run.status if run.status >= 0 else 128 - run.status)
-
-
-def _end_by(number: int) -> None:
-    """As the program did, so that a shell stops its loop after Ctrl-C."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(OSError):  # SIGKILL has no handler
-        signal.signal(number, signal.SIG_DFL)
-    os.kill(os.getpid(), number)
+    raise typer.Exit(run_with_fixes(folder, words, without or (), verbose))

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from clwhy.records.units import listed, plural
-from clwhy.substitution.log import FixUse
-from clwhy.workflows.exec import Execution
+from clwhy.substitution.log import Execution, FixUse
 
 _LEFT_OUT = {
     "source": "its kernel's source has changed",

@@ -3,8 +3,8 @@
 import dataclasses
 from dataclasses import dataclass
 
+from clwhy.substitution.entries import Entry, Line
 from clwhy.substitution.kernel_fix import KernelFix
-from clwhy.substitution.plan_file import Entry, Line
 from clwhy.transforms.stages.fusing import BoundLaunch
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -11,7 +12,8 @@ from clwhy.cases.images import Image
 from clwhy.frontend.files import as_bytes, read_source
 from clwhy.frontend.options import compiler_options, include_folders, parse_options
 from clwhy.frontend.tree import Variable
-from clwhy.substitution.plan_file import Entry, Line, Stored, digest
+from clwhy.substitution.entries import Entry, Line, Stored
+from clwhy.substitution.plan_file import digest
 from clwhy.transforms import preconditions as pre
 from clwhy.transforms.formulas import Formula
 from clwhy.transforms.launch_map import EarlierLaunch, LaunchMap
@@ -54,12 +56,13 @@ def headers_of(program: Path, options: str, working: Path) -> dict[str, int | No
     """
     source = read_source(program, (*parse_options(options, working), f"-I{working}"))
     folders = [*include_folders(parse_options(options)), os.curdir]
-    names = set()
+    names, texts = set(), "\n".join([options, *source.files.values()])
     for file in map(Path, source.files.keys() - {source.path}):
         roots = (Path(os.path.normpath(working / folder)) for folder in folders)
         inner = {str(file.relative_to(root)) for root in roots if file.is_relative_to(root)}
-        is_spelled = any(str(file) in text for text in (options, *source.files.values()))
-        names |= {str(file)} if is_spelled else inner or {os.path.relpath(file, working)}
+        spelled = {name for name in inner if re.search(f'["<]{re.escape(name)}[">]', texts)}
+        whole = {str(file)} if str(file) in texts else set()
+        names |= spelled | whole or inner or {os.path.relpath(file, working)}
     paths = sorted({Path(folder, name) for folder in folders for name in names})
     return {
         str(path): digest((working / path).read_bytes()) if (working / path).is_file() else None

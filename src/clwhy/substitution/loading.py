@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from clwhy.substitution.plan_file import FOLDER, LIBRARY
-from clwhy.trace.process import loading_variables
+from clwhy.trace.variables import loading_variables
 
 
 def environment(

@@ -1,11 +1,13 @@
 """What the library did with each fix. layer/counters.c is the other side."""
 
+import signal
 import struct
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
 _COUNTER = struct.Struct("q248s")
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,19 @@ class FixUse:
     samples: tuple[SampledOutput, ...] = ()
     faults: int = 0  # waits that failed as they do after a crash on the device
     counts: dict[str, int] = field(default_factory=dict)  # all, with those of other stages
+
+
+@dataclass(frozen=True)
+class Execution:
+    status: int  # negative: the signal that ended it
+    uses: dict[str, FixUse]  # of each fix that was asked for; empty ones if no log fits the disk
+
+    @property
+    def suspects(self) -> list[str]:
+        """The fixes that were in use, if the program or the device crashed."""
+        signals = {self.status - 128, -self.status}  # as a shell script passes it on, too
+        has_crashed = signals & {*_CRASHES} or any(use.faults for use in self.uses.values())
+        return [name for name, use in self.uses.items() if use.substituted and has_crashed]
 
 
 def read_log(folder: Path) -> dict[str, FixUse]:

@@ -1,12 +1,14 @@
 """The fixes that `exec` makes, and their folder."""
 
 import re
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from clwhy.records.files import as_input_error, write_whole
+from clwhy.substitution.entries import Entry, Stored, plan_text
 from clwhy.substitution.kernel_fix import Binding, KernelFix
-from clwhy.substitution.plan_file import FOLDER, LIBRARY, PLAN, Entry, Stored, digest, plan_text
+from clwhy.substitution.plan_file import FOLDER, LIBRARY, PLAN
 from clwhy.trace.loaders import layer_library
 from clwhy.trace.manifest import Manifest
 
@@ -33,7 +35,7 @@ def write_plan(folder: Path, plan: ExecPlan, manifest: Manifest) -> None:
     words = (word for entry in entries for line in entry.lines for word in line)
     files = {word.name: word.content for word in words if isinstance(word, Stored)}
     files[LIBRARY] = library
-    files[PLAN] = plan_text([Entry("library", str(digest(library))), *entries])
+    files[PLAN] = plan_text([Entry("library", str(zlib.crc32(library))), *entries])
     own = folder / FOLDER
     with as_input_error("write", own):
         own.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from clwhy.records.errors import ClwhyError
 from clwhy.runtime.cache import cache_folder
 from clwhy.trace.compiler import SOURCES, compile_layer, library_name
-from clwhy.trace.process import loading_variables
+from clwhy.trace.variables import loading_variables
 
 _LOADER = "libOpenCL.so.1"
 _MOST_WORDS = 16

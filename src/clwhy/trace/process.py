@@ -6,23 +6,14 @@ import shutil
 import signal
 import subprocess
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from clwhy.records.errors import InputError
+from clwhy.trace.signals import passing_signals
 
-_ENDINGS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
 _GRACE_S = 3  # for a program with a time limit, once it is told to end
-
-
-def loading_variables(layer: Path) -> dict[str, str]:
-    return {
-        "OPENCL_LAYERS": _before("OPENCL_LAYERS", layer),
-        # To see the program read its clocks, and to get in where layers are ignored.
-        "LD_PRELOAD": _after("LD_PRELOAD", layer),
-        "ASAN_OPTIONS": _after("ASAN_OPTIONS", "verify_asan_link_order=0"),
-    }
 
 
 class Ending(NamedTuple):
@@ -52,7 +43,7 @@ def run_program(
         raise InputError(f"Cannot run {command[0]}: {error.strerror}.") from None
     if limit_s:
         return _wait_apart(process, limit_s)
-    with _passing_signals(process, None) as received:
+    with passing_signals(process.pid) as received:
         return Ending(process.wait(), bool(received), False)
 
 
@@ -75,57 +66,12 @@ def _wait_apart(process: subprocess.Popen[bytes], limit_s: float) -> Ending:
     # A wait with a timeout polls, and so ends late.
     limit, grace = threading.Timer(limit_s, stop), threading.Timer(_GRACE_S, stop)
     limit.start()
-    with _passing_signals(process, grace.start) as received:
+    with passing_signals(process.pid, grace.start) as received:
         status = process.wait()
     limit.cancel()
     grace.cancel()
     guard.communicate(b"" if received else b"\n")
     return Ending(status, bool(received), overdue.is_set())
-
-
-@contextlib.contextmanager
-def _passing_signals(
-    process: subprocess.Popen[bytes], on_ending: Callable[[], None] | None
-) -> Iterator[list[int]]:
-    """clwhy outlives them, to write the report. `on_ending` is for one in its own session."""
-    received: list[int] = []
-    is_apart = on_ending is not None
-
-    def pass_on(number: int, _: object) -> None:
-        if number in _ENDINGS:
-            received.append(number)
-            if on_ending and len(received) == 1:
-                on_ending()
-        if is_apart or number not in (signal.SIGINT, signal.SIGQUIT) or not _is_in_foreground():
-            with contextlib.suppress(ProcessLookupError):
-                (os.killpg if is_apart else os.kill)(process.pid, number)
-
-    numbers = {*_ENDINGS, signal.SIGUSR1, signal.SIGUSR2}
-    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # under nohup
-        numbers.remove(signal.SIGHUP)
-    usual = {number: signal.signal(number, pass_on) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
-
-
-def _is_in_foreground() -> bool:
-    """If so, the terminal has sent its Ctrl-C to the program as well."""
-    try:
-        with Path("/dev/tty").open("rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
-
-
-def _before(variable: str, entry: Path | str) -> str:
-    return ":".join(filter(None, [str(entry), os.environ.get(variable)]))
-
-
-def _after(variable: str, entry: Path | str) -> str:
-    return ":".join(filter(None, [os.environ.get(variable), str(entry)]))
 
 
 def require_program(command: Sequence[str], usage: str) -> None:

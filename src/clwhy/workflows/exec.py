@@ -1,47 +1,58 @@
-"""Runs a program with the fixes of a folder."""
+"""Runs a program with the fixes of a folder.
+
+The program waits for each import here, so whatever only the end needs is imported meanwhile.
+"""
 
 import os
-import signal
-import tempfile
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from clwhy.records.errors import InputError
 from clwhy.substitution.loading import environment
-from clwhy.substitution.log import FixUse, read_log
 from clwhy.substitution.plan_file import fix_names
-from clwhy.trace.process import run_program
+from clwhy.trace.child import start_bound
+from clwhy.trace.signals import passing_signals
 
-_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
-
-
-@dataclass(frozen=True)
-class Execution:
-    status: int  # negative: the signal that ended it
-    uses: dict[str, FixUse]  # of each fix that was asked for; empty ones if no log fits the disk
-
-    @property
-    def suspects(self) -> list[str]:
-        """The fixes that were in use, if the program or the device crashed."""
-        signals = {self.status - 128, -self.status}  # as a shell script passes it on, too
-        has_crashed = signals & {*_CRASHES} or any(use.faults for use in self.uses.values())
-        return [name for name, use in self.uses.items() if use.substituted and has_crashed]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from clwhy.substitution.log import Execution
 
 
-def execute(folder: Path, command: Sequence[str], without: Sequence[str] = ()) -> Execution:
+def execute(folder: Path, command: Sequence[str], without: Sequence[str] = ()) -> "Execution":
+    """It raises InputError only if the program was not started."""
     names = fix_names(folder)
     if unknown := [name for name in without if name not in names]:
         raise InputError(f"{folder} has no fix {unknown[0]}. It has: {', '.join(names) or 'none'}.")
     chosen = [name for name in names if name not in without]
-    with ExitStack() as stack:
-        scratch = None
-        with suppress(OSError):  # a full disk must not stop the program
-            made = tempfile.TemporaryDirectory(prefix="clwhy-", ignore_cleanup_errors=True)
-            scratch = Path(stack.enter_context(made))
+    with _scratch() as scratch:
         is_traced = "CLWHY_CONTROL" in os.environ
-        own = environment(folder, scratch or folder, chosen, scratch, under_tracer=is_traced)
-        ending = run_program(command, {**os.environ, **(own if chosen else {})})
+        try:
+            own = environment(folder, scratch or folder, chosen, scratch, under_tracer=is_traced)
+            pid = start_bound(command, {**os.environ, **(own if chosen else {})})
+        except OSError as error:
+            raise InputError(f"Cannot run {command[0]}: {error.strerror}.") from None
+        with passing_signals(pid):
+            from clwhy.substitution.log import Execution, FixUse, read_log
+
+            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         logged = read_log(scratch) if scratch else {}
-    return Execution(ending.status, {name: logged.get(name, FixUse()) for name in chosen})
+    return Execution(status, {name: logged.get(name, FixUse()) for name in chosen})
+
+
+@contextmanager
+def _scratch() -> Iterator[Path | None]:
+    """None on a full disk, which must not stop the program."""
+    made = None
+    with suppress(OSError):
+        path = Path(os.environ.get("TMPDIR") or "/tmp", f"clwhy-{os.urandom(8).hex()}").absolute()
+        path.mkdir(mode=0o700)
+        made = path
+    try:
+        yield made
+    finally:
+        if made:
+            with suppress(OSError):
+                for file in made.iterdir():
+                    file.unlink()
+                made.rmdir()

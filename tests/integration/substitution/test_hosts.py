@@ -21,11 +21,10 @@ from clwhy.frontend.program import Program
 from clwhy.records.source import Source
 from clwhy.substitution.kernel_fix import headers_of
 from clwhy.substitution.loading import environment
-from clwhy.substitution.log import read_log
+from clwhy.substitution.log import Execution, read_log
 from clwhy.substitution.plan_file import LIBRARY
 from clwhy.transforms.packaging import package
 from clwhy.transforms.registry import restored
-from clwhy.workflows.exec import Execution
 
 FOLD = """kernel void k(global const int *x, global int *total, int n)
 {
@@ -264,6 +263,42 @@ def test_run_traces_exec(host, tmp_path):
 def test_the_program_keeps_its_input_and_exit_code(host):
     done = execute(host.folder, "--", "sh", "-c", 'cat; echo "$1"; exit 7', "", "--", input="in")
     assert (done.returncode, done.stdout, done.stderr) == (7, "in--\n", "")
+
+
+def test_the_program_does_not_outlive_a_kill(host, tmp_path):
+    command = [sys.executable, "-m", "clwhy", "exec", host.folder, "--", "sh", "-c"]
+    with subprocess.Popen(
+        [*command, "echo; exec sleep 60"],
+        stdout=subprocess.PIPE,
+        env=os.environ | {"TMPDIR": tmp_path},
+    ) as process:
+        process.stdout.readline()
+        process.kill()
+        assert process.communicate(timeout=30)[0] == b""
+
+
+def test_the_program_starts_ahead_of_the_slow_imports():
+    script = "import sys, clwhy.cli.entry, clwhy.cli.executing; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"dataclasses", "subprocess", "tempfile", "typer"} & {*loaded}
+
+
+def test_a_program_that_is_missing_is_named(host):
+    done = execute(host.folder, "--", "no-such-program")
+    assert (done.returncode, done.stderr.count("no-such-program")) == (2, 1)
+
+
+def test_a_folder_of_any_version_opens(tmp_path):
+    """Stored folders depend on these bytes, and on the variables' names and the log's layout."""
+    (tmp_path / "exec").mkdir()
+    (tmp_path / "exec" / "libclwhy-exec.so").write_text("its own")
+    (tmp_path / "exec" / "plan").write_text(
+        "clwhy-plan 7 e7886cbe211abe31\nlibrary 2219738061\nnovel first\n  unknown words\n"
+    )
+    counter = r"\3\0\0\0\0\0\0\0%s\tsubstituted\t"
+    script = f'cd "$CLWHY_EXEC_LOG"; printf "{counter}" $CLWHY_EXEC_ONLY >counters'
+    done = execute("-v", tmp_path, "--", "sh", "-c", script + "; truncate -s 256 counters")
+    assert "first was used 3 times" in done.stderr
 
 
 def test_a_crash_names_the_fixes_in_use(host):

@@ -3,7 +3,7 @@
 import pytest
 from kernels import chain_of, kernel_of
 
-from clwhy.substitution.kernel_fix import Binding, KernelFix, why_unfit
+from clwhy.substitution.kernel_fix import Binding, KernelFix, headers_of, why_unfit
 from clwhy.transforms.packaging import package
 
 
@@ -22,6 +22,15 @@ def unchanged(text, **args):
 )
 def test_a_program_of_its_own_would_not_share_variables(text, is_fit):
     assert (why_unfit(unchanged(text, a="zeros:4")) is None) == is_fit
+
+
+def test_a_header_of_an_absolute_folder_is_found_from_elsewhere(tmp_path):
+    (tmp_path / "kernels").mkdir()
+    (tmp_path / "kernels" / "own.h").write_text("#define A 1\n")
+    (tmp_path / "k.cl").write_text('#include "own.h"\n')
+    found = headers_of(tmp_path / "k.cl", f"-I {tmp_path}/kernels", tmp_path)
+    needed = {path: content is not None for path, content in found.items()}
+    assert needed == {f"{tmp_path}/kernels/own.h": True, "own.h": False}
 
 
 def test_whatever_a_kernel_may_write_is_an_output():
