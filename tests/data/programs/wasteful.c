@@ -228,6 +228,15 @@ static void teardown(void) {
     clReleaseMemObject(clCreateBuffer(context, 0, BYTES, NULL, NULL));
 }
 
+static void idle(void) {
+    handle kernel = adder(), other = clCreateBuffer(context, 0, 100, NULL, NULL);
+    churn(kernel, 3); /* the last is kept */
+    clFinish(queue), host_work(2100);
+    clReleaseMemObject(other);
+    churn(kernel, 1);
+    clReleaseKernel(kernel);
+}
+
 static void make_anew(handle event, cl_int status, void *count) {
     static char data[4 << 20];
     clReleaseMemObject(clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof data, data, NULL));
@@ -366,6 +375,7 @@ int main(int argc, char **argv) {
     SCENE(buffers)
     SCENE(one_queue)
     SCENE(teardown)
+    SCENE(idle)
     SCENE(callbacks)
     SCENE(shortage)
     SCENE(transfers)

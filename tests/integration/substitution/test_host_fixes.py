@@ -66,6 +66,11 @@ def test_buffers_that_are_only_released_are_not_kept(both_ways):
     assert "reuse-buffers" not in both_ways("teardown", as_card=True).uses
 
 
+def test_a_buffer_that_is_not_asked_for_is_dropped(plan, tmp_path):
+    fixed = spied([compiled("wasteful"), "idle"], plan, cwd=tmp_path, as_card=True)
+    assert "reuse-buffers" not in fixed.uses
+
+
 def test_no_stage_blocks_in_a_callback(both_ways):
     assert both_ways("callbacks", as_card=True, POCL_MAX_PTHREAD_COUNT="1").stdout == "8\n"
 

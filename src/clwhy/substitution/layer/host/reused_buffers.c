@@ -21,6 +21,7 @@
 #define CARD_BYTES_A_NS 500
 #define SHARED_BYTES_A_NS 40
 #define COSTLY_TIMES 2
+#define KEPT_NS (2000 * MILLISECOND)
 
 struct buffer {
     struct item item;
@@ -44,8 +45,12 @@ static struct kind {
 } kinds[1024];
 static counter *uses;
 
+static struct kind *kind_of(uint64_t key) { return &kinds[key % COUNT(kinds)]; }
+
+/* It was filled in vain, so its kind must prove itself anew. */
 static void discard(struct item *item) {
     struct buffer *buffer = (struct buffer *)item;
+    kind_of(item->key)->costly = 0;
     if (buffer->ready)
         next.clReleaseEvent(buffer->ready);
     next.clReleaseMemObject(buffer->handle);
@@ -156,7 +161,7 @@ static handle create(handle context, cl_ulong flags, size_t size, void *data, cl
         return made;
     }
     struct buffer like = {{.context = context, .key = key, .bytes = size}, .flags = flags};
-    like.is_successor = kinds[key % COUNT(kinds)].key == key;
+    like.is_successor = kind_of(key)->key == key;
     bool is_fit = describe(&like);
     shelf_trim(&pool, room(&like, size));
     uint64_t start_ns = now_ns();
@@ -178,13 +183,15 @@ static cl_int release(handle memory) {
     if (!buffer)
         return next.clReleaseMemObject(memory);
     live_bytes -= buffer->item.bytes;
-    struct kind *kind = &kinds[buffer->item.key % COUNT(kinds)];
+    shelf_expire(&pool, now_ns());
+    struct kind *kind = kind_of(buffer->item.key);
     if (atomic_exchange(&kind->key, buffer->item.key) != buffer->item.key)
         kind->costly = 0;
     uint64_t bytes = buffer->item.bytes, most_bytes = room(buffer, 0);
     bool is_free = !buffer->is_spent && !buffer->maps;
     bool pays = buffer->is_successor && kind->costly >= COSTLY_TIMES;
     if (pays && is_free && bytes <= most_bytes && prepare(buffer)) {
+        buffer->item.until_ns = now_ns() + KEPT_NS;
         shelf_put(&pool, &buffer->item, false);
         shelf_trim(&pool, most_bytes);
         return CL_SUCCESS;

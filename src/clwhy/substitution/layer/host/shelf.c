@@ -58,6 +58,18 @@ bool shelf_trim(struct shelf *shelf, uint64_t most_bytes) {
     return was_over;
 }
 
+void shelf_expire(struct shelf *shelf, uint64_t now_ns) {
+    for (;;) {
+        LOCK();
+        bool is_due = shelf->oldest && shelf->oldest->until_ns < now_ns;
+        struct item *item = is_due ? unlinked(shelf, &shelf->oldest) : NULL;
+        UNLOCK();
+        if (!item)
+            return;
+        shelf->discard(item);
+    }
+}
+
 void shelf_clear(struct shelf *shelf, handle context) {
     for (struct item *item; (item = taken(shelf, context, NULL));)
         shelf->discard(item);

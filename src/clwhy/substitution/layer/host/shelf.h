@@ -7,6 +7,7 @@ struct item {
     struct item *next;
     handle context; /* NULL: it belongs to none */
     uint64_t key, bytes;
+    uint64_t until_ns; /* for `shelf_expire` */
 };
 
 struct shelf {
@@ -21,5 +22,6 @@ void shelf_open(struct shelf *shelf, struct driver *table);             /* from 
 void *shelf_take(struct shelf *shelf, handle context, uint64_t key);    /* the oldest; or NULL */
 void shelf_put(struct shelf *shelf, struct item *item, bool as_oldest); /* or discards it */
 bool shelf_trim(struct shelf *shelf, uint64_t most_bytes); /* false: there was nothing to discard */
+void shelf_expire(struct shelf *shelf, uint64_t now_ns);
 void shelf_clear(struct shelf *shelf, handle context);
 bool shelves_give_up_memory(void); /* false: they had none */
