@@ -1,7 +1,7 @@
 """Which of the library's fixes of the host are worth a trial. See substitution/layer/host."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from clwhy.records.note import Note
 from clwhy.records.optimization import ProgramFix
@@ -31,7 +31,12 @@ class _HostStage:
         return FixOnTrial(HostFix(self.name, self.name), summary, self.cost_s)
 
 
-_MEMORY = "setup_s", "first_use_s", "transfers_s"
+_ALLOCATION = "setup_s", "first_use_s", "other_calls_s"  # drivers allocate in the first launch
+_MEMORY = *_ALLOCATION, "transfers_s"
+_REUSE = _HostStage("reuse-buffers", Note("optimize.reuse-buffers"), "allocation-churn", _MEMORY)
+_STAGING = _HostStage(
+    "pinned-staging", Note("optimize.pinned-staging"), "pageable-transfer", ("transfers_s",)
+)
 _FOR_FINDINGS = (
     _HostStage(
         "reuse-builds",
@@ -46,19 +51,19 @@ _FOR_FINDINGS = (
         ("building_s", "other_calls_s"),
         is_of_a_kernel=True,
     ),
-    _HostStage("reuse-buffers", Note("optimize.reuse-buffers"), "allocation-churn", _MEMORY),
-    _HostStage(
-        "pinned-staging", Note("optimize.pinned-staging"), "pageable-transfer", ("transfers_s",)
-    ),
+    _REUSE,
+    _STAGING,
 )
 _UPLOAD = _HostStage("direct-upload", Note("optimize.direct-upload"), "first-run-cost", _MEMORY)
 
 
 def host_fixes(report: RunReport, processes: Sequence[Process]) -> Iterator[FixOnTrial]:
     found = {(one.id, bool(one.kernel)) for one in report.findings if one.section != "minor"}
-    for stage in _FOR_FINDINGS:
-        if (stage.finding, stage.is_of_a_kernel) in found:
-            yield stage.on_trial()
+    stages = [one for one in _FOR_FINDINGS if (one.finding, one.is_of_a_kernel) in found]
+    for stage in stages:
+        if stage is _REUSE and _STAGING in stages:  # timed together, it would get the credit too
+            stage = replace(stage, shrinks=_ALLOCATION)
+        yield stage.on_trial()
     if any(map(_uploads_much, processes)):
         yield _UPLOAD.on_trial()
 
