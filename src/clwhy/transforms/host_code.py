@@ -3,7 +3,7 @@
 import keyword
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 _OWN_NAMES = re.compile(  # and the keywords of C++
     "queue|kernel|state|have_scratch|enqueue_stage|types|work_dim|(new_|global_)?offset|(global|local)_size|new_(global|local)|zeros|waits"
     "|wait_list|wait_for|event|overlap|aligned|host_address|bytes_of|cl|np|len|int|any|class|new"
-    "|pixels_of|have_view"
+    "|pixels_of|have_view|program|hasattr|isinstance|map|tuple|fast"
     "|delete|this|template|namespace|operator|public|protected|friend|virtual|catch|throw|using|xor"
     "|(and|or|xor|not)_eq|bit(and|or)|compl|concept|requires|explicit|export|mutable|typename|typeid"
     "|decltype|nullptr|noexcept|constexpr|cl_\\w*[^_]|errno|stdin|stdout|stderr|linux|unix|near|far|I"
@@ -50,6 +50,18 @@ def c_code(package: Package, parameters: Sequence[Variable]) -> str:
 
 def python_code(package: Package, parameters: Sequence[Variable]) -> str:
     return _Python(package, parameters).text()
+
+
+def python_launcher(
+    package: Package, parameters: Sequence[Variable], typed: Collection[int], **site: object
+) -> str:
+    """A function that takes the place of a call without an offset, and falls back by itself.
+
+    The fix has no state. The call gives the `typed` arguments the kernel's own types.
+    """
+    writer = _Launcher(package, parameters)
+    writer.typed = {one.name for at, one in enumerate(writer.parameters.values()) if at in typed}
+    return writer.text(typed=writer.typed, **site)
 
 
 def function_name(package: Package) -> str:
@@ -70,7 +82,7 @@ class _HostWriter:
         self.leaves = chain.leaves
         self.parameters = {p.name: self._parameter(p, parameters) for p in parameters}
 
-    def text(self) -> str:
+    def text(self, **facts: object) -> str:
         tests = [self.test(one) for one in self.guard]
         scratch, stages = [self.formula(size) for _, size in self.launch_map.scratch], self.stages()
         kinds = {type(one) for one in self.guard}
@@ -98,6 +110,7 @@ class _HostWriter:
             views=[(view, self.parameters[view.buffer].name) for view in self.launch_map.views],
             reads_offset=any(re.search(r"\boffset\[", str(part)) for part in (tests, stages)),
             wrapped=wrapped,
+            **facts,
         )
 
     def unused(self, tests: list[str], stages: list[dict[str, object]]) -> list[str]:
@@ -246,6 +259,25 @@ class _Python(_HostWriter):
 
     def no_offset(self) -> str:
         return "not any(global_offset or ())"
+
+
+class _Launcher(_Python):
+    template = "launcher.py.jinja"
+    typed: Collection[str] = ()
+
+    def leaf(self, leaf: Formula) -> str:
+        if leaf.op != "argument":
+            return "0" if leaf.op == "offset" else super().leaf(leaf)
+        name, _, scalar = self.parameters[str(leaf.key)]
+        return f"int({name})" if name in self.typed else f"int(cl.cltypes.{scalar}({name}))"
+
+    def formula(self, formula: Formula) -> str:
+        if formula.op == "+" and (rest := [x for x in formula.operands if x.op != "offset"]):
+            formula = formula if rest[1:] else rest[0]
+        return super().formula(formula)
+
+    def no_offset(self) -> str:
+        return "True"
 
 
 def _is_end(formula: Formula) -> bool:

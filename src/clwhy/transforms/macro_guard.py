@@ -155,8 +155,12 @@ class _Macros:
                 words = self._expansion(name)
                 kinds[_kind_of(words)][name] = words
         is_open = self._given | self._defaults
-        integers = kinds["integer"].items()
-        yield from self._integers({n: words for n, words in integers if not self._is_factor(n)})
+        for name in [*filter(self._is_factor, kinds["integer"])]:
+            if (differs := self._differs({name: "1.375f"})) is False:
+                del kinds["integer"][name]
+            elif differs and name in is_open:
+                raise _untestable(name)
+        yield from self._integers(kinds["integer"])
         yield from self._types(kinds["type"])
         for name, words in kinds["word"].items():
             if name in is_open:
@@ -199,8 +203,7 @@ class _Macros:
             unit.expanded.token_at(node.start) for node in converted if node.kind == "literal"
         ]
         own = [t for t in tokens if t.spelled and line.start <= t.spelled.start < line.end]
-        is_all = bool(own) and len(own) == unit.expanded.copies_of(own[0]) and len(line.words) == 3
-        return is_all and self._differs({name: "1.375f"}) is False
+        return bool(own) and len(own) == unit.expanded.copies_of(own[0]) and len(line.words) == 3
 
     def _is_value(self, name: str) -> bool:
         """Unless a -D may give it, one with arguments is code, and one of others follows them."""

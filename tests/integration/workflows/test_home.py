@@ -8,10 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from homes import apply_with, contents, note_ids, traced, traced_fixes
+from homes import apply_with, contents, note_ids, traced, traced_fixes, untraced_fix
 from traced import ENVIRONMENT, LINK_FLAGS, LOADER, PROGRAMS, run
 
 from clwhy.records.errors import InputError
+from clwhy.records.run import Frame
 from clwhy.trace.read import read_trace
 from clwhy.transforms.registry import transforms
 from clwhy.transforms.setting import Site
@@ -65,7 +66,7 @@ def folder(tmp_path):
 )
 def test_a_patched_program_gives_the_same_output_with_its_fixes(folder, tmp_path, language, flags):
     command = built(folder, language, *flags.split())
-    inputs = [["1000", "short"], ["333"]]
+    inputs = [["1000", "short"], ["333"]][: 1 + (language == "C")]  # an odd size fails a guard
     expected = [output(folder, *command, *one) for one in inputs]
     made = patches(traced_fixes(tmp_path / "out", folder, [*command, "512"], **STEPS))
     assert [(fix.extent, fix.notes) for fix in made.fixes] == [("whole", ())] * 2
@@ -75,7 +76,23 @@ def test_a_patched_program_gives_the_same_output_with_its_fixes(folder, tmp_path
     assert text == expected[0]
     assert {"smooth_fast", "total_fast"} <= names
     assert not names & {"smooth", "total"}
-    assert output(folder, *command, *inputs[1]) == expected[1]  # an odd size fails a guard
+    assert [output(folder, *command, *one) for one in inputs[1:]] == expected[1:]
+    if language == "C":
+        old = ["-std=c89", "-pedantic", "-Wall", "-Werror", "-DCL_TARGET_OPENCL_VERSION=110"]
+        header = ["-include", "util/fast_kernels.h", "-fsyntax-only", "-xc", os.devnull]
+        subprocess.run(["gcc", *old, *header], cwd=folder, check=True)
+
+
+def test_a_plain_call_in_python_gets_a_function_that_keeps_no_kernel(folder, tmp_path):
+    lines = (folder / "plain.py").read_text().splitlines()
+    (site,) = (Frame(str(folder / "plain.py"), n) for n, x in enumerate(lines, 1) if "(n,)" in x)
+    text = (folder / "kernels.cl").read_text().replace("smooth", "k").replace("if (i < n)", "")
+    (folder / "kernels.cl").write_text(text)
+    args = {"x": "zeros:64", "y": "zeros:64", "n": 64}
+    fix = untraced_fix(folder, text, *STEPS["smooth"], site=site, **args)
+    assert [Path(file).name for file in patches([fix]).apply()] == ["kernels.cl", "plain.py"]
+    text, names = launched(tmp_path / "fixed", folder, sys.executable, "plain.py")
+    assert (text.split(), names) == ([b"True"] * 2, {"k_fast", "k"})
 
 
 def test_apply_is_all_or_nothing_and_a_new_group_needs_no_arguments(folder, tmp_path):

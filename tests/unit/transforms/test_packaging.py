@@ -235,3 +235,10 @@ def test_exec_can_take_a_fix_that_no_guard_on_macros_could_hold():
     with pytest.raises(CannotRewriteError, match="cannot test"):
         package(chain)
     assert package_for_exec(chain).is_for_one_build
+
+
+def test_no_if_tests_an_option_that_may_as_well_be_a_float():
+    text = PLAIN.replace("+= 1", "= pow(y[0], POWER)")
+    with pytest.raises(CannotRewriteError, match="POWER"):
+        fix_of(text, T["ExpandPowers"](), options=["-DPOWER=2"])
+    assert fix_of(f"#define POWER 2\n{text}", T["ExpandPowers"]()).macros

@@ -29,6 +29,7 @@ from clwhy.workflows.home.quoting import CannotPatchError, newline_of
 
 HEADER = "fast_kernels.h"
 _LAUNCH, _SET, _SET_SHARED = "clEnqueueNDRangeKernel", "clSetKernelArg", "clSetKernelArgSVMPointer"
+_BUILD = "clBuildProgram"
 _FASTEST = "enqueue_fastest_kernel"  # as long as _LAUNCH, so that arguments stay aligned
 _BINDINGS = re.compile(r"\b(cl|cl2|opencl)\.hpp$")
 _BINDINGS_LAUNCH = re.compile(r"enqueueNDRangeKernel|EnqueueArgs")
@@ -88,7 +89,7 @@ class CLaunches:
         header, names = self._header()
         for file, offset in self._calls:
             edits[file].append(Edit(offset, offset + len(_LAUNCH), names.get(_FASTEST, _FASTEST)))
-        wanted = self._users(_SET, _SET_SHARED) if self._notes_arguments else set()
+        wanted = self._users(_SET, _SET_SHARED, _BUILD) if self._notes_arguments else set()
         wanted |= self._users(_LAUNCH) if self._redirects else set()
         for file in self._files:
             uses = [edit.start for edit in edits.get(file, ())]
@@ -293,7 +294,7 @@ class CLaunches:
 _EXTERN_C = ["extern", '"C"', "{"]
 # What a host may define for its own reasons, and the header must use by that name.
 _IS_FOREIGN = re.compile(
-    r"cl[A-Z_]|CL_|_|(NULL|inline|const|static|free|calloc|mem(set|cpy)|strcmp|size_t|double)$"
+    r"cl[A-Z_]|CL_|_|(NULL|const|static|free|calloc|mem(set|cpy)|strcmp|size_t|double)$"
 )
 
 

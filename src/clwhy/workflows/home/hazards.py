@@ -2,10 +2,12 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 from clwhy.records.note import Note
 from clwhy.trace.captures import Saved
 from clwhy.trace.format import ApiCall
+from clwhy.transforms.macro_guard import MacroEquals
 from clwhy.workflows.home.project import Project
 from clwhy.workflows.home.quoting import CannotPatchError
 
@@ -21,6 +23,10 @@ _FILLS = (
 _REACHES_A_BUILD = (
     r"(?:Program|[Ss]ource|[Bb]uild)\w*\s*\([^;]*\b{0}\b"
     r"|(?:=[\s{{]*|return\s+)(?:\([\w\s*]+\)\s*)?{0}\s*[;}}]"
+)
+# A format for floats, a fraction, a cast or a call.
+_NO_INTEGER = re.compile(
+    r"%(?:\(\w+\))?[-+#\d.]*l?[aefgAEFG]|:[-+#\d.]*[efgEFG]\}|^[-(]*\d*\.|^\([a-z]+\)|^\w+\("
 )
 _REPLACED = re.compile(
     r"""(?:[Rr]eplace\w*|re\.sub)\((?:\w+, *)?r?["'](?:\\b)?([A-Za-z_]\w\w+)(?:\\b)?["']"""
@@ -73,6 +79,17 @@ def has_namesake(project: Project, kernel: str) -> bool:
     defined = re.compile(rf"\bvoid\s+{re.escape(kernel)}\s*\([^;{{]*(?:global|local|image)")
     texts = map(project.text, next(project.rings()))
     return sum(len(defined.findall(text)) for text in texts if kernel in text) > 1
+
+
+def check_macros(project: Project, macros: Sequence[MacroEquals]) -> None:
+    """Raises CannotPatchError if the host may give one of those a value that #if cannot read."""
+    for name in (one.name for one in macros if one.form == "number"):
+        given = re.compile(rf"(?:-D *{name}=|(?:[\"']|\\n)#define +{name} +)([^\s\"'\\]+)")
+        for file in project.host_files:
+            for value in given.findall(project.text(file)):
+                if _NO_INTEGER.search(value):
+                    note = Note("home.no-integer", name=name, value=value, file=file)
+                    raise CannotPatchError(note)
 
 
 def is_replaced(project: Project, code: str) -> bool:

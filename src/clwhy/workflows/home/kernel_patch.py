@@ -33,7 +33,7 @@ from clwhy.workflows.home.quoting import (
 )
 
 _SCATTERED = 3  # times as many lines: the host has put a line end in the place of each space
-_INTEGER_MACRO = re.compile(r"\s*#\s*(?:undef\s+\w+|define\s+\w+[ \t]+\(?-?\d+[uUlL]*\)?)\s*")
+_UNDEF = re.compile(r"\s*#\s*undef\s+\w+\s*")
 _PLAIN_MACRO = re.compile(r"\s*#\s*define\s+(\w++)(?!\()")
 
 
@@ -63,7 +63,7 @@ class KernelPatch:
             written = self._flat.for_driver[slice(*flat_span)]
             if self._flat.origin(flat_span.start) is None:  # a build option
                 continue
-            if _INTEGER_MACRO.fullmatch(written):  # the fix tests it wherever it is defined
+            if _UNDEF.fullmatch(written):
                 continue
             path, span = self._in_file(flat_span)
             origin = self._origins.at(path, span.start)

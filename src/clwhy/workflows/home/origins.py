@@ -53,7 +53,8 @@ class Origins:
             self._missing.add((path, wanted))
         return origin
 
-    def location(self, at: Location) -> Location | None:
+    def location(self, at: Location, is_certain: bool = False) -> Location | None:
+        """With `is_certain`, none in a file that has twins."""
         text = self._source.files.get(at.file, "")
         starts = [0, *(found.end() for found in NEWLINE.finditer(text)), len(text)]
         if not 0 < at.line < len(starts):
@@ -62,7 +63,7 @@ class Origins:
         for start in (word.start() for word in words):
             origin = self.at(at.file, start)
             offset = origin.match.own_offset(start) if origin else None
-            if origin and offset is not None:
+            if origin and offset is not None and not (is_certain and origin.twins):
                 file, offset = origin.match.piece.text.origin(offset)
                 code = self.project.text(Path(file))
                 return Location(file, 1 + len(NEWLINE.findall(code, 0, offset)))

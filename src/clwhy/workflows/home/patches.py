@@ -27,7 +27,7 @@ from clwhy.transforms.kernel import Kernel
 from clwhy.transforms.macro_guard import macro_words
 from clwhy.transforms.packaging import Package, package_beside
 from clwhy.workflows.home.c_launches import CLaunches
-from clwhy.workflows.home.hazards import check_room, has_namesake, lists_kernels
+from clwhy.workflows.home.hazards import check_macros, check_room, has_namesake, lists_kernels
 from clwhy.workflows.home.kernel_patch import KernelPatch
 from clwhy.workflows.home.launching import Launcher
 from clwhy.workflows.home.origins import Origins
@@ -147,6 +147,7 @@ class _PatchWriter:
                 package = package_beside(package.chain, "_fast", "", this_build_only=False)
             except CannotRewriteError:
                 raise CannotPatchError(Note("home.shared-code")) from None
+        check_macros(project, package.macros)
         if package.is_beside and lists_kernels(project, fix.saved):
             raise CannotPatchError(Note("home.lists-kernels"))
         source, defined = self._with_own_names(package)

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define zeros 0 /* the fixes' code has such a name */
 
@@ -48,5 +49,9 @@ int main(int argc, char **argv)
         printf("%g ", data[i]);
     printf("%d\n", sum);
     free(data);
+    /* It fails while the program has kernels. A driver may let go of them a little late. */
+    for (int tries = 0; argc > 2 && clBuildProgram(program, 0, NULL, "", NULL, NULL); usleep(10000))
+        if (++tries == 1000)
+            return 1;
     return 0;
 }

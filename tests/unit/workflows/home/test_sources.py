@@ -225,11 +225,12 @@ def test_generated_code_is_found_but_not_patched(folder, code, text):
 
 
 @pytest.mark.parametrize(("steps", "notes"), [("beside", ["no-lines"]), ("powers", ["generated"])])
-def test_a_generated_macro_may_vary_unless_the_fix_rests_on_its_value(folder, steps, notes):
+@pytest.mark.parametrize("value", ["2.0f", "2"])
+def test_a_generated_macro_may_vary_unless_the_fix_rests_on_its_value(folder, steps, notes, value):
     kernel = KERNEL.replace("STEPS", "8").replace("= sum", "= pow(sum, POWER)")
     write(folder, {"k.cl": kernel})
     steps = STEPS.get(steps, [T["ExpandPowers"]()])
-    made = patches([untraced_fix(folder, "#define POWER 2.0f\n" + kernel, *steps, **ARGS)])
+    made = patches([untraced_fix(folder, f"#define POWER {value}\n{kernel}", *steps, **ARGS)])
     assert note_ids(made.fixes[0]) == notes
 
 
