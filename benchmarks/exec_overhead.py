@@ -5,12 +5,10 @@ python benchmarks/exec_overhead.py [--cpu]
 
 import argparse
 import os
-import statistics
+import re
 import subprocess
 import tempfile
 from pathlib import Path
-
-from trace_support import build
 
 from clwhy.analysis.survey import Survey
 from clwhy.frontend.flatten import flatten
@@ -19,6 +17,7 @@ from clwhy.records.launch import Launch
 from clwhy.records.source import Source
 from clwhy.runtime.device import Device
 from clwhy.runtime.discovery import find_devices
+from clwhy.runtime.icd import register_hidden_nvidia
 from clwhy.substitution.loading import environment
 from clwhy.substitution.log import read_log
 from clwhy.substitution.plan import Binding, ExecPlan, KernelFix, write_plan
@@ -58,6 +57,15 @@ def planned(folder, device):
     return len(made.chain.guard)
 
 
+def workloads(folder):
+    """Linked to the loader that pyopencl has brought into this process."""
+    loader = Path(re.search(r"/.*/libOpenCL.*", Path("/proc/self/maps").read_text())[0])
+    source, program = Path(__file__).with_name("exec_workloads.c"), folder / "workloads"
+    found = f"-Wl,--disable-new-dtags,-rpath,{loader.parent}"
+    subprocess.run(["gcc", "-O2", "-w", source, loader, found, "-o", program], check=True)
+    return program
+
+
 def figures(command, added):
     output = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=os.environ | added)
     return [*map(float, output.stdout.split())]
@@ -69,20 +77,22 @@ def main():
     kind = "cpu" if parser.parse_args().cpu else "gpu"
     if kind == "gpu":
         os.environ["TEST_ON_GPU"] = "1"
-    device = Device(*next(one for one in find_devices()[0] if one[0].kind == kind), lambda _: None)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
+        register_hidden_nvidia(folder)
+        found = next(one for one in find_devices()[0] if one[0].kind == kind)
+        device = Device(*found, lambda _: None)
         (folder / "k.cl").write_text(TEXT)
-        command = [build(Path(__file__).with_name("exec_workloads.c"), folder), folder / "k.cl"]
+        command = [workloads(folder), folder / "k.cl"]
         print(f"{device.info.name}; a fix with {planned(folder, device)} preconditions")
         ways = {}, environment(folder, folder, log=folder)
         (_, *plain), (_, *fixed) = (figures(command, way) for way in ways)
         use = read_log(folder)["k"]
-        builds = [[figures([*command, "build"], way)[0] for way in ways] for _ in range(3)]
+        builds = [[figures([*command, "build"], way)[0] for way in ways] for _ in range(2)]
     print(f"{use.substituted:,} launches substituted, {sum(use.turned_away.values()):,} not")
     for label, before, after in zip(LOOPS, plain, fixed, strict=True):
         print(f"{label}: {(after - before) * 1e6:+.2f} µs a launch")
-    before, after = (statistics.median(times) * 1e3 for times in zip(*builds, strict=True))
+    before, after = (min(times) * 1e3 for times in zip(*builds, strict=True))
     print(f"a build: {before:.1f} ms, and {after:.1f} ms with the fix's")
 
 

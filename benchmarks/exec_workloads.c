@@ -6,7 +6,7 @@
 #include "../tests/data/programs/common.h"
 
 #define BATCH 50
-#define PAIRS 300
+#define PAIRS 200
 
 enum loop { SAME, COUNTING, CHANGING, TURNED_AWAY, ANEW, LOOPS };
 static struct driver direct, loaded;

@@ -20,6 +20,7 @@ from clwhy.transforms.launch_map import EarlierLaunch, LaunchMap
 from clwhy.transforms.packaging import Package
 from clwhy.transforms.signature import passed
 
+_ASKED = re.compile(r'include(?:_next)?[ \t(]*["<]([\w./+-]{1,200})[">]')
 _LARGEST = 2**63 - 1
 _OPERATORS = {"//": "/", "%": "mod"}
 
@@ -63,6 +64,9 @@ def headers_of(program: Path, options: str, working: Path) -> dict[str, int | No
         spelled = {name for name in inner if re.search(f'["<]{re.escape(name)}[">]', texts)}
         whole = {str(file)} if str(file) in texts else set()
         names |= spelled | whole or inner or {os.path.relpath(file, working)}
+    for name in [*names, ""]:  # a file that is missing now may come, also beside another
+        text = next((t for f, t in source.files.items() if name and f.endswith(name)), texts)
+        names |= {str(Path(name).parent / asked) for asked in _ASKED.findall(text)}
     paths = sorted({Path(folder, name) for folder in folders for name in names})
     return {
         str(path): digest((working / path).read_bytes()) if (working / path).is_file() else None

@@ -33,6 +33,15 @@ def test_a_header_of_an_absolute_folder_is_found_from_elsewhere(tmp_path):
     assert needed == {f"{tmp_path}/kernels/own.h": True, "own.h": False}
 
 
+def test_a_header_that_would_be_found_must_stay_missing(tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub" / "a.h").write_text('#include "b.h"\n')
+    (tmp_path / "b.h").write_text("")
+    (tmp_path / "k.cl").write_text('#include "sub/a.h"\n#if __has_include("mine.h")\n#endif\n')
+    found = headers_of(tmp_path / "k.cl", "", tmp_path)
+    assert {path for path, content in found.items() if content is None} == {"mine.h", "sub/b.h"}
+
+
 def test_whatever_a_kernel_may_write_is_an_output():
     text = """kernel void k(global const int *a, global const int *b, global int *c, local int *d)
               { ((global int *)b)[0] = a[0]; }"""
