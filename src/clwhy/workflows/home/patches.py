@@ -20,6 +20,7 @@ from clwhy.measure.subject import Subject
 from clwhy.records.edits import edit_together
 from clwhy.records.home import SourceFix, SourcePatch
 from clwhy.records.note import Note
+from clwhy.records.run import place
 from clwhy.records.source import Source
 from clwhy.trace.captures import Saved
 from clwhy.transforms.host_code import c_code, python_code
@@ -123,7 +124,9 @@ class _PatchWriter:
         launcher = Launcher(package, fix.subject.parameters, fix.saved, fix.least_items)
         try:
             if package.stands_for:
-                raise CannotPatchError(Note("home.fused"))
+                raise CannotPatchError(
+                    Note("home.fused", at=place(launcher.sites) or "a line that is not known")
+                )
             reached = self._hosts[fix.saved.process.runs_python].add(launcher)
         except CannotPatchError as error:
             made = replace(made, extent="kernel" if made.patch else "none")
