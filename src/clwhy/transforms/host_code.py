@@ -272,12 +272,20 @@ class _Launcher(_Python):
         return f"int({name})" if name in self.typed else f"int(cl.cltypes.{scalar}({name}))"
 
     def formula(self, formula: Formula) -> str:
-        if formula.op == "+" and (rest := [x for x in formula.operands if x.op != "offset"]):
-            formula = formula if rest[1:] else rest[0]
-        return super().formula(formula)
+        return super().formula(_without_offsets(formula))
 
     def no_offset(self) -> str:
         return "True"
+
+
+def _without_offsets(formula: Formula) -> Formula:
+    """Those that are added."""
+    if not formula.operands:
+        return formula
+    left, right = map(_without_offsets, formula.operands)
+    if formula.op == "+" and "offset" in (left.op, right.op):
+        return right if left.op == "offset" else left
+    return Formula(formula.op, operands=(left, right))
 
 
 def _is_end(formula: Formula) -> bool:
