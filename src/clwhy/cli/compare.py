@@ -48,7 +48,7 @@ def compare(
     from clwhy.report.next_step import flag, next_step
     from clwhy.report.wording import worded
     from clwhy.workflows.compare import compare as comparing
-    from clwhy.workflows.compare.saved_results import read_side
+    from clwhy.workflows.compare.saved_results import read_sides
 
     if len(results) < 2:
         raise InputError("Give a baseline and at least one more result.")
@@ -58,7 +58,7 @@ def compare(
         raise InputError(f"--threshold takes a percentage from 0 to 1000; got {threshold:g}.")
     check_output("--html", html)
     fraction = None if threshold is None else threshold / 100
-    result = worded(comparing.compare([read_side(path) for path in results], fraction))
+    result = worded(comparing.compare(read_sides(results), fraction))
     if fail_if_slower:
         comparing.require_evidence(result)
     formats = {to_json: as_json, comparison_csv: as_csv, comparison_markdown: as_markdown}

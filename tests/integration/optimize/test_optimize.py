@@ -114,7 +114,8 @@ def test_the_result_opens_is_drawn_and_is_compared(optimized):
     assert clwhy("report", "the out", "--html", "page.html", cwd=folder).returncode == 0
     assert 'id="fix-1"' in (folder / "page.html").read_text()
     compared = json.loads(clwhy("compare", "the out/run", "the out", "--json", cwd=folder).stdout)
-    assert {"run", "kernels"} <= {one["name"] for one in compared["figures"]}
+    ratios = {one["name"]: one["cells"][1]["ratio"] for one in compared["figures"]}
+    assert ratios["run"] == pytest.approx(report_in(folder)["gain"]["factor"], rel=1e-3)
 
 
 @pytest.mark.parametrize(

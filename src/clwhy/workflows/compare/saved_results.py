@@ -1,9 +1,10 @@
 """Reads saved results as figures that can be compared."""
 
+import math
 import re
 import shlex
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from clwhy.records.base import Record
 from clwhy.records.comparison import Figure, Side
 from clwhy.records.device import DeviceInfo
 from clwhy.records.errors import InputError
+from clwhy.records.finding import Gain
 from clwhy.records.launch import Launch, shape
 from clwhy.records.note import Note
 from clwhy.records.optimization import Optimization
@@ -59,6 +61,22 @@ class _Explained(Record, frozen=True):
     launch: Launch | None = None
     inferred_args: dict[str, str] | None = None
     findings: tuple[_Finding, ...] = ()
+
+
+def read_sides(paths: Sequence[Path]) -> list[Side]:
+    """Beside a result of `optimize`, its run/ stands for the plain runs that were timed in turn.
+
+    The one that was traced there came first, with cold caches, and would flatter the fixes.
+    """
+    sides = [read_side(path) for path in paths]
+    files = [Path(side.path).resolve() for side in sides]
+    for at, file in enumerate(files):
+        whole = file.parent.with_name(file.name) if file.parent.name == "run" else None
+        if whole and whole in files and (document := read_document(whole))["kind"] == "optimize":
+            result = as_record(whole, document, Optimization)
+            for place, is_fixed in ((at, False), (files.index(whole), True)):
+                sides[place] = _from_optimize(sides[place].path, result, is_fixed, share=0.5)
+    return sides
 
 
 def read_side(path: Path) -> Side:
@@ -190,20 +208,29 @@ def _from_run(path: str, result: RunReport) -> Side:
     return side
 
 
-def _from_optimize(path: str, result: Optimization) -> Side:
-    """It stands for the program with its fixes, and can be set beside any run."""
+def _from_optimize(
+    path: str, result: Optimization, is_fixed: bool = True, share: float = 1
+) -> Side:
+    """It stands for the program with its fixes, and can be set beside any run.
+
+    Only the gain has an interval. `share` is how much of that this side bears.
+    """
     side, loop = _from_run(path, result.run), result.run.main_loop
     if not (result.whole_run and side.figures):
         return side
     rounds = f"one of {loop.rounds + loop.warm_up_rounds:,} rounds" if loop else ""
     timed = {"run": result.whole_run, rounds: result.main_loop, "kernels": result.kernels}
     figures = (
-        _time_figure(name, one.fixed_s, (one.gain.high or 0) / one.gain.factor - 1)
+        _time_figure(name, one.fixed_s if is_fixed else one.plain_s, _noise(one.gain, share))
         for name, one in timed.items()
         if name and one
     )
-    fixes = {"fixes": ", ".join(fix.name for fix in result.kept)}
+    fixes = {"fixes": ", ".join(fix.name for fix in result.kept) if is_fixed else "none"}
     return replace(side, figures=tuple(figures), setup=side.setup | fixes)
+
+
+def _noise(gain: Gain, share: float) -> float:
+    return math.pow((gain.high or gain.factor) / gain.factor, share) - 1
 
 
 def _time_figure(name: str, time_s: float, noise: float | None = None) -> Figure:
