@@ -149,3 +149,13 @@ def test_a_program_that_varies_is_told_from_a_wrong_fix(tmp_path):
     assert reasons(fixes) == {"scale": None, "shift": None, "count": "other-launch"}
     assert checker.checked.varying
     assert checker.checked.varying_files == ("result.bin",)
+
+
+def test_reads_that_are_queued_at_once_do_not_fill_the_memory(tmp_path):
+    with (tmp_path / "peak").open("w") as peak:
+        inherited = Inherited(subprocess.DEVNULL, peak.fileno(), None, os.environ | ENVIRONMENT)
+        runner = runs.Runner([compiled("queued_reads")], inherited, tmp_path)
+        with runner.run("", checks=True) as run:
+            readbacks = runner.outputs(run.trace).readbacks
+    assert (len(readbacks), len({one.digest for one in readbacks})) == (64, 1)
+    assert int((tmp_path / "peak").read_text()) < 800

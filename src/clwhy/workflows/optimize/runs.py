@@ -17,6 +17,7 @@ from clwhy.records.errors import InputError
 from clwhy.records.note import Note
 from clwhy.substitution.loading import environment
 from clwhy.substitution.log import FixUse, read_log
+from clwhy.trace.format import MAPS, READS
 from clwhy.trace.manifest import Manifest
 from clwhy.trace.read import Trace, read_trace
 from clwhy.trace.recording import Inherited, TraceOptions, record
@@ -24,6 +25,7 @@ from clwhy.workflows.optimize.outputs import Outputs, stamp_of
 from clwhy.workflows.optimize.program_input import ProgramInput
 
 _TIMES_AS_LONG, _GRACE_S = 10, 60  # after which a run counts as hung
+_RECORDED_BYTES_A_SECOND = 1e8
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,12 @@ def unrepeatable(ending: int | None) -> InputError:
         f"Run again without any fix, the program {how}. To be optimized, it must do the same each "
         "time. If it needs a fresh start, name a script that clears up and then runs it."
     )
+
+
+def _limit_s(plain: Trace) -> float:
+    """A map may cost the program nothing, but a check copies and digests all of it."""
+    read = sum(float(one.only(*READS, *MAPS)["amount"].sum()) for one in plain.processes)
+    return _TIMES_AS_LONG * plain.span_s + _GRACE_S + read / _RECORDED_BYTES_A_SECOND
 
 
 class Runner:
@@ -91,7 +99,7 @@ class Runner:
         trace = read_trace(folder, recording)
         if trace.write_failure:
             raise InputError(f"Cannot write the trace to {folder}: {trace.write_failure}.")
-        self._limit_s = self._limit_s or _TIMES_AS_LONG * trace.span_s + _GRACE_S
+        self._limit_s = self._limit_s or _limit_s(trace)
         return trace
 
     @contextmanager
