@@ -9,7 +9,7 @@ from snapshots import assert_stored
 
 from clwhy.records.finding import Gain
 from clwhy.records.optimization import TimePair
-from clwhy.report.optimization import optimization_text
+from clwhy.report.optimization import next_command, optimization_text
 
 FOLDER = Path(__file__).parent / "reports"
 FASTER = stored("optimize")
@@ -35,3 +35,9 @@ RESULTS = {
 @pytest.mark.parametrize("name", RESULTS)
 def test_optimization(name):
     assert_stored(FOLDER / f"optimize-{name}.txt", optimization_text(RESULTS[name]).plain + "\n")
+
+
+def test_a_patch_does_not_stand_for_a_fix_of_the_host():
+    applied = replace(FASTER, applied=("energy.py",))
+    both = replace(applied, fixes=(*FASTER.fixes, replace(FASTER.fixes[0], kernel=None)))
+    assert ["needs no" in next_command(one) for one in (applied, both)] == [True, False]

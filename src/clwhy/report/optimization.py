@@ -26,6 +26,12 @@ def optimization_text(result: Optimization) -> Text:
 
 
 def next_command(result: Optimization) -> str:
+    if result.applied and (
+        any(not fix.kernel for fix in result.kept)
+        or any(fix.by_hand for fix in result.in_source)
+        or any(patch.installed for patch in result.patches)
+    ):
+        return "Next: build the program again. The patch holds only some of the fixes."
     if result.applied:
         return "Next: build the program again. With the patch in, it needs no `clwhy exec`."
     if result.kept:

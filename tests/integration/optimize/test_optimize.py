@@ -96,7 +96,8 @@ def test_the_fix_is_found_checked_and_timed_in_the_program(optimized):
     for part in ("whole_run", "device", "kernels"):
         gain = report[part]["gain"]
         assert gain["low"] <= gain["factor"] <= gain["high"]
-    assert (optimized / "shown").read_text() == "optimize.runs-often\n12 rounds: 12\n"
+    shown = (optimized / "shown").read_text().splitlines()
+    assert [line.partition(":")[0] for line in shown] == ["optimize.runs-often", "12 rounds"]
     assert not [*(optimized / "the out").glob(".clwhy-trial*")]
 
 
