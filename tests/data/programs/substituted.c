@@ -111,7 +111,7 @@ static void crowd(handle kernel, cl_ulong properties, int count) {
 static void turns(handle kernel) {
     for (int round = 0, n = N; round < 24; round++, n -= 100) {
         size_t items = round % 3 == 2 ? group : 2 * group;
-        handle total = counted(round), used = round % 4 ? kernel : clCloneKernel(kernel, NULL);
+        handle total = counted(round), used = round < 14 || round % 2 ? kernel : clCloneKernel(kernel, NULL);
         SET(used, 1, total);
         if (round % 3 != 2) /* else the original needs the one that the fix last got */
             SET(kernel, 2, n);

@@ -166,7 +166,7 @@ def test_a_linked_program_is_known_by_the_tracers_digest(host, tmp_path):
     (binding,) = bindings(host.command("linked"))
     planned(tmp_path, dataclasses.replace(host.split, binding=binding))
     assert spied(host.command("linked"), tmp_path).uses["split"].substituted == 1
-    assert spied(host.command("linked", "-DA"), tmp_path).uses["split"].left_out == "parts"
+    assert spied(host.command("linked", "-DPART"), tmp_path).uses["split"].left_out == "parts"
 
 
 def test_a_binary_that_does_not_load_gives_way_to_the_source(host, tmp_path):

@@ -76,6 +76,8 @@ static inline int64_t combined(enum op op, int64_t left, int64_t right) {
     default:
         if (!right)
             return UNKNOWN_NUMBER;
+        if (left >= 0 && right > 0 && !(right & (right - 1))) /* dividing is slow */
+            return op == DIVIDE ? left >> __builtin_ctzll(right) : left & (right - 1);
         bool rounds_up = left % right && (left < 0) != (right < 0); /* Python rounds down */
         return op == DIVIDE ? left / right - rounds_up : left % right + (rounds_up ? right : 0);
     }

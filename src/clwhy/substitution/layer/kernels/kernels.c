@@ -5,7 +5,8 @@
 #include "table.h"
 
 static struct table kernels;
-static atomic_bool has_unseen_arguments, has_extensions;
+static atomic_bool has_unseen_arguments;
+static atomic_bool is_eager; /* more than launches may read the original's arguments */
 
 struct kernel *kernel_with_fixes(handle kernel) {
     return has_unseen_arguments ? NULL : table_get(&kernels, kernel);
@@ -57,10 +58,33 @@ static cl_int create_all(handle program, cl_uint room, handle *made, cl_uint *co
     return status;
 }
 
+static void pay(struct kernel *kernel, handle original, bool only_alive) {
+    static pthread_mutex_t paying = PTHREAD_MUTEX_INITIALIZER; /* threads may share a kernel */
+    pthread_mutex_lock(&paying);
+    for (uint32_t left = kernel->owed; left; left &= left - 1) {
+        int at = __builtin_ctz(left);
+        if ((!only_alive || (kernel->instances && instance_vouches(kernel->instances, at))) &&
+            !below.clSetKernelArg(original, at, kernel->owed_sizes[at], &kernel->owed_values[at]))
+            kernel->owed &= ~(1u << at);
+    }
+    pthread_mutex_unlock(&paying);
+}
+
+cl_int kernel_catch_up(handle original) {
+    struct kernel *kernel = table_get(&kernels, original);
+    if (kernel && kernel->owed)
+        pay(kernel, original, false);
+    return kernel && kernel->owed ? CL_INVALID_KERNEL_ARGS : CL_SUCCESS;
+}
+
 static handle clone_kernel(handle original, cl_int *status) {
+    struct kernel *model = table_get(&kernels, original);
+    if (model) {
+        is_eager = true;
+        pay(model, original, true);
+    }
     handle made = below.clCloneKernel(original, status);
-    const struct kernel *model = made ? table_get(&kernels, original) : NULL;
-    if (!model)
+    if (!made || !model)
         return made;
     struct kernel kernel = *model;
     kernel.twin = model->twin ? below.clCloneKernel(model->twin, NULL) : NULL;
@@ -105,30 +129,13 @@ static void set_owed(struct kernel *kernel, cl_uint position, bool is_owed) {
 /* The fix's kernel refuses what the original would. Queries see local memory, which has no value. */
 static bool defer(struct kernel *kernel, cl_uint position, size_t size, const void *value) {
     struct instance *likely = kernel->instances;
-    if (!likely->load->is_used || !likely->load->is_closed || has_extensions || !value ||
+    if (!likely->load->is_used || !likely->load->is_closed || is_eager || !value ||
         position >= MOST_OWED || size > sizeof *kernel->owed_values ||
         !instance_set(likely, position, size, value))
         return false;
     copy_value(&kernel->owed_values[position], value, size);
     kernel->owed_sizes[position] = size;
     return true;
-}
-
-cl_int kernel_catch_up(handle original) {
-    static pthread_mutex_t paying = PTHREAD_MUTEX_INITIALIZER; /* threads may share a kernel */
-    struct kernel *kernel = table_get(&kernels, original);
-    if (!kernel || !kernel->owed)
-        return CL_SUCCESS;
-    pthread_mutex_lock(&paying);
-    uint32_t left = kernel->owed;
-    for (; left; left &= left - 1) {
-        int at = __builtin_ctz(left);
-        if (below.clSetKernelArg(original, at, kernel->owed_sizes[at], &kernel->owed_values[at]))
-            break;
-    }
-    kernel->owed = left;
-    pthread_mutex_unlock(&paying);
-    return left ? CL_INVALID_KERNEL_ARGS : CL_SUCCESS;
 }
 
 static cl_int set_argument(handle kernel, cl_uint position, size_t size, const void *value) {
@@ -172,7 +179,7 @@ static cl_int set_exec_info(handle kernel, cl_uint what, size_t size, const void
 /* With such a function, the program could replace an argument unseen. */
 static void *fetched(const char *name, void *function) {
     if (function && strstr(name, "Kernel") && !strstr(name, "Info"))
-        has_extensions = true;
+        is_eager = true;
     if (function && !strncmp(name, "clSetKernel", strlen("clSetKernel")) &&
         !atomic_exchange(&has_unseen_arguments, true))
         for (const struct fix *fix = fixes; fix; fix = fix->next)

@@ -10,7 +10,7 @@ struct kernel {
     atomic_bool is_busy; /* with a launch that sets arguments: threads may share a kernel */
     bool is_foreign;     /* it reaches memory that its arguments do not name */
     /* Arguments that only the fixes have, a bit for each. The original gets them if it is launched,
-     * when all must be alive; never earlier, since the program may release a buffer meanwhile. */
+     * when all must be alive: until then, the program may release a buffer. */
     _Atomic uint32_t owed;
     uint8_t owed_sizes[MOST_OWED];
     uint64_t owed_values[MOST_OWED];

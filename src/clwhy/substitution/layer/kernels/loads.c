@@ -114,13 +114,11 @@ static size_t instance_bytes(const struct fix *fix) {
     return sizeof(struct instance) + fix->parameter_count * sizeof(struct argument);
 }
 
-static struct instance *made_from(struct load *load, const struct instance *model) {
+static struct instance *made_from(struct load *load) {
     const struct fix *fix = load->fix;
     struct instance *made = calloc(1, instance_bytes(fix));
     for (size_t at = 0; made && at < fix->launch_count; at++) {
-        const char *name = fix->launches[at].kernel;
-        made->kernels[at] = model ? below.clCloneKernel(model->kernels[at], NULL)
-                                  : below.clCreateKernel(load->program, name, NULL);
+        made->kernels[at] = below.clCreateKernel(load->program, fix->launches[at].kernel, NULL);
         if (!made->kernels[at]) {
             destroy(made);
             return NULL;
@@ -148,7 +146,7 @@ struct instance *instance_open(struct load *load, handle original) {
         load->references++;
     }
     UNLOCK();
-    if (!instance && !(instance = made_from(load, NULL)))
+    if (!instance && !(instance = made_from(load)))
         return NULL;
     instance->next = NULL;
     instance->unset = load->fix->parameter_count;
@@ -157,13 +155,21 @@ struct instance *instance_open(struct load *load, handle original) {
     return instance;
 }
 
+bool instance_vouches(const struct instance *instance, cl_uint position) {
+    const struct parameter *parameter = &instance->load->fix->parameters[position];
+    const struct argument *argument = &instance->arguments[position];
+    const void *value = parameter->kind == LOCAL ? NULL : argument->value;
+    return argument->is_set && argument_is(argument, parameter, argument->size, value);
+}
+
+/* A driver's clone may touch each argument, and the model's kernels may have some that are gone. */
 struct instance *instance_clone(const struct instance *model) {
-    struct instance *clone = made_from(model->load, model);
-    if (clone) {
-        clone->unset = model->unset;
-        memcpy(clone->arguments, model->arguments,
-               model->load->fix->parameter_count * sizeof *clone->arguments);
-    }
+    const struct fix *fix = model->load->fix;
+    struct instance *clone = instance_open(model->load, NULL);
+    for (size_t at = 0; clone && at < fix->parameter_count; at++)
+        if (instance_vouches(model, at))
+            instance_set(clone, at, model->arguments[at].size,
+                         fix->parameters[at].kind == LOCAL ? NULL : model->arguments[at].value);
     return clone;
 }
 

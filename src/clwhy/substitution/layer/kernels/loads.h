@@ -44,6 +44,7 @@ struct load *load_open(struct fix *fix, handle context, handle device); /* or NU
 void load_release(struct load *load);
 struct instance *instance_open(struct load *load, handle original); /* with no argument set */
 struct instance *instance_clone(const struct instance *model);      /* both may give NULL */
+bool instance_vouches(const struct instance *instance, cl_uint position); /* it is set and alive */
 void instance_close(struct instance *instance);
 /* False if it is left unset. */
 bool instance_set(struct instance *instance, cl_uint position, size_t size, const void *value);
