@@ -83,7 +83,7 @@ def test_threads_share_what_is_kept(plan, tmp_path):
 
 @pytest.mark.skipif(KIND == "gpu", reason="needs a card that can be filled")
 def test_the_pool_gives_way_when_memory_runs_short(both_ways):
-    zeros = {"MALLOC_MMAP_THRESHOLD_": "65536"}  # as the driver's new buffers then hold
+    zeros = {"MALLOC_PERTURB_": "255"}  # as the driver's new buffers then hold
     fixed = both_ways("shortage", as_card=True, CARD_BUFFERS="3", **zeros)
     assert fixed.uses["reuse-buffers"].substituted
     assert "dirty" not in fixed.stderr
