@@ -21,6 +21,16 @@ def test_a_parent_is_not_replayed_without_its_children():
     assert _in_conditions(None, parent, captured, "as it was", True, None) == "as it was"
 
 
+def test_a_fix_of_several_launches_is_not_replayed_as_one(monkeypatch):
+    monkeypatch.setattr(ReplayTimer, "time_s", lambda *given, **named: 2e-3)
+    launch, fixed = Launch((1,)), SimpleNamespace(launches=("unpack", "blur"), path="case.toml")
+    captured = SimpleNamespace(similar=SimpleNamespace(median_s=2e-3), saved=object())
+    capture = Capture("", 1, launch, 2e-3, steady_s=1e-3)
+    found = _in_conditions(None, Runnable("", "", "blur", launch, ()), captured, capture, 0, fixed)
+    assert only_the_replay_matches(found)
+    assert found.fixed_s is None
+
+
 @pytest.mark.parametrize(("evicted_s", "matches"), [(2.1e-3, True), (1.5e-3, False), (9e-3, False)])
 def test_a_replay_that_is_too_quick_is_tried_with_other_data_in_the_caches(
     evicted_s, matches, monkeypatch

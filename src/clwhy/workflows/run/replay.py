@@ -230,7 +230,7 @@ def _in_conditions(
         return capture
     stage = ReplayTimer(worker, replay.similar, replay.saved)
     capture = stage.replayed(capture, runnable, fits_in_cache)
-    if fixed and only_the_replay_matches(capture):
+    if fixed and not fixed.launches and only_the_replay_matches(capture):  # it times one launch
         fixed_s = stage.time_s(prepare(worker, fixed).runnable, capture.evicted)
         return replace(capture, fixed_s=fixed_s)
     return capture
