@@ -101,10 +101,15 @@ static void on_done(handle event, cl_int status, void *out) {
 
 static void events(void) {
     handle made[3], owner, other = clCreateCommandQueue(context, device, 0, NULL);
-    cl_ulong start, end, before = 0, sum = 0;
+    cl_ulong start, end, before = 0;
     cl_int status;
     cl_uint type;
     _Atomic(handle) told = NULL;
+    CHECK(go(FIRST, 3, ITEMS, 0, NULL, made));
+    do /* with no flush, as many programs do */
+        GET(clGetEventInfo, status, made[0], CL_EVENT_COMMAND_EXECUTION_STATUS);
+    while (status > CL_COMPLETE);
+    clReleaseEvent(made[0]);
     for (int at = FIRST; at <= THIRD; at++)
         CHECK(go(at, 2, ITEMS, at > 0, at ? &made[at - 1] : NULL, &made[at]));
     CHECK(clSetEventCallback(made[0], CL_COMPLETE, on_done, &told));
@@ -120,16 +125,10 @@ static void events(void) {
         GET(clGetEventInfo, owner, made[at], CL_EVENT_COMMAND_QUEUE);
         CHECK(GET(clGetEventProfilingInfo, start, made[at], CL_PROFILING_COMMAND_START));
         CHECK(GET(clGetEventProfilingInfo, end, made[at], CL_PROFILING_COMMAND_END));
-        printf("%d %x %d %d\n", status, type, owner == queue, before <= start && start <= end);
-        before = end, sum += end - start;
+        printf("%d %x %d %d\n", status, type, owner == queue, before <= start && start < end);
+        before = end;
         clReleaseEvent(made[at]);
     }
-    printf("took time %d\n", sum > 0);
-    CHECK(go(FIRST, 3, ITEMS, 0, NULL, made));
-    do /* with no flush, as many programs do */
-        GET(clGetEventInfo, status, made[0], CL_EVENT_COMMAND_EXECUTION_STATUS);
-    while (status > CL_COMPLETE);
-    clReleaseEvent(made[0]);
     handle gate = clCreateUserEvent(context, NULL);
     CHECK(go(FIRST, 4, ITEMS, 1, &gate, made));
     step(SECOND, 4), step(THIRD, 4), clFlush(queue), host_work(20);
@@ -138,6 +137,32 @@ static void events(void) {
     clSetUserEventStatus(gate, CL_COMPLETE);
     clReleaseEvent(made[0]), clReleaseEvent(gate), clReleaseCommandQueue(other);
 }
+
+static void follow(handle event, cl_int status, void *first) {
+    if (*(handle *)first)
+        CHECK(clEnqueueMarkerWithWaitList(queue, 1, first, NULL));
+}
+
+/* Fusion goes on once the callback has come. */
+static void called_back(void) {
+    handle ahead, first = NULL;
+    alarm(60);
+    CHECK(clEnqueueMarkerWithWaitList(queue, 0, NULL, &ahead));
+    CHECK(clSetEventCallback(ahead, CL_COMPLETE, follow, &first));
+    CHECK(go(FIRST, 1, ITEMS, 0, NULL, &first));
+    CHECK(clFinish(queue));
+    clReleaseEvent(ahead), clReleaseEvent(first);
+    rounds();
+}
+
+static void release_queue(void) { clReleaseCommandQueue(queue); }
+
+__attribute__((constructor)) static void before_the_driver(void) {
+    if (getenv("SPY_SHUT_DOWN"))
+        atexit(release_queue);
+}
+
+static void unfinished(void) { rounds(), clFinish(queue), step(FIRST, 1), exit(0); }
 
 static void in_vain(void) {
     for (int n = 0; n < 200; n++)
@@ -210,6 +235,8 @@ int main(int argc, char **argv) {
     SCENE(unlike)
     SCENE(temporaries)
     SCENE(events)
+    SCENE(called_back)
+    SCENE(unfinished)
     SCENE(in_vain)
     SCENE(slowly)
     wind_up();

@@ -2,6 +2,8 @@
  *
  * SPY_DRY makes it drop each launch, and SPY_REFUSE those of the kernel with that name. With
  * SPY_TIMES it writes those of the first launches' events. With SPY_FAULT each clFinish fails.
+ * With SPY_CALL_BACK, an event's callback comes from within the next launch. With SPY_SHUT_DOWN,
+ * a command after its exit handler aborts.
  */
 #include <stdatomic.h>
 #include <stdio.h>
@@ -15,6 +17,18 @@ static void *hooks[DISPATCH_SLOTS];
 static atomic_int held, builds, settings, buffers, event_count;
 static handle events[8];
 
+static event_callback due;
+static void *due_data;
+static int is_shut_down;
+
+static void shut_down(void) { is_shut_down = 1; }
+
+static cl_int set_callback(handle event, cl_int when, event_callback call, void *data) {
+    if (!getenv("SPY_CALL_BACK"))
+        return next.clSetEventCallback(event, when, call, data);
+    return due = call, due_data = data, next.clWaitForEvents(1, &event);
+}
+
 static int listed(char *to, sizes all, cl_uint count) {
     int length = sprintf(to, " ");
     for (cl_uint at = 0; all && at < count; at++)
@@ -25,6 +39,11 @@ static int listed(char *to, sizes all, cl_uint count) {
 static cl_int launch(handle queue, handle kernel, cl_uint count, sizes offset, sizes global,
                      sizes local, EVENTS) {
     char name[99], text[300], *end = text;
+    event_callback call = due;
+    if (is_shut_down)
+        abort();
+    if (call)
+        due = NULL, call(NULL, CL_COMPLETE, due_data);
     next.clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
     end += listed(end, global, count);
     end += listed(end, local, count);
@@ -81,6 +100,11 @@ static cl_int build(handle program, cl_uint count, const handle *devices, const 
 #define RELEASER(name) static void *spy_##name(WORDS(void *)) { return held--, CALL(name); }
 MAKERS(MAKER) RETAINERS(RETAINER) RELEASERS(RELEASER)
 
+#define COMMANDS(X) X(clEnqueueFillBuffer) X(clEnqueueMarkerWithWaitList) X(clEnqueueUnmapMemObject)
+#define COMMAND(name) \
+    static void *spy_##name(WORDS(void *)) { return is_shut_down ? abort(), NULL : CALL(name); }
+COMMANDS(COMMAND)
+
 static void *spy_clSetKernelArg(WORDS(void *)) { return settings++, CALL(clSetKernelArg); }
 
 __attribute__((destructor)) static void sum_up(void) {
@@ -97,7 +121,10 @@ cl_int clInitLayer(cl_uint count, void *const *table, cl_uint *count_out, void *
 #define TAKE(slot, result, name, parameters) next.name = slot < count ? table[slot] : NULL;
 #define GIVE(name) hooks[CALL_##name] = spy_##name;
     HOOKED_CALLS(TAKE) QUERIES(TAKE)
-    MAKERS(GIVE) RETAINERS(GIVE) RELEASERS(GIVE) GIVE(clSetKernelArg)
+    MAKERS(GIVE) RETAINERS(GIVE) RELEASERS(GIVE) GIVE(clSetKernelArg) COMMANDS(GIVE)
+    if (getenv("SPY_SHUT_DOWN"))
+        atexit(shut_down);
+    hooks[CALL_clSetEventCallback] = set_callback;
     hooks[CALL_clEnqueueNDRangeKernel] = launch;
     hooks[CALL_clReleaseContext] = release_context;
     hooks[CALL_clFinish] = finish;

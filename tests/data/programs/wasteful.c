@@ -1,5 +1,7 @@
 /* Makes everything anew, and prints all that could tell it from being reused. */
 #include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "common.h"
 
@@ -228,6 +230,56 @@ static void teardown(void) {
     clReleaseMemObject(clCreateBuffer(context, 0, BYTES, NULL, NULL));
 }
 
+static handle lasting[4];
+
+static void release_all(void) {
+    for (int at = 0; at < 4; at++)
+        clReleaseMemObject(lasting[at]);
+    clReleaseCommandQueue(queue), clReleaseContext(context);
+}
+
+/* As the destructors of global objects, which run after the driver's. */
+__attribute__((constructor)) static void before_the_driver(void) {
+    if (getenv("SPY_SHUT_DOWN"))
+        atexit(release_all);
+}
+
+static void globals(void) {
+    size_t size = 4 << 20;
+    handle kernel = adder(), data = calloc(1, size);
+    churn(kernel, 4);
+    for (int at = 0; at < 4; at++)
+        lasting[at] = clCreateBuffer(context, 0, at ? BYTES : size, NULL, NULL);
+    for (int round = 0; round < 36; round++)
+        CHECK(clEnqueueWriteBuffer(queue, lasting[0], 1, 0, size, data, NO_EVENTS));
+    if (!fork()) /* while the threads that copy are at work */
+        _exit(clReleaseMemObject(lasting[1]));
+    int status;
+    wait(&status);
+    exit(status != 0);
+}
+
+/* The first life's buffer is gone when the second is cloned, with its number set or not. */
+static void clones(void) {
+    handle program = made_of(adding);
+    size_t items = ITEMS;
+    write_header("step.h", "#define STEP 0\n");
+    CHECK(clBuildProgram(program, 0, NULL, "-I .", NULL, NULL));
+    for (int round = 0; round < 4; round++) {
+        handle kernel = clCreateKernel(program, "add", NULL), buffer = zeros();
+        if (round % 2)
+            SET(kernel, 1, round);
+        handle clone = clCloneKernel(kernel, NULL);
+        printf("%d ", clEnqueueNDRangeKernel(queue, clone, 1, NULL, &items, NULL, NO_EVENTS));
+        SET(clone, 0, buffer);
+        printf("%d ", clEnqueueNDRangeKernel(queue, clone, 1, NULL, &items, NULL, NO_EVENTS));
+        add(queue, kernel, buffer, 10, NULL);
+        printf("%d, ", last_of(queue, buffer));
+        clReleaseKernel(kernel), clReleaseKernel(clone), clReleaseMemObject(buffer);
+    }
+    clReleaseProgram(program);
+}
+
 static void idle(void) {
     handle kernel = adder(), other = clCreateBuffer(context, 0, 100, NULL, NULL);
     churn(kernel, 3); /* the last is kept */
@@ -375,6 +427,8 @@ int main(int argc, char **argv) {
     SCENE(buffers)
     SCENE(one_queue)
     SCENE(teardown)
+    SCENE(globals)
+    SCENE(clones)
     SCENE(idle)
     SCENE(callbacks)
     SCENE(shortage)

@@ -76,6 +76,16 @@ def test_the_program_sees_no_difference(plan, scene, fused, apart):
     assert len(fixed.launches) == len(plain.launches) - 2 * fused
 
 
+def test_a_callback_may_come_from_within_a_launch(plan):
+    plain, fixed = (spied(command("called_back"), one, SPY_CALL_BACK="1") for one in (None, plan))
+    assert fixed.stdout == plain.stdout
+    assert fixed.uses["fused"].substituted == 5
+
+
+def test_no_launch_is_sent_after_the_driver_has_shut_down(plan):
+    assert len(spied(command("unfinished"), plan, SPY_SHUT_DOWN="1").launches) == 5
+
+
 def test_threads_may_share_the_queue(plan):
     fixed = spied(command("threads"), plan)
     assert (fixed.stdout, fixed.totals["held"]) == (spied(command("threads")).stdout, 0)

@@ -50,6 +50,18 @@ def test_a_reused_kernel_has_no_arguments(both_ways):
     assert fixed.uses["reuse-kernels"].substituted == 7
 
 
+def test_a_clone_has_only_the_arguments_of_this_life(both_ways):
+    fixed = both_ways("clones")
+    assert fixed.stdout == "-52 -52 10, -52 0 11, -52 -52 10, -52 0 13, "
+    assert fixed.uses["reuse-kernels"].substituted
+
+
+def test_nothing_is_enqueued_after_the_driver_has_shut_down(plan, tmp_path):
+    command = [compiled("wasteful"), "globals"]
+    fixed = spied(command, plan, cwd=tmp_path, as_card=True, SPY_SHUT_DOWN="1")
+    assert KIND == "gpu" or fixed.uses["reuse-buffers"].substituted
+
+
 def test_a_buffer_is_reused_only_when_it_is_free_and_clean(both_ways):
     fixed = both_ways("buffers", as_card=True)
     assert fixed.stdout.startswith("0 " * 8 + "part 5, ended 1")

@@ -1,10 +1,13 @@
 /* Holds launches back while they follow a fusion's pattern, and then launches the whole.
  *
  * Only a launch that the driver would accept is held, and only one that the host cannot watch.
- * So nothing is lost with those that are still held at the exit.
+ * So nothing is lost with those that are still held at the exit. None is held while a callback is
+ * due: it could come while they are being sent, and find some neither held nor in the queue.
  */
 #include "held.h"
 
+#include "../host/callbacks.h"
+#include "../host/ending.h"
 #include "../host/fetched.h"
 #include "../kernels/kernels.h"
 #include "../kernels/launches.h"
@@ -35,6 +38,8 @@ static struct held held[MOST_MEMBERS];
 static size_t count;
 static uint64_t since_ns;
 static bool is_sending;
+
+bool are_held(void) { return held_queue; }
 
 static const void *value_of(const struct parameter *parameter, const struct argument *argument) {
     return parameter->kind == LOCAL ? NULL : argument->value;
@@ -93,7 +98,7 @@ static cl_int send_apart(counter *why) {
         handle real = NULL;
         cl_int status = send_one(at, held[at].event ? &real : NULL);
         if (held[at].event)
-            stand_in_settle(held[at].event, status ? NULL : real, status, false);
+            stand_in_settle(held[at].event, status ? NULL : real, status, (struct share){0, 1});
         if (real && !status)
             next.clReleaseEvent(real);
         first_error = first_error ? first_error : status;
@@ -158,6 +163,12 @@ static const struct range *joined(const struct fusion *fusion, struct instance *
     return &(shaping ? shaping : &held[fusion->count - 1])->range;
 }
 
+static bool is_timed(void) {
+    cl_ulong properties = 0;
+    ASK(clGetCommandQueueInfo, held_queue, CL_QUEUE_PROPERTIES, properties);
+    return properties & CL_QUEUE_PROFILING_ENABLE;
+}
+
 /* The last launch is described behind those that are held. False: it is still to be made. */
 static bool send_whole(handle *event, cl_int *late) {
     struct fusion *fusion = load->fix->fusion;
@@ -165,12 +176,13 @@ static bool send_whole(handle *event, cl_int *late) {
     const struct range *range = whole ? joined(fusion, whole) : NULL;
     counter *why_not = range ? NULL : fusion->unlike;
     handle real = NULL;
-    bool has_event = event, was_long = now_ns() - since_ns > LONG_HOLD_NS;
+    bool was_long = now_ns() - since_ns > LONG_HOLD_NS;
+    struct share share = {0, event != NULL};
     for (size_t at = 0; at < count; at++)
-        has_event |= held[at].event != NULL;
+        share.parts += held[at].event != NULL;
     is_sending = true;
     if (range)
-        why_not = launch_instance(whole, held_queue, range, has_event ? &real : NULL);
+        why_not = launch_instance(whole, held_queue, range, share.parts ? &real : NULL);
     if (whole)
         instance_close(whole);
     if (why_not) {
@@ -178,11 +190,16 @@ static bool send_whole(handle *event, cl_int *late) {
         return false;
     }
     for (size_t at = 0; at < count; at++)
-        if (held[at].event)
-            stand_in_settle(held[at].event, real, CL_SUCCESS, true);
+        if (held[at].event) {
+            stand_in_settle(held[at].event, real, CL_SUCCESS, share);
+            share.part++;
+        }
+    handle last = event && share.part && is_timed() ? stand_in_new(load->context, held_queue) : NULL;
+    if (last)
+        stand_in_settle(last, real, CL_SUCCESS, share);
     if (event)
-        *event = real;
-    else if (real)
+        *event = last ? last : real;
+    if (real && (last || !event))
         next.clReleaseEvent(real);
     if (was_long)
         note_miss(fusion);
@@ -212,7 +229,7 @@ static bool may_open(const struct load *first, handle queue) {
     struct fusion *fusion = first->fix->fusion;
     handle context = NULL, device = NULL;
     cl_ulong properties = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
-    if (first->fix != fusion->members->fix || fetched.commands)
+    if (first->fix != fusion->members->fix || fetched.commands || callbacks_are_due() || is_ending)
         return false;
     ASK(clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT, context);
     ASK(clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE, device);
@@ -255,6 +272,7 @@ static bool take(const struct kernel *known, handle queue, handle kernel, const 
     since_ns = count ? since_ns : now_ns();
     next.clRetainKernel(launch->kernel = kernel);
     each_memory(count++, next.clRetainMemObject);
+    watch_for_ending();
     holder = &thread;
     held_queue = queue;
     return true;
@@ -289,6 +307,7 @@ static void start_afresh(void) {
 void fusions_start(struct driver *table) {
     start_afresh();
     pthread_atfork(NULL, NULL, start_afresh);
+    callbacks_start(table);
     stand_ins_start(table, send_held);
     next = *table;
     observers_start(table, send_held_ahead_of);

@@ -1,6 +1,8 @@
 /* Each call that could tell that launches are held back sends them on first. */
 #include "observers.h"
 
+#include "../host/ending.h"
+#include "held.h"
 #include "named.h"
 #include "stand_ins.h"
 
@@ -48,8 +50,14 @@ MAPS(MAP)
         cl_int late = send_held_ahead_of(queue), status = next.name(queue); \
         return late ? late : status; \
     }
-#define ON_QUEUES(X) X(clFlush) X(clFinish) X(clEnqueueBarrier) X(clReleaseCommandQueue)
+#define ON_QUEUES(X) X(clFlush) X(clFinish) X(clEnqueueBarrier)
 ON_QUEUES(ON_QUEUE)
+ON_QUEUE(clReleaseCommandQueue)
+
+/* At the exit, what is held stays so unless it is asked for, and keeps what it needs. */
+static cl_int release_queue(handle queue) {
+    return is_ending && are_held() ? CL_SUCCESS : on_clReleaseCommandQueue(queue);
+}
 
 static cl_int marker(handle queue, EVENTS) {
     BEHIND_THEM(queue, next.clEnqueueMarkerWithWaitList(queue, waits, awaited.list, event));
@@ -76,6 +84,8 @@ static cl_int wait_for_events(cl_uint waits, const handle *wait_list) {
 
 /* Nothing tells which arguments are samplers, so none is retained. */
 static cl_int release_sampler(handle sampler) {
+    if (is_ending && are_held())
+        return CL_SUCCESS;
     send_held_ahead_of(NULL);
     return next.clReleaseSampler(sampler);
 }
@@ -99,6 +109,7 @@ void observers_start(struct driver *table, cl_int (*send)(handle queue)) {
     table->clEnqueueMarker = old_marker;
     table->clEnqueueWaitForEvents = old_barrier;
     table->clWaitForEvents = wait_for_events;
+    table->clReleaseCommandQueue = release_queue;
     table->clReleaseSampler = release_sampler;
     table->clBuildProgram = build;
 }

@@ -7,7 +7,7 @@ struct stand_in {
     handle handle, queue;
     _Atomic(handle) real;
     atomic_bool is_settled, is_signalled; /* the latter: its own status is set, or will be */
-    bool is_instant;
+    struct share share;
 };
 
 struct listener {
@@ -50,9 +50,9 @@ handle stand_in_new(handle context, handle queue) {
     return NULL;
 }
 
-void stand_in_settle(handle event, handle real, cl_int error, bool is_instant) {
+void stand_in_settle(handle event, handle real, cl_int error, struct share share) {
     struct stand_in *stand_in = table_get(&stand_ins, event);
-    stand_in->is_instant = is_instant;
+    stand_in->share = share;
     if ((stand_in->real = real)) {
         next.clRetainEvent(real);
     } else {
@@ -88,14 +88,20 @@ handle queue_of_event(handle event) {
     return queue;
 }
 
-/* The last of fused launches has all their time, so sums and spans stay true. */
 static cl_int get_times(handle event, QUERY) {
     handle real = real_of(event);
     const struct stand_in *stand_in = table_get(&stand_ins, event);
-    bool is_end = what == CL_PROFILING_COMMAND_END || what == CL_PROFILING_COMMAND_COMPLETE;
-    if (stand_in && stand_in->is_instant && is_end)
-        what = CL_PROFILING_COMMAND_START;
-    return next.clGetEventProfilingInfo(real, what, size, value, size_out);
+    cl_int status = next.clGetEventProfilingInfo(real, what, size, value, size_out);
+    cl_ulong start, end;
+    if (status || !value || !stand_in || stand_in->share.parts < 2 ||
+        what < CL_PROFILING_COMMAND_START || what > CL_PROFILING_COMMAND_COMPLETE ||
+        ASK(clGetEventProfilingInfo, real, CL_PROFILING_COMMAND_START, start) ||
+        ASK(clGetEventProfilingInfo, real, CL_PROFILING_COMMAND_END, end))
+        return status;
+    unsigned passed = stand_in->share.part + (what != CL_PROFILING_COMMAND_START);
+    cl_ulong time = start + (end - start) * passed / stand_in->share.parts;
+    memcpy(value, &time, sizeof time);
+    return status;
 }
 
 static void tell(handle real, cl_int status, void *given) {
@@ -107,6 +113,7 @@ static void tell(handle real, cl_int status, void *given) {
 }
 
 static cl_int set_callback(handle event, cl_int when, event_callback call, void *data) {
+    send_held();
     handle real = real_of(event);
     if (real == event || !call)
         return next.clSetEventCallback(real, when, call, data);

@@ -2,9 +2,14 @@
 #pragma once
 #include "state.h"
 
+/* The events of fused launches divide the time evenly, so sums and spans stay true. */
+struct share {
+    unsigned part, parts;
+};
+
 handle stand_in_new(handle context, handle queue); /* with a second reference; or NULL */
-/* Gives up that reference. `real` is NULL after an error. If `is_instant`, it took no time. */
-void stand_in_settle(handle stand_in, handle real, cl_int error, bool is_instant);
+/* Gives up that reference. `real` is NULL after an error. */
+void stand_in_settle(handle stand_in, handle real, cl_int error, struct share share);
 handle queue_of_event(handle event); /* of any event; NULL if it has none */
 
 /* A wait list as the driver is to get it. */

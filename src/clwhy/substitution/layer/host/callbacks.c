@@ -6,8 +6,10 @@ struct listener {
 
 static struct driver next;
 static __thread int depth;
+static _Atomic unsigned due;
 
 bool is_in_callback(void) { return depth; }
+bool callbacks_are_due(void) { return due; }
 
 static struct listener *listener_for(void *call, void *data) {
     struct listener *listener = call ? malloc(sizeof *listener) : NULL;
@@ -21,6 +23,7 @@ static void on_event(handle event, cl_int status, void *given) {
     depth++;
     ((event_callback)listener->call)(event, status, listener->data);
     depth--;
+    due--;
     free(listener);
 }
 
@@ -36,7 +39,9 @@ static cl_int set_callback(handle event, cl_int when, event_callback call, void 
     struct listener *listener = listener_for(call, data);
     if (!listener)
         return next.clSetEventCallback(event, when, call, data);
+    due++;
     cl_int status = next.clSetEventCallback(event, when, on_event, listener);
+    due -= status != CL_SUCCESS;
     if (status)
         free(listener);
     return status;

@@ -7,6 +7,7 @@
 #include "callbacks.h"
 #include "counters.h"
 #include "digest.h"
+#include "ending.h"
 #include "markers.h"
 #include "now.h"
 #include "own_queues.h"
@@ -102,7 +103,7 @@ static bool hand_out(struct buffer *buffer) {
 }
 
 static handle reused(handle context, uint64_t key, void *data) {
-    struct buffer *buffer = is_in_callback() ? NULL : shelf_take(&pool, context, key);
+    struct buffer *buffer = is_in_callback() || is_ending ? NULL : shelf_take(&pool, context, key);
     if (!buffer)
         return NULL;
     cl_int status = CL_INVALID_VALUE;
@@ -163,6 +164,8 @@ static handle create(handle context, cl_ulong flags, size_t size, void *data, cl
     struct buffer like = {{.context = context, .key = key, .bytes = size}, .flags = flags};
     like.is_successor = kind_of(key)->key == key;
     bool is_fit = describe(&like);
+    if (like.is_successor)
+        watch_for_ending();
     shelf_trim(&pool, room(&like, size));
     uint64_t start_ns = now_ns();
     like.handle = next.clCreateBuffer(context, flags, size, data, status);
@@ -183,6 +186,10 @@ static cl_int release(handle memory) {
     if (!buffer)
         return next.clReleaseMemObject(memory);
     live_bytes -= buffer->item.bytes;
+    if (is_ending || is_in_callback()) { /* where the driver may hold a lock that a fill needs */
+        free(buffer);
+        return next.clReleaseMemObject(memory);
+    }
     shelf_expire(&pool, now_ns());
     struct kind *kind = kind_of(buffer->item.key);
     if (atomic_exchange(&kind->key, buffer->item.key) != buffer->item.key)

@@ -11,6 +11,7 @@ struct kernel {
     struct item item;
     handle handle, program;
     uint64_t set, stale; /* a bit for each argument; a stale one was set in an earlier life */
+    uint64_t objects;    /* those that may name one */
     size_t local_bytes[MOST_ARGUMENTS];
     bool is_spent; /* it has settings that cannot be taken back */
     char name[];
@@ -72,6 +73,9 @@ static handle clone_kernel(handle original, cl_int *status) {
     struct kernel *kernel = table_get(&kernels, original);
     if (kernel && kernel->stale && !kernel->set && !kernel->is_spent && !fetched.arguments)
         return create_kernel(kernel->program, kernel->name, status);
+    for (cl_uint at = 0; kernel && !fetched.arguments && at < MOST_ARGUMENTS; at++)
+        if ((kernel->stale & kernel->objects) >> at & 1)
+            next.clSetKernelArg(original, at, sizeof(handle), &(handle){NULL});
     handle made = next.clCloneKernel(original, status);
     if (made && kernel)
         adopt(made, kernel, kernel->name);
@@ -94,23 +98,25 @@ static cl_int release_kernel(handle given) {
     return CL_SUCCESS;
 }
 
-static cl_int noted(handle given, cl_uint position, size_t local_bytes, cl_int status) {
+static cl_int noted(handle given, cl_uint position, size_t size, bool has_value, cl_int status) {
     struct kernel *kernel = table_get(&kernels, given);
     if (kernel && status == CL_SUCCESS && position < MOST_ARGUMENTS) {
         kernel->set |= 1ull << position;
         kernel->stale &= ~kernel->set;
-        kernel->local_bytes[position] = local_bytes;
+        kernel->local_bytes[position] = has_value ? 0 : size;
+        kernel->objects |= (uint64_t)(has_value && size == sizeof(handle)) << position;
     }
     return status;
 }
 
 static cl_int set_argument(handle kernel, cl_uint position, size_t size, const void *value) {
     cl_int status = next.clSetKernelArg(kernel, position, size, value);
-    return noted(kernel, position, value ? 0 : size, status);
+    return noted(kernel, position, size, value, status);
 }
 
 static cl_int set_pointer(handle kernel, cl_uint position, const void *pointer) {
-    return noted(kernel, position, 0, next.clSetKernelArgSVMPointer(kernel, position, pointer));
+    cl_int status = next.clSetKernelArgSVMPointer(kernel, position, pointer);
+    return noted(kernel, position, sizeof pointer, true, status);
 }
 
 static cl_int set_exec_info(handle given, cl_uint what, size_t size, const void *value) {

@@ -1,5 +1,6 @@
 #include "shelf.h"
 
+#include "ending.h"
 #include "table.h"
 
 static struct driver next;
@@ -30,6 +31,8 @@ void *shelf_take(struct shelf *shelf, handle context, uint64_t key) {
 }
 
 void shelf_put(struct shelf *shelf, struct item *item, bool as_oldest) {
+    if (item->context)
+        watch_for_ending();
     LOCK();
     if (!item->context || table_get(&contexts, item->context)) {
         size_t count = 0;
@@ -104,7 +107,7 @@ static cl_int retain_context(handle context) {
 }
 
 static cl_int release_context(handle context) {
-    if (table_release(&contexts, context))
+    if (table_release(&contexts, context) && !is_ending)
         for (struct shelf *shelf = shelves; shelf; shelf = shelf->next)
             shelf_clear(shelf, context);
     return next.clReleaseContext(context);

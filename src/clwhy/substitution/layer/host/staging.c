@@ -4,8 +4,10 @@
  * What exceeds the pinned memory goes in pieces, to or from a buffer of the stage's own. So the
  * program's queue still gets a single command, a copy, and no other can come between the pieces.
  */
+#include "callbacks.h"
 #include "copiers.h"
 #include "counters.h"
+#include "ending.h"
 #include "now.h"
 #include "own_queues.h"
 #include "platform.h"
@@ -237,8 +239,8 @@ static bool await_turn(handle queue, cl_uint waits, const handle *wait_list) {
 static cl_int transfer(const struct transfer *asked, EVENTS) {
     struct race *race = &races[asked->is_read][63 - __builtin_clzll(asked->size)];
     handle context, device;
-    if (race->losses >= MOST_LOSSES || !is_fit(asked, &context, &device) ||
-        (moved_bytes += asked->size) < UNSTAGED_BYTES)
+    if (race->losses >= MOST_LOSSES || is_ending || is_in_callback() ||
+        !is_fit(asked, &context, &device) || (moved_bytes += asked->size) < UNSTAGED_BYTES)
         return plainly(asked, waits, wait_list, event);
     bool is_sample = race->samples < SAMPLES;
     struct rig *rig = is_sample ? NULL : rig_for(context, device, asked->size);
@@ -287,6 +289,7 @@ static bool take_entry(const struct entry *entry) {
 
 static void start(struct driver *table) {
     shortage_start(table);
+    callbacks_start(table);
     shelf_open(&rigs, table);
     next = *table;
     table->clEnqueueReadBuffer = read_buffer;
