@@ -3,7 +3,8 @@
  * SPY_DRY makes it drop each launch, and SPY_REFUSE those of the kernel with that name. With
  * SPY_TIMES it writes those of the first launches' events. With SPY_FAULT each clFinish fails.
  * With SPY_CALL_BACK, an event's callback comes from within the next launch. With SPY_SHUT_DOWN,
- * a command after its exit handler aborts.
+ * a command after its exit handler aborts. With SPY_CLONES, so does a clone of a kernel whose first
+ * argument has been released.
  */
 #include <stdatomic.h>
 #include <stdio.h>
@@ -90,14 +91,29 @@ static cl_int build(handle program, cl_uint count, const handle *devices, const 
 #define RETAINERS(X) X(clRetainProgram) X(clRetainKernel) X(clRetainMemObject) X(clRetainCommandQueue)
 #define RELEASERS(X) \
     X(clReleaseProgram) X(clReleaseKernel) X(clReleaseMemObject) X(clReleaseCommandQueue)
+static struct { handle kernel, first; int is_gone; } set[64]; /* the latest counts */
+static int set_count, watches_clones;
+
+static void watch_clones(const char *name, handle given) {
+    for (int at = set_count; at--;)
+        if (!strcmp(name, "clReleaseMemObject"))
+            set[at].is_gone |= set[at].first == given;
+        else if (!strcmp(name, "clReleaseKernel") && set[at].kernel == given)
+            set[at].kernel = NULL;
+        else if (!strcmp(name, "clCloneKernel") && set[at].kernel == given)
+            return set[at].is_gone ? abort() : (void)0;
+}
+
 #define MAKER(name) \
     static void *spy_##name(WORDS(void *)) { \
+        watch_clones(#name, a); \
         void *made = CALL(name); \
         buffers += !strcmp(#name, "clCreateBuffer"); \
         return held += made != NULL, made; \
     }
 #define RETAINER(name) static void *spy_##name(WORDS(void *)) { return held++, CALL(name); }
-#define RELEASER(name) static void *spy_##name(WORDS(void *)) { return held--, CALL(name); }
+#define RELEASER(name) \
+    static void *spy_##name(WORDS(void *)) { return held--, watch_clones(#name, a), CALL(name); }
 MAKERS(MAKER) RETAINERS(RETAINER) RELEASERS(RELEASER)
 
 #define COMMANDS(X) X(clEnqueueFillBuffer) X(clEnqueueMarkerWithWaitList) X(clEnqueueUnmapMemObject)
@@ -105,7 +121,11 @@ MAKERS(MAKER) RETAINERS(RETAINER) RELEASERS(RELEASER)
     static void *spy_##name(WORDS(void *)) { return is_shut_down ? abort(), NULL : CALL(name); }
 COMMANDS(COMMAND)
 
-static void *spy_clSetKernelArg(WORDS(void *)) { return settings++, CALL(clSetKernelArg); }
+static void *spy_clSetKernelArg(WORDS(void *)) {
+    if (watches_clones && !(cl_uint)(size_t)b)
+        set[set_count].kernel = a, set[set_count++].first = *(handle *)d;
+    return settings++, CALL(clSetKernelArg);
+}
 
 __attribute__((destructor)) static void sum_up(void) {
     fprintf(stderr, "totals %d %d %d %d\n", held, builds, settings, buffers);
@@ -122,6 +142,7 @@ cl_int clInitLayer(cl_uint count, void *const *table, cl_uint *count_out, void *
 #define GIVE(name) hooks[CALL_##name] = spy_##name;
     HOOKED_CALLS(TAKE) QUERIES(TAKE)
     MAKERS(GIVE) RETAINERS(GIVE) RELEASERS(GIVE) GIVE(clSetKernelArg) COMMANDS(GIVE)
+    watches_clones = !!getenv("SPY_CLONES");
     if (getenv("SPY_SHUT_DOWN"))
         atexit(shut_down);
     hooks[CALL_clSetEventCallback] = set_callback;

@@ -51,7 +51,7 @@ def test_a_reused_kernel_has_no_arguments(both_ways):
 
 
 def test_a_clone_has_only_the_arguments_of_this_life(both_ways):
-    fixed = both_ways("clones")
+    fixed = both_ways("clones", SPY_CLONES="1")
     assert fixed.stdout == "-52 -52 10, -52 0 11, -52 -52 10, -52 0 13, "
     assert fixed.uses["reuse-kernels"].substituted
 

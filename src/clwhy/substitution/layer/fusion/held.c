@@ -194,7 +194,8 @@ static bool send_whole(handle *event, cl_int *late) {
             stand_in_settle(held[at].event, real, CL_SUCCESS, share);
             share.part++;
         }
-    handle last = event && share.part && is_timed() ? stand_in_new(load->context, held_queue) : NULL;
+    bool is_shared = event && share.part && is_timed();
+    handle last = is_shared ? stand_in_new(load->context, held_queue) : NULL;
     if (last)
         stand_in_settle(last, real, CL_SUCCESS, share);
     if (event)
