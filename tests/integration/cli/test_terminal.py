@@ -39,6 +39,7 @@ COMMANDS = {
     "devices": ["--from", "{}/clinfo.txt"],
     "peak": ["--target", "{}/clinfo.txt", "-o", "{}/other.json"],
     "occupancy": ["{}/k.cl", "--target", "{}/clinfo.txt", "--local", 64],
+    "optimize": ["-o", "{}/fast", "--", "true"],
     "compare": ["{}/peak.json"] * 5,
     "report": ["{}/peak.json"],
     "examples": ["{}/examples"],
@@ -68,8 +69,9 @@ def as_a_shell_reads(command):
     return subprocess.check_output(["bash", "-c", script], text=True).split("\0")[:-1]
 
 
-@pytest.mark.parametrize("name", COMMAND_LINE.commands)
+@pytest.mark.parametrize("name", [name for name in COMMAND_LINE.commands if name != "exec"])
 def test_long_names_fit_and_the_last_line_can_be_pasted(name, folder):
+    """`exec` has no report: its output is the program's."""
     arguments = [str(word).format(folder) for word in COMMANDS[name]]
     screen = on_terminal(name, *arguments, cwd=folder).screen
     assert too_wide(screen) == []

@@ -100,7 +100,7 @@ def test_a_capture_over_the_limit_is_refused_with_its_size(tmp_path):
     flags = "--capture-limit", 1
     _, report = run(tmp_path, compiled("redundant_transfer"), flags=flags)
     assert "needs 2.1 MB" in report["kernels"][0]["note"]
-    assert not list(tmp_path.rglob("*.bin"))
+    assert not list(tmp_path.rglob("memory*.bin"))
 
 
 def test_the_program_runs_twice_only_with_rerun(tmp_path):

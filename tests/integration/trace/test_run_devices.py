@@ -56,7 +56,7 @@ def test_offloading_is_judged_by_the_runs_own_transfers(tmp_path, devices, monke
     report, kernels = diagnose_run(trace)
     with Recovery(lambda step: None, []) as recovery:
         writer = CaseWriter(devices, ledger, recovery, goes_on=True)
-        [replay] = make_cases(kernels, trace, tmp_path / "cases", writer)
+        [replay] = make_cases(kernels, kernels, trace, tmp_path / "cases", writer)
     explain_case(replay, devices, folder, 0, on_cpu=True)
     kernel, result = replay.summary, replay.explanation
     launch_s = min(kernel.capture.steady_s, kernel.capture.traced_s)
