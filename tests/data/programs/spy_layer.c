@@ -61,6 +61,17 @@ static cl_int launch(handle queue, handle kernel, cl_uint count, sizes offset, s
     return status;
 }
 
+/* With SPY_FLAKY, one in so many of the transfers that do not block is refused. */
+#define TRANSFER(name) \
+    static cl_int spy_##name(handle queue, handle buffer, cl_uint blocks, size_t offset, \
+                             size_t size, void *host, EVENTS) { \
+        static atomic_int calls; \
+        if (!blocks && getenv("SPY_FLAKY") && ++calls % atoi(getenv("SPY_FLAKY")) == 0) \
+            return CL_OUT_OF_RESOURCES; \
+        return next.name(queue, buffer, blocks, offset, size, host, waits, wait_list, event); \
+    }
+TRANSFER(clEnqueueReadBuffer) TRANSFER(clEnqueueWriteBuffer)
+
 static cl_int release_context(handle context) {
     for (int at = 0; at < event_count; at++) {
         unsigned long long start = 0, end = 0;
@@ -145,6 +156,7 @@ cl_int clInitLayer(cl_uint count, void *const *table, cl_uint *count_out, void *
     watches_clones = !!getenv("SPY_CLONES");
     if (getenv("SPY_SHUT_DOWN"))
         atexit(shut_down);
+    GIVE(clEnqueueReadBuffer) GIVE(clEnqueueWriteBuffer)
     hooks[CALL_clSetEventCallback] = set_callback;
     hooks[CALL_clEnqueueNDRangeKernel] = launch;
     hooks[CALL_clReleaseContext] = release_context;

@@ -383,6 +383,38 @@ static void transfers(void) {
     clReleaseMemObject(large);
 }
 
+/* Each read waits for a fill in another queue, of the half that is not written. */
+static void *move_alone(void *wrong) {
+    int count = (9 << 20) / 4 + 3, *data = malloc(8 * count);
+    handle own = clCreateCommandQueue(context, device, 0, NULL), filled;
+    handle buffer = clCreateBuffer(context, 0, 8 * count, NULL, NULL);
+    for (int round = 0; round < 8; round++) {
+        for (int at = 0; at < count; at++)
+            data[at] = at + round;
+        CHECK(clEnqueueWriteBuffer(own, buffer, 1, 0, 4 * count, data, NO_EVENTS));
+        CHECK(clFinish(own));
+        memset(data, 255, 8 * count);
+        CHECK(clEnqueueFillBuffer(queue, buffer, &round, 4, 4 * count, 4 * count, 0, NULL,
+                                  &filled));
+        CHECK(clFlush(queue));
+        CHECK(clEnqueueReadBuffer(own, buffer, 1, 0, 8 * count, data, 1, &filled, NULL));
+        for (int at = 0; at < 2 * count; at++)
+            *(int *)wrong += data[at] != (at < count ? at : 0) + round;
+        clReleaseEvent(filled);
+    }
+    clReleaseMemObject(buffer), clReleaseCommandQueue(own);
+    return NULL;
+}
+
+static void movers(void) {
+    pthread_t other;
+    int wrong[2] = {0};
+    pthread_create(&other, NULL, move_alone, &wrong[0]);
+    move_alone(&wrong[1]);
+    pthread_join(other, NULL);
+    printf("%d %d\n", wrong[0], wrong[1]);
+}
+
 static void *work_alone(void *sum) {
     static int ones[ITEMS] = {[ITEMS - 1] = 1};
     handle own = clCreateCommandQueue(context, device, 0, NULL);
@@ -429,6 +461,7 @@ int main(int argc, char **argv) {
     SCENE(teardown)
     SCENE(globals)
     SCENE(clones)
+    SCENE(movers)
     SCENE(idle)
     SCENE(callbacks)
     SCENE(shortage)

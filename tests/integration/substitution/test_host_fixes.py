@@ -110,6 +110,14 @@ def test_a_staged_transfer_is_whole_and_in_order(both_ways, megabytes):
     assert fixed.uses["direct-upload"].substituted == 1
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one thread stages nothing")
+@pytest.mark.parametrize("one_in", ["2", "1000"], ids=["refused midway", "whole"])
+def test_threads_stage_side_by_side(both_ways, one_in):
+    fixed = both_ways("movers", as_card=True, SPY_FLAKY=one_in)
+    assert fixed.stdout == "0 0\n"
+    assert one_in == "2" or fixed.uses["pinned-staging"].substituted
+
+
 @pytest.mark.skipif(KIND == "gpu", reason="needs a CPU")
 def test_nothing_is_staged_on_shared_memory(plan):
     fixed = spied([compiled("wasteful"), "transfers"], plan, MEGABYTES="5")
