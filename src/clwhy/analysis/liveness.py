@@ -2,7 +2,13 @@
 
 import itertools
 
-from clwhy.analysis.effects import declared_variables, read_before_set, read_behind
+from clwhy.analysis.effects import (
+    body_of,
+    changed_variables,
+    declared_variables,
+    read_before_set,
+    read_behind,
+)
 from clwhy.frontend.tree import LOOPS, Node, Variable
 
 
@@ -16,3 +22,13 @@ def live_after(statement: Node) -> set[Variable]:
             again = outer.children[outer.kind == "for" :]
             found |= set().union(*map(read_before_set, again)) - declared_variables(inner)
     return found
+
+
+def must_be_entered(loop: Node) -> bool:
+    """Whether later code reads a variable that gets its first value only in the loop's body."""
+    inside = set(loop.children[-1].walk())
+    ahead = [n for n in body_of(loop).walk() if n.start < loop.end and n not in inside]
+    unset = {n.variable for n in ahead if n.kind == "variable" and not n.children}
+    for change in (n for n in ahead if n.changes_operand or n.takes_address):
+        unset -= changed_variables(change)
+    return bool(unset & changed_variables(loop.children[-1]) & live_after(loop))

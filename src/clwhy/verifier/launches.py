@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
+from clwhy.analysis.effects import used_variables
+from clwhy.analysis.liveness import must_be_entered
+from clwhy.analysis.survey import Survey
 from clwhy.cases.arguments import BASE_ALIGNMENT, BufferArgument, Runnable, ValueArgument
 from clwhy.records.device import DeviceInfo
 from clwhy.records.launch import shape as shape_words
@@ -47,6 +50,7 @@ class Launches:
         self._only = running[0] if len(running) == 1 else None
         self._survey = surveys.get(self._only.kernel) if self._only else None
         self._dimensions = max(len(call.launch.global_size) for call in running)
+        self._surveys = [*filter(None, map(surveys.get, {call.kernel for call in running}))]
 
     def sizes(self) -> list[Series]:
         """The first suits other data too."""
@@ -222,6 +226,7 @@ class Launches:
         sizes = {*self._sizes.links, *self._sizes.free}
         given = (a for call in self._original.running for a in call.arguments)
         scalars = dict.fromkeys(a for a in given if isinstance(a, ValueArgument) and a.scalar)
+        trip_counts = {name for survey in self._surveys for name in _trip_counts(survey)}
         integers: list[Series] = []
         signs: list[Series] = []
         floats: list[Series] = []
@@ -230,9 +235,10 @@ class Launches:
             if argument.scalar.startswith("f"):
                 floats.append(self._with("float", argument, value * 0.8125 or 0.375, scaled))
             elif IntegerArgument(argument.name, int(value)) not in sizes:
-                few = 3 if value > 3 else value + 1 if value != 1 else 0
+                is_positive = value > 0 and argument.name in trip_counts
+                few = 3 if value > 3 else value + 1 if value != 1 or is_positive else 0
                 integers.append(self._with("integer", argument, few, scaled))
-                if argument.scalar.startswith("i") and value:
+                if argument.scalar.startswith("i") and value and not is_positive:
                     other = max(-abs(value), -37) if value > 0 else min(-value, 37)
                     signs.append(self._with("sign", argument, other, scaled))
         return [integers, floats, signs]
@@ -264,6 +270,13 @@ class Launches:
 
         is_whole = all(extent % group(side) == 0 for side, extent in shape.extents.items())
         return not is_whole or shape.group is not None or shape.offset is not None
+
+
+def _trip_counts(survey: Survey) -> set[str]:
+    """The arguments that bound a loop without whose first trip the result is undefined."""
+    loops = (n for n in survey.nodes if n.kind in ("for", "while") and must_be_entered(n))
+    used = {variable for loop in loops for variable in used_variables(loop.test)}
+    return {parameter.name for parameter in survey.parameters if parameter in used}
 
 
 def _unit(size: int) -> int:

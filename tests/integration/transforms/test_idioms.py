@@ -231,3 +231,23 @@ def test_a_group_that_does_more_than_spell_the_launch_keeps_its_ids():
     body = "y[get_group_id(0) * 16 + get_local_id(0)] = get_num_groups(0) * {};"
     assert len(chain_of(small(body.format(16)), Ungroup()).launch_map.global_size) == 1
     assert len(chain_of(small(body.format(8)), Ungroup()).launch_map.global_size) == 2
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "#define ON 1\nif (x[g]) *y = ON;\n#undef ON\n#define ON 3",
+        "if (x[g]) { enum { ON = 2 }; *y = ON; } enum { ON = 3 };",
+        "typedef int T; if (x[g]) { typedef char T; *y = (T)n; }",
+    ],
+)
+def test_a_flags_store_does_not_move_to_where_its_names_differ(body):
+    assert not is_refused(CombineAtomics(("y",), 0), small("if (x[g]) *y = 1;"))
+    assert is_refused(CombineAtomics(("y",), 0), small(body))
+
+
+def test_the_programs_own_max_is_no_reduction():
+    body = "int s = 0; for (int j = 0; j < n; j++) s = max(s, x[j]); y[g] = s;"
+    own = f"int max(int a, int b) {{ return a * 3 + b; }}\n{HEAD}{body} }}"
+    assert not is_refused(ShareLoops(8), small(body))
+    assert is_refused(ShareLoops(8), kernel_of(own, x="zeros:64", y="zeros:64", n=60, m=1))

@@ -37,8 +37,8 @@ def test_restrict_does_not_let_a_shown_buffer_be_written():
     assert NoAlias("a", "out") in chain_of(reading("out[0] = a[1];"), ToImage(("a",))).guard
 
 
-def sampling(flags, *calls):
-    text = f"""kernel void k(read_only image2d_t a, sampler_t given, global float4 *out) {{
+def sampling(flags, *calls, head=""):
+    text = f"""{head}\nkernel void k(read_only image2d_t a, sampler_t given, global float4 *out) {{
         const sampler_t own = {flags}, border = CLK_ADDRESS_CLAMP;
         out[0] = {" + ".join(f"read_imagef(a, {call})" for call in calls)};
     }}"""
@@ -63,3 +63,10 @@ def test_a_read_with_another_border_stays():
     kernel = sampling("CLK_ADDRESS_CLAMP_TO_EDGE", "own, (int2)(9)", "border, (int2)(9)")
     text = text_of(chain_of(kernel, FromImage(("a",))))
     assert "pixel_at(a, a_pixels, (int2)(9)) + read_imagef(a, border" in text
+
+
+@pytest.mark.parametrize(
+    "own", ["#define clamp(v, a, b) (v & b)", "int clamp(int v, int a, int b) { return v; }"]
+)
+def test_the_programs_own_clamp_picks_no_pixel(own):
+    assert is_refused(FromImage(("a",)), sampling("CLK_ADDRESS_CLAMP", "own, (int2)(1)", head=own))

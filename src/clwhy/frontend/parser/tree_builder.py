@@ -37,6 +37,8 @@ _LITERALS = {
     "INTEGER_LITERAL", "FLOATING_LITERAL", "CHARACTER_LITERAL", "CXX_BOOL_LITERAL_EXPR",
     "CXX_UNARY_EXPR",
 }  # fmt: skip
+# A program's own is named as an overload is, so that no analysis takes it for the builtin.
+_OFTEN_REDEFINED = ("min", "max", "fmin", "fmax", "clamp")
 _SPARE_LEVELS = 100
 _FOLDABLE = ("unary", "binary", "conditional", "cast", "convert")
 _EVALUATED_INT, _EVALUATED_FLOAT = 1, 2
@@ -69,20 +71,22 @@ class TreeBuilder:
 
     def _function(self, cursor: Any) -> Function:
         children, identifier = list(cursor.get_children()), cursor.get_usr()
-        if "#" in identifier.partition("@F@")[2]:
+        name_start = cursor.location.offset
+        # clang's extent leaves out leading attributes.
+        start = max(self.text.rfind(mark, 0, name_start) for mark in (";", "}", "\n")) + 1
+        is_kernel = bool(re.search(r"\b(__)?kernel(_exec)?\b", self.text[start:name_start]))
+        hides_builtin = cursor.spelling in _OFTEN_REDEFINED and not is_kernel
+        if hides_builtin or "#" in identifier.partition("@F@")[2]:
             self._overloads.setdefault(identifier, f"{cursor.spelling}#{len(self._overloads)}")
         declared = [child for child in children if kind_of(child) == "PARM_DECL"]
         parameters = [self._variable(child) for child in declared]
         bodies = [self._node(child) for child in children if kind_of(child) == "COMPOUND_STMT"]
-        name_start = cursor.location.offset
-        # clang's extent leaves out leading attributes.
-        start = max(self.text.rfind(mark, 0, name_start) for mark in (";", "}", "\n")) + 1
         return Function(
             name=self._overloads.get(identifier, cursor.spelling),
             start=start,
             name_start=name_start,
             end=cursor.extent.end.offset,
-            is_kernel=bool(re.search(r"\b(__)?kernel(_exec)?\b", self.text[start:name_start])),
+            is_kernel=is_kernel,
             parameters=parameters,
             body=bodies[0] if bodies else None,
             valid_signature=not any(map(_library().clang_isInvalidDeclaration, declared)),

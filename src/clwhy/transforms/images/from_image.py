@@ -45,6 +45,8 @@ class FromImage(Transform, frozen=True):
         for image in (image for image in images if not reads[image]):
             how = "at integers, with a nearest sampler that the source spells out"
             raise CannotRewriteError(f"the kernel's body does not read {image.name} {how}")
+        if names.is_taken("clamp"):
+            raise CannotRewriteError("the program has its own clamp")
         setting.require(*(AtMost(pixels_of(image.name), number(LIMIT)) for image in images))
         forms = {
             image: _Form(*_mode(reads[image][0]), all(_takes_x(read.node) for read in reads[image]))

@@ -4,6 +4,8 @@ Both stand at the top level, and early returns are led there, so every work-item
 barriers.
 """
 
+import re
+
 from clwhy.analysis.effects import body_of, changed_variables, declared_variables, synchronises
 from clwhy.analysis.values.loops import loops_around
 from clwhy.frontend.editor import CannotRewriteError, Editor
@@ -14,6 +16,7 @@ from clwhy.transforms.printing import BARRIER
 from clwhy.transforms.setting import Setting
 
 _COUNTS = {"get_global_id": "get_global_size", "get_group_id": "get_num_groups"}
+_REDEFINES = re.compile(r"#\s*undef|\btypedef\b|\benum\s*\w*\s*{")
 _OF_THE_LAUNCH = (*_COUNTS, *_COUNTS.values(), "get_global_linear_id")
 
 
@@ -85,6 +88,11 @@ class GroupFrame:
         names = {parameter.name for parameter in self.kernel.parameters}
         if any(variable.name in names for variable in declared_variables(self.body)):
             raise CannotRewriteError("a variable hides a name that the new code needs")
+        # Some of that code is moved from the body, with its macros and types.
+        span = self.body.start, self.body.end
+        text = f"{self.unit.text[slice(*span)]} {self.editor.written(self.editor.span(*span))}"
+        if _REDEFINES.search(re.sub(r"//.*|(?s:/\*.*?\*/)", "", text)):
+            raise CannotRewriteError("a name may mean something else behind the kernel's body")
 
     def _lead_returns(self, in_loop: bool) -> list[str]:
         """Returns the label that they need, if any."""
