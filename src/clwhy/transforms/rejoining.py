@@ -9,7 +9,13 @@ import re
 from collections.abc import Iterator
 
 from clwhy.analysis.builtins import does
-from clwhy.analysis.effects import with_callees
+from clwhy.analysis.effects import (
+    body_of,
+    changed_variables,
+    reads_memory,
+    used_variables,
+    with_callees,
+)
 from clwhy.analysis.jumps import has_jump, stays_within
 from clwhy.analysis.survey import Survey
 from clwhy.analysis.taint import LANE, Taint
@@ -32,6 +38,9 @@ def rejoined(kernel: Kernel) -> Kernel:
             if stretch not in closed:
                 closed.add(stretch)
                 _close(editor, stretch, tail)
+    for branch in {stretch.parent for stretch in closed}:
+        if branch and branch.children[2:] and closed.issuperset(branch.children[1:]):
+            _part_arms(editor, branch)
     return kernel.with_source(editor.source()) if closed else kernel
 
 
@@ -104,6 +113,23 @@ def _close(editor: Editor, stretch: Node, tail: list[Node]) -> None:
         editor.indent(exit_.end - 1, editor.unit.statement_end(last), step)
         closing = ["}"]
     editor.surround(last, after=[*closing, _CLOSING])
+
+
+def _part_arms(editor: Editor, branch: Node) -> None:
+    """PoCL still goes wrong where both arms end alike, so the second gets a test of its own.
+
+    That takes a test which stays as it was, as that of `Specialise` does.
+    """
+    body, text, test = body_of(branch), editor.unit.text, branch.test
+    is_given = all(one.is_parameter for one in used_variables(test))
+    is_steady = used_variables(test).isdisjoint(changed_variables(body)) and not reads_memory(test)
+    calls = (node for node in test.walk() if node.kind == "call")
+    is_plain = all(call.op in ("get_local_size", "signbit") for call in calls)
+    has_return = any(node.kind == "return" for node in body.walk())
+    if branch.parent is body and is_given and is_steady and is_plain and not has_return:
+        at, margin = text.index("else", branch.children[1].end), editor.indentation(branch)
+        lines = f"{BARRIER}\n{margin}if (!({editor.text(test)}))"
+        editor.replace_range(at, at + len("else"), lines)
 
 
 def _only_returns(node: Node) -> bool:
