@@ -38,9 +38,8 @@ def rejoined(kernel: Kernel) -> Kernel:
             if stretch not in closed:
                 closed.add(stretch)
                 _close(editor, stretch, tail)
-    for branch in {stretch.parent for stretch in closed}:
-        if branch and branch.children[2:] and closed.issuperset(branch.children[1:]):
-            _part_arms(editor, branch)
+    for branch in _Stretches(kernel.survey).forks() if closed else ():
+        _part_arms(editor, branch)
     return kernel.with_source(editor.source()) if closed else kernel
 
 
@@ -64,6 +63,12 @@ class _Stretches:
                 if any(LANE in self._taint.control(place) for place in places):
                     raise CannotRewriteError("PoCL may miscompile what follows this barrier", last)
                 yield stretch, rest
+
+    def forks(self) -> list[Node]:
+        """The kernel's outermost branches that have barriers in both arms."""
+        body = self._survey.unit.functions[self._survey.kernel].body
+        both = (one for one in (body.children if body else ()) if one.kind == "if")
+        return [one for one in both if [*map(self._waits, one.children[1:])] == [True, True]]
 
     def _always_waits(self, node: Node) -> bool:
         callee = self._survey.unit.callee(node)
@@ -125,8 +130,8 @@ def _part_arms(editor: Editor, branch: Node) -> None:
     is_steady = used_variables(test).isdisjoint(changed_variables(body)) and not reads_memory(test)
     calls = (node for node in test.walk() if node.kind == "call")
     is_plain = all(call.op in ("get_local_size", "signbit") for call in calls)
-    has_return = any(node.kind == "return" for node in body.walk())
-    if branch.parent is body and is_given and is_steady and is_plain and not has_return:
+    may_leave = any(node.kind in ("return", "goto") for node in body.walk())
+    if is_given and is_steady and is_plain and not may_leave:
         at, margin = text.index("else", branch.children[1].end), editor.indentation(branch)
         lines = f"{BARRIER}\n{margin}if (!({editor.text(test)}))"
         editor.replace_range(at, at + len("else"), lines)

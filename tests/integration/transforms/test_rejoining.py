@@ -40,17 +40,19 @@ def test_a_team_under_a_bounds_test(worker):
     assert agreement(worker, sums, chain).level == "identical"
 
 
-def test_both_paths_of_a_specialised_kernel_have_barriers_in_a_loop(worker):
-    steps = """local int near[16];
+@pytest.mark.parametrize("leaving", ["", "if (get_group_id(0) > m) return;"])
+def test_both_paths_of_a_specialised_kernel_have_barriers_in_a_loop(worker, leaving):
+    steps = f"""local int near[16];
+    {leaving}
     int lane = get_local_id(0);
     near[lane] = x[get_global_id(0)] + 1;
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int i = 0; i < n; i++) {
+    for (int i = 0; i < n; i++) {{
         int other = near[15 - lane];
         barrier(CLK_LOCAL_MEM_FENCE);
         near[lane] ^= other / 2;
         barrier(CLK_LOCAL_MEM_FENCE);
-    }
+    }}
     if (lane > 3)
         y[get_global_id(0)] = near[lane];"""
     stepped = subject(steps, (64,), (16,))
@@ -63,7 +65,7 @@ def test_only_a_barrier_that_may_be_passed_by_gets_another():
         return fix.source.files["k.cl"].count("barrier(") - 1
 
     whole = STRIDES.replace("if (group >= n) return;", "")
-    assert barriers(STRIDES, Specialise({"m": 5})) == 1
+    assert barriers(STRIDES, Specialise({"m": 5})) == 2
     assert barriers(whole, Specialise({"m": 5})) == 3
     assert barriers(whole.replace("j = lane", "j = 0"), Specialise({"m": 5})) == 0
     with pytest.raises(CannotRewriteError):
