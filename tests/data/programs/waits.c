@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-cl_int clSetMemObjectDestructorCallback(handle, void (*)(handle, void *), void *);
 
 static const char *spinning =
     "kernel void wait_for(volatile global int *flag) { while (!flag[0]); }\n"
