@@ -31,6 +31,10 @@ def test_a_fix_of_several_launches_is_not_replayed_as_one(monkeypatch):
     assert found.fixed_s is None
 
 
+def test_nothing_is_said_of_a_replay_that_was_not_made():
+    assert doubt(Capture("", 1, Launch((1,)), 2e-3, steady_s=1e-3)).id == "run.not-replayed"
+
+
 @pytest.mark.parametrize(("evicted_s", "matches"), [(2.1e-3, True), (1.5e-3, False), (9e-3, False)])
 def test_a_replay_that_is_too_quick_is_tried_with_other_data_in_the_caches(
     evicted_s, matches, monkeypatch

@@ -67,13 +67,15 @@ def doubt(capture: Capture) -> str | None:
     if not (capture.traced_s and capture.steady_s and _is_unsteady(capture)):
         return None
     took = Note("run.took", traced_s=capture.traced_s, steady_s=capture.steady_s)
+    if not capture.replayed_s:
+        return Note("run.not-replayed", took=took)
     if capture.evicted:
         cause = Note("run.evicted")
     elif only_the_replay_matches(capture):
         cause = Note("run.conditions-matter")
     else:
         cause = Note("run.replay-differs")
-    if not (capture.fixed_s and capture.replayed_s):
+    if not capture.fixed_s:
         return Note("run.unsteady", took=took, cause=cause)
     return Note(
         "run.unsteady-fixed",

@@ -172,6 +172,7 @@ def explain_case(
             folder.write(file.with_name(AT_HOME), result)
     if result.time and not target:  # with one, it is timed only roughly
         capture = replace(capture, steady_s=result.time.median_s)
+    if capture.steady_s and not is_for_exec:  # that fix is timed in the program itself
         with suppress(DeviceError):  # the explanation stands without it
             fits = bool(result.verdict.fits_in_cache)
             fixed = fixed_case(subject, fix.package) if fix else None
