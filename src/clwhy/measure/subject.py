@@ -103,7 +103,12 @@ def prepare(worker: Worker, case: Case, target: Target | None = None) -> Subject
             f"{case.path} is a sequence of launches, and this command takes a single one. "
             "`clwhy explain` and `clwhy tune` take sequences."
         )
-    subject = declare(worker, compile_case(worker, case, target), case.kernel)
+    return with_arguments(worker, compile_case(worker, case, target))
+
+
+def with_arguments(worker: Worker, compiled: Compiled) -> Subject:
+    case = compiled.case
+    subject = declare(worker, compiled, case.kernel)
     arguments = with_viewed_buffers(bind(case, subject.parameters, subject.survey))
     arguments = marked_outputs(arguments, case.outputs)
     runnable = dataclasses.replace(subject.runnable, arguments=arguments)

@@ -9,10 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from clwhy.cases.arguments import Runnable
-from clwhy.cases.load import Flags, load_case
 from clwhy.frontend.files import read_text
 from clwhy.frontend.layout import with_readable_lines
-from clwhy.measure.subject import prepare, with_unordered_lists
+from clwhy.measure.subject import with_unordered_lists
 from clwhy.records.errors import ClwhyError
 from clwhy.records.note import Note
 from clwhy.records.optimization import ProgramFix
@@ -167,8 +166,7 @@ def _gain_on(
     if not (other.saved and other.summary.capture):
         return {}
     path = Path(other.summary.capture.case)
-    name_arguments(worker, other.saved, path, folder.manifest)
-    subject = with_unordered_lists(prepare(worker, load_case(path, Flags())))
+    subject = with_unordered_lists(name_arguments(worker, other.saved, path, folder.manifest))
     original = subject.runnable
     if not dispatched(original, package.program, [package]):
         return {}

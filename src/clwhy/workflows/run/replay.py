@@ -13,7 +13,7 @@ from clwhy.cases.arguments import Runnable
 from clwhy.cases.load import Flags, load_case
 from clwhy.cases.write import plain_args
 from clwhy.measure.launch import measure
-from clwhy.measure.subject import Subject, prepare
+from clwhy.measure.subject import Subject, compile_case, prepare, with_arguments
 from clwhy.records.case import Case
 from clwhy.records.errors import ClwhyError, DeviceError, InputError
 from clwhy.records.explanation import Explanation
@@ -144,8 +144,8 @@ def explain_case(
     path = Path(capture.case)
     try:
         worker = devices.worker(replay.kernel.device)
-        runnable = name_arguments(worker, saved, path, folder.manifest)
-        subject = prepare(worker, load_case(path, Flags()), target)
+        subject = name_arguments(worker, saved, path, folder.manifest)
+        subject = prepare(worker, load_case(path, Flags()), target) if target else subject
         peers = peers_of(replay.kernel, subject.runnable)
         subject = dataclasses.replace(subject, peers=peers, is_for_exec=is_for_exec)
         rival = choose_cpu(worker, target, None if on_cpu else NO_CPU)
@@ -176,7 +176,7 @@ def explain_case(
         with suppress(DeviceError):  # the explanation stands without it
             fits = bool(result.verdict.fits_in_cache)
             fixed = fixed_case(subject, fix.package) if fix else None
-            capture = _in_conditions(worker, runnable, replay, capture, fits, fixed)
+            capture = _in_conditions(worker, subject.runnable, replay, capture, fits, fixed)
     _summarize(replay, capture, result, budget_s)
 
 
@@ -187,12 +187,13 @@ def _overruns_only_there(worker: Worker, path: Path, result: Explanation) -> boo
     return not measure(worker, prepare(worker, load_case(path, Flags())), None, 0).overruns
 
 
-def name_arguments(worker: Worker, saved: Saved, path: Path, manifest: Manifest) -> Runnable:
+def name_arguments(worker: Worker, saved: Saved, path: Path, manifest: Manifest) -> Subject:
     """Writes the case again, now that a build has given the parameters' names and types."""
-    subject = prepare(worker, load_case(path, Flags()))
+    compiled = compile_case(worker, load_case(path, Flags()))  # once: it can take many seconds
+    subject = with_arguments(worker, compiled)
     arguments = subject.runnable.arguments
     saved.write(path.parent, manifest, plain_args(saved.entries, subject.parameters, arguments))
-    return subject.runnable
+    return with_arguments(worker, dataclasses.replace(compiled, case=load_case(path, Flags())))
 
 
 def _summarize(
