@@ -41,6 +41,11 @@ def _emulated_images(evidence: Evidence) -> Suspect | None:
     images = {access.node: access for access in runs.survey.images}
     timed = [(node, share) for (_, node), share in runs.shares.items() if node in images]
     total = sum(share for _, share in timed)
+    if total < _NOTABLE and timed and evidence.measured.account:
+        # A slice of a loop without its reads can take as long as the whole. Then a trial decides.
+        unsliced = dataclasses.replace(evidence.measured, account=None)
+        modelled = _emulated_images(dataclasses.replace(evidence, measured=unsliced))
+        return modelled and dataclasses.replace(modelled, needs_proof=True)
     if total < _NOTABLE:
         return None
     named, unit = hottest(timed, evidence), runs.survey.unit

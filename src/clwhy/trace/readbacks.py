@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from clwhy.trace.read import Process, Trace
 
-_HEADER = struct.Struct("6Q")
+_HEADER = struct.Struct("7Q")
+_FLOATS = {0x10DD: "f2", 0x10DE: "f4"}  # by an image's channel type
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Readback:
     size: int
     digest: int  # of all of it
     data: NDArray[np.uint8]  # its beginning, if room was short
+    floats: str | None = None  # NumPy's name for their type, if an image holds those
 
 
 def take_readbacks(trace: Trace) -> list[Readback]:
@@ -39,6 +41,7 @@ def _read(path: Path, process: Process) -> Iterator[Readback]:
         return
     content, at = np.asarray(np.memmap(path, np.uint8, "r")), 0
     while at + _HEADER.size <= len(content):
-        number, memory, offset, size, digest, kept = _HEADER.unpack_from(content.data, at)
+        number, memory, offset, size, digest, kept, channel = _HEADER.unpack_from(content.data, at)
         at += _HEADER.size + kept
-        yield Readback(process, number, memory, offset, size, digest, content[at - kept : at])
+        data = content[at - kept : at]
+        yield Readback(process, number, memory, offset, size, digest, data, _FLOATS.get(channel))

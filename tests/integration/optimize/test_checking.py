@@ -3,6 +3,7 @@
 import contextlib
 import os
 import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -149,6 +150,27 @@ def test_a_program_that_varies_is_told_from_a_wrong_fix(tmp_path):
     assert reasons(fixes) == {"scale": None, "shift": None, "count": "other-launch"}
     assert checker.checked.varying
     assert checker.checked.varying_files == ("result.bin",)
+
+
+def test_rounding_passes_in_an_image_of_floats_only(tmp_path):
+    script = """if 1:
+        import os, numpy as np, pyopencl as cl
+        queue = cl.CommandQueue(context := cl.Context(cl.get_platforms()[0].get_devices()[:1]))
+        colour = np.full(4, 0x3F800000 + os.path.exists("ran"), np.uint32)  # 1.0f, or the next
+        open("ran", "w")
+        for held in (cl.channel_type.FLOAT, cl.channel_type.UNSIGNED_INT32):
+            layout, whole = cl.ImageFormat(cl.channel_order.RGBA, held), ((0, 0), (2, 2))
+            image = cl.create_image(context, cl.mem_flags.READ_WRITE, layout, (2, 2))
+            cl.enqueue_fill_image(queue, image, colour, *whole)
+            cl.enqueue_copy(queue, np.empty(16, "u4"), image, origin=whole[0], region=whole[1])
+    """
+    inherited = Inherited(subprocess.DEVNULL, None, None, os.environ | ENVIRONMENT)
+    runner, outputs = runs.Runner([sys.executable, "-c", script], inherited, tmp_path), []
+    for _ in range(2):
+        with contextlib.chdir(tmp_path), runner.run("", checks=True) as run:
+            outputs.append(runner.outputs(run.trace))
+    found = Reference(outputs[0], lambda *_: (), None).differences(outputs[1])
+    assert [one.level for one in found.values()] == ["close", "different"]
 
 
 def test_reads_that_are_queued_at_once_do_not_fill_the_memory(tmp_path):

@@ -43,7 +43,8 @@ def lay_down_speeds(patch):
         return step
 
     real = experiments.Experimenter._rated
-    changes = Replace("* 1e-6f", ROUNDED, "reordered"), Replace("* 1e-6f", EXACT)
+    # Both claim to keep the order. Under fast math, one like that may still round otherwise.
+    changes = Replace("* 1e-6f", ROUNDED), Replace("* 1e-6f", EXACT)
     patch.setattr(suspects, "RULES", [rule("costly-operation", *changes)])
     patch.setattr(experiments.Experimenter, "_rated", rated)
     patch.setattr(raters, "win", lambda worker, before, after, bar: Gain(factor(after), "fix"))

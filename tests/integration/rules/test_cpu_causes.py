@@ -173,6 +173,19 @@ def test_an_image_is_unpacked_only_where_its_pixels_are_read_again(worker, taps,
     assert [type(one.chain.steps[-1]).__name__ for one in fixes] == expected
 
 
+def test_image_reads_get_a_trial_though_the_profile_blames_their_loop(worker):
+    text = """kernel void k(read_only image2d_t a, global float4 *b) {
+        float4 sum = 0;
+        for (int t = 0; t < 5; t++)
+            sum += read_imagef(a, (int2)(t, get_global_id(1)));
+        b[get_global_id(1) * 32 + get_global_id(0)] = sum;
+    }"""
+    args = {"a": {"image": "random", "shape": [32, 16]}, "b": "zeros:512"}
+    evidence = counted(worker, text, ((32, 16), (16, 2)), **args)
+    found = [suspected(timed(evidence, 500, line), "address-space") for line in (3, 4)]
+    assert [one.needs_proof for one in found] == [True, False]
+
+
 def test_a_group_that_is_wider_than_the_data_is_no_halo(worker):
     text = """kernel void k(global const float *x, global float *y, int n, local float *tile) {
         int i = get_global_id(0), l = get_local_id(0);

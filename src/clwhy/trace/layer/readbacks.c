@@ -29,7 +29,7 @@ struct readback {
     handle event;
     _Atomic int owners; /* the list, and perhaps a callback */
     struct header {
-        uint64_t number, memory, offset, size, digest, kept;
+        uint64_t number, memory, offset, size, digest, kept, channel_type;
     } header;
     char *data; /* NULL once it is saved */
 };
@@ -161,9 +161,13 @@ void note_image_read(handle queue, handle image, sizes origin, sizes region, WAI
     const struct object *object = enabled && region ? object_get(image, MEMORY) : NULL;
     uint64_t pixels = object ? (uint64_t)region[0] * region[1] * region[2] : 0;
     struct readback *it = object ? begin(image, 0, pixels * object->memory.pixel_bytes) : NULL;
-    if (it)
-        end(it, driver.clEnqueueReadImage(queue, image, 0, origin, region, 0, 0, it->data,
-                                          ARRIVES(it)));
+    cl_uint format[2] = {0};
+    if (!it)
+        return;
+    ASK(clGetImageInfo, image, CL_IMAGE_FORMAT, format);
+    it->header.channel_type = format[1];
+    end(it,
+        driver.clEnqueueReadImage(queue, image, 0, origin, region, 0, 0, it->data, ARRIVES(it)));
 }
 
 void note_shared_read(handle queue, const void *memory, size_t size, WAITS) {

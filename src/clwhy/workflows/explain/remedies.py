@@ -107,12 +107,13 @@ class _Finals:
         best = (fix for fix in fixes if fix and fix.verified.admitted)
         found.combined = max(best, key=lambda fix: fix.gain.factor, default=None)
         if found.combined and not _is_exact(found.combined.steps[-1]):
-            exact = [*filter(_is_exact, steps)]
-            found.combined = replace(found.combined, exact=lambda: self._best(exact, False)[0])
+            found.combined = replace(
+                found.combined, exact=lambda: self._best(steps, False, _is_exact)[0]
+            )
         return found
 
     def _best(
-        self, steps: Iterable[Step], shows_rougher: bool = True
+        self, steps: Iterable[Step], shows_rougher: bool = True, only: Callable[[Step], bool] = bool
     ) -> tuple[Fix | None, Fix | None]:
         """The best that the tolerance admits, and an approximate one that is well ahead of it."""
         rougher: Fix | None = None
@@ -124,7 +125,7 @@ class _Finals:
         def is_wanted(step: Step) -> bool:
             # After some failures, only a single change is still worth the time.
             is_cheap = failures < _MOST_FAILURES or not step.before or step in self._known
-            return is_cheap and (self._may_be_admitted(step) or may_be_shown(step))
+            return is_cheap and only(step) and (self._may_be_admitted(step) or may_be_shown(step))
 
         for step in self._by_merit(steps, is_wanted):
             fix = self._fix(step)
@@ -177,7 +178,7 @@ class _Finals:
 
 
 def _is_exact(step: Step) -> bool:
-    return step.experiment.chain.exactness == "identical"
+    return step.experiment.chain.exactness == "identical" and not step.rounds_otherwise
 
 
 def _merit(step: Step) -> float:

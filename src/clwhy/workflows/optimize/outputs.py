@@ -62,6 +62,8 @@ class Reference:
         return {name for name, digest in self.outputs.files.items() if other.files[name] != digest}
 
     def _type(self, readback: Readback) -> np.dtype[Any] | None:
+        if readback.floats:
+            return np.dtype(readback.floats)
         return self._types(readback.process.pid, readback.memory)
 
     def _compared(self, expected: Readback, got: Readback) -> Agreement:

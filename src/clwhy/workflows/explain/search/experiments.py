@@ -98,7 +98,8 @@ class Experimenter:
             return not step.has_failed
         with self.judging(step):
             candidate = self.candidate(step.draft)
-            step.is_admitted = self.verifier.on_the_case(candidate).admitted
+            match = self.verifier.on_the_case(candidate)
+            step.is_admitted, step.rounds_otherwise = match.admitted, match.output.level == "close"
             step.factor, step.has_held = self._rater.own_gain(step), True
             self.trials.note(step.cause, step.experiment, step.before, "faster", step.factor)
         return not step.has_failed

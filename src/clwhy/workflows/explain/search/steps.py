@@ -18,6 +18,7 @@ class Step:
     factor: float = 0.0  # its own gain, at a glance or better
     has_held: bool = False  # on the case
     is_admitted: bool = True
+    rounds_otherwise: bool = False  # there; the compiler may, even if the change keeps the order
     has_failed: bool = False
     is_just_slow: bool = False  # that is all that it failed by
 
