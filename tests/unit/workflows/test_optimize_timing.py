@@ -56,6 +56,13 @@ def test_timing_goes_on_only_while_it_is_unclear_and_there_is_time():
     assert timing._is_settled(unclear, [FIX], waited=2)
 
 
+@pytest.mark.parametrize(("walls_s", "is_settled"), [([2, 3, 3], True), ([3, 4, 5], False)])
+def test_a_run_that_seems_slower_is_timed_for_longer(walls_s, is_settled):
+    pairs = pairs_of([2] * 3, [1] * 3)
+    pairs.fixed = [RunTimes(wall_s, {}, 1, 1, {}, HostTime()) for wall_s in walls_s]
+    assert timing._is_settled(pairs, [FIX], waited=1.5) == is_settled
+
+
 def host_fixes_timed(plain_s, fixed_s, **without_s):
     fixes = [FixOnTrial(None, replace(FIX.summary, name=name), FIX.cost_s) for name in without_s]
     pairs = pairs_of([plain_s] * 3, [fixed_s] * 3)

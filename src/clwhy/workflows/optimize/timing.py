@@ -124,7 +124,9 @@ def _is_settled(pairs: Pairs, candidates: list[FixOnTrial], waited: float) -> bo
     if waited < _MORE_PATIENCE and not all(_is_clear(pairs.own(one)) for one in candidates):
         return False
     is_last_round = not any(_why_useless(one, pairs) for one in candidates)
-    return not is_last_round or waited > 1 or _is_clear(pairs.whole_run)
+    whole = pairs.whole_run
+    patience = _MORE_PATIENCE if whole and whole.gain.factor * _LEAST_GAIN < 1 else 1
+    return not is_last_round or waited > patience or _is_clear(whole)
 
 
 def _is_clear(times: TimePair | None) -> bool:
