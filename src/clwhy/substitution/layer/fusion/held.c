@@ -39,7 +39,7 @@ static size_t count;
 static uint64_t since_ns;
 static bool is_sending;
 
-bool are_held(void) { return held_queue; }
+static bool are_held(void) { return held_queue; }
 
 static const void *value_of(const struct parameter *parameter, const struct argument *argument) {
     return parameter->kind == LOCAL ? NULL : argument->value;
@@ -311,7 +311,7 @@ void fusions_start(struct driver *table) {
     callbacks_start(table);
     stand_ins_start(table, send_held);
     next = *table;
-    observers_start(table, send_held_ahead_of);
+    observers_start(table, send_held_ahead_of, are_held);
     observed = *table;
     table->clEnqueueNDRangeKernel = enqueue;
 }

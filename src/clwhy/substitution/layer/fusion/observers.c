@@ -2,12 +2,12 @@
 #include "observers.h"
 
 #include "../host/ending.h"
-#include "held.h"
 #include "named.h"
 #include "stand_ins.h"
 
 static struct driver next;
 static cl_int (*send_held_ahead_of)(handle queue);
+static bool (*are_held)(void);
 
 static cl_int begin(struct awaited *awaited, handle queue, cl_uint waits, const handle *wait_list) {
     cl_int status = send_held_ahead_of(queue);
@@ -97,7 +97,8 @@ static cl_int build(handle program, cl_uint count, const handle *devices, const 
     return next.clBuildProgram(program, count, devices, options, notify, data);
 }
 
-void observers_start(struct driver *table, cl_int (*send)(handle queue)) {
+void observers_start(struct driver *table, cl_int (*send)(handle queue), bool (*any_held)(void)) {
+    are_held = any_held;
     send_held_ahead_of = send;
     next = *table;
 #define PUT_IN(name, ...) table->name = on_##name;
