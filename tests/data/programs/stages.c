@@ -27,7 +27,7 @@ int main(int argc, char **argv) {
     handle program = build(""), a = filled(items), b = filled(items), c = filled(items), done;
     handle tally = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, bytes, counts, NULL);
     if (argc > 2) {
-        float seed = now() * 1e6 - (long)(now() * 1e3) * 1e3;
+        float seed = 1e3 + now() * 1e9 - (long)(now() * 1e3) * 1e6; /* too large to vary a count */
         CHECK(clEnqueueWriteBuffer(queue, a, 1, 0, sizeof seed, &seed, NO_EVENTS));
     }
     handle kernels[] = {bound(program, "scale", a, b, 0), bound(program, "shift", b, c, 0),

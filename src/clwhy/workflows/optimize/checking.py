@@ -20,7 +20,8 @@ from clwhy.workflows.optimize.candidate import FixOnTrial, kept, names
 from clwhy.workflows.optimize.outputs import Outputs, Reference, within
 from clwhy.workflows.optimize.runs import ProgramRun, Runner, ending_words, unrepeatable
 
-_MOST_PLAIN_RUNS = 2  # beyond the first, to see what varies by itself
+# Beyond the first, to see what varies by itself. Where anything does, the rest may now and then.
+_MOST_PLAIN_RUNS, _MOST_IF_IT_VARIES = 2, 6
 _MOST_TRIES = 3  # of one run, for a program that fails now and then
 
 
@@ -100,7 +101,7 @@ class Checker:
         fault = next(filter(None, faults), None) or self.wrong_ending(run)
         if not fault and any(use.faults for use in run.uses.values()):
             fault = Note("optimize.device-fault")
-        if not fault and self._unexplained(outputs, differences):
+        while not fault and self._may_run_plainly and self._unexplained(outputs, differences):
             self._run_plainly()
         if fault := fault or self._unexplained(outputs, differences):
             self._faults[tuple(candidates)], self._sound = fault, []
@@ -114,10 +115,14 @@ class Checker:
             self._require_evidence(one, run.uses.get(one.name, FixUse()))
         return None
 
+    @property
+    def _may_run_plainly(self) -> bool:
+        varies = self._varies
+        has_varied = varies.readbacks or varies.files or varies.in_amounts
+        return varies.runs < (_MOST_IF_IT_VARIES if has_varied else _MOST_PLAIN_RUNS)
+
     def _run_plainly(self) -> None:
         varies, reference = self._varies, self._reference
-        if varies.runs == _MOST_PLAIN_RUNS:
-            return
         varies.runs += 1
         with self.run("to see what varies without fixes", checks=True) as run:
             outputs = self._runner.outputs(run.trace)
