@@ -75,7 +75,7 @@ class Checker:
         return None if run.ending == self._ending else ending_words(run.ending)
 
     def _is_usual(self, failure: int | None) -> bool:
-        if failure not in self.failures:
+        if failure not in self.failures and self._may_run_plainly:
             self._run_plainly()
         return failure in self.failures
 
