@@ -26,10 +26,6 @@ class TimePair(Record, frozen=True):
         return (self.gain.low or 0) > 1
 
     @property
-    def is_slower(self) -> bool:
-        return (self.gain.high or 1) < 1
-
-    @property
     def is_open(self) -> bool:
         """The runs varied so much that a good gain could hide in them."""
         return not self.is_faster and (self.gain.high or 1) > _GOOD_GAIN

@@ -12,7 +12,6 @@ from traced import ENVIRONMENT, compiled, plain
 
 import clwhy as api
 from clwhy.records.finding import Gain
-from clwhy.records.optimization import TimePair
 from clwhy.report.wording import worded
 from clwhy.rules.measured import suspects
 from clwhy.substitution.plan_file import fix_names
@@ -52,7 +51,7 @@ def lay_down_speeds(patch):
     patch.setattr(steps, "launch_runs", lambda processes: [])
     patch.setattr(timing, "_is_settled", lambda pairs, *_: len(pairs.plain) == 3)
     patch.setattr(timing, "_why_useless", lambda *_: None)
-    patch.setattr(TimePair, "is_slower", False)
+    patch.setattr(timing, "_is_a_loss", lambda *_: False)
 
 
 @pytest.fixture(scope="module")

@@ -118,3 +118,14 @@ def test_a_pipe_that_never_ends_holds_nothing_up(tmp_path):
     assert inputs_of_two_runs(reader, tmp_path, "head", "-1") == [b"one\n"] * 2
     os.close(reader)
     os.close(writer)
+
+
+@pytest.mark.parametrize(("saved_s", "is_loss"), [(0.5, True), (0.005, False)])
+def test_a_run_that_seems_slower_must_leave_room_for_the_claimed_saving(saved_s, is_loss):
+    def times(wall_s, kernel_s):
+        return RunTimes(wall_s, {}, kernel_s, kernel_s, {}, HostTime())
+
+    fixed = [times(wall_s, 1 - saved_s) for wall_s in (4.1, 4.5, 4.9)]
+    pairs = timing.Pairs([times(4, 1)] * 3, fixed, {"k": [0.001]})
+    assert pairs.whole_run.gain.factor < 1 < pairs.whole_run.gain.high
+    assert timing._is_a_loss(pairs.whole_run, [FIX], pairs) == is_loss

@@ -88,10 +88,17 @@ def _drop_useless(active: list[FixOnTrial], pairs: Pairs) -> bool:
     for one, why in useless.items():
         if one not in overlapping[1:]:
             one.drop("no-gain", why)
-    if not useless and (whole := pairs.whole_run) and whole.is_slower:
+    if not useless and (whole := pairs.whole_run) and _is_a_loss(whole, active, pairs):
         least = min(active, key=pairs.net_saving_s)
         least.drop("no-gain", Note("optimize.run-slower", factor=1 / whole.gain.factor))
     return kept(active) != active
+
+
+def _is_a_loss(whole: TimePair, active: list[FixOnTrial], pairs: Pairs) -> bool:
+    """It seems slower, and noise cannot hide what the fixes claim to save: they cost elsewhere."""
+    claimed_s = sum(map(pairs.net_saving_s, active))
+    most_saved_s = whole.plain_s * (1 - 1 / (whole.gain.high or 1))
+    return whole.gain.factor < 1 and most_saved_s < claimed_s
 
 
 def _in_turn(
