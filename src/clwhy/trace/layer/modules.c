@@ -119,20 +119,34 @@ static int find_importer(struct dl_phdr_info *info, size_t size, void *state) {
     return 1;
 }
 
+static int count_changes(struct dl_phdr_info *info, size_t size, void *changes) {
+    (void)size;
+    *(size_t *)changes = info->dlpi_adds + info->dlpi_subs;
+    return 1;
+}
+
 /* Opening a module waits until another thread has finished loading it, and keeps it there. */
 void visit_new_imports(name_filter is_wanted, import_visitor visit) {
+    static _Atomic size_t settled; /* each dlsym comes here; some programs make thousands */
+    size_t changes = 0;
+    dl_iterate_phdr(count_changes, &changes);
+    if (changes == settled)
+        return;
     struct search search = {.is_wanted = is_wanted};
     for (; dl_iterate_phdr(find_importer, &search); search.position = 0) {
         struct link_map *map;
         void *opened = dlopen(search.path[0] ? search.path : NULL, RTLD_LAZY | RTLD_NOLOAD);
-        if (!opened)
+        if (!opened) {
+            changes = 0;
             continue;
+        }
         search.module.opened = opened;
         if (dlinfo(opened, RTLD_DI_LINKMAP, &map) == 0 && map->l_addr == search.module.base)
             visit_imports(&search.module, is_wanted, visit);
         visited[search.key % COUNT(visited)] = search.key;
         dlclose(opened);
     }
+    settled = changes;
 }
 
 struct text_search {
