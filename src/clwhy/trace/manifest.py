@@ -34,7 +34,7 @@ class Manifest:
 
     def enter(self, *paths: Path) -> None:
         for path in paths:
-            append_line(self.file, json.dumps([self._name(path), _digest(path)]).encode())
+            append_line(self.file, json.dumps([self._name(path), content_digest(path)]).encode())
 
     def seal(self, trace: Path) -> None:
         """From here on, the layer's logs are known by their content as well."""
@@ -80,7 +80,7 @@ class Manifest:
                 e.startswith(f"{name}/") for e in entries
             )
         if name in entries:
-            return path.is_file() and _digest(path) == entries[name]
+            return path.is_file() and content_digest(path) == entries[name]
         return path.is_file() and bool(_RAW_FILE.fullmatch(name))
 
     def _entries(self) -> dict[str, str]:
@@ -95,7 +95,7 @@ class Manifest:
         return path.relative_to(self.folder).as_posix()
 
 
-def _digest(path: Path) -> str:
+def content_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

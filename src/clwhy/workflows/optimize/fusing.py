@@ -131,7 +131,7 @@ def _candidate(
             guard=(*fusion.promises, *worded(fusion.chain.guard)),
             alone=proof.gain,
         ),
-        lambda run: sum(run.each_kernel_s.get(digest, 0) for digest in binding.digests),
+        lambda run: run.in_kernels_s(binding.digests),
         for_source=_for_source(series, patched, first),
     )
 

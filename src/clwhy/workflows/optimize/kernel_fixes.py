@@ -130,7 +130,7 @@ def _candidate(
             alone=fix.gain,
             trades_accuracy=fix.verified.approximate,
         ),
-        lambda run: sum(run.each_kernel_s.get(digest, 0) for digest in binding.digests),
+        lambda run: run.in_kernels_s(binding.digests),
         replay,
         VerifiedFix(subject, fix.package, saved, least_items),
     )

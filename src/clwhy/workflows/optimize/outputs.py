@@ -1,6 +1,5 @@
 """What a run gave the host, and how two runs differ in it."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from clwhy.records.outputs import Agreement
 from clwhy.runtime.agreement import Tolerance, agreement, measured
 from clwhy.trace import format as fmt
 from clwhy.trace.format import ApiCall
+from clwhy.trace.manifest import content_digest
 from clwhy.trace.read import Process, Trace
 from clwhy.trace.readbacks import Readback, take_readbacks
 
@@ -32,7 +32,9 @@ class Outputs:
 
     @classmethod
     def of(cls, trace: Trace, files: Iterable[str], unwritten: Sequence[str] = ()) -> "Outputs":
-        digests = {name: None if name in unwritten else _digest(Path(name)) for name in files}
+        digests = {
+            name: None if name in unwritten else content_digest(Path(name)) for name in files
+        }
         return cls(take_readbacks(trace), digests)
 
 
@@ -109,8 +111,3 @@ def stamp_of(file: str) -> tuple[int, int]:
     """It changes when the file is written. Zeros: there is none."""
     path = Path(file)
     return (path.stat().st_ino, path.stat().st_ctime_ns) if path.is_file() else (0, 0)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

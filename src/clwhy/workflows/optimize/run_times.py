@@ -1,6 +1,6 @@
 """The times of one run that `optimize` sets side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from clwhy.records.run import HostTime
@@ -37,6 +37,9 @@ class RunTimes:
             time_spent.host_time(on_host, wall_s),
             {one.digest: float(one.launches["amount"].sum()) for one in kernels},
         )
+
+    def in_kernels_s(self, digests: Iterable[int]) -> float:
+        return sum(self.each_kernel_s.get(digest, 0) for digest in digests)
 
     def for_the_work_of(self, other: "RunTimes") -> "RunTimes":
         """A program that loops for a fixed time launches a faster kernel more often."""
